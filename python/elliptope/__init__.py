@@ -1,0 +1,45 @@
+"""Exact, fast distributions for covariance priors and discrete choices."""
+
+import importlib
+from types import ModuleType
+
+from . import constraints
+from ._bijector import Bijector
+from ._categorical import Categorical, OneHotCategorical
+from ._core import __version__, get_num_threads, instruction_set, set_num_threads
+from ._distribution import Distribution, kl_divergence
+from ._half_cauchy import HalfCauchy
+from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, split_covariance
+from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
+
+__all__ = [
+    "LKJ",
+    "Bijector",
+    "Categorical",
+    "Distribution",
+    "ExpRelaxedCategorical",
+    "HalfCauchy",
+    "LKJCholesky",
+    "LKJCholeskyCov",
+    "LKJCov",
+    "OneHotCategorical",
+    "RelaxedOneHotCategorical",
+    "__version__",
+    "constraints",
+    "get_num_threads",
+    "instruction_set",
+    "kl_divergence",
+    "set_num_threads",
+    "split_covariance",
+]
+
+# Pickles name a class by its module, so that must not be a private one that might move.
+for _name in __all__:
+    if isinstance(_exported := globals()[_name], type):
+        _exported.__module__ = __name__
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("dask", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

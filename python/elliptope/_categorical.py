@@ -1,0 +1,119 @@
+"""Choices among categories."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from . import constraints
+from ._core import Family
+from ._distribution import Distribution
+from ._parameters import parameters, read_only
+
+if TYPE_CHECKING:
+    from ._types import Array, ArrayLike, DTypeLike
+
+
+def given(probs: ArrayLike | None, logits: ArrayLike | None) -> dict[str, ArrayLike]:
+    """The one of the two that there is, by name."""
+    found = {
+        name: value for name, value in (("probs", probs), ("logits", logits)) if value is not None
+    }
+    if len(found) != 1:
+        raise ValueError(
+            f"give exactly one of probs and logits, not {'both' if found else 'neither'}"
+        )
+    return found
+
+
+class OverCategories(Distribution):
+    """A distribution made from probabilities or logits."""
+
+    _tables: dict[str, Array]
+
+    def _table(self, name: str) -> Array:
+        # Not cached_property, whose lock in Python 3.11 a forked child could inherit held.
+        if name not in self._tables:
+            self._tables[name] = read_only(self._core.statistic(name))
+        return self._tables[name].view()
+
+    @property
+    def probs(self) -> Array:
+        """The probabilities, normalised. Read-only."""
+        return self._table("probs")
+
+    @property
+    def logits(self) -> Array:
+        """The logits as they were given, or else ln `probs`. Read-only."""
+        logits: Array | None = self._arguments.get("logits")
+        return self.normalized_logits if logits is None else logits.view()
+
+    @property
+    def normalized_logits(self) -> Array:
+        """ln `probs`, with all its digits even where a probability underflows. Read-only."""
+        return self._table("normalized_logits")
+
+
+class _Choice(OverCategories):
+    _labels: ClassVar[bool]
+
+    def __init__(
+        self,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        arguments = given(probs, logits)
+        [weights] = parameters(dtype, **arguments)
+        core = Family.categorical(weights, logits is not None, self._labels)
+        super().__init__(core, weights.dtype, validate_args, **dict.fromkeys(arguments, weights))
+        self._categories = weights.shape[-1]
+        self._support = (
+            constraints.labels(self._categories) if self._labels else constraints.simplex
+        )
+        self._tables = {}
+
+    def enumerate_support(self) -> Array:
+        """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""
+        count, batch, event = self._categories, self.batch_shape, self.event_shape
+        values = (
+            np.arange(count, dtype=np.int64) if self._labels else np.eye(count, dtype=self._dtype)
+        )
+        return np.broadcast_to(
+            values.reshape((count,) + (1,) * len(batch) + event), (count, *batch, *event)
+        )
+
+
+class Categorical(_Choice):
+    """A choice among K categories, as an int64 label from 0 to K − 1.
+
+    An impossible category is never drawn, and a rare one is drawn at its true rate, to about 2⁻⁵²
+    in either dtype. ``mean`` and ``variance`` are NaN, and ``mode`` is the first likeliest label.
+
+    Args:
+        probs: Shape ``(..., K)``. Non-negative, and normalised for you.
+        logits: In place of ``probs``, their logarithms plus any constant. −inf masks a category.
+        validate_args: ``False`` gives what is not a label −inf, in place of an error.
+        dtype: float32 or float64. By default, float32 only if the parameter is.
+
+    >>> Categorical([0.0, 1.0, 0.0]).sample(3).tolist()
+    [1, 1, 1]
+    """
+
+    _labels = True
+
+
+class OneHotCategorical(_Choice):
+    """A choice among K categories, as a float vector with a single 1.
+
+    It takes the arguments of `Categorical`, and with one seed draws the same choices. Any point e
+    of the simplex has the log-probability Σ eⱼ ln pⱼ, with 0 · −inf = 0.
+
+    >>> OneHotCategorical([0.0, 1.0, 0.0]).sample().tolist()
+    [0.0, 1.0, 0.0]
+    """
+
+    _labels = False

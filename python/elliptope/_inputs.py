@@ -1,0 +1,146 @@
+"""Arguments as users hold them, turned into what the core reads, or refused by name.
+
+The extension module calls these functions for every argument that it cannot read as it is.
+"""
+
+from __future__ import annotations
+
+import numbers
+import operator
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ._types import Array, Rng, Shape
+
+_KINDS = {"c": "complex", "U": "text", "T": "text", "S": "text", "M": "a date", "m": "a duration"}
+
+
+def place(name: str, index: Any) -> str:
+    """Name an element of an argument, as in ``scale[2, 0]``."""
+    return f"{name}{[int(i) for i in index]}" if len(index) else name
+
+
+def first(where: Any) -> Shape:
+    """The index of the first true element."""
+    return tuple(map(int, np.unravel_index(np.argmax(where), np.shape(where))))
+
+
+def _first_masked(value: Any, masked_array: type) -> Shape | None:
+    if isinstance(value, masked_array):
+        return first(np.ma.getmaskarray(value)) if np.ma.is_masked(value) else None
+    # np.asarray drops the masks of arrays inside lists.
+    nested = (list, tuple, masked_array)
+    if isinstance(value, list | tuple) and any(
+        issubclass(t, nested) for t in set(map(type, value))
+    ):
+        for i, item in enumerate(value):
+            if (index := _first_masked(item, masked_array)) is not None:
+                return (i, *index)
+    return None
+
+
+def real(name: str, value: Any) -> Array:
+    """A plain array of bools, integers or floats."""
+    masks = sys.modules.get("numpy.ma")
+    if masks and (index := _first_masked(value, masks.MaskedArray)) is not None:
+        raise ValueError(f"{place(name, index)} is masked: fill or drop masked elements first")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind in "biuf":
+        return array
+    elements = np.asarray(value, dtype=object) if isinstance(value, list | tuple) else array
+    result = np.empty(array.shape)
+    for index, element in np.ndenumerate(elements):
+        kind = _KINDS.get(np.asarray(element).dtype.kind)
+        if kind or not isinstance(element, numbers.Number | np.bool_):
+            what = kind or f"of type {type(element).__name__}"
+            raise TypeError(
+                f"{place(name, index)} is {element!r}, which is {what}: it must be a real number"
+            )
+        try:
+            result[index] = element
+        except OverflowError:
+            raise ValueError(f"{place(name, index)} is too large for float64") from None
+    return result
+
+
+def distinct(array: Array, event_rank: int) -> Array:
+    """The array with each repeating batch axis cut to length 1."""
+    batch_strides = array.strides[: max(array.ndim - event_rank, 0)]
+    return array[(*(slice(None if stride else 1) for stride in batch_strides), ...)]
+
+
+def readable(array: Array, dtype: np.dtype[Any], event_rank: int) -> Array:
+    """A native, aligned copy in C order, in which repeating batch axes still take no memory."""
+    return np.broadcast_to(distinct(array, event_rank).astype(dtype, order="C"), array.shape)
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}, but must be an integer") from None
+    if not low <= number <= high:
+        raise ValueError(f"{name} is {number}, but must be from {low} to {high}")
+    return number
+
+
+def shape(sample_shape: Any) -> tuple[Any, ...]:
+    if isinstance(sample_shape, str | bytes) or not np.iterable(sample_shape):
+        return (sample_shape,)
+    return tuple(sample_shape)
+
+
+class Key(bytes):
+    """The 32 bytes that a call's draws are made from. As an ``rng`` it stands for itself."""
+
+
+def key(rng: Rng, start: int = 0) -> Key:
+    """The key of one call, which advances a generator."""
+    if isinstance(rng, Key):
+        return rng
+    random = np.random
+    if rng is None or isinstance(rng, random.Generator | random.BitGenerator):
+        if start:
+            raise ValueError(
+                f"start is {start}, so rng must be an int or a SeedSequence, not {rng!r}"
+            )
+        if rng is None:
+            return Key(os.urandom(32))
+        bits = rng.bit_generator if isinstance(rng, random.Generator) else rng
+        # Some bit generators fill only the low half of a raw word.
+        return Key(bits.random_raw(8).astype("<u4").tobytes())
+    if isinstance(rng, int | np.integer):
+        if rng < 0:
+            raise ValueError(f"rng is {rng}, but a seed must not be negative")
+        if int(rng) < 2**64:
+            return Key(int(rng).to_bytes(32, "little"))
+    try:
+        sequence = rng if isinstance(rng, random.SeedSequence) else random.SeedSequence(rng)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"rng is {rng!r}, but must be None, an int, a SeedSequence, a BitGenerator "
+            "or a Generator"
+        ) from None
+    return Key(sequence.generate_state(8).astype("<u4").tobytes())
+
+
+def check_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
+    if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+        raise TypeError(f"out must be a NumPy array without a mask, not {type(out).__name__}")
+    if out.dtype != dtype:
+        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only, but must be writable")
+    if not out.flags.c_contiguous:
+        raise ValueError("out must be C-contiguous")
+    if not out.flags.aligned:
+        raise ValueError("out must be aligned")

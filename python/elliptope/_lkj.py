@@ -1,0 +1,197 @@
+"""The LKJ distribution, as factors or full matrices, of correlations or covariances."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from . import _beliefs, _core, _inputs, constraints
+from ._bijector import Unconstrainable
+from ._core import Family
+from ._distribution import Distribution
+from ._half_cauchy import HalfCauchy
+from ._parameters import parameters, rounded
+
+if TYPE_CHECKING:
+    from ._types import Array, ArrayLike, DTypeLike, Rng, SampleShape
+
+
+class _LKJFamily(Distribution):
+    _full: ClassVar[bool]
+
+    def _build(
+        self, dim: int, concentration: Array, validate_args: bool | None, **prior: HalfCauchy
+    ) -> None:
+        core = Family.lkj(
+            dim, self._full, concentration, prior["scale_prior"]._core if prior else None
+        )
+        self._concentration = concentration
+        Distribution.__init__(
+            self,
+            core,
+            concentration.dtype,
+            validate_args,
+            dim=core.event_shape[0],
+            concentration=concentration,
+            **prior,
+        )
+
+    @property
+    def dim(self) -> int:
+        """The number of rows, and of columns."""
+        return self.event_shape[0]
+
+    @property
+    def concentration(self) -> Array:
+        """η, read-only."""
+        return self._concentration.view()
+
+    def marginal(self) -> Any:
+        """The law of any one correlation, as a frozen SciPy distribution on (−1, 1)."""
+        return _beliefs.marginal(self.dim, self._concentration)
+
+    def sample_quadratic_form(
+        self,
+        weights: ArrayLike,
+        sample_shape: SampleShape = (),
+        *,
+        rng: Rng = None,
+        start: int = 0,
+        out: Array | None = None,
+    ) -> Array:
+        """wᵀRw, or wᵀΣw for a covariance, for the very draws of `sample`, with none stored.
+
+        Args:
+            weights: Shape ``(dim,)``, for a result of shape ``sample_shape + batch_shape``, or
+                ``(P, dim)``, which adds a last axis P. They are rounded to `dtype`.
+        """
+        own = rounded("weights", _inputs.real("weights", weights), self._dtype)
+        return self._core.sample_quadratic_form(own, sample_shape, rng, start, out)
+
+
+class _Correlation(_LKJFamily):
+    def __init__(
+        self,
+        dim: int,
+        concentration: ArrayLike = 1.0,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        [eta] = parameters(dtype, concentration=concentration)
+        self._build(dim, eta, validate_args)
+
+    @classmethod
+    def from_interval(
+        cls,
+        dim: int,
+        bound: ArrayLike,
+        mass: ArrayLike,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
+        """The distribution under which each correlation r has P(|r| < ``bound``) = ``mass``.
+
+        Large matrices have small correlations whatever η is, so some beliefs cannot be met. The
+        ``ValueError`` then says what is reachable.
+
+        >>> round(float(LKJ.from_interval(4, 0.5, 0.9).concentration), 2)
+        3.96
+        """
+        dim = cls(dim).dim
+        return cls(dim, _beliefs.concentration_for(dim, bound, mass), validate_args, dtype=dtype)
+
+
+class _Covariance(_LKJFamily):
+    def __init__(
+        self,
+        dim: int,
+        concentration: ArrayLike,
+        scale_prior: HalfCauchy,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        if not isinstance(scale_prior, HalfCauchy):
+            raise TypeError(f"scale_prior is {scale_prior!r}, but must be an elliptope.HalfCauchy")
+        eta, scale = parameters(dtype, concentration=concentration, scale=scale_prior.scale)
+        self._scale_prior = scale_prior if scale_prior.dtype == eta.dtype else HalfCauchy(scale)
+        self._build(dim, eta, validate_args, scale_prior=self._scale_prior)
+
+    @property
+    def scale_prior(self) -> HalfCauchy:
+        """The distribution of σ."""
+        return self._scale_prior
+
+
+class LKJCholesky(_Correlation, Unconstrainable):
+    """Lower Cholesky factors L of correlation matrices R = L Lᵀ, with p(R) ∝ det(R)^(η − 1).
+
+    The density is over the entries of L below the diagonal.
+
+    Args:
+        dim: The number of rows, from 2 to 32,768.
+        concentration: η, positive and finite. 1 is uniform over R, and more keeps correlations
+            closer to 0.
+        validate_args: ``False`` has ``log_prob`` read only the diagonal, and check nothing.
+        dtype: float32 or float64. By default, float32 only if ``concentration`` is.
+
+    >>> LKJCholesky(3, 2.0).sample(1000, rng=7).shape
+    (1000, 3, 3)
+    """
+
+    _full = False
+    _support = constraints.corr_cholesky
+
+
+class LKJ(_Correlation):
+    """Correlation matrices R, with p(R) ∝ det(R)^(η − 1) over the entries below the diagonal.
+
+    It takes the arguments of `LKJCholesky`, and with one seed draws the products of its factors.
+    They are exactly symmetric with a diagonal of 1, but positive definite only up to rounding:
+    use the factors for densities and solves.
+    """
+
+    _full = True
+    _support = constraints.corr_matrix
+
+
+class LKJCholeskyCov(_Covariance, Unconstrainable):
+    """Lower Cholesky factors diag(σ) L of covariance matrices, with L from `LKJCholesky`.
+
+    The density is over the lower triangle of the factor, Jacobian included.
+
+    Args:
+        dim: The number of rows, from 2 to 32,768.
+        concentration: η, positive and finite.
+        scale_prior: The law of σ. Its batch shape broadcasts to ``(..., dim)``.
+        validate_args: ``False`` skips the check of values.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> LKJCholeskyCov(3, 2.0, el.HalfCauchy(2.5)).bijector.size
+    6
+    """
+
+    _full = False
+    _support = constraints.lower_cholesky
+
+
+class LKJCov(_Covariance):
+    """Covariance matrices diag(σ) R diag(σ), with R from `LKJ`.
+
+    It takes the arguments of `LKJCholeskyCov`. The density is over the lower triangle, Jacobian
+    included. Draws are positive definite only up to rounding.
+    """
+
+    _full = True
+    _support = constraints.positive_definite
+
+
+def split_covariance(cov: ArrayLike) -> tuple[Array, Array]:
+    """σ and R of each covariance matrix diag(σ) R diag(σ).
+
+    >>> sigma, corr = split_covariance([[4.0, 3.0], [3.0, 9.0]])
+    >>> sigma.tolist(), float(corr[1, 0])
+    ([2.0, 3.0], 0.5)
+    """
+    return _core.split_covariance(cov)

@@ -1,0 +1,74 @@
+"""Differentiable stand-ins for one-hot choices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import constraints
+from ._categorical import OverCategories, given
+from ._core import Family
+from ._parameters import parameters
+
+if TYPE_CHECKING:
+    from ._types import Array, ArrayLike, DTypeLike
+
+
+class _Relaxed(OverCategories):
+    has_rsample = True
+
+    def __init__(
+        self,
+        temperature: ArrayLike,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        arguments = given(probs, logits)
+        self._temperature, weights = parameters(dtype, temperature=temperature, **arguments)
+        one_hot = Family.categorical(weights, logits is not None, False)
+        core = Family.relaxed(self._temperature, one_hot, self._support == constraints.log_simplex)
+        super().__init__(
+            core,
+            weights.dtype,
+            validate_args,
+            temperature=self._temperature,
+            **dict.fromkeys(arguments, weights),
+        )
+        self._tables = {}
+
+    @property
+    def temperature(self) -> Array:
+        """τ, read-only."""
+        return self._temperature.view()
+
+
+class RelaxedOneHotCategorical(_Relaxed):
+    """The Concrete, or Gumbel-softmax, distribution: softmax((logits + Gumbel noise) / τ).
+
+    A masked category is exactly 0, and the density is over all but one of the others. Cold draws
+    underflow and lose their density: ``log_prob`` refuses an unmasked entry at or below the
+    smallest normal number. `ExpRelaxedCategorical` has no such limit.
+
+    Args:
+        temperature: τ, positive and finite. It broadcasts with the batch shape.
+        probs: Shape ``(..., K)``. Non-negative, and normalised for you.
+        logits: In place of ``probs``, their logarithms plus any constant. −inf masks a category.
+        validate_args: ``False`` skips the check that values are on the simplex.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> float(RelaxedOneHotCategorical(0.5, [0.0, 0.4, 0.6]).sample()[0])
+    0.0
+    """
+
+    _support = constraints.simplex
+
+
+class ExpRelaxedCategorical(_Relaxed):
+    """The logarithm of a `RelaxedOneHotCategorical`, exact at any temperature.
+
+    It takes the same arguments. A masked category is −inf.
+    """
+
+    _support = constraints.log_simplex

@@ -1,0 +1,25 @@
+"""Names for the types in signatures. Only type checkers import this module."""
+
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._inputs import Key
+
+__all__ = ["Array", "ArrayLike", "DTypeLike", "Rng", "SampleShape", "Shape"]
+
+#: An array or, where its shape would be ``()``, a NumPy scalar.
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+SampleShape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Rng: TypeAlias = (
+    SupportsIndex
+    | Sequence[int]
+    | np.random.SeedSequence
+    | np.random.BitGenerator
+    | np.random.Generator
+    | Key
+    | None
+)

@@ -1,0 +1,82 @@
+//! Where results and tables go.
+
+use std::sync::{Arc, OnceLock};
+
+use super::count;
+use crate::error::{Error, Result};
+
+/// The destination of a result whose shape the callee works out.
+pub trait Output<T> {
+    /// Memory for an array of this shape, in C order.
+    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]>;
+    /// That memory again.
+    fn reserved(&mut self) -> &mut [T];
+}
+
+impl<T> Output<T> for &mut [T] {
+    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]> {
+        if self.len() == count(shape) {
+            return Ok(self);
+        }
+        let expected = format!("the result has {} numbers", count(shape));
+        Err(Error::Shape { name: "out", shape: vec![self.len()], expected })
+    }
+
+    fn reserved(&mut self) -> &mut [T] {
+        self
+    }
+}
+
+impl<T: bytemuck::Zeroable> Output<T> for Vec<T> {
+    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]> {
+        *self = zeroed(count(shape))?;
+        Ok(self)
+    }
+
+    fn reserved(&mut self) -> &mut [T] {
+        self
+    }
+}
+
+/// A vector of zeros, for sizes that callers control: running out of memory is an error.
+pub fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { shape: vec![length] })
+}
+
+/// A table that is made on first use and shared among clones.
+///
+/// No lock is held while it is made, since a host may fork or switch threads meanwhile. Threads
+/// that race each make it, and all but one drop theirs.
+pub struct Cache<V>(OnceLock<Arc<V>>);
+
+impl<V> Cache<V> {
+    pub fn get(&self) -> Option<&V> {
+        self.0.get().map(Arc::as_ref)
+    }
+
+    pub fn get_or_make(&self, make: impl FnOnce() -> Result<V>) -> Result<&V> {
+        if let Some(table) = self.get() {
+            return Ok(table);
+        }
+        let table = Arc::new(make()?);
+        Ok(self.0.get_or_init(|| table))
+    }
+}
+
+impl<V> Default for Cache<V> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<V> Clone for Cache<V> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<V> std::fmt::Debug for Cache<V> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}

@@ -1,0 +1,154 @@
+//! Arrays that are borrowed for a call, and arrays that a distribution keeps.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Layout, Rows, Shape, count, fill, join, unravel, zeroed};
+use crate::error::{Error, Result, Tuple};
+use crate::math::{Real, vectorized};
+
+/// A borrowed array with a name for error messages. Axes that make up an event are dense.
+#[derive(Clone)]
+pub struct View<'a, T> {
+    pub name: &'static str,
+    pub data: &'a [T],
+    pub layout: Layout,
+}
+
+impl<'a, T> View<'a, T> {
+    pub fn dense(name: &'static str, data: &'a [T], shape: &[usize]) -> Self {
+        Self { name, data, layout: Layout::dense(shape) }
+    }
+
+    /// A slice as a sequence of events.
+    pub fn batch(name: &'static str, data: &'a [T], event: &[usize]) -> Result<Self> {
+        let size = count(event);
+        if !data.len().is_multiple_of(size) {
+            let expected = format!("its length must be a multiple of {size}");
+            return Err(Self::dense(name, data, &[data.len()]).wrong_shape(expected));
+        }
+        Ok(Self::dense(name, data, &join(&[data.len() / size], event)))
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The batch of events in this array, whose last axes must be `event`.
+    pub fn events(&self, event: &[usize]) -> Result<Self> {
+        if !self.shape().ends_with(event) {
+            return Err(self.wrong_shape(format!("its last axes must be {}", Tuple(event))));
+        }
+        Ok(Self { layout: self.layout.outer(event.len()), ..*self })
+    }
+
+    pub fn wrong_shape(&self, expected: String) -> Error {
+        Error::Shape { name: self.name, shape: self.shape().to_vec(), expected }
+    }
+
+    /// The error for the event that element `position` of a result of `shape` reads.
+    #[cold]
+    pub fn refuse(&self, position: usize, shape: &[usize], violation: Violation) -> Error {
+        let index = unravel(position, shape);
+        let own = index[shape.len() - self.shape().len()..].iter().zip(self.shape());
+        let own = own.map(|(&i, &length)| if length == 1 { 0 } else { i });
+        let Violation { at, measure, value, rule } = violation;
+        Error::Invalid { name: self.name, index: own.chain(at).collect(), measure, value, rule }
+    }
+}
+
+/// What is wrong with one event.
+pub struct Violation {
+    /// The place within the event.
+    pub at: Shape,
+    pub measure: &'static str,
+    pub value: f64,
+    pub rule: &'static str,
+}
+
+impl Violation {
+    #[cold]
+    pub fn entry<T: Real>(at: &[usize], value: T, rule: &'static str) -> Self {
+        Self::measured(at, "is", value.wide(), rule)
+    }
+
+    #[cold]
+    pub fn measured(at: &[usize], measure: &'static str, value: f64, rule: &'static str) -> Self {
+        Self { at: Shape::from_slice(at), measure, value, rule }
+    }
+}
+
+/// A parameter array, in memory that Rust or a binding owns. It is dense but for repeating axes.
+#[derive(Clone)]
+pub struct Parameter<T> {
+    pub name: &'static str,
+    memory: Arc<dyn AsRef<[T]> + Send + Sync>,
+    pub layout: Layout,
+}
+
+impl<T: Real> Parameter<T> {
+    pub fn new(
+        name: &'static str,
+        memory: impl AsRef<[T]> + Send + Sync + 'static,
+        layout: Layout,
+    ) -> Self {
+        Self { name, memory: Arc::new(memory), layout }
+    }
+
+    pub fn scalar(name: &'static str, value: T) -> Self {
+        Self::new(name, [value], Layout::dense(&[]))
+    }
+
+    pub fn vector(name: &'static str, values: &[T]) -> Self {
+        Self::new(name, values.to_vec(), Layout::dense(&[values.len()]))
+    }
+
+    pub fn data(&self) -> &[T] {
+        (*self.memory).as_ref()
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn view(&self) -> View<'_, T> {
+        self.table(self.data())
+    }
+
+    /// Views a table with one entry for each stored element.
+    pub fn table<'a, E>(&self, data: &'a [E]) -> View<'a, E> {
+        View { name: self.name, data, layout: self.layout.clone() }
+    }
+
+    pub fn widen(&self) -> Result<Parameter<f64>> {
+        let (narrow, mut wide) = (self.data(), zeroed(self.data().len())?);
+        fill(Rows::new(&mut wide, 1), 0.5, |first, rows, _| {
+            rows.data.iter_mut().zip(&narrow[first..]).for_each(|(wide, x)| *wide = x.wide());
+            Ok(())
+        })?;
+        Ok(Parameter::new(self.name, wide, self.layout.clone()))
+    }
+
+    /// This parameter, if all of it is positive and finite.
+    pub fn positive(self) -> Result<Self> {
+        let legal = |x: &T| (*x > T::ZERO) & (*x <= T::of(T::HUGE));
+        let (data, stored) = (self.data(), self.layout.stored_shape());
+        fill(count(&stored), 0.2, |first, length, _| {
+            let part = &data[first..first + length];
+            if vectorized!(|_simd| part.iter().fold(true, |all, x| all & legal(x))) {
+                return Ok(());
+            }
+            (first..).zip(part).find(|(_, x)| !legal(x)).map_or(Ok(()), |(position, &x)| {
+                let violation = Violation::entry(&[], x, "it must be positive and finite");
+                Err(self.view().refuse(position, &stored, violation))
+            })
+        })?;
+        Ok(self)
+    }
+}
+
+impl<T: Real> fmt::Debug for Parameter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.data().fmt(f)
+    }
+}

@@ -1,0 +1,287 @@
+//! The log-density. In every form it is
+//!
+//! ```text
+//! normaliser + Σₖ (2(η − 1) + diagonal_power(k)) · ln Lₖₖ + Σₖ (ln prior(σₖ) − scale_power(k) · ln σₖ)
+//! ```
+//!
+//! so the forms differ only in how ln Lₖₖ and ln σₖ are read from a value.
+
+use super::{Form, LkjBatch};
+use crate::batch::{BLOCK, Gather, Offsets, Pulse, Rows, Shape, View, Walk, fill, join};
+use crate::distributions::family::{Family, Out};
+use crate::distributions::half_cauchy::log_density_from_logs;
+use crate::error::Result;
+use crate::math::square::Factorizer;
+use crate::math::{Pack, Real, lanewise, length, pack_starts, unrolled, vectorized};
+use crate::support::Support;
+
+/// What the threads of one call on values share.
+pub(super) struct Scoring<'a, T: Real> {
+    lkj: &'a LkjBatch<T>,
+    pub events: View<'a, T>,
+    pub shape: Shape,
+    validate: bool,
+    pub values: Walk,
+    pub concentrations: Walk,
+    scales: Option<Walk>,
+}
+
+/// One thread's reading of consecutive values, a block at a time.
+pub(super) struct Reading<'a, T: Real> {
+    scoring: &'a Scoring<'a, T>,
+    position: usize,
+    offsets: Offsets<'a>,
+    pub factorizer: Factorizer<T>,
+    /// ln Lₖₖ of each matrix, from row [`LkjBatch::first_row`] on. One is −∞ if it is singular.
+    pub ln_diagonal: Vec<T>,
+    pub scales: Option<Scales<'a, T>>,
+}
+
+/// The prior's part of a block of values, row by row.
+pub(super) struct Scales<'a, T> {
+    gather: Gather<'a, T>,
+    pub prior_scale: Vec<T>,
+    pub ln_sigma: Vec<T>,
+    pub log_prior: Vec<T>,
+    /// The derivative of `log_prior` by ln σ.
+    pub slope: Vec<T>,
+}
+
+impl<'a, T: Real> Scales<'a, T> {
+    pub fn new(lkj: &'a LkjBatch<T>, walk: Option<&'a Walk>, first: usize) -> Option<Self> {
+        let gather = Gather::new(lkj.scale_prior.as_ref()?.scale.data(), walk?, first * lkj.dim);
+        let [prior_scale, ln_sigma, log_prior, slope] = Default::default();
+        Some(Self { gather, prior_scale, ln_sigma, log_prior, slope })
+    }
+
+    /// Evaluates the prior of the next rows at `ln_sigma`.
+    pub fn score(&mut self) {
+        let Self { gather, prior_scale, ln_sigma, log_prior, slope } = self;
+        gather.take(ln_sigma.len()).clone_into(prior_scale);
+        log_prior.resize(ln_sigma.len(), T::ZERO);
+        slope.resize(ln_sigma.len(), T::ZERO);
+        vectorized!(|simd| for at in pack_starts(ln_sigma) {
+            let ln_s = Pack::load(simd, &prior_scale[at..]).ln();
+            let scored = log_density_from_logs(Pack::load(simd, &ln_sigma[at..]), ln_s);
+            scored.0.store(&mut log_prior[at..]);
+            scored.1.store(&mut slope[at..]);
+        });
+    }
+}
+
+impl<'a, T: Real> Scoring<'a, T> {
+    pub fn new(lkj: &'a LkjBatch<T>, value: &View<'a, T>, validate: bool) -> Result<Self> {
+        let (events, shape) = lkj.events(value)?;
+        let (values, concentrations) =
+            (events.layout.over(&shape), lkj.concentration.layout.over(&shape));
+        Ok(Self {
+            lkj,
+            events,
+            validate,
+            values,
+            concentrations,
+            scales: lkj.scale_walk(&shape),
+            shape,
+        })
+    }
+
+    /// Nanoseconds for a value.
+    pub fn cost(&self) -> f64 {
+        let dim = self.lkj.dim as f64;
+        match self.lkj.support() {
+            Support::CorrCholesky if !self.validate => dim * dim.clamp(2.0, 8.0),
+            Support::CorrCholesky | Support::LowerCholesky => dim * (8.0 + dim / 3.0),
+            _ => dim * (20.0 + dim + dim * dim / 60.0),
+        }
+    }
+
+    /// The values in a block.
+    pub fn block(&self) -> usize {
+        BLOCK.div_ceil(self.lkj.dim)
+    }
+
+    pub fn reading(&self, first: usize) -> Result<Reading<'_, T>> {
+        Ok(Reading {
+            scoring: self,
+            position: first,
+            offsets: self.values.from(first),
+            factorizer: Factorizer::new(if self.lkj.form == Form::Full {
+                self.lkj.dim
+            } else {
+                0
+            })?,
+            ln_diagonal: Vec::new(),
+            scales: Scales::new(self.lkj, self.scales.as_ref(), first),
+        })
+    }
+}
+
+impl<T: Real> Reading<'_, T> {
+    /// Reads the next `count` values.
+    pub fn read(&mut self, count: usize, pulse: &Pulse) -> Result<()> {
+        let lkj = self.scoring.lkj;
+        if self.scoring.validate {
+            self.verify(count, pulse)?;
+        }
+        self.ln_diagonal.resize(count * (lkj.dim - lkj.first_row()), T::ZERO);
+        if let Some(scales) = &mut self.scales {
+            scales.ln_sigma.resize(count * lkj.dim, T::ZERO);
+        }
+        match lkj.support() {
+            Support::CorrCholesky => self.read_correlation_factors(),
+            Support::LowerCholesky => self.read_covariance_factors(pulse)?,
+            _ => self.read_matrices(pulse)?,
+        }
+        self.scales.as_mut().map(Scales::score);
+        self.position += count;
+        Ok(())
+    }
+
+    fn verify(&self, count: usize, pulse: &Pulse) -> Result<()> {
+        let Scoring { lkj, events, shape, .. } = self.scoring;
+        let (support, mut offsets) = (lkj.support(), self.offsets.clone());
+        vectorized!(|simd| {
+            for position in self.position..self.position + count {
+                let value = &events.data[offsets.step()..];
+                match lkj.form {
+                    Form::Factor => support.verify_factor(simd, value, lkj.dim, pulse),
+                    Form::Full => support.verify_symmetric(value, lkj.dim, pulse),
+                }
+                .map_err(|violation| events.refuse(position, shape, violation))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn read_correlation_factors(&mut self) {
+        let Self { offsets, ln_diagonal: out, .. } = self;
+        let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
+        unrolled!(
+            dim,
+            copy_diagonals(dim, data, offsets, out),
+            copy_diagonals(dim, data, offsets, out)
+        );
+        lanewise!(out, |out| out.lt(0.0).select(0.0, out).ln());
+    }
+
+    /// Row k is σₖ times a unit vector. Its two legs, the diagonal entry and the length of the
+    /// rest, give ln σₖ and ln Lₖₖ without overflow and with all their digits.
+    fn read_covariance_factors(&mut self, pulse: &Pulse) -> Result<()> {
+        let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
+        let (diagonal, Some(Scales { ln_sigma: rest, .. })) =
+            (&mut self.ln_diagonal, &mut self.scales)
+        else {
+            return Ok(());
+        };
+        vectorized!(|simd| {
+            for (diagonal, rest) in diagonal.chunks_exact_mut(dim).zip(rest.chunks_exact_mut(dim)) {
+                let factor = &data[self.offsets.step()..];
+                for k in pulse.rows(dim) {
+                    let row = &factor[k * dim..];
+                    (diagonal[k], rest[k]) = (row[k], length(simd, row, k));
+                }
+            }
+            for at in pack_starts(diagonal) {
+                let (own, other) =
+                    (Pack::load(simd, &diagonal[at..]), Pack::load(simd, &rest[at..]));
+                let (singular, leads) = (own.le(0.0), own.gt(other));
+                let longer = singular.select(1.0, leads.select(own, other));
+                let ratio = singular.select(0.0, leads.select(other, own)) / longer;
+                let ln_hypotenuse = (ratio * ratio).ln_1p() * 0.5;
+                (singular.select(0.0, own).ln_ratio(longer) - ln_hypotenuse)
+                    .store(&mut diagonal[at..]);
+                (longer.ln() + ln_hypotenuse).store(&mut rest[at..]);
+            }
+            Ok(())
+        })
+    }
+
+    fn read_matrices(&mut self, pulse: &Pulse) -> Result<()> {
+        let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
+        let pivots = &mut self.ln_diagonal;
+        for (i, pivots) in pivots.chunks_exact_mut(dim).enumerate() {
+            let matrix = &data[self.offsets.step()..];
+            let definite = self.factorizer.factor(matrix, self.scales.is_some(), pulse)?;
+            for (k, pivot) in pivots.iter_mut().enumerate() {
+                *pivot = if definite { self.factorizer.pivots[k] } else { -T::ONE };
+                if let Some(scales) = &mut self.scales {
+                    scales.ln_sigma[i * dim + k] =
+                        if definite { matrix[k * dim + k] } else { T::ONE };
+                }
+            }
+        }
+        lanewise!(pivots, |pivots| pivots.gt(-1.0).select(pivots.ln_1p() * 0.5, f64::NEG_INFINITY));
+        if let Some(Scales { ln_sigma: variances, .. }) = &mut self.scales {
+            lanewise!(variances, |variances| variances.ln() * 0.5);
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn copy_diagonals<T: Real>(dim: usize, data: &[T], offsets: &mut Offsets, out: &mut [T]) {
+    for out in out.chunks_exact_mut(dim - 1) {
+        let factor = &data[offsets.step()..][..dim * dim];
+        out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * dim + k]);
+    }
+}
+
+impl<T: Real> LkjBatch<T> {
+    /// The first row whose diagonal entry is read: that of a correlation's factor starts with 1.
+    pub(super) fn first_row(&self) -> usize {
+        usize::from(self.support() == Support::CorrCholesky)
+    }
+
+    /// Finds the prior's scale for each row of each matrix in `shape`.
+    pub(super) fn scale_walk(&self, shape: &[usize]) -> Option<Walk> {
+        Some(self.scale_prior.as_ref()?.scale.layout.over(&join(shape, &[self.dim])))
+    }
+
+    pub(super) fn log_density(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
+        let scoring = Scoring::new(self, value, validate)?;
+        let (out, normalizers) = (out.reserve(&scoring.shape)?, self.log_normalizers()?);
+        let (dim, width) = (self.dim, self.dim - self.first_row());
+        let powers: Vec<f64> = (self.first_row()..dim).map(|k| self.diagonal_power(k)).collect();
+        fill(Rows::new(out, 1), scoring.cost(), |first, run, pulse| {
+            let mut reading = scoring.reading(first)?;
+            let mut etas = Gather::new(self.concentration.data(), &scoring.concentrations, first);
+            let mut normalizers = Gather::new(normalizers, &scoring.concentrations, first);
+            let mut sums = Vec::new();
+            for out in run.data.chunks_mut(scoring.block()) {
+                reading.read(out.len(), pulse)?;
+                normalizers.take(out.len()).clone_into(&mut sums);
+                let (etas, lns) = (etas.take(out.len()), &reading.ln_diagonal[..]);
+                if let Some(Scales { ln_sigma, log_prior, .. }) = &reading.scales {
+                    let matrices = ln_sigma.chunks_exact(dim).zip(log_prior.chunks_exact(dim));
+                    for (sum, (ln_sigma, log_prior)) in sums.iter_mut().zip(matrices) {
+                        let row = |k: usize| {
+                            log_prior[k].wide() - self.scale_power(k) * ln_sigma[k].wide()
+                        };
+                        *sum += (0..dim).map(row).sum::<f64>() - self.log_jacobian_constant();
+                    }
+                }
+                vectorized!(|_simd| unrolled!(
+                    width in [1, 2, 3, 4],
+                    add_diagonals(&powers[..width], etas, lns, &sums, out),
+                    add_diagonals(&powers, etas, lns, &sums, out)
+                ));
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Writes `sums` plus each matrix's Σₖ (2(η − 1) + powerₖ) · ln Lₖₖ.
+#[inline(always)]
+fn add_diagonals<T: Real>(powers: &[f64], etas: &[T], lns: &[T], sums: &[f64], out: &mut [T]) {
+    let matrices = lns.chunks_exact(powers.len()).zip(etas.iter().zip(sums));
+    for (out, (lns, (eta, sum))) in out.iter_mut().zip(matrices) {
+        let (mut plain, mut weighted) = (0.0, *sum);
+        for (ln, power) in lns.iter().zip(powers) {
+            plain += ln.wide();
+            weighted += power * ln.wide();
+        }
+        let density = weighted + (eta.wide() - 1.0) * (2.0 * plain);
+        *out = T::of(if plain == f64::NEG_INFINITY { plain } else { density });
+    }
+}

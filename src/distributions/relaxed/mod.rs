@@ -1,0 +1,90 @@
+//! The Concrete, or Gumbel-softmax, distribution (Maddison, Mnih and Teh, 2017; Jang, Gu and
+//! Poole, 2017), on the simplex or in log space.
+//!
+//! With log-weights x, Gumbel variates G and a temperature τ, a draw is softmax((x + G) / τ).
+
+mod density;
+mod sample;
+
+use super::categorical::CategoricalBatch;
+use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic};
+use crate::batch::{Parameter, Shape, View, broadcast};
+use crate::error::{Error, Result};
+use crate::math::Real;
+use crate::random::Draws;
+
+/// Relaxed categorical distributions with an array of temperatures.
+#[derive(Clone, Debug)]
+pub struct RelaxedBatch<T: Real> {
+    pub temperature: Parameter<T>,
+    pub categorical: CategoricalBatch<T>,
+    /// Whether values are the logarithms of points of the simplex.
+    pub log_space: bool,
+    /// What a draw's entry becomes if it underflows. Widening keeps it.
+    floor: f64,
+    batch: Shape,
+}
+
+impl<T: Real> RelaxedBatch<T> {
+    pub fn new(
+        temperature: Parameter<T>,
+        categorical: CategoricalBatch<T>,
+        log_space: bool,
+    ) -> Result<Self> {
+        let temperature = temperature.positive()?;
+        let batch = broadcast(categorical.batch_shape(), temperature.name, temperature.shape())?;
+        Ok(Self { temperature, categorical, log_space, floor: T::TINY, batch })
+    }
+}
+
+impl<T: Real> Family<T> for RelaxedBatch<T> {
+    fn batch_shape(&self) -> &[usize] {
+        &self.batch
+    }
+
+    fn event_shape(&self) -> &[usize] {
+        self.categorical.event_shape()
+    }
+
+    fn widen(&self) -> Result<Box<dyn Family<f64>>> {
+        let wide = RelaxedBatch::new(
+            self.temperature.widen()?,
+            self.categorical.widened()?,
+            self.log_space,
+        )?;
+        Ok(Box::new(RelaxedBatch { floor: self.floor, ..wide }))
+    }
+
+    fn sample(&self, draws: &Draws, out: Out<T>) -> Result<()> {
+        self.draw(draws, out)
+    }
+
+    fn log_prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
+        self.log_density(value, validate, out)
+    }
+
+    fn entropy(&self, _: Out<T>) -> Result<()> {
+        Err(Error::Unsupported("the entropy of a relaxed distribution has no closed form here"))
+    }
+
+    fn statistic(&self, _: Statistic, _: Out<T>) -> Result<()> {
+        Err(Error::Unsupported(
+            "the moments and mode of a relaxed distribution have no closed form",
+        ))
+    }
+
+    fn kl(&self, _: &dyn Family<T>, _: Out<T>) -> Result<()> {
+        Err(Error::Unsupported("the KL divergence of relaxed distributions has no closed form"))
+    }
+
+    fn vjp(&self, of: Quantity<T>, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()> {
+        match (of, by) {
+            (Quantity::LogProb(value), _) => self.log_density_vjp(value, by, cotangent, out),
+            (Quantity::Draws(value), _) => self.draws_vjp(value, by, cotangent, out),
+            (Quantity::Probs | Quantity::NormalizedLogits, _) => {
+                self.categorical.vjp(of, by, cotangent, out)
+            }
+            _ => Err(NO_DERIVATIVE),
+        }
+    }
+}

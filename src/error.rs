@@ -1,0 +1,91 @@
+//! Why a call was refused.
+
+use std::fmt;
+
+/// A result whose error is this crate's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a parameter, a value or a call was refused.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A parameter or a value breaks a rule.
+    #[error("{name}{} {measure} {value:?}: {rule}", Index(index))]
+    Invalid {
+        /// The argument.
+        name: &'static str,
+        /// The first place in it that breaks the rule.
+        index: Vec<usize>,
+        /// What `value` measures there, such as "is" or "sums to".
+        measure: &'static str,
+        /// The offending number.
+        value: f64,
+        /// The rule.
+        rule: &'static str,
+    },
+    /// A size or a count is outside its limits.
+    #[error("{name} is {value}, but must be from {min} to {max}")]
+    Limit {
+        /// What was counted.
+        name: &'static str,
+        /// The offending count.
+        value: i128,
+        /// The smallest that is allowed.
+        min: u64,
+        /// The largest that is allowed.
+        max: u64,
+    },
+    /// An array, or a slice, has the wrong shape.
+    #[error("{name} has shape {}, but {expected}", Tuple(shape))]
+    Shape {
+        /// The argument.
+        name: &'static str,
+        /// Its shape.
+        shape: Vec<usize>,
+        /// What it should be.
+        expected: String,
+    },
+    /// A result or a workspace does not fit in memory.
+    #[error("cannot allocate an array of shape {}", Tuple(shape))]
+    OutOfMemory {
+        /// The shape that was needed.
+        shape: Vec<usize>,
+    },
+    /// The distribution has no such quantity.
+    #[error("{0}")]
+    Unsupported(&'static str),
+    /// The host program stopped the call, and holds the reason. Only the Python bindings do.
+    #[error("the call was interrupted")]
+    Interrupted,
+}
+
+impl Error {
+    pub(crate) fn check_limit(name: &'static str, value: i128, min: u64, max: u64) -> Result<()> {
+        if (min.into()..=max.into()).contains(&value) {
+            Ok(())
+        } else {
+            Err(Self::Limit { name, value, min, max })
+        }
+    }
+}
+
+/// Shows `[1, 2]`, and nothing for no index.
+struct Index<'a>(&'a [usize]);
+
+impl fmt::Display for Index<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(f, "{:?}", self.0) }
+    }
+}
+
+/// Shows a shape as NumPy does.
+pub struct Tuple<'a>(pub &'a [usize]);
+
+impl fmt::Display for Tuple<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [only] => write!(f, "({only},)"),
+            axes => write!(f, "({})", format!("{axes:?}").trim_matches(['[', ']'])),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+#![doc = include_str!("../docs/rust.md")]
+// Parts of the batched core serve only the bindings. The build with them still reports dead code.
+#![cfg_attr(not(feature = "python"), allow(dead_code))]
+
+mod api;
+mod batch;
+mod bijector;
+mod distributions;
+mod error;
+mod math;
+#[cfg(feature = "python")]
+mod python;
+mod random;
+mod support;
+
+pub use api::{
+    Categorical, ExpRelaxedCategorical, HalfCauchy, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov,
+    OneHotCategorical, RelaxedOneHotCategorical, split_covariance,
+};
+pub use bijector::Bijector;
+pub use distributions::family::Argument;
+pub use error::{Error, Result};
+pub use math::{Real, instruction_set};
+pub use random::Seed;
+pub use support::Support;
+
+/// Property tests that try the same cases every time.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,103 @@
+//! Compiling a kernel for several instruction sets, and choosing one at run time.
+//!
+//! Whatever a kernel calls on a [`Pack`](super::Pack) must be `#[inline(always)]`, closures
+//! included: only code inlined into [`vectorized!`] is compiled with the chosen instructions.
+
+use std::sync::LazyLock;
+
+use fearless_simd::Level;
+
+/// The best instruction set that the processor has and `ELLIPTOPE_SIMD` allows.
+#[inline]
+pub fn level() -> Level {
+    static LEVEL: LazyLock<Level> = LazyLock::new(|| {
+        let best = Level::new();
+        match std::env::var("ELLIPTOPE_SIMD").as_deref() {
+            Ok("portable") => Level::baseline(),
+            #[cfg(target_arch = "x86_64")]
+            Ok("avx2") => best.as_avx2().map_or(best, Level::Avx2),
+            _ => best,
+        }
+    });
+    *LEVEL
+}
+
+/// The kernels in use: `"avx512"`, `"avx2"`, `"neon"` or `"portable"`.
+///
+/// The environment variable `ELLIPTOPE_SIMD` can lower it to `avx2` or `portable`.
+pub fn instruction_set() -> &'static str {
+    match level() {
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512(_) => "avx512",
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2(_) => "avx2",
+        #[cfg(target_arch = "aarch64")]
+        Level::Neon(_) => "neon",
+        _ => "portable",
+    }
+}
+
+/// Evaluates the body with `simd` bound to the token of the instruction set in use.
+#[cfg(target_arch = "x86_64")]
+macro_rules! vectorized {
+    (|$simd:ident| $body:expr) => {
+        // Unlike `fearless_simd::dispatch!` this leaves out SSE4.2, which gains little over SSE2
+        // and would add half to the build.
+        match $crate::math::level() {
+            fearless_simd::Level::Avx512($simd) => $crate::math::vectorized!($simd, $body),
+            fearless_simd::Level::Avx2($simd) => $crate::math::vectorized!($simd, $body),
+            level => {
+                let $simd = level.as_sse2().expect("SSE2 is part of x86-64");
+                $crate::math::vectorized!($simd, $body)
+            }
+        }
+    };
+    ($simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize(
+            $simd,
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
+/// Evaluates the body with `simd` bound to the token of the instruction set in use.
+#[cfg(not(target_arch = "x86_64"))]
+macro_rules! vectorized {
+    (|$simd:ident| $body:expr) => {
+        fearless_simd::dispatch!($crate::math::level(), $simd => $body)
+    };
+}
+
+/// `lanewise!(out, |a, b| a * b)` fills the slice `out` from the slices `a` and `b`, which the
+/// body sees a pack at a time. `out` may be among them.
+macro_rules! lanewise {
+    ($out:ident, |$($input:ident),+| $body:expr) => {{
+        $crate::math::vectorized!(|simd| for at in $crate::math::pack_starts(&$out[..]) {
+            let result = {
+                $(let $input = $crate::math::Pack::load(simd, &$input[at..]);)+
+                $body
+            };
+            result.store(&mut $out[at..]);
+        })
+    }};
+}
+
+/// Evaluates `small` with `dim` a constant if it is at most 4, so that its loops unroll, and
+/// `large` otherwise. Rows that short are quicker one number at a time than as packs.
+macro_rules! unrolled {
+    ($dim:ident, $small:expr, $large:expr) => {
+        $crate::math::unrolled!($dim in [2, 3, 4], $small, $large)
+    };
+    ($dim:ident in [$($size:literal),*], $small:expr, $large:expr) => {
+        match $dim {
+            $($size => {
+                let $dim: usize = $size;
+                $small
+            })*
+            _ => $large,
+        }
+    };
+}
+
+pub(crate) use {lanewise, unrolled, vectorized};

@@ -1,0 +1,25 @@
+//! Euclidean lengths that are quick for ordinary numbers and right for all.
+
+use super::{Pack, Real, Simd, Sum};
+
+/// √(x² + y²).
+#[inline]
+pub fn hypot(x: f64, y: f64) -> f64 {
+    let squares = x * x + y * y;
+    if (1e-290..1e290).contains(&squares) { squares.sqrt() } else { libm::hypot(x, y) }
+}
+
+/// The length of the vector of `n` numbers that `data` starts with, or at most the largest number.
+#[inline(always)]
+pub fn length<T: Real, S: Simd>(simd: S, data: &[T], n: usize) -> T {
+    let mut squares = Sum::new(simd);
+    for at in (0..n).step_by(T::LANES) {
+        let x = Pack::load(simd, &data[at..]).keep_first(n - at);
+        squares += x * x;
+    }
+    let squares = squares.total();
+    if n == 0 || (T::TINY / T::EPSILON..=T::HUGE).contains(&squares) {
+        return T::of(squares.sqrt());
+    }
+    T::of(data[..n].iter().fold(0.0, |length, x| hypot(length, x.wide()))).within(0.0, T::HUGE)
+}

@@ -1,0 +1,18 @@
+//! Arithmetic that knows nothing of distributions, written once for both precisions and for
+//! every instruction set.
+
+pub mod coefficients;
+mod dispatch;
+mod elementary;
+pub mod gamma_ratio;
+mod length;
+mod pack;
+mod real;
+pub mod square;
+
+pub use dispatch::{instruction_set, level};
+pub(crate) use dispatch::{lanewise, unrolled, vectorized};
+pub use fearless_simd::Simd;
+pub use length::{hypot, length};
+pub use pack::{Bits, Mask, Pack, Sum, pack_starts};
+pub use real::Real;

@@ -1,0 +1,363 @@
+//! The vector type that every kernel is written in.
+
+use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+
+use fearless_simd::{f64x8, prelude::*, u32x16};
+
+use super::Real;
+
+/// 512 bits of `T`, whatever the processor's registers hold.
+///
+/// One logical width means that sums across lanes round alike everywhere, and it gives narrower
+/// processors independent chains to overlap. Plain `f64` operands are constants, rounded to `T`.
+#[derive(Clone, Copy)]
+pub struct Pack<T: Real, S: Simd>(T::Vector<S>);
+
+/// The lanes of a [`Pack`] as unsigned integers.
+pub type Bits<T, S> = <<T as super::real::Precision>::Vector<S> as SimdFloat<S>>::Bits;
+
+/// A truth value for each lane of a [`Pack`].
+#[derive(Clone, Copy)]
+pub struct Mask<T: Real, S: Simd>(<T::Vector<S> as SimdBase<S>>::Mask);
+
+/// A pack, or a constant that stands for one.
+pub trait Operand<T: Real, S: Simd>: Copy {
+    fn pack(self, simd: S) -> Pack<T, S>;
+}
+
+impl<T: Real, S: Simd> Operand<T, S> for Pack<T, S> {
+    #[inline(always)]
+    fn pack(self, _: S) -> Self {
+        self
+    }
+}
+
+impl<T: Real, S: Simd> Operand<T, S> for f64 {
+    #[inline(always)]
+    fn pack(self, simd: S) -> Pack<T, S> {
+        Pack::splat(simd, T::of(self))
+    }
+}
+
+macro_rules! binary_methods {
+    ($($name:ident = $method:ident -> $result:ident;)*) => {$(
+        #[inline(always)]
+        pub fn $name(self, other: impl Operand<T, S>) -> $result<T, S> {
+            $result(self.0.$method(other.pack(self.simd()).0))
+        }
+    )*};
+}
+
+impl<T: Real, S: Simd> Pack<T, S> {
+    #[inline(always)]
+    pub fn splat(simd: S, x: T) -> Self {
+        Self(T::Vector::splat(simd, x))
+    }
+
+    #[inline(always)]
+    pub fn zero(simd: S) -> Self {
+        Self::splat(simd, T::ZERO)
+    }
+
+    /// 0, 1, 2, … plus `first`.
+    #[inline(always)]
+    pub fn count_from(simd: S, first: usize) -> Self {
+        let steps: [T; 16] = std::array::from_fn(|lane| T::of(lane as f64));
+        Self::load(simd, &steps) + first as i64 as f64
+    }
+
+    /// The first numbers of `data`, padded with ones if they run out.
+    #[inline(always)]
+    pub fn load(simd: S, data: &[T]) -> Self {
+        match data.get(..T::LANES) {
+            Some(lanes) => Self(T::Vector::from_slice(simd, lanes)),
+            None => Self(T::Vector::from_slice(simd, &padded(data)[..T::LANES])),
+        }
+    }
+
+    /// Overwrites the start of `out` with as many lanes as fit.
+    #[inline(always)]
+    pub fn store(self, out: &mut [T]) {
+        match out.get_mut(..T::LANES) {
+            Some(lanes) => self.0.store_slice(lanes),
+            None => store_partly(self.to_array(), out),
+        }
+    }
+
+    /// The lanes, followed by zeros if there are fewer than sixteen.
+    #[inline(always)]
+    pub fn to_array(self) -> [T; 16] {
+        let mut lanes = [T::ZERO; 16];
+        self.0.store_slice(&mut lanes[..T::LANES]);
+        lanes
+    }
+
+    /// Loads `f64` numbers, subtracts `offset` and only then rounds them to `T`.
+    #[inline(always)]
+    pub fn load_offset(simd: S, data: &[f64], offset: f64) -> Self {
+        Self(T::narrow(
+            #[inline(always)]
+            |part| Pack::load(simd, &data[8 * part..]).0 - offset,
+        ))
+    }
+
+    /// A number strictly between 0 and 1 from random bits.
+    #[inline(always)]
+    pub fn uniform(bits: Bits<T, S>) -> Self {
+        Self(T::uniform(bits))
+    }
+
+    #[inline(always)]
+    pub fn from_bits(bits: Bits<T, S>) -> Self {
+        Self(T::Vector::from_bits(bits))
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> Bits<T, S> {
+        self.0.to_bits()
+    }
+
+    #[inline(always)]
+    pub fn simd(self) -> S {
+        self.0.token()
+    }
+
+    /// `x` in every lane of a pack like this one.
+    #[inline(always)]
+    pub fn constant(self, x: f64) -> Self {
+        x.pack(self.simd())
+    }
+
+    // What `min` and `max` make of NaN depends on the processor.
+    binary_methods! {
+        min = min -> Pack;
+        max = max -> Pack;
+        copysign = copysign -> Pack;
+        eq = simd_eq -> Mask;
+        lt = simd_lt -> Mask;
+        le = simd_le -> Mask;
+        gt = simd_gt -> Mask;
+        ge = simd_ge -> Mask;
+    }
+
+    #[inline(always)]
+    pub fn is_nan(self) -> Mask<T, S> {
+        Mask(self.0.is_nan())
+    }
+
+    /// Whether the sign bit is set.
+    #[inline(always)]
+    pub fn is_negative(self) -> Mask<T, S> {
+        Mask(self.0.is_sign_negative())
+    }
+
+    /// Whether a lane is positive, finite and not subnormal.
+    #[inline(always)]
+    pub fn is_normal(self) -> Mask<T, S> {
+        self.ge(T::TINY) & self.le(T::HUGE)
+    }
+
+    /// The nearest positive normal number.
+    #[inline(always)]
+    pub fn clamp_normal(self) -> Self {
+        self.max(T::TINY).min(T::HUGE)
+    }
+
+    /// The nearest finite number.
+    #[inline(always)]
+    pub fn clamp_finite(self) -> Self {
+        self.max(-T::HUGE).min(T::HUGE)
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(self.0.abs())
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self(self.0.sqrt())
+    }
+
+    /// `self · factor + term`, rounded once where the processor has FMA.
+    #[inline(always)]
+    pub fn mul_add(self, factor: impl Operand<T, S>, term: impl Operand<T, S>) -> Self {
+        Self(self.0.mul_add(factor.pack(self.simd()).0, term.pack(self.simd()).0))
+    }
+
+    /// Zeroes every lane from number `count` on.
+    #[inline(always)]
+    pub fn keep_first(self, count: usize) -> Self {
+        static WINDOW: [[u32; 16]; 2] = [[u32::MAX; 16], [0; 16]];
+        let start = 16 - count.min(T::LANES) * (16 / T::LANES);
+        let window = u32x16::from_slice(self.simd(), &WINDOW.as_flattened()[start..start + 16]);
+        Self::from_bits(self.bits() & window.bitcast::<Bits<T, S>>())
+    }
+
+    /// Replaces every lane from number `count` on.
+    #[inline(always)]
+    pub fn pad_from(self, count: usize, padding: f64) -> Self {
+        let padding = self.constant(padding).bits();
+        Self::from_bits(Self::from_bits(self.bits() ^ padding).keep_first(count).bits() ^ padding)
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> T {
+        self.0.reduce_sum()
+    }
+
+    #[inline(always)]
+    pub fn largest(self) -> T {
+        self.0.reduce_max()
+    }
+}
+
+/// Where each pack of `data` starts.
+#[inline(always)]
+pub fn pack_starts<T: Real>(data: &[T]) -> impl Iterator<Item = usize> + use<T> {
+    (0..data.len().div_ceil(T::LANES)).map(|pack| pack * T::LANES)
+}
+
+#[cold]
+#[inline(never)]
+fn padded<T: Real>(data: &[T]) -> [T; 16] {
+    let mut lanes = [T::ONE; 16];
+    lanes[..data.len()].copy_from_slice(data);
+    lanes
+}
+
+#[cold]
+#[inline(never)]
+fn store_partly<T: Real>(lanes: [T; 16], out: &mut [T]) {
+    out.copy_from_slice(&lanes[..out.len()]);
+}
+
+macro_rules! arithmetic {
+    ($($operation:ident::$method:ident),*) => {$(
+        impl<T: Real, S: Simd, O: Operand<T, S>> $operation<O> for Pack<T, S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: O) -> Self {
+                Self(self.0.$method(other.pack(self.simd()).0))
+            }
+        }
+
+        impl<T: Real, S: Simd> $operation<Pack<T, S>> for f64 {
+            type Output = Pack<T, S>;
+
+            #[inline(always)]
+            fn $method(self, other: Pack<T, S>) -> Pack<T, S> {
+                other.constant(self).$method(other)
+            }
+        }
+    )*};
+}
+
+arithmetic!(Add::add, Sub::sub, Mul::mul, Div::div);
+
+impl<T: Real, S: Simd> AddAssign for Pack<T, S> {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl<T: Real, S: Simd> Neg for Pack<T, S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl<T: Real, S: Simd> Mask<T, S> {
+    #[inline(always)]
+    pub fn select(self, yes: impl Operand<T, S>, no: impl Operand<T, S>) -> Pack<T, S> {
+        let simd = self.0.token();
+        Pack(self.0.select(yes.pack(simd).0, no.pack(simd).0))
+    }
+
+    #[inline(always)]
+    pub fn any(self) -> bool {
+        self.0.any_true()
+    }
+
+    #[inline(always)]
+    pub fn all(self) -> bool {
+        self.0.all_true()
+    }
+
+    /// Bit i is lane i.
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.0.to_bitmask()
+    }
+}
+
+impl<T: Real, S: Simd> BitAnd for Mask<T, S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl<T: Real, S: Simd> BitOr for Mask<T, S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl<T: Real, S: Simd> Not for Mask<T, S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn not(self) -> Self {
+        Self(!self.0)
+    }
+}
+
+/// A sum of any number of packs that is as accurate as a short one: runs of packs are added in
+/// `T`, and the runs in `f64`.
+#[derive(Clone, Copy)]
+pub struct Sum<T: Real, S: Simd> {
+    run: Pack<T, S>,
+    earlier_runs: f64x8<S>,
+    count: usize,
+}
+
+impl<T: Real, S: Simd> Sum<T, S> {
+    const RUN: usize = if size_of::<T>() == 4 { 16 } else { 1024 };
+
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        Self { run: Pack::zero(simd), earlier_runs: f64x8::splat(simd, 0.0), count: 0 }
+    }
+
+    #[inline(always)]
+    pub fn total(self) -> f64 {
+        if self.count < Self::RUN {
+            self.run.sum().wide()
+        } else {
+            (self.earlier_runs + T::fold_wide(self.run.0)).reduce_sum()
+        }
+    }
+}
+
+impl<T: Real, S: Simd> AddAssign<Pack<T, S>> for Sum<T, S> {
+    #[inline(always)]
+    fn add_assign(&mut self, term: Pack<T, S>) {
+        self.run += term;
+        self.count += 1;
+        if self.count.is_multiple_of(Self::RUN) {
+            self.earlier_runs += T::fold_wide(self.run.0);
+            self.run = Pack::zero(term.simd());
+        }
+    }
+}

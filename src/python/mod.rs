@@ -1,0 +1,109 @@
+//! The extension module `elliptope._core`: arrays to slices, errors to exceptions, and threads.
+//!
+//! Clean arguments are read here directly. Anything else goes through `elliptope._inputs` first.
+
+mod arguments;
+mod bijector;
+mod family;
+mod input;
+mod output;
+mod threads;
+
+use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
+use pyo3::prelude::*;
+
+use self::input::{Input, Precision, typed};
+use self::output::NewArray;
+use crate::batch::map;
+use crate::distributions::lkj;
+use crate::{Error, Support};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        match error {
+            Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+            Error::Unsupported(_) => PyNotImplementedError::new_err(message),
+            Error::Interrupted => Python::attach(PyErr::fetch),
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+/// Carries an exception through the core, which cannot hold one, as this thread's pending one.
+fn raise(py: Python, exception: PyErr) -> Error {
+    exception.restore(py);
+    Error::Interrupted
+}
+
+/// A copy of a float array, made on all threads.
+#[pyfunction]
+fn copy<'py>(array: &Object<'py>) -> PyResult<Object<'py>> {
+    let mut input = Input::new("array", array)?;
+    typed!(input.precision(), |T| {
+        let (view, mut out) = (input.view::<T>(0)?, NewArray::<T>::new(array.py()));
+        map(view.shape(), [&view], &mut out, 0.5, |[from], to| to.copy_from_slice(from))?;
+        out.finish(input.precision())
+    })
+}
+
+/// Whether each event of `value` is in a support.
+#[pyfunction]
+fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult<Object<'py>> {
+    let support = match support {
+        "positive" => Support::Positive,
+        "nonnegative" => Support::NonNegative,
+        "labels" => Support::Labels(categories),
+        "simplex" => Support::Simplex,
+        "log_simplex" => Support::LogSimplex,
+        "corr_cholesky" => Support::CorrCholesky,
+        "lower_cholesky" => Support::LowerCholesky,
+        "corr_matrix" => Support::CorrMatrix,
+        "positive_definite" => Support::PositiveDefinite,
+        _ => return Err(arguments::unknown("support", support)),
+    };
+    let (mut input, mut out) = (Input::new("value", value)?, NewArray::new(value.py()));
+    typed!(input.precision(), |T| support.check(&input.view::<T>(support.rank())?, &mut out))?;
+    out.into_object()
+}
+
+#[pyfunction]
+fn split_covariance<'py>(cov: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
+    let mut input = Input::new("cov", cov)?;
+    let precision = if input.is_float32_array() { Precision::Single } else { Precision::Double };
+    typed!(precision, |T| {
+        let (mut sigma, mut corr) = (NewArray::new(cov.py()), NewArray::new(cov.py()));
+        lkj::split_covariance(&input.view::<T>(2)?, &mut sigma, &mut corr)?;
+        Ok((sigma.into_object()?, corr.into_object()?))
+    })
+}
+
+/// The vector instructions in use: "avx512", "avx2", "neon" or "portable".
+///
+/// The environment variable ``ELLIPTOPE_SIMD`` can lower it to ``avx2`` or ``portable``.
+#[pyfunction]
+fn instruction_set() -> &'static str {
+    crate::instruction_set()
+}
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::bijector::PyBijector;
+    #[pymodule_export]
+    use super::family::PyFamily;
+    #[pymodule_export]
+    use super::threads::{get_num_threads, set_num_threads};
+    #[pymodule_export]
+    use super::{check, copy, instruction_set, split_covariance};
+
+    #[pymodule_init]
+    fn init(module: &Bound<PyModule>) -> PyResult<()> {
+        crate::batch::set_host(super::threads::run);
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

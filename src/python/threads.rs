@@ -1,0 +1,117 @@
+//! Running large calls without the GIL, on a private pool that survives `fork`.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+
+use super::{Object, arguments, raise};
+use crate::batch::Job;
+use crate::error::Result;
+
+const MAX_THREADS: u64 = 4096;
+/// How often a call looks for a signal. Looking takes the GIL.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+/// The threads that help whichever thread makes a call.
+struct Helpers {
+    pool: rayon::ThreadPool,
+    /// A call takes only idle helpers, so that it never waits for another call to end.
+    idle: AtomicUsize,
+    process: u32,
+}
+
+struct State {
+    threads: Option<usize>,
+    helpers: Option<Arc<Helpers>>,
+}
+
+/// Python forks only while other threads are detached, so a child never finds this lock held.
+fn state(_attached: Python) -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State { threads: None, helpers: None });
+    let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
+    // A forked child has the parent's pool but none of its threads, and must not even drop it.
+    std::mem::forget(state.helpers.take_if(|helpers| helpers.process != std::process::id()));
+    state
+}
+
+impl State {
+    fn threads(&mut self) -> usize {
+        *self.threads.get_or_insert_with(|| {
+            let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+            let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+            asked.filter(|&n| n > 0).unwrap_or_else(cores).min(MAX_THREADS as usize)
+        })
+    }
+
+    fn helpers(&mut self) -> PyResult<Option<Arc<Helpers>>> {
+        let count = self.threads() - 1;
+        if self.helpers.is_none() && count > 0 {
+            let builder = rayon::ThreadPoolBuilder::new().thread_name(|i| format!("elliptope-{i}"));
+            let pool = builder.num_threads(count).build().map_err(|error| {
+                PyRuntimeError::new_err(format!(
+                    "cannot start threads ({error}): try set_num_threads(1)"
+                ))
+            })?;
+            self.helpers =
+                Some(Arc::new(Helpers { pool, idle: count.into(), process: std::process::id() }));
+        }
+        Ok(self.helpers.clone())
+    }
+}
+
+/// Calls `wait` without the GIL. Its argument says, cheaply, whether a signal handler has raised.
+pub fn interruptible<R: Send>(py: Python, wait: impl FnOnce(&dyn Fn() -> bool) -> R + Send) -> R {
+    py.detach(|| {
+        let polled = Cell::new(Instant::now());
+        wait(&|| {
+            if polled.get().elapsed() < POLL_INTERVAL {
+                return false;
+            }
+            let raised =
+                Python::try_attach(|py| py.check_signals().map_err(|e| raise(py, e)).is_err());
+            polled.set(Instant::now());
+            raised.unwrap_or(false)
+        })
+    })
+}
+
+pub fn run(job: &Job) -> Result<()> {
+    Python::attach(|py| {
+        let helpers = state(py).helpers().map_err(|error| raise(py, error))?;
+        let Some(Helpers { pool, idle, .. }) = helpers.as_deref() else {
+            interruptible(py, |poll| job.run(None, 0, Some(poll)));
+            return Ok(());
+        };
+        let wanted = job.useful_threads - 1;
+        let (Ok(found) | Err(found)) =
+            idle.fetch_update(Relaxed, Relaxed, |n| Some(n.saturating_sub(wanted)));
+        interruptible(py, |poll| {
+            job.run(Some(pool), found.min(wanted), Some(poll));
+            idle.fetch_add(found.min(wanted), Relaxed);
+        });
+        Ok(())
+    })
+}
+
+/// Set how many threads a large call uses, the calling one included.
+///
+/// Results do not depend on it. Calls that are running keep the threads they have.
+#[pyfunction]
+pub fn set_num_threads(n: &Object) -> PyResult<()> {
+    let threads = Some(arguments::integer("n", n, 1, MAX_THREADS)? as usize);
+    let mut state = state(n.py());
+    if state.threads != threads {
+        *state = State { threads, helpers: None };
+    }
+    Ok(())
+}
+
+/// How many threads a large call uses: at first ``RAYON_NUM_THREADS``, or else all cores.
+#[pyfunction]
+pub fn get_num_threads(py: Python) -> usize {
+    state(py).threads()
+}

@@ -1,0 +1,184 @@
+//! Square roots of gamma variates, by the method of Marsaglia and Tsang (2000).
+//!
+//! ```text
+//! d = shape − 1/3
+//! repeat  z ~ Normal(0, ½),  u ~ Uniform(0, 1),  t = z · √(2/d) / 3
+//! until   t > −1  and  ln(1 − u) < 3d · (ln(1 + t) − t + t²/2 − t³/3)
+//! gamma = d · (1 + t)³
+//! ```
+//!
+//! The right side of the test is at least −t²z² / (6 · min(1, 1 + t)), a bound so tight that the
+//! main pass needs no logarithm. Variate i takes its first z and u from place i of two streams.
+//! Its retry n takes block i, attempt n, of a third, so a rejection moves no other variate.
+//!
+//! A shape b below 1 is drawn as Gamma(b + 1) · U^(1/b). The root, which is what a row of an LKJ
+//! factor needs, underflows half as early as the variate would.
+
+use std::f64::consts::SQRT_2;
+
+use super::reader::box_muller;
+use super::stream::{SIDE, Tile};
+use super::{Draws, Purpose, Reader, Stream};
+use crate::math::{Pack, Real, Simd, lanewise, pack_starts, vectorized};
+
+/// A variate is rejected this often with a chance below 1e-80; it then keeps the value d.
+pub const MAX_RETRIES: u8 = 64;
+/// Below this |t|, the test is computed from [`TEST_SERIES`], because its terms cancel.
+pub const SERIES_BELOW: f64 = 1.0 / 32.0;
+/// (t − t²/2 + t³/3 − ln(1 + t)) / t⁴.
+pub const TEST_SERIES: [f64; 8] =
+    [1.0 / 4.0, -1.0 / 5.0, 1.0 / 6.0, -1.0 / 7.0, 1.0 / 8.0, -1.0 / 9.0, 1.0 / 10.0, -1.0 / 11.0];
+
+/// Draws consecutive variates, a block at a time.
+pub struct GammaRoots<T> {
+    position: u128,
+    normals: Reader<T>,
+    uniforms: Reader<T>,
+    boosts: Reader<T>,
+    retries: Stream,
+    /// For each variate of a block: the shape, √d, and t/z.
+    shapes: Vec<T>,
+    root_d: Vec<T>,
+    slopes: Vec<T>,
+    any_boosted: bool,
+    doubtful: Vec<Proposal<T>>,
+}
+
+#[derive(Clone, Copy)]
+struct Proposal<T> {
+    index: usize,
+    z: T,
+    u: T,
+}
+
+impl<T: Real> GammaRoots<T> {
+    pub fn new(draws: &Draws, position: u128) -> Self {
+        Self {
+            position,
+            normals: Reader::normal(draws.stream(Purpose::GammaNormal), position),
+            uniforms: Reader::uniform(draws.stream(Purpose::GammaUniform), position),
+            boosts: Reader::uniform(draws.stream(Purpose::GammaBoost), position),
+            retries: draws.stream(Purpose::GammaRetry),
+            shapes: Vec::new(),
+            root_d: Vec::new(),
+            slopes: Vec::new(),
+            any_boosted: false,
+            doubtful: Vec::new(),
+        }
+    }
+
+    /// Has `write` set the shapes of the `count` variates in each of the coming blocks.
+    pub fn set_shapes(&mut self, count: usize, write: impl FnOnce(&mut [T])) {
+        let Self { shapes, root_d, slopes, .. } = self;
+        for table in [&mut *shapes, root_d, slopes] {
+            table.resize(count.next_multiple_of(T::LANES), T::ONE);
+        }
+        write(&mut shapes[..count]);
+        shapes[count..].fill(T::ONE);
+        self.any_boosted = shapes.iter().fold(false, |any, &shape| any | (shape < T::ONE));
+        lanewise!(root_d, |shapes| (shapes + shapes.lt(1.0).select(2.0 / 3.0, -1.0 / 3.0)).sqrt());
+        lanewise!(slopes, |root_d| (SQRT_2 / 3.0) / root_d);
+    }
+
+    /// Draws `count` variates into `out`, which has room for whole packs.
+    pub fn draw(&mut self, count: usize, out: &mut [T]) {
+        let (normals, uniforms) = (self.normals.take(count), self.uniforms.take(count));
+        vectorized!(|simd| for at in pack_starts(&out[..count]) {
+            let (z, u) = (Pack::load(simd, &normals[at..]), Pack::load(simd, &uniforms[at..]));
+            let t = z * Pack::load(simd, &self.slopes[at..]);
+            root(Pack::load(simd, &self.root_d[at..]), t).store(&mut out[at..]);
+            let tz = t * z;
+            let mut doubtful = (u * t.min(0.0).mul_add(6.0, 6.0)).le(tz * tz).bits();
+            while doubtful != 0 {
+                let index = at + doubtful.trailing_zeros() as usize;
+                doubtful &= doubtful - 1;
+                if index < count {
+                    self.doubtful.push(Proposal { index, z: normals[index], u: uniforms[index] });
+                }
+            }
+        });
+        for attempt in 0..=MAX_RETRIES {
+            if self.doubtful.is_empty() {
+                break;
+            } else if attempt > 0 {
+                self.propose_again(attempt);
+            }
+            self.settle(out);
+        }
+        self.doubtful.drain(..).for_each(|Proposal { index, .. }| out[index] = self.root_d[index]);
+        self.boost(count, out);
+        self.position += count as u128;
+    }
+
+    /// Gives the doubtful proposals the exact test, and keeps those that fail it.
+    fn settle(&mut self, out: &mut [T]) {
+        let mut rejected = 0;
+        vectorized!(|simd| for first in (0..self.doubtful.len()).step_by(T::LANES) {
+            let group = first..self.doubtful.len().min(first + T::LANES);
+            let [mut z, mut u, mut slope, mut root_d] = [[T::of(0.5); 16]; 4];
+            for (lane, proposal) in self.doubtful[group.clone()].iter().enumerate() {
+                (z[lane], u[lane]) = (proposal.z, proposal.u);
+                (slope[lane], root_d[lane]) =
+                    (self.slopes[proposal.index], self.root_d[proposal.index]);
+            }
+            let (z, u) = (Pack::load(simd, &z), Pack::load(simd, &u));
+            let t = z * Pack::load(simd, &slope);
+            let (square, cubic) = (t * t, t * t.polynomial(&[1.0, -0.5, 1.0 / 3.0]));
+            let direct = (cubic - t.ln_1p()) / square;
+            let excess =
+                t.abs().lt(SERIES_BELOW).select(square * t.polynomial(&TEST_SERIES), direct);
+            let accepted = (t.gt(-1.0) & (-u).ln_1p().lt(z * z * excess * (-2.0 / 3.0))).bits();
+            let roots = root(Pack::load(simd, &root_d), t).to_array();
+            for (lane, place) in group.enumerate() {
+                let proposal = self.doubtful[place];
+                out[proposal.index] = roots[lane];
+                self.doubtful[rejected] = proposal;
+                rejected += usize::from(accepted >> lane & 1 == 0);
+            }
+        });
+        self.doubtful.truncate(rejected);
+    }
+
+    /// The first three words of a retry's block, as wide as `T`, are its radius, angle and u.
+    fn propose_again(&mut self, attempt: u8) {
+        let halves = size_of::<T>() / size_of::<u32>();
+        let mut tile: Tile = [[0; SIDE]; SIDE];
+        for group in self.doubtful.chunks_mut(SIDE) {
+            let blocks = group.iter().map(|proposal| self.position + proposal.index as u128);
+            self.retries.scattered(attempt, blocks, &mut tile);
+            let [radius, angle, mut u] = [0, 1, 2].map(|word| {
+                let mut lanes = [T::ZERO; SIDE];
+                for (i, half) in bytemuck::cast_slice_mut(&mut lanes).iter_mut().enumerate() {
+                    *half = tile[word * halves + i % halves][i / halves];
+                }
+                lanes
+            });
+            let z = &mut [T::ZERO; SIDE][..group.len().next_multiple_of(T::LANES)];
+            lanewise!(z, |radius, angle| box_muller(radius, angle).0);
+            lanewise!(u, |u| Pack::uniform(u.bits()));
+            for (proposal, (&z, u)) in group.iter_mut().zip(z.iter().zip(u)) {
+                (proposal.z, proposal.u) = (z, u);
+            }
+        }
+    }
+
+    fn boost(&mut self, count: usize, out: &mut [T]) {
+        if !self.any_boosted {
+            return self.boosts.skip(count);
+        }
+        let (out, shapes) = (&mut out[..count.next_multiple_of(T::LANES)], &self.shapes);
+        let u = self.boosts.take(count);
+        lanewise!(out, |out, u, shapes| match shapes.lt(1.0) {
+            boosted if boosted.any() => {
+                boosted.select(out * (u.ln_normal() / (shapes + shapes)).exp(), out)
+            }
+            _ => out,
+        });
+    }
+}
+
+/// √(d · (1 + t)³).
+#[inline(always)]
+fn root<T: Real, S: Simd>(root_d: Pack<T, S>, t: Pack<T, S>) -> Pack<T, S> {
+    root_d.mul_add(t, root_d) * (t + 1.0).sqrt()
+}

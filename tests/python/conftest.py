@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import elliptope as el
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _restore_threads():
+    threads = el.get_num_threads()
+    yield
+    el.set_num_threads(threads)

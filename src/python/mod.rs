@@ -97,7 +97,7 @@ mod _core {
     #[pymodule_export]
     use super::family::PyFamily;
     #[pymodule_export]
-    use super::threads::{get_num_threads, set_num_threads};
+    use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
     use super::{check, copy, instruction_set, split_covariance};
 

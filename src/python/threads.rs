@@ -1,6 +1,7 @@
 //! Running large calls without the GIL, on a private pool that survives `fork`.
 
 use std::cell::Cell;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,6 +16,10 @@ use crate::error::Result;
 const MAX_THREADS: u64 = 4096;
 /// How often a call looks for a signal. Looking takes the GIL.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
+
+thread_local! {
+    static THREAD_LIMIT: Cell<Option<NonZeroUsize>> = const { Cell::new(None) };
+}
 
 /// The threads that help whichever thread makes a call.
 struct Helpers {
@@ -86,7 +91,7 @@ pub fn run(job: &Job) -> Result<()> {
             interruptible(py, |poll| job.run(None, 0, Some(poll)));
             return Ok(());
         };
-        let wanted = job.useful_threads - 1;
+        let wanted = job.useful_threads.min(THREAD_LIMIT.get().map_or(usize::MAX, usize::from)) - 1;
         let (Ok(found) | Err(found)) =
             idle.fetch_update(Relaxed, Relaxed, |n| Some(n.saturating_sub(wanted)));
         interruptible(py, |poll| {
@@ -114,4 +119,10 @@ pub fn set_num_threads(n: &Object) -> PyResult<()> {
 #[pyfunction]
 pub fn get_num_threads(py: Python) -> usize {
     state(py).threads()
+}
+
+/// Cap the threads of calls made from this thread, and return the previous cap.
+#[pyfunction]
+pub fn set_thread_limit(n: Option<NonZeroUsize>) -> Option<NonZeroUsize> {
+    THREAD_LIMIT.replace(n)
 }

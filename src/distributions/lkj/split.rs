@@ -11,7 +11,9 @@ pub fn split_covariance<T: Real>(cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> 
     let dim = match cov.shape() {
         [.., rows, columns] if rows == columns => *rows,
         _ => {
-            return Err(cov.wrong_shape("its last two axes must be those of square matrices".into()));
+            return Err(
+                cov.wrong_shape("its last two axes must be those of square matrices".into())
+            );
         }
     };
     let (matrices, whole) = (cov.events(&[dim, dim])?, cov.shape());

@@ -11,6 +11,7 @@ from ._distribution import Distribution, kl_divergence
 from ._half_cauchy import HalfCauchy
 from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, split_covariance
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
+from .plotting import plot
 
 __all__ = [
     "LKJ",
@@ -29,6 +30,7 @@ __all__ = [
     "get_num_threads",
     "instruction_set",
     "kl_divergence",
+    "plot",
     "set_num_threads",
     "split_covariance",
 ]

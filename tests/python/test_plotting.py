@@ -1,0 +1,98 @@
+"""el.plot draws the right numbers, within view."""
+
+import io
+
+import elliptope as el
+import numpy as np
+import pytest
+from lkj_forms import build, each_form
+from numpy.testing import assert_allclose
+from optional import require
+from scipy import integrate, stats
+
+require("matplotlib").use("agg")
+pyplot = require("matplotlib.pyplot")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+@each_form
+def test_lkj_shows_the_density_of_one_correlation(form):
+    ax = el.plot(build(form, 4, [3.0, 0.5, 3.0], dtype="float32"))
+    assert legend(ax) == ["η = 0.5, d = 4", "η = 3, d = 4"]
+    assert ax.get_xlim() == (-1, 1)
+    assert ax.get_ylim()[0] == 0
+    for line, eta in zip(ax.lines, [0.5, 3.0], strict=True):
+        r, density = line.get_data()
+        assert_allclose(density, el.LKJ(4, eta).marginal().pdf(r), rtol=1e-10)
+    ax.figure.savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize(("dim", "eta"), [(2, [1.0, 1e6]), (3, 1e30), (32_768, 1.0)])
+def test_narrow_densities_are_resolved(dim, eta):
+    ax = el.plot(el.LKJ(dim, eta))
+    for line in ax.lines:
+        r, density = line.get_data()
+        assert_allclose(integrate.trapezoid(density, r), 1, rtol=0.01)
+    assert np.mean(ax.lines[0].get_ydata() > 0.01 * ax.lines[0].get_ydata().max()) > 0.4
+
+
+def test_a_density_with_poles_stays_finite():
+    assert np.isfinite(el.plot(el.LKJ(2, 0.01)).lines[0].get_ydata()).all()
+
+
+def test_half_cauchy_shows_its_density():
+    ax = el.plot(el.HalfCauchy([2.5, 1.0]))
+    assert legend(ax) == ["scale = 1", "scale = 2.5"]
+    assert_allclose(ax.get_xlim(), [0, stats.halfcauchy.ppf(0.9, scale=2.5)])
+    for line, scale in zip(ax.lines, [1.0, 2.5], strict=True):
+        x, density = line.get_data()
+        assert_allclose(density, stats.halfcauchy.pdf(x, scale=scale), rtol=1e-12)
+
+
+def test_a_large_batch_is_spanned_by_ten_curves():
+    ax = el.plot(el.HalfCauchy(np.arange(1000, 0, -1).reshape(10, 100)))
+    assert legend(ax)[::9] == ["scale = 1", "scale = 1000"]
+    assert ax.get_legend().get_title().get_text() == "10 of 1,000"
+
+
+def test_a_second_plot_joins_the_first():
+    ax = el.plot(el.LKJ(3))
+    assert el.plot(el.LKJ(3, 50.0), ax) is ax
+    assert len(pyplot.get_fignums()) == 1
+    assert len(legend(ax)) == 2
+    assert ax.get_ylim()[1] > ax.lines[1].get_ydata().max()
+
+
+@pytest.mark.parametrize(
+    "make", [el.Categorical, el.OneHotCategorical, lambda p: el.ExpRelaxedCategorical(0.5, p)]
+)
+@pytest.mark.parametrize(
+    ("shape", "read"),
+    [
+        ((5,), lambda ax: [bar.get_height() for bar in ax.patches]),
+        ((2, 2, 3), lambda ax: [bar.get_height() for bar in ax.patches]),
+        ((2, 5000), lambda ax: [line.get_ydata() for line in ax.lines]),
+        ((3, 4, 6), lambda ax: ax.images[0].get_array()),
+    ],
+    ids=["bars", "grouped bars", "steps", "heat map"],
+)
+def test_categories_show_their_probabilities(make, shape, read):
+    dist = make(np.arange(np.prod(shape)).reshape(shape))
+    assert_allclose(np.reshape(read(el.plot(dist)), shape), dist.probs)
+
+
+def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
+    with pytest.raises(TypeError, match="dist is of type ndarray"):
+        el.plot(np.ones(3))
+    with pytest.raises(ValueError, match="nothing to plot"):
+        el.plot(el.HalfCauchy([]))
+    assert not pyplot.get_fignums()

@@ -1,0 +1,164 @@
+"""The cells of the default run, under their targets."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import methods
+from cell import Cell, Row, in_both_dtypes
+from libraries import THREADS
+from subjects import Choice, HalfCauchy, Lkj
+
+IMPORT = Row("import", seconds=15e-3)
+
+_ENTRIES = 5e6
+_ONE_HOT = "OneHotCategorical"
+_CONCRETE = "RelaxedOneHotCategorical"
+_LOG_CONCRETE = "ExpRelaxedCategorical"
+
+_FACTORS = [
+    *(Lkj.of(_ENTRIES, dim) for dim in (2, 3, 8, 32, 128, 512)),
+    Lkj.of(_ENTRIES, 4, eta=0.3),
+    Lkj.of(_ENTRIES, 16, eta=50),
+    Lkj.of(_ENTRIES, 6, etas=100),
+    Lkj.of(_ENTRIES, 64, etas=10),
+]
+
+
+def _lkj_sample() -> Iterator[Cell]:
+    row = Row("LKJCholesky.sample", 6, 10)
+    for subject in _FACTORS:
+        yield from in_both_dtypes(row, subject, methods.SAMPLE)
+
+
+def _lkj_log_prob() -> Iterator[Cell]:
+    unchecked = Row("LKJCholesky.log_prob, unchecked", 2)
+    for subject in _FACTORS:
+        yield from in_both_dtypes(
+            unchecked, subject, methods.LOG_PROB, validate=False, diagonal_only=True
+        )
+    checked = Row("LKJCholesky.log_prob, checked", 3)
+    for subject in _FACTORS:
+        yield from in_both_dtypes(
+            checked, subject, methods.LOG_PROB, validate=True, peers=("torch",)
+        )
+
+
+def _half_cauchy() -> Iterator[Cell]:
+    row = Row("HalfCauchy", 2, 3)
+    for method, count, axis in product(
+        (methods.SAMPLE, methods.LOG_PROB, methods.CDF, methods.ICDF),
+        (10**5, 10**6, 10**7),
+        ("draws", "batch"),
+    ):
+        yield from in_both_dtypes(row, HalfCauchy(**{axis: (count,)}), method)
+
+
+def _categorical() -> Iterator[Cell]:
+    row = Row("categorical", 2, 3)
+    for method, kind, given in product(
+        (methods.SAMPLE, methods.LOG_PROB, methods.ENTROPY, methods.KL),
+        ("Categorical", _ONE_HOT),
+        ("probs", "logits"),
+    ):
+        if method in (methods.ENTROPY, methods.KL):
+            one_row = (), 100_000, ()  # These take no draws, so the row is long instead.
+        else:
+            one_row = (), 100, (50_000 if kind == _ONE_HOT else 500_000,)
+        for batch, categories, draws in (one_row, ((100_000,), 32, ()), ((64,), 50_000, ())):
+            subject = Choice(
+                kind=kind, given=given, batch=batch, categories=categories, draws=draws
+            )
+            yield from in_both_dtypes(row, subject, method, building=True)
+
+
+def _other_forms() -> Iterator[Cell]:
+    row = Row("LKJ and LKJCov", 3)
+    for method, (kind, dim) in product(
+        (methods.SAMPLE, methods.LOG_PROB),
+        (("LKJ", 4), ("LKJ", 128), ("LKJCov", 8), ("LKJCov", 32)),
+    ):
+        yield from in_both_dtypes(row, Lkj.of(_ENTRIES, dim, kind=kind), method)
+    row = Row("sample_quadratic_form", 8)
+    for dim in (5, 50, 200):
+        yield from in_both_dtypes(row, Lkj.of(_ENTRIES, dim), methods.QUADRATIC_FORM)
+
+
+def _relaxed() -> Iterator[Cell]:
+    row = Row("relaxed", 3)
+    for method, kind, (rows, categories) in product(
+        (methods.SAMPLE, methods.LOG_PROB),
+        (_CONCRETE, _LOG_CONCRETE),
+        ((100_000, 32), (64, 50_000)),
+    ):
+        subject = Choice(kind=kind, batch=(rows,), categories=categories)
+        yield from in_both_dtypes(row, subject, method, building=True)
+
+
+def _unconstrained() -> Iterator[Cell]:
+    row = Row("unconstrained_log_prob_and_grad", 3, floor=False)
+    for dim in (5, 50):
+        yield from in_both_dtypes(row, Lkj(dim=dim), methods.UNCONSTRAINED, peers=("numpyro",))
+
+
+def _torch() -> Iterator[Cell]:
+    large = Row("elliptope.torch, from 1e4 elements", 2)
+    small = Row("elliptope.torch, small", 1 / 1.5, floor=False)
+    for row, size in ((large, 12_800), (large, 10**6), (small, 32)):
+        rows = {"batch": (size // 32,), "categories": 32}
+        for subject, method, backward in (
+            (Lkj.of(size, 4), methods.LOG_PROB, "all"),
+            (HalfCauchy(batch=(size,)), methods.LOG_PROB, "all"),
+            (HalfCauchy(batch=(size,)), methods.RSAMPLE, "parameters"),
+            (Choice(**rows), methods.LOG_PROB, "parameters"),
+            (Choice(**rows), methods.ENTROPY, "parameters"),
+            (Choice(**rows), methods.KL, "all"),
+            (Choice(kind=_CONCRETE, **rows), methods.RSAMPLE, "parameters"),
+            (Choice(kind=_LOG_CONCRETE, **rows), methods.LOG_PROB, "parameters"),
+        ):
+            yield from in_both_dtypes(
+                row,
+                subject,
+                method,
+                ours="elliptope.torch",
+                peers=("torch",) if row is large else ("torch", "empty-function"),
+                reference="torch",
+                building=True,
+                backward=backward,
+            )
+
+
+def _one_call() -> Iterator[Cell]:
+    row = Row("one draw or one value", seconds=2e-6, floor=False)
+    for subject, method in product(
+        (Lkj(dim=4), HalfCauchy(), Choice(categories=10), Choice(kind=_ONE_HOT, categories=10)),
+        (methods.SAMPLE, methods.LOG_PROB),
+    ):
+        yield from in_both_dtypes(row, subject, method)
+
+
+def _threads() -> Iterator[Cell]:
+    row = Row(f"threads, 1 to {THREADS}", 0.85 * THREADS, floor=False)
+    for subject, method in (
+        (Lkj.of(_ENTRIES, 3), methods.SAMPLE),
+        (Lkj.of(_ENTRIES, 64), methods.SAMPLE),
+        (Lkj.of(_ENTRIES, 50), methods.QUADRATIC_FORM),
+        (HalfCauchy(draws=(10**7,)), methods.SAMPLE),
+        (Choice(categories=100, draws=(10**6,)), methods.SAMPLE),
+    ):
+        yield from in_both_dtypes(row, subject, method, peers=("one-thread",))
+
+
+def cells() -> Iterator[Cell]:
+    for group in (
+        _lkj_sample,
+        _lkj_log_prob,
+        _half_cauchy,
+        _categorical,
+        _other_forms,
+        _relaxed,
+        _unconstrained,
+        _torch,
+        _one_call,
+        _threads,
+    ):
+        yield from group()

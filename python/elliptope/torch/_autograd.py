@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -20,7 +21,12 @@ if TYPE_CHECKING:
     #: From an array for each input to the result and its pullback.
     Operation: TypeAlias = Callable[..., tuple[Array, Pullback]]
 
-_is_tracing = torch._C._is_tracing
+# A small call is all overhead, so this module spares every lookup and frame that it can.
+_grad_enabled, _from_numpy, _is_tracing = (
+    torch.is_grad_enabled,
+    torch.from_numpy,
+    torch._C._is_tracing,
+)
 _graph_is_retained = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 
 
@@ -36,63 +42,53 @@ def run(
 
     ``keep_result`` says that the pullback reads the result, which then must not change.
     """
-    # A tangent or a trace that met no node would take the result for a constant.
-    needs_node = forward_ad._current_level >= 0 or _is_tracing()
-    if torch.is_grad_enabled():
+    # A trace or a tangent that met no node would take the result for a constant.
+    if _is_tracing():
+        return _apply((_Traced(operation), dtype, keep_result), *inputs)
+    if _grad_enabled():
         for tensor in inputs:
-            needs_node |= tensor.requires_grad
-    if needs_node:
-        result: Tensor = Core.apply(_Call((operation, dtype, keep_result)), *inputs)  # type: ignore[no-untyped-call]
-        return result
-    return _evaluate(operation, inputs, dtype)[0]
-
-
-def _evaluate(
-    operation: Operation, inputs: Sequence[Tensor], dtype: torch.dtype
-) -> tuple[Tensor, Pullback]:
-    array, pullback = operation(*map(to_array, inputs))
-    result = torch.from_numpy(np.asarray(array))
-    if result.dtype is not dtype and result.is_floating_point():
-        result = result.to(dtype)
-    for tensor in inputs:
-        if not tensor.is_cpu:
-            return result.to(tensor.device), pullback
-    return result, pullback
-
-
-class _Call(tuple["Operation", torch.dtype, bool]):
-    """The arguments of `run` that are not tensors."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        # torch.jit.trace compares two traces as text, so no address may show.
-        return self[0].__qualname__
+            if tensor.requires_grad:
+                return _apply((operation, dtype, keep_result), *inputs)
+    if forward_ad._current_level >= 0:
+        return _apply((operation, dtype, keep_result), *inputs)
+    return Core.forward(None, (operation, dtype, keep_result), *inputs)
 
 
 class Core(torch.autograd.Function):
-    """The node."""
+    """The node. Its first argument holds the arguments of `run` that are not tensors."""
 
     @staticmethod
-    def forward(ctx: Any, call: _Call, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, call: tuple[Operation, torch.dtype, bool], *inputs: Tensor) -> Tensor:
         operation, dtype, keep_result = call
-        result, ctx.pullback = _evaluate(operation, inputs, dtype)
-        # The pullback shares their memory. Saving them has PyTorch notice a change in place.
-        ctx.save_for_backward(*((*inputs, result) if keep_result else inputs))
+        arrays, device = [], None
+        for tensor in inputs:
+            arrays.append(to_array(tensor))
+            if not tensor.is_cpu:
+                device = tensor.device
+        array, pullback = operation(*arrays)
+        result = _from_numpy(np.asarray(array))
+        if result.dtype is not dtype and result.is_floating_point():
+            result = result.to(dtype)
+        if device is not None:
+            result = result.to(device)
+        if ctx is not None:
+            # The pullback shares their memory. Saving them has PyTorch notice a change in place.
+            ctx.save_for_backward(*((*inputs, result) if keep_result else inputs))
+            ctx.pullback, ctx.on_host = pullback, device is None
         return result
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         saved, pullback, array = ctx.saved_tensors, ctx.pullback, to_array(cotangent)
-        gradients: list[Tensor | None] = [None]
-        for position, needed in enumerate(ctx.needs_input_grad[1:]):
+        gradients: list[Tensor | None] = []
+        for position, needed in enumerate(ctx.needs_input_grad, -1):
             gradient = None
             if needed:
-                gradient = torch.from_numpy(np.asarray(pullback(position, array)))
-                if not saved[position].is_cpu:
-                    gradient = gradient.to(saved[position].device)
-                if torch.is_grad_enabled():
+                gradient = _from_numpy(np.asarray(pullback(position, array)))
+                if _grad_enabled():
                     gradient = _last_derivative(gradient, (cotangent, *saved))
+                if not ctx.on_host:
+                    gradient = gradient.to(saved[position].device)
             gradients.append(gradient)
         if not _graph_is_retained():
             # Programs keep their losses, and so this node, long after its arrays are any use.
@@ -104,6 +100,16 @@ class Core(torch.autograd.Function):
         raise NotImplementedError("elliptope.torch has no forward-mode derivatives: use backward")
 
 
+_apply: Callable[..., Tensor] = Core.apply
+
+
+class _Traced(functools.partial[Any]):
+    """An operation that shows no address, since ``torch.jit.trace`` compares two traces as text."""
+
+    def __repr__(self) -> str:
+        return self.func.__qualname__
+
+
 def _last_derivative(gradient: Tensor, sources: Sequence[Tensor]) -> Tensor:
     """The gradient, made to depend on all that it came from and to refuse to be differentiated.
 
@@ -113,5 +119,4 @@ def _last_derivative(gradient: Tensor, sources: Sequence[Tensor]) -> Tensor:
     def refuse(position: int, cotangent: Array) -> NoReturn:
         raise NotImplementedError("elliptope.torch has first derivatives only")
 
-    result = run(lambda *_: (to_array(gradient), refuse), sources, gradient.dtype)
-    return result.to(gradient.device)
+    return run(lambda *_: (to_array(gradient), refuse), sources, gradient.dtype)

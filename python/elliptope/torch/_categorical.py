@@ -99,7 +99,7 @@ class Categorical(_Choice):
 
     _labels = True
 
-    @constraints.dependent_property(is_discrete=True, event_dim=0)  # type: ignore[untyped-decorator]
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)  # type: ignore[no-untyped-call]
 

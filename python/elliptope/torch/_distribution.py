@@ -38,11 +38,9 @@ class Distribution(torch.distributions.Distribution):
     def __init__(
         self, batch_shape: torch.Size, event_shape: torch.Size, validate_args: bool | None
     ) -> None:
-        # The core checks parameters, in one pass and with no temporaries.
-        super().__init__(batch_shape, event_shape, validate_args=False)
-        if validate_args is None:
-            del self._validate_args
-        else:
+        # In place of PyTorch's constructor, which checks parameters more slowly than the core does.
+        self._batch_shape, self._event_shape = batch_shape, event_shape
+        if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
             tensors = self._tensors()

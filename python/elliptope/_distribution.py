@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .constraints import Constraint
 
 _PICKLE_FORMAT = 1
-_MAX_DRAWS = 2**48
+MAX_DRAWS = 2**48
 _CHUNK_BYTES = 16 << 20
 
 
@@ -122,13 +122,13 @@ class Distribution:
     def _iter_samples(
         self, n: int, chunk_size: int | None, rng: Rng, start: int, progress: bool, **options: Any
     ) -> Iterator[Array]:
-        start = _inputs.integer("start", start, 0, _MAX_DRAWS)
-        n = _inputs.integer("n", n, 0, _MAX_DRAWS - start)
+        start = _inputs.integer("start", start, 0, MAX_DRAWS)
+        n = _inputs.integer("n", n, 0, MAX_DRAWS - start)
         # An empty call refuses bad options now, and shows what a draw is like.
         empty = self.sample(0, rng=0, **options)
         if chunk_size is None:
             chunk_size = max(_CHUNK_BYTES // max(math.prod(empty.shape[1:]) * empty.itemsize, 1), 1)
-        step = _inputs.integer("chunk_size", chunk_size, 1, _MAX_DRAWS)
+        step = _inputs.integer("chunk_size", chunk_size, 1, MAX_DRAWS)
         if progress:
             with needs("progress=True", "tqdm"):
                 from tqdm.auto import tqdm
@@ -213,7 +213,7 @@ class Distribution:
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         return _PICKLE_FORMAT, {
-            **self._arguments,
+            **{name: _packed(value) for name, value in self._arguments.items()},
             "validate_args": self._validate,
             "dtype": self._dtype.name,
         }
@@ -222,7 +222,20 @@ class Distribution:
         version, arguments = state
         if version != _PICKLE_FORMAT:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
-        _own_class(self).__init__(self, **arguments)
+        _own_class(self).__init__(self, **{name: _unpacked(v) for name, v in arguments.items()})
+
+
+def _packed(argument: Any) -> Any:
+    """A broadcast array as its distinct part and its shape, since NumPy would pickle it in full."""
+    if isinstance(argument, np.ndarray):
+        distinct = _inputs.distinct(argument, 0)
+        if distinct.size < argument.size:
+            return distinct, argument.shape
+    return argument
+
+
+def _unpacked(argument: Any) -> Any:
+    return np.broadcast_to(*argument) if isinstance(argument, tuple) else argument
 
 
 def _own_class(dist: object) -> Any:

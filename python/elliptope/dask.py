@@ -1,0 +1,117 @@
+"""Draws as lazy Dask arrays.
+
+A chunk is one call with ``start=``, so the array equals the single call however it is cut and
+wherever it is computed, and a chunk that is lost comes back the same.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from . import _core, _inputs
+from ._distribution import MAX_DRAWS, Distribution
+from ._extras import needs
+from ._lkj import _LKJFamily
+
+with needs("elliptope.dask", "dask[array]"):
+    import dask.array as da
+    from dask import config
+    from dask.base import tokenize
+    from dask.delayed import delayed
+    from dask.utils import parse_bytes
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from ._types import Array, ArrayLike, Rng
+
+    Chunks = int | str | Sequence[Any] | dict[int, Any] | None
+
+__all__ = ["sample", "sample_quadratic_form"]
+
+# A quadratic form takes far more time than memory. For "auto" chunks, this share of the matrices
+# behind it counts as stored, which keeps a task to a fraction of a second.
+_UNSTORED_SHARE = 1 / 8
+
+
+def sample(dist: Distribution, n: int, *, rng: Rng = None, chunks: Chunks = "auto") -> da.Array:
+    """``dist.sample(n, rng=rng)`` as a lazy array. The seed is taken now.
+
+    Args:
+        chunks: Draws in a chunk, a size such as ``"32MiB"``, or ``"auto"`` for Dask's
+            ``array.chunk-size``. Dask's tuples and dicts may cut only the first axis.
+    """
+    if not isinstance(dist, Distribution):
+        raise TypeError(f"dist is of type {type(dist).__name__}, but must be a Distribution")
+    return _lazy("sample", dist.sample, n, rng, chunks)
+
+
+def sample_quadratic_form(
+    dist: _LKJFamily, weights: ArrayLike, n: int, *, rng: Rng = None, chunks: Chunks = "auto"
+) -> da.Array:
+    """``dist.sample_quadratic_form(weights, n, rng=rng)`` as a lazy array.
+
+    The seed and the weights are taken now. ``chunks`` is as in `sample`, but ``"auto"`` also
+    allows for the work of the matrices that are not stored.
+    """
+    if not isinstance(dist, _LKJFamily):
+        raise TypeError(f"dist is of type {type(dist).__name__}, but must be of an LKJ class")
+    draw = partial(dist.sample_quadratic_form, _inputs.real("weights", weights).copy())
+    matrices = math.prod(dist.batch_shape + dist.event_shape) * dist.dtype.itemsize
+    return _lazy("quadratic-form", draw, n, rng, chunks, int(matrices * _UNSTORED_SHARE))
+
+
+def _lazy(
+    label: str, draw: Callable[..., Array], n: int, rng: Rng, chunks: Chunks, unstored: int = 0
+) -> da.Array:
+    n = _inputs.integer("n", n, 0, MAX_DRAWS)
+    # An empty call refuses bad arguments now, and shows what a draw is like.
+    empty = draw(0, rng=0)
+    cuts = _cut(chunks, n, empty, unstored)
+    key, token = _inputs.key(rng), tokenize(draw)
+    # As a node of its own, the distribution travels once to each worker and not with each task.
+    shared = delayed(draw, name=f"distribution-{token}", traverse=False)
+    name = f"{label}-{tokenize(token, key.hex(), cuts)}"
+    array: da.Array = da.map_blocks(  # type: ignore[no-untyped-call]
+        _chunk, shared, key, name=name, chunks=cuts, meta=empty
+    )
+    return array
+
+
+def _cut(chunks: Chunks, n: int, empty: Array, unstored: int) -> tuple[tuple[int, ...], ...]:
+    """The lengths of the chunks along every axis."""
+    if isinstance(chunks, tuple | list):
+        chunks = dict(enumerate(chunks)) if empty.ndim > 1 or len(chunks) == 1 else {0: chunks}
+    by_axis = dict(chunks) if isinstance(chunks, dict) else {0: chunks}
+    along_draws = by_axis.pop(0, None)
+    for axis, size in by_axis.items():
+        whole = empty.shape[axis] if 0 < abs(axis) < empty.ndim else None
+        if whole is None or size not in (None, -1, "auto", whole, (whole,), [whole]):
+            raise ValueError(f"chunks has {size!r} for axis {axis}, but only axis 0 can be cut")
+    if isinstance(along_draws, str):
+        stored = math.prod(empty.shape[1:]) * empty.itemsize
+        if along_draws == "auto":
+            along_draws, stored = config.get("array.chunk-size"), stored + unstored
+        along_draws = max(parse_bytes(along_draws) // max(stored, 1), 1)
+    if isinstance(along_draws, tuple | list):
+        lengths = tuple(_inputs.integer("chunks", size, 0, n) for size in along_draws)
+        if sum(lengths) != n:
+            raise ValueError(f"chunks add up to {sum(lengths)}, but n is {n}")
+    elif along_draws in (None, -1):
+        lengths = (n,)
+    else:
+        step = _inputs.integer("chunks", along_draws, 1, MAX_DRAWS)
+        lengths = (step,) * (n // step) + (n % step,) * (n % step > 0)
+    return lengths or (0,), *((length,) for length in empty.shape[1:])
+
+
+def _chunk(draw: Callable[..., Array], key: _inputs.Key, block_info: Any = None) -> Array:
+    start, stop = block_info[None]["array-location"][0]
+    # Dask already runs a task on every core.
+    previous = _core.set_thread_limit(1)
+    try:
+        return draw(stop - start, rng=key, start=start)
+    finally:
+        _core.set_thread_limit(previous)

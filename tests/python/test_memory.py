@@ -1,0 +1,170 @@
+"""A call needs its result and a little more, whatever its size, and keeps nothing."""
+
+import contextlib
+import pickle
+from functools import partial
+
+import elliptope as el
+import numpy as np
+import pytest
+from children import in_child, memory, needs_linux, peak_growth
+from workloads import repeated
+
+pytestmark = needs_linux
+
+MIB = 1 << 20
+ALLOWANCE = 32 * MIB
+THREADS = 2
+# Small events are held to less, so that a temporary of one float32 a draw shows at a quick size.
+DRAWS, SMALL_ALLOWANCE = 3_000_000, 8 * MIB
+
+PROBS = [0.3, 0.7]
+FAMILIES = {
+    "HalfCauchy": lambda one: el.HalfCauchy(one),
+    "LKJCholesky": lambda one: el.LKJCholesky(2, one),
+    "LKJ": lambda one: el.LKJ(2, one),
+    "LKJCholeskyCov": lambda one: el.LKJCholeskyCov(2, one, el.HalfCauchy(np.float32(1))),
+    "LKJCov": lambda one: el.LKJCov(2, one, el.HalfCauchy(np.float32(1))),
+    "Categorical": lambda one: el.Categorical(repeated(np.float32(PROBS), *one.shape)),
+    "OneHotCategorical": lambda one: el.OneHotCategorical(repeated(np.float32(PROBS), *one.shape)),
+    "RelaxedOneHotCategorical": lambda one: el.RelaxedOneHotCategorical(one, np.float32(PROBS)),
+    "ExpRelaxedCategorical": lambda one: el.ExpRelaxedCategorical(one, np.float32(PROBS)),
+}
+
+
+def size_of(result):
+    if isinstance(result, dict):
+        return size_of(tuple(result.values()))
+    return sum(map(size_of, result)) if isinstance(result, tuple) else result.nbytes
+
+
+def excess(calls, allowance=ALLOWANCE):
+    """The calls that need more than their result and the allowance, with the MiB they need."""
+    el.set_num_threads(THREADS)
+    extra = {}
+    for name, call in calls:
+        size, growth = peak_growth(lambda call=call: size_of(call()))
+        extra[name] = growth - size
+    return {name: size // MIB for name, size in extra.items() if size > allowance}
+
+
+def calls_on_many_draws(family):
+    one = np.float32(1)
+    dist, batch = FAMILIES[family](one), FAMILIES[family](repeated(one, DRAWS))
+    value = dist.sample(rng=1)
+    yield "sample", partial(dist.sample, DRAWS, rng=1)
+    yield "sample of a broadcast batch", partial(batch.sample, rng=1)
+    yield "log_prob of a broadcast batch", partial(batch.log_prob, value)
+    yield "prob of a broadcast value", partial(dist.prob, repeated(value, DRAWS))
+    values = dist.sample(DRAWS, rng=1)
+    yield "log_prob", partial(dist.log_prob, values)
+    yield "log_prob_grad", partial(dist.log_prob_grad, values)
+    yield "support", partial(dist.support.check, values)
+    if hasattr(dist, "sample_quadratic_form"):
+        yield "quadratic form", partial(dist.sample_quadratic_form, [1, 2], DRAWS, rng=1)
+    if hasattr(dist, "bijector"):
+        x = repeated(np.zeros(dist.bijector.size, np.float32), DRAWS)
+        yield "forward", partial(dist.bijector.forward, x)
+        yield "inverse", partial(dist.bijector.inverse, values)
+        yield "log_det_jacobian", partial(dist.bijector.log_det_jacobian, x)
+        yield "vjp", partial(dist.bijector.vjp, x, value)
+        yield "unconstrained", partial(dist.unconstrained_log_prob_and_grad, x)
+
+
+def excess_of_many_draws(family):
+    return excess(calls_on_many_draws(family), SMALL_ALLOWANCE)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_many_draws_need_only_their_result(family):
+    assert in_child(excess_of_many_draws, family) == {}
+
+
+def excess_of_a_grid():
+    dist = el.HalfCauchy(np.linspace(1, 2, 4000)[:, None])
+    value = np.linspace(0, 1, 4000)
+    methods = ["log_prob", "prob", "cdf", "sf", "icdf", "isf", "log_prob_grad"]
+    return excess((method, partial(getattr(dist, method), value)) for method in methods)
+
+
+def test_parameters_against_values_need_only_their_result():
+    assert in_child(excess_of_a_grid) == {}
+
+
+def excess_of_large_matrices():
+    dim, prior = 2400, el.HalfCauchy(1.0)
+    identity, over = np.eye(dim), {}
+    for dist, workspaces in [
+        (el.LKJCholesky(dim), 0),
+        (el.LKJCholeskyCov(dim, 1.0, prior), 0),
+        (el.LKJ(dim), THREADS),
+        (el.LKJCov(dim, 1.0, prior), THREADS),
+    ]:
+        calls = {
+            "sample": partial(dist.sample, THREADS, rng=1),
+            "quadratic form": partial(dist.sample_quadratic_form, identity[0], THREADS, rng=1),
+            "log_prob": partial(dist.log_prob, repeated(identity, THREADS)),
+        }
+        named = [(f"{type(dist).__name__} {name}", call) for name, call in calls.items()]
+        over |= excess(named, ALLOWANCE + workspaces * identity.nbytes)
+    return over
+
+
+def test_a_large_matrix_needs_at_most_one_workspace_a_thread():
+    assert in_child(excess_of_large_matrices) == {}
+
+
+def growth_of_streaming():
+    chunks = el.LKJCholesky(20).iter_samples(300_000, rng=1)
+    return peak_growth(lambda: sum(chunk.nbytes for chunk in chunks))
+
+
+def test_streaming_holds_two_chunks():
+    streamed, growth = in_child(growth_of_streaming)
+    assert streamed > 900 * MIB
+    assert growth < 2 * 16 * MIB + ALLOWANCE
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_pickle_does_not_spell_out_broadcast_parameters(family):
+    dist = FAMILIES[family](repeated(np.float32(1), 100_000))
+    pickled = pickle.dumps(dist)
+    assert len(pickled) < 2000
+    np.testing.assert_array_equal(pickle.loads(pickled).sample(rng=1), dist.sample(rng=1))
+
+
+def growth_of_small_calls():
+    lkj, choice, scale = el.LKJCholesky(3), el.Categorical(PROBS), el.HalfCauchy(1.0)
+    factor, out, x = lkj.sample(rng=1), np.empty((3, 3)), np.zeros(3)
+    generator = np.random.default_rng(1)
+
+    def refused():
+        with contextlib.suppress(ValueError):
+            lkj.log_prob(factor.T)
+
+    calls = [
+        lkj.sample,
+        choice.sample,
+        refused,
+        lambda: lkj.sample(rng=generator, out=out),
+        lambda: lkj.log_prob(factor.copy()),
+        lambda: lkj.sample_quadratic_form(x, (2,), rng=7, start=5),
+        lambda: lkj.unconstrained_log_prob_and_grad(x),
+        lambda: scale.cdf([1, 2]),
+        lambda: scale.log_prob_grad(1.5),
+        lambda: el.Categorical(logits=x).entropy(),
+    ]
+
+    def run(times):
+        for call in calls:
+            for _ in range(times):
+                call()
+        return memory("VmRSS")
+
+    before = run(1000)
+    return run(1_000_000 // len(calls)) - before
+
+
+def test_a_million_small_calls_leak_nothing():
+    # The smallest allocation, leaked by one kind of call, would come to 1.6 MB.
+    assert in_child(growth_of_small_calls) < MIB

@@ -255,7 +255,7 @@ impl Bijector {
                             let mut length = factor[k * dim + k].wide();
                             for (j, at) in row.enumerate().rev() {
                                 (out[at], shorter[at]) = (factor[k * dim + j], T::of(length));
-                                length = hypot(length, out[at].wide());
+                                length = hypot(length, out[at].wide()).min(T::HUGE);
                                 longer[at] = T::of(length);
                             }
                             if leading > 0 {

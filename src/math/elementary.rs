@@ -15,15 +15,28 @@ impl<T: Real, S: Simd> Pack<T, S> {
     /// Adding this rounds a small number to an integer and leaves it in the low bits.
     const ROUNDER: f64 = 1.5 / T::EPSILON;
 
-    /// Σ coefficients[i] · selfⁱ.
+    /// Σ coefficients[i] · selfⁱ, four terms at a time: kernels wait on chains of dependent
+    /// operations more than they run out of arithmetic, and Horner's rule is one long chain.
     #[inline(always)]
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
-        let (&leading, lower) = coefficients.split_last().expect("a polynomial has a term");
-        let mut value = self.constant(leading);
-        for &coefficient in lower.iter().rev() {
-            value = value.mul_add(self, coefficient);
+        let square = self * self;
+        let mut fours = coefficients.chunks(4).rev();
+        let mut value = self.cubic(square, fours.next().unwrap_or_default());
+        for four in fours {
+            value = value.mul_add(square * square, self.cubic(square, four));
         }
         value
+    }
+
+    #[inline(always)]
+    fn cubic(self, square: Self, coefficients: &[f64]) -> Self {
+        match *coefficients {
+            [a] => self.constant(a),
+            [a, b] => self.mul_add(b, a),
+            [a, b, c] => square.mul_add(c, self.mul_add(b, a)),
+            [a, b, c, d] => square.mul_add(self.mul_add(d, c), self.mul_add(b, a)),
+            _ => self.constant(0.0),
+        }
     }
 
     /// The exponent e, and m in [√½, √2), of a positive normal number m · 2ᵉ.

@@ -1,11 +1,10 @@
 //! Arguments that are not arrays.
 
 use pyo3::call::PyCallArgs;
-use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyTuple};
-use rand::TryRng;
 
 use super::Object;
 use crate::batch::Shape;
@@ -56,14 +55,10 @@ impl Request {
             _ => return Self::new(&coerce(py, "shape", (sample_shape,))?, rng, start),
         };
         let start = integer("start", start, 0, Draws::LIMIT)?;
-        let mut key = [0; 32];
         let seed = if let Some(seed) = plain_integer(rng) {
             seed.into()
         } else if rng.is_none() && start == 0 {
-            rand::rngs::SysRng
-                .try_fill_bytes(&mut key)
-                .map_err(|e| PyOSError::new_err(e.to_string()))?;
-            key.into()
+            super::entropy::fresh_seed()
         } else {
             coerce(py, "key", (rng, start))?.extract::<[u8; 32]>()?.into()
         };

@@ -16,7 +16,9 @@ use crate::batch::{Cache, Output};
 use crate::bijector::Bijector;
 use crate::distributions::categorical::row::Given;
 use crate::distributions::categorical::{CategoricalBatch, PerCategory};
-use crate::distributions::family::{Family, Quantity, Statistic, exponentiate};
+use crate::distributions::family::{
+    Argument, Family, NO_DERIVATIVE, Quantity, Statistic, exponentiate,
+};
 use crate::distributions::half_cauchy::HalfCauchyBatch;
 use crate::distributions::lkj::{Form, LkjBatch, MAX_DIM};
 use crate::distributions::relaxed::RelaxedBatch;
@@ -326,6 +328,7 @@ impl PyFamily {
         compute!(self, py, self.precision_for(&value).max(cotangent.precision()), |family, out| {
             let rank = family.event_shape().len();
             match quantity {
+                _ if self.labels && by != Argument::Weights => Err(NO_DERIVATIVE),
                 "log_prob" if self.labels => with_labels!(value, |labels| {
                     categorical(family)?.labels_vjp(labels, &cotangent.view(0)?, out)
                 }),

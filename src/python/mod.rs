@@ -4,6 +4,7 @@
 
 mod arguments;
 mod bijector;
+mod entropy;
 mod family;
 mod input;
 mod output;
@@ -104,6 +105,7 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         crate::batch::set_host(super::threads::run);
+        super::entropy::init(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

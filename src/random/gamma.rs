@@ -146,18 +146,22 @@ impl<T: Real> GammaRoots<T> {
         for group in self.doubtful.chunks_mut(SIDE) {
             let blocks = group.iter().map(|proposal| self.position + proposal.index as u128);
             self.retries.scattered(attempt, blocks, &mut tile);
-            let [radius, angle, mut u] = [0, 1, 2].map(|word| {
-                let mut lanes = [T::ZERO; SIDE];
-                for (i, half) in bytemuck::cast_slice_mut(&mut lanes).iter_mut().enumerate() {
-                    *half = tile[word * halves + i % halves][i / halves];
-                }
-                lanes
-            });
-            let z = &mut [T::ZERO; SIDE][..group.len().next_multiple_of(T::LANES)];
-            lanewise!(z, |radius, angle| box_muller(radius, angle).0);
+            let [mut normals, mut u] = [[T::ZERO; 2 * SIDE]; 2];
+            let place = |i: usize| i + i - i % T::LANES;
+            for i in 0..group.len() {
+                let word = |n: usize| {
+                    let halves = [tile[n * halves][i], tile[n * halves + 1][i]];
+                    bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&halves)[..size_of::<T>()])
+                };
+                (normals[place(i)], normals[place(i) + T::LANES], u[i]) =
+                    (word(0), word(1), word(2));
+            }
+            let padded = group.len().next_multiple_of(T::LANES);
+            box_muller(&mut normals[..2 * padded]);
+            let u = &mut u[..padded];
             lanewise!(u, |u| Pack::uniform(u.bits()));
-            for (proposal, (&z, u)) in group.iter_mut().zip(z.iter().zip(u)) {
-                (proposal.z, proposal.u) = (z, u);
+            for (i, proposal) in group.iter_mut().enumerate() {
+                (proposal.z, proposal.u) = (normals[place(i)], u[i]);
             }
         }
     }

@@ -103,22 +103,21 @@ impl<T: Real> LkjBatch<T> {
         out.fill(T::ZERO);
         for k in self.first_row()..dim {
             let (row, out) = (&point.value[k * dim..][..=k], &mut out[k * dim..][..=k]);
-            let power = 2.0 * (point.eta - 1.0) + self.diagonal_power(k);
+            let half_power = point.eta + (self.diagonal_power(k) / 2.0 - 1.0);
             let Some((scales, at)) = point.scales else {
-                out[k] = T::of(g * power / row[k].wide());
+                out[k] = T::of(2.0 * g * half_power / row[k].wide());
                 continue;
             };
             // Lₖₖ is the diagonal entry over σₖ, and σₖ is the length of the row.
             let by_ln_sigma = scales.slope[at + k].wide() - self.scale_power(k);
             let sigma = libm::exp(scales.ln_sigma[at + k].wide());
-            let shared = g * (by_ln_sigma - power) / sigma;
+            let (shared, inverse) = (by_ln_sigma / 2.0 - half_power, (1.0 / sigma).min(f64::MAX));
             for (out, entry) in out.iter_mut().zip(&row[..k]) {
-                *out = T::of(entry.wide() / sigma * shared);
+                *out = T::of(entry.wide() / sigma * shared * inverse * (2.0 * g));
             }
-            let off_diagonal = -libm::expm1(2.0 * point.ln_diagonal[k].wide());
-            let entry = row[k].wide();
-            out[k] =
-                T::of(g * (by_ln_sigma * (entry / sigma) / sigma + power * off_diagonal / entry));
+            let (entry, rest) = (row[k].wide(), -libm::expm1(2.0 * point.ln_diagonal[k].wide()));
+            let through_sigma = by_ln_sigma * (entry / sigma) * (entry / sigma);
+            out[k] = T::of(g * (through_sigma + half_power * rest * 2.0) / entry);
         }
     }
 
@@ -138,7 +137,7 @@ impl<T: Real> LkjBatch<T> {
         for (k, row) in out.chunks_exact_mut(self.dim).enumerate() {
             let (own, diagonal) = (inverse_scales[k].wide(), row[k].wide());
             for (entry, other) in row.iter_mut().zip(inverse_scales) {
-                *entry = T::of(entry.wide() * weight * (own * other.wide()));
+                *entry = T::of(entry.wide() * weight * (own * other.wide()).min(f64::MAX));
             }
             if let Some((scales, at)) = point.scales {
                 let by_ln_sigma = scales.slope[at + k].wide() - self.scale_power(k);

@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use crate::batch::{Gather, Walk};
-use crate::math::{Pack, Real, Simd, pack_starts, unrolled, vectorized};
+use crate::math::{Pack, Real, Simd, lanewise, unrolled, vectorized};
 use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Purpose, Reader};
 
@@ -35,6 +35,12 @@ impl Block {
     /// Row 0 is always (1, 0, …).
     fn random_rows(&self) -> Range<usize> {
         self.rows.start.max(1)..self.rows.end
+    }
+
+    /// How many normals a factor's rows in this block take before row k.
+    #[inline(always)]
+    fn normals_before(&self, k: usize) -> usize {
+        below_diagonal(k) - below_diagonal(self.rows.start)
     }
 
     pub fn row_count(&self) -> usize {
@@ -109,29 +115,21 @@ impl<'a, T: Real> Onion<'a, T> {
         self.per_row.resize(2 * padded, T::ONE);
         let (scales, diagonals) = self.per_row.split_at_mut(padded);
         self.gammas.draw(count, diagonals);
-        let per_factor = below_diagonal(block.rows.end) - below_diagonal(block.rows.start);
-        let normals = self.normals.take(block.factors * per_factor);
+        let normals = self.normals.take(block.factors * block.normals_before(block.rows.end));
 
         let short = if block.rows.len() == dim { dim } else { 0 };
-        vectorized!(|simd| {
-            unrolled!(
-                short,
-                sum_short_squares(short, normals, &mut scales[..count]),
-                sum_squares(simd, &block, normals, scales)
-            );
-            for at in pack_starts(scales) {
-                let (squares, root) =
-                    (Pack::load(simd, &scales[at..]), Pack::load(simd, &diagonals[at..]));
-                let scale = 1.0 / root.mul_add(root, squares).sqrt();
-                scale.store(&mut scales[at..]);
-                (root * scale).max(T::TINY).min(1.0).store(&mut diagonals[at..]);
-            }
-            unrolled!(
-                short,
-                write_short(short, normals, &scales[..count], diagonals, out),
-                write(simd, dim, &block, normals, scales, diagonals, out)
-            );
-        });
+        vectorized!(|simd| unrolled!(
+            short in [2, 3, 4, 5, 6, 7, 8],
+            sum_short_squares(short, normals, &mut scales[..count]),
+            sum_squares(simd, &block, normals, scales)
+        ));
+        lanewise!(scales, |scales, diagonals| 1.0 / diagonals.mul_add(diagonals, scales).sqrt());
+        lanewise!(diagonals, |scales, diagonals| (diagonals * scales).max(T::TINY).min(1.0));
+        vectorized!(|simd| unrolled!(
+            short in [2, 3, 4, 5, 6, 7, 8],
+            write_short(short, normals, &scales[..count], diagonals, out),
+            write(simd, dim, &block, normals, scales, diagonals, out)
+        ));
         block
     }
 
@@ -157,65 +155,81 @@ impl<'a, T: Real> Onion<'a, T> {
     }
 }
 
+/// Σz² of each random row. Going through all the factors for one k keeps the inner loops alike.
 #[inline(always)]
-fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, mut normals: &[T], out: &mut [T]) {
-    let mut out = out.iter_mut();
-    for _ in 0..block.factors {
-        for (k, out) in block.random_rows().zip(&mut out) {
-            let (whole, last) = normals[..k + T::LANES].split_at(k - k % T::LANES);
-            let z = Pack::load(simd, last).keep_first(k % T::LANES);
-            let mut sum = z * z;
-            for z in whole.chunks_exact(T::LANES) {
-                let z = Pack::load(simd, z);
-                sum = z.mul_add(z, sum);
+fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, normals: &[T], out: &mut [T]) {
+    let (per_factor, rows) = (block.normals_before(block.rows.end), block.random_rows());
+    for (place, k) in rows.clone().enumerate() {
+        let (first, last_pack) = (block.normals_before(k), k - k % T::LANES);
+        for factor in 0..block.factors {
+            let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
+            let z = Pack::load(simd, &row[last_pack..]).keep_first(k % T::LANES);
+            let (mut sum, mut at) = (z * z, 0);
+            while at < last_pack {
+                let z = Pack::load(simd, &row[at..][..T::LANES]);
+                (sum, at) = (z.mul_add(z, sum), at + T::LANES);
             }
-            *out = sum.sum();
-            normals = &normals[k..];
+            out[place + factor * rows.len()] = sum.sum();
         }
     }
 }
 
-/// [`sum_squares`] of whole factors with rows of at most three normals, rounded the same way.
-#[inline(always)]
-fn sum_short_squares<T: Real>(dim: usize, normals: &[T], out: &mut [T]) {
-    for (z, out) in normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim - 1)) {
-        for k in 1..dim {
-            let z = &z[below_diagonal(k)..][..k];
-            out[k - 1] = z[1..].iter().fold(z[0] * z[0], |sum, &z| sum + z * z);
-        }
-    }
-}
-
-/// Packs overrun the end of a row, and the next row repairs that.
+/// Writes rows that are longer than half a pack. The last pack of one may overrun into the next
+/// with zeros, which is why row 0 of each factor comes last.
 #[inline(always)]
 fn write<T: Real, S: Simd>(
     simd: S,
     dim: usize,
     block: &Block,
-    mut normals: &[T],
+    normals: &[T],
     scales: &[T],
     diagonals: &[T],
-    mut out: &mut [T],
+    out: &mut [T],
 ) {
-    let mut per_row = scales.iter().zip(diagonals);
-    for _ in 0..block.factors {
-        for k in block.rows.clone() {
-            let next = if k > 0 { per_row.next() } else { None };
-            let (&scale, &diagonal) = next.unwrap_or((&T::ONE, &T::ONE));
-            let scale = Pack::splat(simd, scale);
-            let mut at = k - k % T::LANES;
-            let (whole, last) = normals[..k + T::LANES].split_at(at);
-            for (z, out) in whole.chunks_exact(T::LANES).zip(out.chunks_exact_mut(T::LANES)) {
-                (Pack::load(simd, z) * scale).store(out);
-            }
-            (Pack::load(simd, last) * scale).keep_first(k - at).store(&mut out[at..]);
-            while at + T::LANES < dim {
+    let (per_factor, rows) = (block.normals_before(block.rows.end), block.random_rows());
+    out[..block.row_count() * dim].fill(T::ZERO);
+    for (place, k) in rows.clone().enumerate() {
+        let (first, last_pack) = (block.normals_before(k), k - k % T::LANES);
+        for factor in 0..block.factors {
+            let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
+            let out = &mut out[(factor * dim + k - block.rows.start) * dim..];
+            let place = place + factor * rows.len();
+            let (scale, mut at) = (Pack::splat(simd, scales[place]), 0);
+            while at < last_pack {
+                (Pack::load(simd, &row[at..][..T::LANES]) * scale)
+                    .store(&mut out[at..][..T::LANES]);
                 at += T::LANES;
-                Pack::zero(simd).store(&mut out[at..]);
             }
-            out[k] = diagonal;
-            (normals, out) = (&normals[k..], &mut out[dim..]);
+            let last = Pack::load(simd, &row[last_pack..]).keep_first(k % T::LANES) * scale;
+            last.store(&mut out[last_pack..]);
+            out[k] = diagonals[place];
         }
+    }
+    if block.rows.start == 0 {
+        (0..block.factors).for_each(|factor| out[factor * dim * dim] = T::ONE);
+    }
+}
+
+/// Runs the body with `k` each of the constants 1…7 that is below `dim`. Left to itself, the
+/// compiler does not unroll a triangular loop.
+macro_rules! each_short_row {
+    ($k:ident < $dim:ident, $body:block) => {
+        each_short_row!($k < $dim, $body, 1 2 3 4 5 6 7)
+    };
+    ($k:ident < $dim:ident, $body:block, $($row:literal)*) => {$(
+        let $k: usize = $row;
+        if $k < $dim $body
+    )*};
+}
+
+/// [`sum_squares`] for small factors, which always come whole.
+#[inline(always)]
+fn sum_short_squares<T: Real>(dim: usize, normals: &[T], out: &mut [T]) {
+    for (z, out) in normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim - 1)) {
+        each_short_row!(k < dim, {
+            let z = &z[below_diagonal(k)..][..k];
+            out[k - 1] = z[1..].iter().fold(z[0] * z[0], |sum, &z| sum + z * z);
+        });
     }
 }
 
@@ -224,15 +238,13 @@ fn write_short<T: Real>(dim: usize, normals: &[T], scales: &[T], diagonals: &[T]
     let per_row = scales.chunks_exact(dim - 1).zip(diagonals.chunks_exact(dim - 1));
     let factors = normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim * dim));
     for ((scales, diagonals), (z, out)) in per_row.zip(factors) {
-        for k in 0..dim {
-            for j in 0..dim {
-                out[k * dim + j] = match (k, j) {
-                    (0, 0) => T::ONE,
-                    _ if j < k => z[below_diagonal(k) + j] * scales[k - 1],
-                    _ if j == k => diagonals[k - 1],
-                    _ => T::ZERO,
-                };
-            }
-        }
+        out[0] = T::ONE;
+        out[1..dim].fill(T::ZERO);
+        each_short_row!(k < dim, {
+            let (z, row) = (&z[below_diagonal(k)..][..k], &mut out[k * dim..][..dim]);
+            row.iter_mut().zip(z).for_each(|(entry, &z)| *entry = z * scales[k - 1]);
+            row[k] = diagonals[k - 1];
+            row[k + 1..].fill(T::ZERO);
+        });
     }
 }

@@ -65,17 +65,20 @@ impl<T: Real> LkjBatch<T> {
                             grad[k] = T::of(slope[at].wide() + power);
                         }
                     }
-                    let shared = 2.0 * (self.concentration.data()[parameter].wide() - 1.0);
+                    let eta = self.concentration.data()[parameter].wide();
                     for (k, row) in bijector.rows() {
-                        let mut power =
-                            self.diagonal_power(k) + jacobian * bijector.sech_power(k, 0);
+                        // Half the power of sech x is η plus this, which neither overflows at a
+                        // huge η nor swallows a tiny one.
+                        let mut half =
+                            (self.diagonal_power(k) + jacobian * bijector.sech_power(k, 0)) / 2.0
+                                - 1.0;
                         let mut sum = 0.0;
                         for (tanh, ln_cosh) in grad[row.clone()].iter_mut().zip(&ln_cosh[row]) {
-                            sum += (shared + power) * ln_cosh.wide();
-                            *tanh = T::of(-(shared + power) * tanh.wide());
-                            power -= jacobian;
+                            sum += (eta + half) * ln_cosh.wide();
+                            *tanh = T::of((eta + half) * tanh.wide() * -2.0);
+                            half -= jacobian / 2.0;
                         }
-                        total -= sum;
+                        total -= 2.0 * sum;
                     }
                     *logp = T::of(total);
                 }

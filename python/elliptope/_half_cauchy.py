@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from . import _beliefs, constraints
 from ._bijector import Unconstrainable
 from ._core import Family
@@ -52,12 +54,10 @@ class HalfCauchy(Unconstrainable):
         >>> round(float(HalfCauchy.from_quantile(10.0, 0.9).cdf(10.0)), 12)
         0.9
         """
-        upper = _beliefs.between("upper", upper, 0, float("inf"))
-        return cls(
-            upper / HalfCauchy(1.0).icdf(_beliefs.between("mass", mass, 0, 1)),
-            validate_args,
-            dtype=dtype,
-        )
+        upper, mass = _beliefs.belief("upper", upper, np.inf, mass)
+        with np.errstate(over="ignore", under="ignore"):  # The constructor refuses those by name.
+            scale = upper / HalfCauchy(1.0).icdf(mass)
+        return cls(scale, validate_args, dtype=dtype)
 
     @property
     def scale(self) -> Array:

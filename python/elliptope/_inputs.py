@@ -5,6 +5,8 @@ The extension module calls these functions for every argument that it cannot rea
 
 from __future__ import annotations
 
+import contextlib
+import math
 import numbers
 import operator
 import os
@@ -14,9 +16,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from ._types import Array, Rng, Shape
 
 _KINDS = {"c": "complex", "U": "text", "T": "text", "S": "text", "M": "a date", "m": "a duration"}
+_SLAB = 1 << 20
 
 
 def place(name: str, index: Any) -> str:
@@ -29,7 +34,7 @@ def first(where: Any) -> Shape:
     return tuple(map(int, np.unravel_index(np.argmax(where), np.shape(where))))
 
 
-def _first_masked(value: Any, masked_array: type) -> Shape | None:
+def _first_masked(value: Any, masked_array: type[np.ma.MaskedArray[Any, Any]]) -> Shape | None:
     if isinstance(value, masked_array):
         return first(np.ma.getmaskarray(value)) if np.ma.is_masked(value) else None
     # np.asarray drops the masks of arrays inside lists.
@@ -43,6 +48,10 @@ def _first_masked(value: Any, masked_array: type) -> Shape | None:
     return None
 
 
+def _too_large(name: str, index: Shape) -> ValueError:
+    return ValueError(f"{place(name, index)} is too large for float64")
+
+
 def real(name: str, value: Any) -> Array:
     """A plain array of bools, integers or floats."""
     masks = sys.modules.get("numpy.ma")
@@ -53,20 +62,26 @@ def real(name: str, value: Any) -> Array:
     except ValueError as error:
         raise ValueError(f"{name} is not an array of numbers: {error}") from None
     if array.dtype.kind in "biuf":
+        if array.itemsize > 8:
+            sizes = abs(distinct(array, 0))
+            if (beyond := (sizes > sys.float_info.max) & (sizes < np.inf)).any():
+                raise _too_large(name, first(beyond))
         return array
+    if not array.size and array.dtype.kind in _KINDS:
+        raise TypeError(f"{name} is {_KINDS[array.dtype.kind]}: it must be real numbers")
     elements = np.asarray(value, dtype=object) if isinstance(value, list | tuple) else array
     result = np.empty(array.shape)
     for index, element in np.ndenumerate(elements):
-        kind = _KINDS.get(np.asarray(element).dtype.kind)
+        kind = _KINDS.get(np.asarray(element).dtype.kind) if np.isscalar(element) else None
         if kind or not isinstance(element, numbers.Number | np.bool_):
             what = kind or f"of type {type(element).__name__}"
             raise TypeError(
                 f"{place(name, index)} is {element!r}, which is {what}: it must be a real number"
             )
         try:
-            result[index] = element
+            result[index] = element  # type: ignore[assignment]
         except OverflowError:
-            raise ValueError(f"{place(name, index)} is too large for float64") from None
+            raise _too_large(name, index) from None
     return result
 
 
@@ -76,9 +91,28 @@ def distinct(array: Array, event_rank: int) -> Array:
     return array[(*(slice(None if stride else 1) for stride in batch_strides), ...)]
 
 
+def slabs(shape: Shape) -> Iterator[tuple[Any, ...]]:
+    """Indices that cover an array in pieces. NumPy is deaf to Ctrl-C until it has done one."""
+    if math.prod(shape) <= _SLAB:
+        yield (...,)
+    elif step := _SLAB // math.prod(shape[1:]):
+        yield from ((slice(i, i + step),) for i in range(0, shape[0], step))
+    else:
+        yield from ((i, *rest) for i in range(shape[0]) for rest in slabs(shape[1:]))
+
+
+def cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A native, aligned copy in C order."""
+    copy = np.empty(array.shape, dtype)
+    with np.errstate(all="ignore"):
+        for slab in slabs(array.shape):
+            copy[slab] = array[slab]
+    return copy
+
+
 def readable(array: Array, dtype: np.dtype[Any], event_rank: int) -> Array:
-    """A native, aligned copy in C order, in which repeating batch axes still take no memory."""
-    return np.broadcast_to(distinct(array, event_rank).astype(dtype, order="C"), array.shape)
+    """A `cast` in which repeating batch axes still take no memory."""
+    return np.broadcast_to(cast(distinct(array, event_rank), dtype), array.shape)
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
@@ -89,6 +123,10 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     if not low <= number <= high:
         raise ValueError(f"{name} is {number}, but must be from {low} to {high}")
     return number
+
+
+def categories(count: Any) -> int:
+    return integer("the number of categories", count, 1, 2**31 - 1)
 
 
 def shape(sample_shape: Any) -> tuple[Any, ...]:
@@ -116,11 +154,13 @@ def key(rng: Rng, start: int = 0) -> Key:
         bits = rng.bit_generator if isinstance(rng, random.Generator) else rng
         # Some bit generators fill only the low half of a raw word.
         return Key(bits.random_raw(8).astype("<u4").tobytes())
-    if isinstance(rng, int | np.integer):
+    with contextlib.suppress(TypeError):
+        rng = operator.index(rng)  # type: ignore[arg-type]
+    if isinstance(rng, int):
         if rng < 0:
             raise ValueError(f"rng is {rng}, but a seed must not be negative")
-        if int(rng) < 2**64:
-            return Key(int(rng).to_bytes(32, "little"))
+        if rng < 2**64:
+            return Key(rng.to_bytes(32, "little"))
     try:
         sequence = rng if isinstance(rng, random.SeedSequence) else random.SeedSequence(rng)  # type: ignore[arg-type]
     except (TypeError, ValueError):

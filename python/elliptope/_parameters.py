@@ -42,7 +42,7 @@ def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 def _frozen(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
     event_rank = int(name in _PER_CATEGORY)
     if event_rank and array.ndim:
-        _inputs.integer("the number of categories", array.shape[-1], 1, 2**31 - 1)
+        _inputs.categories(array.shape[-1])
     stored = _inputs.distinct(array, event_rank) if 0 in array.strides else array
     if stored.dtype != dtype:
         copy = rounded(name, stored, dtype)
@@ -57,17 +57,18 @@ def _frozen(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 def rounded(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
     """A copy in ``dtype``, unless that turns a number into inf, or into a 0 that is not allowed."""
-    with np.errstate(over="ignore", under="ignore"):
-        copy = array.astype(dtype, order="C")
-    if array.dtype.kind == "f" and array.itemsize > dtype.itemsize:
-        lost = np.isinf(copy) & np.isfinite(array)
-        if name in _POSITIVE:
-            lost |= (copy == 0) & (array > 0)
-        if lost.any():
-            index = _inputs.first(lost)
-            raise ValueError(
-                f"{_inputs.place(name, index)} is {array[index]}, which is {copy[index]} in {dtype}"
-            )
+
+    def lost(before: Array, after: Array) -> Array:
+        overflowed: Array = np.isinf(after) & np.isfinite(before)
+        return overflowed | (after == 0) & (before > 0) if name in _POSITIVE else overflowed
+
+    copy = _inputs.cast(array, dtype)
+    narrowed = array.dtype.kind == "f" and array.itemsize > dtype.itemsize
+    if narrowed and any(lost(array[at], copy[at]).any() for at in _inputs.slabs(array.shape)):
+        index = _inputs.first(lost(array, copy))
+        raise ValueError(
+            f"{_inputs.place(name, index)} is {array[index]!s}, which is {copy[index]} in {dtype}"
+        )
     return copy
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import _core
+from . import _core, _inputs
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike
@@ -44,7 +44,7 @@ class Constraint(NamedTuple):
 
 def labels(categories: int) -> Constraint:
     """The whole numbers from 0 to ``categories - 1``."""
-    return Constraint("labels", categories)
+    return Constraint("labels", _inputs.categories(categories))
 
 
 positive = Constraint("positive")

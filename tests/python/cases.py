@@ -1,0 +1,99 @@
+"""The one table of distributions that drives the tests of what all of them share."""
+
+from typing import NamedTuple
+
+import elliptope as el
+import numpy as np
+import pytest
+
+
+class Case(NamedTuple):
+    family: type
+    #: The array parameters. A covariance's `scale` stands for its HalfCauchy prior.
+    parameters: dict
+    batch_shape: tuple
+    event_shape: tuple
+    dtype: str = "float64"
+
+    def arrays(self):
+        return {name: np.array(value, self.dtype) for name, value in self.parameters.items()}
+
+    def make(self, **arguments):
+        """The distribution, with some arguments added or replaced."""
+        arguments = self.arrays() | arguments
+        if self.family in LKJ_FORMS:
+            arguments.setdefault("dim", self.event_shape[0])
+            if "scale" in arguments:
+                arguments["scale_prior"] = el.HalfCauchy(arguments.pop("scale"))
+        return self.family(**arguments)
+
+    @property
+    def draw_dtype(self):
+        return "int64" if self.family is el.Categorical else self.dtype
+
+    @property
+    def has_entropy(self):
+        """Whether its entropy, moments and KL have closed forms."""
+        return self.family not in RELAXED
+
+    def __str__(self):
+        return f"{self.family.__name__}-{'batch' if self.batch_shape else 'single'}-{self.dtype}"
+
+
+CORRELATIONS = (el.LKJCholesky, el.LKJ)
+COVARIANCES = (el.LKJCholeskyCov, el.LKJCov)
+LKJ_FORMS = CORRELATIONS + COVARIANCES
+RELAXED = (el.RelaxedOneHotCategorical, el.ExpRelaxedCategorical)
+
+_GRID = [[1.0, 2.0, 4.0], [3.0, 7.0, 5.0]]
+_PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
+_LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
+
+# Every parameter is a small whole number, which any dtype can hold.
+_TABLE = [
+    ([el.HalfCauchy], {"scale": 3.0}, (), ()),
+    ([el.HalfCauchy], {"scale": _GRID}, (2, 3), ()),
+    (CORRELATIONS, {"concentration": 2.0}, (), (3, 3)),
+    (CORRELATIONS, {"concentration": _GRID}, (2, 3), (5, 5)),
+    (COVARIANCES, {"concentration": 2.0, "scale": 3.0}, (), (5, 5)),
+    (COVARIANCES, {"concentration": [[2.0], [3.0]], "scale": np.transpose(_GRID)}, (2, 3), (2, 2)),
+    ([el.Categorical], {"probs": _PROBS}, (), ()),
+    ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
+    ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),
+    ([el.OneHotCategorical], {"logits": _LOGITS}, (2, 3), (4,)),
+    (RELAXED, {"temperature": 1.0, "probs": _PROBS}, (), (5,)),
+    (RELAXED, {"temperature": [[1.0], [2.0]], "logits": _LOGITS[0]}, (2, 3), (4,)),
+]
+CASES = [
+    Case(family, *row, dtype)
+    for families, *row in _TABLE
+    for family in families
+    for dtype in ("float32", "float64")
+]
+
+
+def cases(where=lambda case: True):
+    """Runs a test on each `case` of the table that meets a condition."""
+    return pytest.mark.parametrize("case", list(filter(where, CASES)), ids=str)
+
+
+def statistics(case, dist):
+    """Every array that a distribution gives without being asked about a value."""
+    if not case.has_entropy:
+        return [dist.probs, dist.normalized_logits]
+    return [dist.entropy(), dist.mean, dist.mode, dist.variance, dist.stddev]
+
+
+def assert_same(actual, expected):
+    """The same shape, dtype and numbers."""
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def assert_same_distribution(case, actual, expected):
+    assert type(actual) is type(expected)
+    assert actual.dtype == expected.dtype
+    draws = expected.sample(5, rng=1)
+    assert_same(actual.sample(5, rng=1), draws)
+    assert_same(actual.log_prob(draws), expected.log_prob(draws))
+    for pair in zip(statistics(case, actual), statistics(case, expected), strict=True):
+        assert_same(*pair)

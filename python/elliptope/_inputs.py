@@ -6,6 +6,7 @@ The extension module calls these functions for every argument that it cannot rea
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import numbers
 import operator
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ._types import Array, Rng, Shape
 
 _KINDS = {"c": "complex", "U": "text", "T": "text", "S": "text", "M": "a date", "m": "a duration"}
+_MAX_AXES = 64
 _SLAB = 1 << 20
 
 
@@ -55,7 +57,11 @@ def _too_large(name: str, index: Shape) -> ValueError:
 def real(name: str, value: Any) -> Array:
     """A plain array of bools, integers or floats."""
     masks = sys.modules.get("numpy.ma")
-    if masks and (index := _first_masked(value, masks.MaskedArray)) is not None:
+    try:
+        index = _first_masked(value, masks.MaskedArray) if masks else None
+    except RecursionError:
+        raise ValueError(f"{name} is not an array of numbers: it is nested too deeply") from None
+    if index is not None:
         raise ValueError(f"{place(name, index)} is masked: fill or drop masked elements first")
     try:
         array = np.asarray(value)
@@ -81,7 +87,9 @@ def real(name: str, value: Any) -> Array:
         try:
             result[index] = element  # type: ignore[assignment]
         except OverflowError:
-            raise _too_large(name, index) from None
+            result[index] = np.inf
+        if math.isinf(result[index]) and element != float(result[index]):
+            raise _too_large(name, index)
     return result
 
 
@@ -132,7 +140,11 @@ def categories(count: Any) -> int:
 def shape(sample_shape: Any) -> tuple[Any, ...]:
     if isinstance(sample_shape, str | bytes) or not np.iterable(sample_shape):
         return (sample_shape,)
-    return tuple(sample_shape)
+    # An iterator may never end.
+    axes = tuple(itertools.islice(sample_shape, _MAX_AXES + 1))
+    if len(axes) > _MAX_AXES:
+        raise ValueError(f"sample_shape has more than {_MAX_AXES} axes")
+    return axes
 
 
 class Key(bytes):

@@ -32,7 +32,7 @@ def parameters(dtype: DTypeLike | None, **given: ArrayLike) -> list[Array]:
 def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     try:
         chosen = np.dtype(np.dtype(dtype).type)
-    except TypeError:
+    except (TypeError, SyntaxError):
         raise TypeError(f"dtype is {dtype!r}, but must be float32 or float64") from None
     if chosen not in (_SINGLE, _DOUBLE):
         raise ValueError(f"dtype is {chosen}, but must be float32 or float64")

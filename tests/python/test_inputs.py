@@ -3,6 +3,7 @@
 import copy
 import decimal
 import fractions
+import functools
 import pickle
 import tempfile
 
@@ -156,6 +157,8 @@ def test_pandas():
         ([[1, 1], np.ma.array([1, 1], mask=[1, 0])], ValueError, r"\[1, 0\] is masked"),
         ([1, np.ma.masked], ValueError, r"\[1\] is masked"),
         ([[1], [1, 1]], ValueError, "not an array"),
+        ([1, decimal.Decimal("-1e400")], ValueError, r"\[1\] is too large"),
+        (functools.reduce(lambda inner, _: [inner], range(5000), 1), ValueError, "not an array"),
         ([1, 10**400], ValueError, r"\[1\] is too large"),
     ],
 )

@@ -1,5 +1,6 @@
 """What is refused, and that the message says where and why."""
 
+import itertools
 import re
 
 import elliptope as el
@@ -51,6 +52,7 @@ def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
         (lambda: el.HalfCauchy(1.0, dtype="float16"), "dtype is float16"),
         (lambda: el.HalfCauchy(1.0, dtype=int), "dtype is int"),
         (lambda: UNIT.sample((2, -1)), "sample_shape is -1"),
+        (lambda: UNIT.sample(itertools.count()), "sample_shape has more than 64 axes"),
         (lambda: UNIT.sample(rng=1, start=-1), "start is -1"),
         (lambda: UNIT.sample(2, rng=1, start=2**48 - 1), f"start + draws is {2**48 + 1}"),
         (lambda: UNIT.sample((2**32, 2**32, 2**32)), "start + draws"),

@@ -1,6 +1,8 @@
 """Whether two sides computed the same thing. Accuracy itself is the business of the tests."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from cell import Array, Cell
 # Loose enough for the peers' plain formulas, and tight enough to catch a wrong one.
 _TOLERANCE = {"float64": 1e-8, "float32": 2e-3}
 _MOST_COMPARED = 100_000
+_ENOUGH_DRAWS = 500
 _SIGMAS = 5.5
 
 
@@ -27,11 +30,15 @@ def arrays(answer: Any) -> list[Array]:
 def check(
     cell: Cell,
     side: str,
-    answer: list[Array],
-    expected: list[Array],
     inputs: list[Array],
+    pairs: Iterator[tuple[Any, Any]],
     keeps_dtype: bool,
 ) -> None:
+    """Compare a side's answer with the reference's, which come as a pair.
+
+    Further pairs are read only if the answer is random, and too small to tell its law by.
+    """
+    answer, expected = map(arrays, next(pairs))
     shapes, expected_shapes = [x.shape for x in answer], [x.shape for x in expected]
     _require(shapes == expected_shapes, f"shapes {shapes}, not {expected_shapes}")
     for part in answer:
@@ -41,16 +48,15 @@ def check(
         for part, expected_part in zip(answer, expected, strict=True):
             _close(_thinned(part), _thinned(expected_part), _TOLERANCE[cell.dtype])
         return
+
+    def statistics(draws: Any) -> list[Array]:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return cell.method.statistics(cell.subject, arrays(draws)[0], inputs, side)
+
     # A peer may meet 0/0 once in millions of draws, so a rare NaN is let through.
     for part in answer:
         _require(np.isfinite(_thinned(part)).mean() > 0.999, "draws that are not finite")
-    with np.errstate(invalid="ignore", divide="ignore"):
-        found, wanted = (
-            cell.method.statistics(cell.subject, draws[0], inputs, side)
-            for draws in (answer, expected)
-        )
-    for index, (x, y) in enumerate(zip(found, wanted, strict=True)):
-        _same_law(index, x, y)
+    _same_law(map(statistics, pair) for pair in chain([(answer, expected)], pairs))
 
 
 def _require(holds: Any, problem: str) -> None:
@@ -72,10 +78,17 @@ def _close(x: Array, y: Array, tolerance: float) -> None:
     _require(close[worst], f"{x[worst]} where {y[worst]} was expected")
 
 
-def _same_law(index: int, x: Array, y: Array) -> None:
+def _same_law(pairs: Iterator[Iterator[list[Array]]]) -> None:
     """The sign test: of two draws from one law, either is as likely to be the larger."""
-    above, below = np.count_nonzero(x > y), np.count_nonzero(x < y)
-    _require(
-        abs(above - below) <= _SIGMAS * math.sqrt(above + below),
-        f"another law: statistic {index} was larger {above} times and smaller {below} times",
-    )
+    counts, seen = 0, 0
+    for found, wanted in pairs:
+        both = zip(found, wanted, strict=True)
+        counts += np.array([(np.count_nonzero(x > y), np.count_nonzero(x < y)) for x, y in both])
+        seen += np.size(found[0])
+        if seen >= _ENOUGH_DRAWS:
+            break
+    for index, (above, below) in enumerate(counts):
+        _require(
+            abs(above - below) <= _SIGMAS * math.sqrt(above + below),
+            f"another law: statistic {index} was larger {above} times and smaller {below} times",
+        )

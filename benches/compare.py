@@ -3,7 +3,8 @@
 Every side runs warm, in this process, with the allocation of its result included, and must give
 the same answer. A ratio is the fastest peer's time over ours. The floor is one NumPy pass that
 reads the inputs and fills a fresh output, and a cell within 1.25× of it is done. The exit status
-is 1 if a side failed or gave a wrong answer: a missed target is only reported.
+is 1 if a side raised or our answer was wrong. A missed target, or a peer's wrong answer, is only
+reported.
 """
 
 import argparse
@@ -67,10 +68,12 @@ def main() -> int:
         if not results or results[-1].row != result.row:
             print(report.heading(f"{result.row.name} ({report.target(result.row)})"), file=stream)
         print(report.line(result), file=stream, flush=True)
+        for problem in result.problems + result.wrong_peers:
+            print(problem, file=sys.stderr)
         results.append(result)
 
-    for cell in cells:
-        record(harness.measure(cell, peers, budget, options.smoke))
+    for result in harness.measure_all(cells, peers, budget, options.smoke):
+        record(result)
     if with_import:
         record(harness.measure_import(suite.IMPORT, "on top of NumPy", options.smoke))
     if options.survey:

@@ -3,8 +3,10 @@
 import math
 import subprocess
 import sys
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain, count, groupby
 from typing import Any
 
 import answers
@@ -14,6 +16,8 @@ from cell import Array, Cell, Row
 from libraries import LIBRARIES
 
 _HOPELESS = 3  # A peer this many times slower than the best so far is not repeated.
+_HOPELESS_IN_EITHER_DTYPE = 5
+_COSTLY = 1.0  # Seconds.
 _AT_FLOOR = 1.25
 
 
@@ -28,6 +32,8 @@ class Result:
     peers: dict[str, float] = field(default_factory=dict)
     floor: float | None = None
     problems: list[str] = field(default_factory=list)
+    # A peer's wrong answer is no fault of ours. Its time still counts, so as to flatter no ratio.
+    wrong_peers: list[str] = field(default_factory=list)
 
     @property
     def fastest_peer(self) -> str | None:
@@ -50,14 +56,44 @@ class Result:
         return "MISSED" if self.ratio else "no peer"
 
 
-def measure(cell: Cell, peers: Collection[str], budget: float, smoke: bool) -> Result:
+def measure_all(
+    cells: Iterable[Cell], peers: Collection[str], budget: float, smoke: bool
+) -> Iterator[Result]:
+    """A peer that took long to lose badly in one dtype sits out the same cell in the other."""
+    for _, twins in groupby(cells, lambda cell: replace(cell, dtype="")):
+        left = set(peers)
+        for cell in twins:
+            result, spent = _measure(cell, left, budget, smoke)
+            best = min(result.peers.values(), default=math.inf)
+            left -= {
+                peer
+                for peer, seconds in result.peers.items()
+                if seconds > _HOPELESS_IN_EITHER_DTYPE * best and spent[peer] > _COSTLY
+            }
+            yield result
+
+
+def _measure(
+    cell: Cell, peers: Collection[str], budget: float, smoke: bool
+) -> tuple[Result, dict[str, float]]:
+    """The result, and the seconds that each peer took of the run, compilation included."""
     subject = cell.subject
     result = Result(cell.row, cell.label, {**vars(subject), "dtype": cell.dtype})
     if smoke:
         cell = replace(cell, subject=subject.shrunk())
     parameters, arguments = cell.inputs()
     inputs = parameters + arguments
-    expected = answers.arrays(LIBRARIES[cell.reference](cell).prepare(parameters, arguments)())
+    reference = LIBRARIES[cell.reference](cell).prepare(parameters, arguments)
+    expected = answers.arrays(reference())
+
+    def check(side: str, call: timing.Call, answer: Any) -> None:
+        again = ((call(), reference()) for _ in count()) if side == cell.ours else ()
+        pairs = chain([(answer, expected)], again)
+        try:
+            answers.check(cell, side, inputs, pairs, LIBRARIES[side].keeps_dtype)
+        except answers.WrongAnswerError as error:
+            notes = result.problems if side == cell.ours else result.wrong_peers
+            notes.append(f"{side} gave {error}")
 
     def time_side(side: str, hopeless: float) -> float | None:
         try:
@@ -65,9 +101,7 @@ def measure(cell: Cell, peers: Collection[str], budget: float, smoke: bool) -> R
             call = library.prepare(parameters, arguments)
             answer, first = timing.first_call(call)
             if library.checked:
-                found = answers.arrays(answer)
-                answers.check(cell, side, found, expected, inputs, library.keeps_dtype)
-                del found
+                check(side, call, answer)
             del answer
             return timing.best_time(call, first, budget, hopeless)
         except Exception as error:  # One broken side must not cost the rest of a long run.
@@ -76,17 +110,21 @@ def measure(cell: Cell, peers: Collection[str], budget: float, smoke: bool) -> R
             return None
 
     result.ours = time_side(cell.ours, math.inf)
+    spent = {}
     for peer in (peer for peer in cell.peers if peer in peers):
+        start = time.perf_counter()
         best = min(result.peers.values(), default=math.inf)
         if seconds := time_side(peer, _HOPELESS * best):
             result.peers[peer] = seconds
+        spent[peer] = time.perf_counter() - start
     if cell.row.floor:
         readings = [inputs]
         if cell.diagonal_only:
             readings.append(parameters + [x.diagonal(0, -2, -1) for x in arguments])
         floors = [_floor(reading, expected) for reading in readings]
+        timing.settle()
         result.floor = min(timing.best_time(floor, 0, budget / 4) for floor in floors)
-    return result
+    return result, spent
 
 
 def _floor(inputs: list[Array], outputs: list[Array]) -> timing.Call:

@@ -74,8 +74,10 @@ def summary(results: list[Result]) -> str:
         least = _times(min(ratios, default=None))
         lines.append(_line(row.name, len(own), least, _times(mean) + short, target(row), met))
     lines.append("\n" + "; ".join(f"{name} {value}" for name, value in environment().items()))
-    problems = [f"- {result.label}: {text}" for result in results for text in result.problems]
-    return "\n".join([*lines, "\n## Failures\n", *problems] if problems else lines)
+    for title, notes in (("Wrong answers from peers", "wrong_peers"), ("Failures", "problems")):
+        found = [f"- {r.label}: {note}" for r in results for note in getattr(r, notes)]
+        lines += [f"\n## {title}\n", *found] if found else []
+    return "\n".join(lines)
 
 
 def _processor() -> str:

@@ -16,9 +16,9 @@ _CONCRETE = "RelaxedOneHotCategorical"
 _LOG_CONCRETE = "ExpRelaxedCategorical"
 
 _FACTORS = [
-    *(Lkj.of(_ENTRIES, dim) for dim in (2, 3, 8, 32, 128, 512)),
-    Lkj.of(_ENTRIES, 4, eta=0.3),
-    Lkj.of(_ENTRIES, 16, eta=50),
+    *(Lkj.of(_ENTRIES, dim) for dim in (2, 8, 128, 512)),
+    Lkj.of(_ENTRIES, 3, eta=0.3),
+    Lkj.of(_ENTRIES, 32, eta=50),
     Lkj.of(_ENTRIES, 6, etas=100),
     Lkj.of(_ENTRIES, 64, etas=10),
 ]
@@ -47,7 +47,7 @@ def _half_cauchy() -> Iterator[Cell]:
     row = Row("HalfCauchy", 2, 3)
     for method, count, axis in product(
         (methods.SAMPLE, methods.LOG_PROB, methods.CDF, methods.ICDF),
-        (10**5, 10**6, 10**7),
+        (10**5, 10**7),
         ("draws", "batch"),
     ):
         yield from in_both_dtypes(row, HalfCauchy(**{axis: (count,)}), method)

@@ -8,7 +8,7 @@ from typing import Any
 
 Call = Callable[[], Any]
 
-BUDGET = 0.08  # Seconds of repeats that one side of one cell gets by default.
+BUDGET = 0.05  # Seconds of repeats that one side of one cell gets by default.
 _FEWEST_REPEATS = 3
 _SHORTEST_REPEAT = 1e-3  # Quicker calls are timed in loops this long.
 _WARM_FROM_THE_START = 0.1  # A call this long dwarfs whatever a first call costs.
@@ -40,7 +40,6 @@ def best_time(call: Call, first: float, budget: float, hopeless: float = math.in
     """
     if first > max(hopeless, _WARM_FROM_THE_START):
         return first
-    settle()
     timer = timeit.Timer(call)
     best = timer.timeit(1)
     if not budget or best > max(hopeless, _SHORTEST_REPEAT):

@@ -13,12 +13,13 @@ import methods as m
 from cell import Cell, Method, Row, Subject, in_both_dtypes
 from subjects import Choice, HalfCauchy, Lkj
 
-BUDGET = 0.015
+BUDGET = 0.03
 
 _EACH = math.inf
 _NUMPY = ("numpy",)
 _TORCH = ("numpy", "torch")
 _SCIPY = ("numpy", "torch", "scipy")
+_JAX = ("numpy", "torch", "numpyro")  # Only where it compiles quickly.
 
 _FACTORS = [
     Lkj.of(1e3, 3, eta=0.7),
@@ -63,7 +64,7 @@ def _lkj() -> Iterator[Cell]:
     name, some = "LKJCholesky", _FACTORS[:4:2]
     unchecked = {"validate": False, "diagonal_only": True}
     yield from _grid(name, _FACTORS, [m.SAMPLE, m.QUADRATIC_FORM], peers=_NUMPY)
-    yield from _grid(name, _FACTORS, [m.LOG_PROB], peers=_TORCH, **unchecked)
+    yield from _grid(name, _FACTORS, [m.LOG_PROB], peers=_JAX, **unchecked)
     yield from _grid(name, _FACTORS, [m.LOG_PROB], peers=("torch",), validate=True)
     yield from _grid(name, _FACTORS[1:4:2], [m.LOG_PROB], peers=_TORCH, strided=True, **unchecked)
     yield from _grid(name, some, [m.PROB, m.LOG_PROB_GRAD], peers=_NUMPY, **unchecked)
@@ -84,8 +85,8 @@ def _other_forms() -> Iterator[Cell]:
 
 
 def _half_cauchy() -> Iterator[Cell]:
-    name, plain = "HalfCauchy", [HalfCauchy(draws=(1001,)), HalfCauchy(draws=(3_000_001,))]
-    yield from _grid(name, _HALF_CAUCHYS, [m.SAMPLE, m.LOG_PROB, m.CDF, m.ICDF], peers=_TORCH)
+    name, plain = "HalfCauchy", [HalfCauchy(draws=(1001,)), HalfCauchy(draws=(10_000_001,))]
+    yield from _grid(name, _HALF_CAUCHYS, [m.SAMPLE, m.LOG_PROB, m.CDF, m.ICDF], peers=_JAX)
     yield from _grid(name, _HALF_CAUCHYS[:3], [m.PROB, m.SF, m.ISF], peers=("numpy", "scipy"))
     yield from _grid(name, _HALF_CAUCHYS, [m.LOG_PROB_GRAD], peers=_NUMPY)
     yield from _grid(name, plain, [m.LOG_PROB, m.CDF], peers=_TORCH, strided=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import _inputs
+from . import _core, _inputs
 from ._extras import needs
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Distribution:
     def __init__(
         self, core: Family, dtype: np.dtype[Any], validate_args: bool | None, **arguments: Any
     ) -> None:
-        if validate_args not in (None, True, False):
+        if not isinstance(validate_args, int | np.bool_ | None):
             raise TypeError(f"validate_args is {validate_args!r}, but must be None, True or False")
         self._core = core
         self._dtype = dtype
@@ -162,7 +162,7 @@ class Distribution:
         d logp = Σ Gᵢⱼ dXᵢⱼ. Labels have no gradient.
         """
         if self._validate:
-            self.log_prob(value)
+            _core.verify(*self._support, value)
         names = [name for name in self._arguments if name != "dim"]
         if self._support.name != "labels":
             names.insert(0, "value")
@@ -196,13 +196,11 @@ class Distribution:
         def show(value: Any) -> str:
             if not isinstance(value, np.ndarray):
                 return repr(value)
-            if value.size > 12:
+            if not 0 < value.size <= 12:
                 return f"<array of shape {value.shape}>"
-            return (
-                f"[{', '.join(show(np.asarray(item)) for item in value)}]"
-                if value.ndim
-                else str(value)
-            )
+            if not value.ndim:
+                return str(value)
+            return f"[{', '.join(show(np.asarray(item)) for item in value)}]"
 
         parts = [f"{name}={show(value)}" for name, value in self._arguments.items()]
         if not self._validate:

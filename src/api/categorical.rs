@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::distributions::categorical::row::Given;
+use crate::distributions::categorical::weights::Given;
 use crate::distributions::categorical::{CategoricalBatch, PerCategory};
 
 /// A choice among K categories, as a label from 0 to K − 1.
@@ -47,7 +47,7 @@ macro_rules! category_parameters {
 
         /// The logits as they were given, or else the logarithms of the probabilities.
         pub fn logits(&self) -> Vec<T> {
-            collect(|out| self.$($field).+.per_category(PerCategory::Logits, out))
+            collect(|out| self.$($field).+.logits(out))
         }
 
         /// The logarithms of the probabilities.
@@ -93,7 +93,7 @@ impl<T: Real> Categorical<T> {
 
     /// The first likeliest label.
     pub fn mode(&self) -> usize {
-        self.0.stored().get(0).mode()
+        collect(|out| self.0.modes(out))[0] as usize
     }
 
     /// Fills `out` with draws number `start`, `start + 1`, … of `seed`.

@@ -12,7 +12,6 @@ pub use relaxed::{ExpRelaxedCategorical, RelaxedOneHotCategorical};
 
 use crate::batch::{Output, View, count};
 use crate::error::Result;
-use crate::math::Real;
 use crate::random::{Draws, Seed};
 
 /// Calls `sample` with the draws that fill `out`, at `size` numbers each.
@@ -29,7 +28,7 @@ fn fill_with_draws<O>(
 /// The result of a method that has nothing to refuse.
 ///
 /// Like any `Vec`, it panics if there is no memory for it.
-fn collect<T: Real>(method: impl FnOnce(&mut dyn Output<T>) -> Result<()>) -> Vec<T> {
+fn collect<T: bytemuck::Zeroable>(method: impl FnOnce(&mut dyn Output<T>) -> Result<()>) -> Vec<T> {
     let mut out = Vec::new();
     method(&mut out).unwrap_or_else(|error| panic!("{error}"));
     out

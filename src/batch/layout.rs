@@ -126,6 +126,12 @@ impl Walk {
         (outermost.stride == 0).then(|| inner.iter().map(|axis| axis.length).product())
     }
 
+    /// The offset of one element.
+    #[inline]
+    pub fn offset(&self, position: usize) -> usize {
+        if let [only] = self.axes[..] { position * only.stride } else { self.from(position).step() }
+    }
+
     /// The offsets from element `first` on, without end.
     pub fn from(&self, first: usize) -> Offsets<'_> {
         let mut offsets = Offsets {
@@ -180,6 +186,11 @@ impl Offsets<'_> {
         self.offset += length * self.inner.stride;
         self.left -= length;
         (offset, length)
+    }
+
+    /// The step between the elements of a run.
+    pub fn stride(&self) -> usize {
+        self.inner.stride
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ mod layout;
 mod memory;
 mod parallel;
 mod pull_back;
+mod vectors;
 mod view;
 
 pub use elementwise::{BLOCK, Gather, map};
@@ -18,4 +19,6 @@ pub use memory::{Cache, Output, zeroed};
 pub use parallel::{Job, set_host};
 pub use parallel::{Pulse, Rows, fill};
 pub use pull_back::{pull_back, pull_back_map, scatter_add};
+pub(crate) use vectors::sweep;
+pub use vectors::{Arranger, Block, Group, Packing, Vectors};
 pub use view::{Parameter, View, Violation};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Layout, Rows, Shape, count, fill, join, unravel, zeroed};
+use super::{BLOCK, Gather, Layout, Rows, Shape, count, fill, join, unravel, zeroed};
 use crate::error::{Error, Result, Tuple};
 use crate::math::{Real, vectorized};
 
@@ -42,6 +42,12 @@ impl<'a, T> View<'a, T> {
         Ok(Self { layout: self.layout.outer(event.len()), ..*self })
     }
 
+    /// The same array with a last axis of length 1.
+    pub fn with_last_axis(&self) -> Self {
+        let Layout { shape, strides } = &self.layout;
+        Self { layout: Layout { shape: join(shape, &[1]), strides: join(strides, &[0]) }, ..*self }
+    }
+
     pub fn wrong_shape(&self, expected: String) -> Error {
         Error::Shape { name: self.name, shape: self.shape().to_vec(), expected }
     }
@@ -54,6 +60,28 @@ impl<'a, T> View<'a, T> {
         let own = own.map(|(&i, &length)| if length == 1 { 0 } else { i });
         let Violation { at, measure, value, rule } = violation;
         Error::Invalid { name: self.name, index: own.chain(at).collect(), measure, value, rule }
+    }
+}
+
+impl<T: Real> View<'_, T> {
+    /// Refuses the first number that is not positive and finite.
+    pub fn require_positive(&self) -> Result<()> {
+        let legal = |x: &T| (*x > T::ZERO) & (*x <= T::of(T::HUGE));
+        let stored = self.layout.stored_shape();
+        let walk = self.layout.over(&stored);
+        fill(count(&stored), 0.15, |first, length, _| {
+            let mut gather = Gather::new(self.data, &walk, first);
+            for start in (first..first + length).step_by(BLOCK) {
+                let block = gather.take(BLOCK.min(first + length - start));
+                if !vectorized!(|_simd| block.iter().fold(true, |all, x| all & legal(x)))
+                    && let Some((position, &x)) = (start..).zip(block).find(|(_, x)| !legal(x))
+                {
+                    let violation = Violation::entry(&[], x, "it must be positive and finite");
+                    return Err(self.refuse(position, &stored, violation));
+                }
+            }
+            Ok(())
+        })
     }
 }
 
@@ -131,18 +159,7 @@ impl<T: Real> Parameter<T> {
 
     /// This parameter, if all of it is positive and finite.
     pub fn positive(self) -> Result<Self> {
-        let legal = |x: &T| (*x > T::ZERO) & (*x <= T::of(T::HUGE));
-        let (data, stored) = (self.data(), self.layout.stored_shape());
-        fill(count(&stored), 0.2, |first, length, _| {
-            let part = &data[first..first + length];
-            if vectorized!(|_simd| part.iter().fold(true, |all, x| all & legal(x))) {
-                return Ok(());
-            }
-            (first..).zip(part).find(|(_, x)| !legal(x)).map_or(Ok(()), |(position, &x)| {
-                let violation = Violation::entry(&[], x, "it must be positive and finite");
-                Err(self.view().refuse(position, &stored, violation))
-            })
-        })?;
+        self.view().require_positive()?;
         Ok(self)
     }
 }

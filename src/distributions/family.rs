@@ -70,7 +70,7 @@ pub enum Quantity<'a, T> {
     Curve(Curve, &'a View<'a, T>),
     /// These draws, with their random numbers held fixed.
     Draws(&'a View<'a, T>),
-    Probs,
+    Statistic(Statistic),
     NormalizedLogits,
 }
 

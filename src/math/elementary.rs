@@ -122,22 +122,29 @@ impl<T: Real, S: Simd> Pack<T, S> {
         Self::from_bits((self.bits() << T::FRACTION_BITS) + self.constant(1.0).bits())
     }
 
+    /// The x below which exp x rounds to 0, or nearly.
+    const VANISHING: f64 = if size_of::<T>() == 4 { -104.0 } else { -745.2 };
+
+    /// exp x for x ≤ 0.
+    #[inline(always)]
+    pub fn exp_nonpositive(self) -> Self {
+        // A scale that is too large, and a last factor to undo that, reach the subnormal numbers.
+        let (rounded, exp_m1) = self.exp_reduced();
+        let raised = (rounded.bits() << T::FRACTION_BITS) + self.constant(16.0 / T::EPSILON).bits();
+        let scale = Self::from_bits(raised);
+        (!self.lt(Self::VANISHING)).keep(exp_m1.mul_add(scale, scale)) * (T::EPSILON / 16.0)
+    }
+
     /// The exponential of anything.
     #[inline(always)]
     pub fn exp(self) -> Self {
-        let normal_range = if size_of::<T>() == 4 { 86.0 } else { 707.0 };
-        let vanishes = self.lt(-1.25 * normal_range);
-        let (rounded, exp_m1) = self.exp_reduced();
-        if (self.abs().le(normal_range) | vanishes).all() {
-            let scale = rounded.power_of_two();
-            return vanishes.select(0.0, exp_m1.mul_add(scale, scale));
-        }
         // Two factors reach the subnormal numbers, and overflow when they should.
+        let (rounded, exp_m1) = self.exp_reduced();
         let half = (rounded - Self::ROUNDER).mul_add(0.5, Self::ROUNDER);
         let (first, second) =
             (half.power_of_two(), (rounded - half + Self::ROUNDER).power_of_two());
-        let exp = vanishes.select(0.0, exp_m1.mul_add(first, first) * second);
-        self.gt(1.25 * normal_range).select(f64::INFINITY, exp)
+        let exp = (!self.lt(Self::VANISHING)).keep(exp_m1.mul_add(first, first) * second);
+        self.gt(-Self::VANISHING).select(f64::INFINITY, exp)
     }
 
     /// exp(x) − 1 for |x| ≤ 80.
@@ -151,7 +158,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     /// ln(1 + eˣ) and its derivative.
     #[inline(always)]
     pub fn softplus(self) -> (Self, Self) {
-        let small = (-self.abs()).exp();
+        let small = (-self.abs()).exp_nonpositive();
         let negative = self.lt(0.0);
         (negative.select(0.0, self) + small.ln_1p(), negative.select(small, 1.0) / (small + 1.0))
     }
@@ -172,10 +179,12 @@ impl<T: Real, S: Simd> Pack<T, S> {
     #[inline(always)]
     pub fn sin_cos_right_angles(self) -> (Self, Self) {
         let square = self * self;
-        let low = FRAC_PI_2 - T::of(FRAC_PI_2).wide() + 6.123233995736766e-17;
-        let sin = self * square.mul_add(square.polynomial(T::COEFFICIENTS.sin), low);
+        // π/2 = 2 − 0.43: doubling is exact, so this is as good without FMA as with it.
+        let low = FRAC_PI_2 - 2.0 + 6.123233995736766e-17;
+        let sin =
+            self.mul_add(square.mul_add(square.polynomial(T::COEFFICIENTS.sin), low), self + self);
         let cos = square.mul_add(square.polynomial(T::COEFFICIENTS.cos), 1.0);
-        (self.mul_add(FRAC_PI_2, sin), cos)
+        (sin, cos)
     }
 
     /// The arctangent, in right angles, of a number in [0, 1].
@@ -220,6 +229,7 @@ mod tests {
                     worst_error!($real, |u| 0.5 + 1.5 * u, |x| x.ln(), libm::log),
                     worst_error!($real, near_zero, |x| x.ln_1p(), libm::log1p),
                     worst_error!($real, exponent, |x| x.exp(), libm::exp),
+                    worst_error!($real, |u| $lowest * u, |x| x.exp_nonpositive(), libm::exp),
                     worst_error!($real, |u| 80.0 * near_zero(u), |x| x.exp_m1(), libm::expm1),
                     worst_error!($real, |u| u / 2.0, |x| x.sin_cos_right_angles().0, |q| {
                         libm::sin(FRAC_PI_2 * q)

@@ -20,7 +20,7 @@ fn climb<S: Simd>(x: Wide<S>) -> Wide<S> {
     let mut product_m1 = x.constant(0.0);
     for step in 0..STEPS {
         let y = x + f64::from(step);
-        let factor_m1 = 0.25 / y.mul_add(y, y).max(f64::MIN_POSITIVE);
+        let factor_m1 = 0.25 / y.mul_add(y, y);
         product_m1 = product_m1.mul_add(factor_m1 + 1.0, factor_m1);
     }
     product_m1.ln_1p() * 0.5

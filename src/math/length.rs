@@ -1,6 +1,6 @@
 //! Euclidean lengths that are quick for ordinary numbers and right for all.
 
-use super::{Pack, Real, Simd, Sum};
+use super::{Pack, Real, Simd};
 
 /// √(x² + y²).
 #[inline]
@@ -12,12 +12,12 @@ pub fn hypot(x: f64, y: f64) -> f64 {
 /// The length of the vector of `n` numbers that `data` starts with, or at most the largest number.
 #[inline(always)]
 pub fn length<T: Real, S: Simd>(simd: S, data: &[T], n: usize) -> T {
-    let mut squares = Sum::new(simd);
+    let mut squares = Pack::zero(simd);
     for at in (0..n).step_by(T::LANES) {
         let x = Pack::load(simd, &data[at..]).keep_first(n - at);
         squares += x * x;
     }
-    let squares = squares.total();
+    let squares = squares.sum().wide();
     if n == 0 || (T::TINY / T::EPSILON..=T::HUGE).contains(&squares) {
         return T::of(squares.sqrt());
     }

@@ -14,5 +14,5 @@ pub use dispatch::{instruction_set, level};
 pub(crate) use dispatch::{lanewise, unrolled, vectorized};
 pub use fearless_simd::Simd;
 pub use length::{hypot, length};
-pub use pack::{Mask, Pack, Sum, pack_starts};
+pub use pack::{Mask, Pack, pack_starts};
 pub use real::Real;

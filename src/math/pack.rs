@@ -1,8 +1,8 @@
 //! The vector type that every kernel is written in.
 
-use std::ops::{Add, AddAssign, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+use std::ops::{Add, AddAssign, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
-use fearless_simd::{f64x8, prelude::*, u32x16};
+use fearless_simd::{prelude::*, u32x16};
 
 use super::Real;
 
@@ -134,6 +134,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
         max = max -> Pack;
         copysign = copysign -> Pack;
         eq = simd_eq -> Mask;
+        ne = simd_ne -> Mask;
         lt = simd_lt -> Mask;
         le = simd_le -> Mask;
         gt = simd_gt -> Mask;
@@ -161,12 +162,6 @@ impl<T: Real, S: Simd> Pack<T, S> {
     #[inline(always)]
     pub fn clamp_normal(self) -> Self {
         self.max(T::TINY).min(T::HUGE)
-    }
-
-    /// The nearest finite number.
-    #[inline(always)]
-    pub fn clamp_finite(self) -> Self {
-        self.max(-T::HUGE).min(T::HUGE)
     }
 
     #[inline(always)]
@@ -279,6 +274,12 @@ impl<T: Real, S: Simd> Mask<T, S> {
         Pack(self.0.select(yes.pack(simd).0, no.pack(simd).0))
     }
 
+    /// `x` where this is true, and 0 elsewhere.
+    #[inline(always)]
+    pub fn keep(self, x: Pack<T, S>) -> Pack<T, S> {
+        Pack::from_bits(x.bits() & T::mask_bits::<S>(self.0))
+    }
+
     #[inline(always)]
     pub fn any(self) -> bool {
         self.0.any_true()
@@ -296,23 +297,20 @@ impl<T: Real, S: Simd> Mask<T, S> {
     }
 }
 
-impl<T: Real, S: Simd> BitAnd for Mask<T, S> {
-    type Output = Self;
+macro_rules! logic {
+    ($($operation:ident::$method:ident),*) => {$(
+        impl<T: Real, S: Simd> $operation for Mask<T, S> {
+            type Output = Self;
 
-    #[inline(always)]
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0.$method(other.0))
+            }
+        }
+    )*};
 }
 
-impl<T: Real, S: Simd> BitOr for Mask<T, S> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
+logic!(BitAnd::bitand, BitOr::bitor, BitXor::bitxor);
 
 impl<T: Real, S: Simd> Not for Mask<T, S> {
     type Output = Self;
@@ -320,44 +318,5 @@ impl<T: Real, S: Simd> Not for Mask<T, S> {
     #[inline(always)]
     fn not(self) -> Self {
         Self(!self.0)
-    }
-}
-
-/// A sum of any number of packs that is as accurate as a short one: runs of packs are added in
-/// `T`, and the runs in `f64`.
-#[derive(Clone, Copy)]
-pub struct Sum<T: Real, S: Simd> {
-    run: Pack<T, S>,
-    earlier_runs: f64x8<S>,
-    count: usize,
-}
-
-impl<T: Real, S: Simd> Sum<T, S> {
-    const RUN: usize = if size_of::<T>() == 4 { 16 } else { 1024 };
-
-    #[inline(always)]
-    pub fn new(simd: S) -> Self {
-        Self { run: Pack::zero(simd), earlier_runs: f64x8::splat(simd, 0.0), count: 0 }
-    }
-
-    #[inline(always)]
-    pub fn total(self) -> f64 {
-        if self.count < Self::RUN {
-            self.run.sum().wide()
-        } else {
-            (self.earlier_runs + T::fold_wide(self.run.0)).reduce_sum()
-        }
-    }
-}
-
-impl<T: Real, S: Simd> AddAssign<Pack<T, S>> for Sum<T, S> {
-    #[inline(always)]
-    fn add_assign(&mut self, term: Pack<T, S>) {
-        self.run += term;
-        self.count += 1;
-        if self.count.is_multiple_of(Self::RUN) {
-            self.earlier_runs += T::fold_wide(self.run.0);
-            self.run = Pack::zero(term.simd());
-        }
     }
 }

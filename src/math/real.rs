@@ -1,6 +1,6 @@
 //! What `f32` and `f64` have in common, and the few things they do differently.
 
-use fearless_simd::{f32x16, f64x8, prelude::*, u8x64};
+use fearless_simd::{f32x16, f64x8, mask32x16, mask64x8, prelude::*, u8x64, u32x16, u64x8};
 
 use super::coefficients::{self, Coefficients};
 
@@ -39,8 +39,10 @@ pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
 
     /// Rounds one vector's worth of numbers from the `f64` vectors that `part` gives.
     fn narrow<S: Simd>(part: impl Fn(usize) -> f64x8<S>) -> Self::Vector<S>;
-    /// Adds the lanes pairwise, without rounding to this precision, until eight are left.
-    fn fold_wide<S: Simd>(x: Self::Vector<S>) -> f64x8<S>;
+    /// All ones in the lanes that are true.
+    fn mask_bits<S: Simd>(
+        mask: <Self::Vector<S> as SimdBase<S>>::Mask,
+    ) -> <Self::Vector<S> as SimdFloat<S>>::Bits;
     /// Turns random bits into the midpoint of one of many equal cells of (0, 1).
     fn uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
 }
@@ -71,14 +73,13 @@ impl Precision for f32 {
     }
 
     #[inline(always)]
-    fn fold_wide<S: Simd>(x: f32x16<S>) -> f64x8<S> {
-        let (low, high) = x.widen();
-        low + high
+    fn mask_bits<S: Simd>(mask: mask32x16<S>) -> u32x16<S> {
+        mask.to_vector().cast_unsigned()
     }
 
     /// 2³¹ cells: converting an integer keeps more bits near 0 than the fraction holds.
     #[inline(always)]
-    fn uniform<S: Simd>(bits: fearless_simd::u32x16<S>) -> f32x16<S> {
+    fn uniform<S: Simd>(bits: u32x16<S>) -> f32x16<S> {
         const CELL: f32 = 1.0 / (1u32 << 31) as f32;
         let cell: f32x16<S> = (bits >> 1).cast_signed().to_float();
         cell.mul_add(CELL, 0.5 * CELL).min(1f32.next_down())
@@ -111,13 +112,13 @@ impl Precision for f64 {
     }
 
     #[inline(always)]
-    fn fold_wide<S: Simd>(x: f64x8<S>) -> f64x8<S> {
-        x
+    fn mask_bits<S: Simd>(mask: mask64x8<S>) -> u64x8<S> {
+        mask.to_vector().cast_unsigned()
     }
 
     /// 2⁵² cells, by filling the fraction of a number in [1, 2).
     #[inline(always)]
-    fn uniform<S: Simd>(bits: fearless_simd::u64x8<S>) -> f64x8<S> {
+    fn uniform<S: Simd>(bits: u64x8<S>) -> f64x8<S> {
         f64x8::from_bits((bits >> 12) | 1f64.to_bits()) - 1f64.next_down()
     }
 }

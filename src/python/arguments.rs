@@ -10,6 +10,7 @@ use super::Object;
 use crate::batch::Shape;
 use crate::distributions::family::{Argument, Curve};
 use crate::random::{Draws, Seed};
+use crate::support::Support;
 
 /// Calls a function of `elliptope._inputs`.
 pub fn coerce<'py>(
@@ -88,6 +89,21 @@ pub fn argument(name: &str) -> PyResult<Argument> {
         "probs" | "logits" => Ok(Argument::Weights),
         "temperature" => Ok(Argument::Temperature),
         _ => Err(unknown("argument", name)),
+    }
+}
+
+pub fn support(name: &str, categories: usize) -> PyResult<Support> {
+    match name {
+        "positive" => Ok(Support::Positive),
+        "nonnegative" => Ok(Support::NonNegative),
+        "labels" => Ok(Support::Labels(categories)),
+        "simplex" => Ok(Support::Simplex),
+        "log_simplex" => Ok(Support::LogSimplex),
+        "corr_cholesky" => Ok(Support::CorrCholesky),
+        "lower_cholesky" => Ok(Support::LowerCholesky),
+        "corr_matrix" => Ok(Support::CorrMatrix),
+        "positive_definite" => Ok(Support::PositiveDefinite),
+        _ => Err(unknown("support", name)),
     }
 }
 

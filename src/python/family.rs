@@ -10,11 +10,11 @@ use pyo3::types::PyTuple;
 use super::Object;
 use super::arguments::{self, Request, unknown};
 use super::bijector::PyBijector;
-use super::input::{Input, Precision, parameter, typed};
+use super::input::{Input, Precision, parameter, typed, with_labels};
 use super::output::NewArray;
 use crate::batch::{Cache, Output};
 use crate::bijector::Bijector;
-use crate::distributions::categorical::row::Given;
+use crate::distributions::categorical::weights::Given;
 use crate::distributions::categorical::{CategoricalBatch, PerCategory};
 use crate::distributions::family::{
     Argument, Family, NO_DERIVATIVE, Quantity, Statistic, exponentiate,
@@ -130,19 +130,6 @@ macro_rules! compute {
             result.finish(precision)
         })
     }};
-}
-
-/// Evaluates the body with `labels` a view of the input, as integers if they are.
-macro_rules! with_labels {
-    ($input:ident, |$labels:ident| $body:expr) => {
-        if $input.fits_int64() {
-            let $labels = &$input.view::<i64>(0)?;
-            $body
-        } else {
-            let $labels = &$input.view::<f64>(0)?;
-            $body
-        }
-    };
 }
 
 #[pymethods]
@@ -315,11 +302,13 @@ impl PyFamily {
             return compute!(self, py, precision, |family, out| {
                 let (of, rank) = match (quantity, other) {
                     ("entropy", _) => (Quantity::Entropy, 0),
-                    ("probs", _) => (Quantity::Probs, 1),
+                    ("probs" | "mean", _) => (Quantity::Statistic(Statistic::Mean), 1),
+                    ("variance", _) => (Quantity::Statistic(Statistic::Variance), 1),
+                    ("stddev", _) => (Quantity::Statistic(Statistic::Stddev), 1),
                     ("normalized_logits", _) => (Quantity::NormalizedLogits, 1),
                     ("kl_to", Some(other)) => (Quantity::KlTo(other.get()?), 0),
                     ("kl_from", Some(other)) => (Quantity::KlFrom(other.get()?), 0),
-                    _ => return Err(unknown("quantity", quantity)),
+                    _ => return Err(NO_DERIVATIVE.into()),
                 };
                 family.vjp(of, by, &cotangent.view(rank)?, out)
             });

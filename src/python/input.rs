@@ -35,7 +35,20 @@ macro_rules! typed {
     };
 }
 
-pub(super) use typed;
+/// Evaluates the body with `labels` a view of the input, as integers if they are.
+macro_rules! with_labels {
+    ($input:ident, |$labels:ident| $body:expr) => {
+        if $input.fits_int64() {
+            let $labels = &$input.view::<i64>(0)?;
+            $body
+        } else {
+            let $labels = &$input.view::<f64>(0)?;
+            $body
+        }
+    };
+}
+
+pub(super) use {typed, with_labels};
 
 /// An array argument of real numbers.
 pub struct Input<'py> {

@@ -13,10 +13,11 @@ mod threads;
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
-use self::input::{Input, Precision, typed};
+use self::input::{Input, Precision, typed, with_labels};
 use self::output::NewArray;
 use crate::batch::map;
 use crate::distributions::lkj;
+use crate::support::label;
 use crate::{Error, Support};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -53,21 +54,25 @@ fn copy<'py>(array: &Object<'py>) -> PyResult<Object<'py>> {
 /// Whether each event of `value` is in a support.
 #[pyfunction]
 fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult<Object<'py>> {
-    let support = match support {
-        "positive" => Support::Positive,
-        "nonnegative" => Support::NonNegative,
-        "labels" => Support::Labels(categories),
-        "simplex" => Support::Simplex,
-        "log_simplex" => Support::LogSimplex,
-        "corr_cholesky" => Support::CorrCholesky,
-        "lower_cholesky" => Support::LowerCholesky,
-        "corr_matrix" => Support::CorrMatrix,
-        "positive_definite" => Support::PositiveDefinite,
-        _ => return Err(arguments::unknown("support", support)),
-    };
     let (mut input, mut out) = (Input::new("value", value)?, NewArray::new(value.py()));
-    typed!(input.precision(), |T| support.check(&input.view::<T>(support.rank())?, &mut out))?;
+    match arguments::support(support, categories)? {
+        Support::Labels(count) => {
+            with_labels!(input, |labels| label::check(count, labels, &mut out))
+        }
+        support => typed!(input.precision(), |T| support
+            .check(&input.view::<T>(support.rank())?, &mut out)),
+    }?;
     out.into_object()
+}
+
+/// Refuses a value that `log_prob` would.
+#[pyfunction]
+fn verify(support: &str, categories: usize, value: &Object) -> PyResult<()> {
+    let mut input = Input::new("value", value)?;
+    Ok(match arguments::support(support, categories)? {
+        Support::Labels(count) => with_labels!(input, |labels| label::verify(count, labels)),
+        support => typed!(input.precision(), |T| support.verify(&input.view::<T>(support.rank())?)),
+    }?)
 }
 
 #[pyfunction]
@@ -100,7 +105,7 @@ mod _core {
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{check, copy, instruction_set, split_covariance};
+    use super::{check, copy, instruction_set, split_covariance, verify};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

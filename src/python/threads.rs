@@ -19,6 +19,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 thread_local! {
     static THREAD_LIMIT: Cell<Option<NonZeroUsize>> = const { Cell::new(None) };
+    /// Kept between calls, so that a run of short ones also looks for signals.
+    static POLLED: Cell<Instant> = Cell::new(Instant::now());
 }
 
 /// The threads that help whichever thread makes a call.
@@ -70,28 +72,40 @@ impl State {
 
 /// Calls `wait` without the GIL. Its argument says, cheaply, whether a signal handler has raised.
 pub fn interruptible<R: Send>(py: Python, wait: impl FnOnce(&dyn Fn() -> bool) -> R + Send) -> R {
-    py.detach(|| {
-        let polled = Cell::new(Instant::now());
+    let main_thread = Cell::new(true);
+    py.detach(move || {
         wait(&|| {
-            if polled.get().elapsed() < POLL_INTERVAL {
+            if !main_thread.get() || POLLED.get().elapsed() < POLL_INTERVAL {
                 return false;
             }
-            let raised =
-                Python::try_attach(|py| py.check_signals().map_err(|e| raise(py, e)).is_err());
-            polled.set(Instant::now());
+            let raised = Python::try_attach(|py| {
+                // Only the main thread gets signals, so any other need not take the GIL again.
+                let checked = py.check_signals().and_then(|()| is_main_thread(py));
+                checked.map(|main| main_thread.set(main)).map_err(|error| raise(py, error)).is_err()
+            });
+            POLLED.set(Instant::now());
             raised.unwrap_or(false)
         })
     })
 }
 
+fn is_main_thread(py: Python) -> PyResult<bool> {
+    let threading = py.import("threading")?;
+    threading
+        .call_method0("main_thread")?
+        .getattr("ident")?
+        .eq(threading.call_method0("get_ident")?)
+}
+
 pub fn run(job: &Job) -> Result<()> {
     Python::attach(|py| {
-        let helpers = state(py).helpers().map_err(|error| raise(py, error))?;
+        let wanted = job.useful_threads.min(THREAD_LIMIT.get().map_or(usize::MAX, usize::from)) - 1;
+        let helpers =
+            if wanted > 0 { state(py).helpers().map_err(|error| raise(py, error))? } else { None };
         let Some(Helpers { pool, idle, .. }) = helpers.as_deref() else {
             interruptible(py, |poll| job.run(None, 0, Some(poll)));
             return Ok(());
         };
-        let wanted = job.useful_threads.min(THREAD_LIMIT.get().map_or(usize::MAX, usize::from)) - 1;
         let (Ok(found) | Err(found)) =
             idle.fetch_update(Relaxed, Relaxed, |n| Some(n.saturating_sub(wanted)));
         interruptible(py, |poll| {

@@ -174,7 +174,7 @@ impl<T: Real> GammaRoots<T> {
         let u = self.boosts.take(count);
         lanewise!(out, |out, u, shapes| match shapes.lt(1.0) {
             boosted if boosted.any() => {
-                boosted.select(out * (u.ln_normal() / (shapes + shapes)).exp(), out)
+                boosted.select(out * (u.ln_normal() / (shapes + shapes)).exp_nonpositive(), out)
             }
             _ => out,
         });

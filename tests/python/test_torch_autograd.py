@@ -134,6 +134,15 @@ def test_probs_and_logits(build, shapes):
     gradcheck(tables, *parameters(shapes))
 
 
+@each(lambda name: name.startswith("OneHot"))
+def test_one_hot_moments(build, shapes):
+    def moments(*tensors):
+        dist = build(*tensors)
+        return dist.mean, dist.variance, dist.stddev
+
+    gradcheck(moments, *parameters(shapes))
+
+
 @each()
 def test_expanded_log_prob(build, shapes):
     tensors = parameters(shapes)
@@ -213,8 +222,6 @@ UNSUPPORTED = {
     "label": lambda x: et.Categorical([1.0, 2.0, 3.0]).log_prob(x),
     "lkj_mean": lambda x: et.LKJCholesky(3, x).mean,
     "lkj_variance": lambda x: et.LKJ(3, x).variance,
-    "one_hot_variance": lambda x: et.OneHotCategorical(x).variance,
-    "one_hot_stddev": lambda x: et.OneHotCategorical(x).stddev,
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -147,14 +147,9 @@ class Distribution(torch.distributions.Distribution):
         tensors = self._tensors()
         dtype, names = float_dtype(tensors), self._names
 
-        def refuse(position: int, cotangent: Array) -> NoReturn:
-            raise NotImplementedError(f"{type(self).__name__}.{name} has no derivative here")
-
         def operation(*parameters: Array) -> tuple[Array, Pullback]:
             family = self._family(dtype, *parameters)
             result = family.statistic(name)
-            if name in ("mean", "variance", "stddev"):
-                return result, refuse
             return result, lambda i, cotangent: family.vjp(name, None, names[i], cotangent)
 
         return run(operation, [t.detach() for t in tensors] if constant else tensors, dtype)

@@ -1,47 +1,15 @@
 //! Log-probabilities of labels and of points of the simplex.
 
 use super::CategoricalBatch;
-use super::row::{Given, times_ln};
-use crate::batch::{BLOCK, Gather, Rows, Shape, View, Violation, broadcast, count, fill};
+use super::weights::times_ln;
+use crate::batch::{
+    Arranger, BLOCK, Block, Gather, Pulse, Rows, Shape, Vectors, View, broadcast, fill, sweep,
+};
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
-use crate::math::{Pack, Real, Sum, lanewise, vectorized};
-use crate::support::{Support, label};
-
-/// A type that labels can be given in.
-pub trait Label: Copy + Default + Sync {
-    /// The category, if this is a whole number below `count`.
-    fn category(self, count: usize) -> Option<usize>;
-    fn number(self) -> f64;
-}
-
-macro_rules! integer_labels {
-    ($($integer:ty),*) => {$(
-        impl Label for $integer {
-            #[inline(always)]
-            fn category(self, count: usize) -> Option<usize> {
-                ((self as u64) < count as u64).then_some(self as usize)
-            }
-
-            fn number(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-
-integer_labels!(i64, usize);
-
-impl Label for f64 {
-    #[inline(always)]
-    fn category(self, count: usize) -> Option<usize> {
-        label(self, count)
-    }
-
-    fn number(self) -> f64 {
-        self
-    }
-}
+use crate::math::{Pack, Real, lanewise, vectorized};
+use crate::support::Support;
+use crate::support::label::{Label, not_a_label};
 
 impl<T: Real> CategoricalBatch<T> {
     pub(super) fn labels_shape<L>(&self, labels: &View<L>) -> Result<Shape> {
@@ -54,44 +22,40 @@ impl<T: Real> CategoricalBatch<T> {
         validate: bool,
         out: Out<T>,
     ) -> Result<()> {
-        let shape = self.labels_shape(labels)?;
-        let (out, batch) = (out.reserve(&shape)?, self.for_logarithms(count(&shape))?);
-        let (label_walk, row_walk) = (labels.layout.over(&shape), batch.rows.over(&shape));
-        let (data, totals, k) = (batch.parameter.data(), batch.totals()?, batch.count);
-        let impossible = T::of(batch.given.impossible());
-        fill(Rows::new(out, 1), if row_walk.is_constant() { 1.0 } else { 4.0 }, |first, run, _| {
-            let mut values = Gather::new(labels.data, &label_walk, first);
+        let (shape, k) = (self.labels_shape(labels)?, self.count);
+        let out = out.reserve(&shape)?;
+        let (label_walk, row_walk) = (labels.layout.over(&shape), self.rows.over(&shape));
+        // With more labels than categories it pays to finish the categories, not the labels.
+        let finished = out.len() > self.parameter.data().len();
+        let data = if finished { self.stored_log_probs()? } else { self.parameter.data() };
+        let (impossible, totals) =
+            (if finished { f64::NEG_INFINITY } else { self.given.impossible() }, self.totals()?);
+        fill(Rows::new(out, 1), if row_walk.is_constant() { 0.6 } else { 4.0 }, |first, run, _| {
+            let (mut values, mut rows) =
+                (Gather::new(labels.data, &label_walk, first), row_walk.from(first));
             let [mut peaks, mut totals] =
-                [&batch.peaks[..], &totals.ln].map(|table| Gather::new(table, &row_walk, first));
-            let mut rows = row_walk.from(first);
+                [&self.peaks[..], &totals.ln].map(|table| Gather::new(table, &row_walk, first));
             for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
-                let (values, mut all_legal) = (values.take(out.len()), true);
-                let mut pick = |row: &[T], value: &L| {
-                    value.category(row.len()).map(|j| row[j]).unwrap_or_else(|| {
-                        all_legal = false;
-                        impossible
-                    })
+                let (values, mut illegal) = (values.take(out.len()), None);
+                let mut pick = |i: usize, row: &[T], value: L| match value.category(row.len()) {
+                    Some(j) => row[j],
+                    None => note_illegal(&mut illegal, i, value, impossible),
                 };
-                let pairs = out.iter_mut().zip(values);
+                let pairs = out.iter_mut().zip(values).enumerate();
                 if row_walk.is_constant() {
-                    pairs.for_each(|(out, value)| *out = pick(&data[..k], value));
+                    pairs.for_each(|(i, (out, &value))| *out = pick(i, &data[..k], value));
                 } else {
-                    pairs
-                        .for_each(|(out, value)| *out = pick(&data[rows.step() * k..][..k], value));
+                    pairs.for_each(|(i, (out, &value))| {
+                        *out = pick(i, &data[rows.step() * k..][..k], value)
+                    });
                 }
-                if validate && !all_legal {
-                    let i =
-                        values.iter().position(|value| value.category(k).is_none()).unwrap_or(0);
-                    let rule =
-                        "a label is a whole number from 0 to one below the number of categories";
-                    return Err(labels.refuse(
-                        first + i,
-                        &shape,
-                        Violation::entry(&[], values[i].number(), rule),
-                    ));
+                if let Some((i, value)) = illegal.filter(|_| validate) {
+                    return Err(labels.refuse(first + i, &shape, not_a_label(value)));
                 }
-                let (peaks, totals) = (peaks.take(out.len()), totals.take(out.len()));
-                lanewise!(out, |out, peaks, totals| batch.given.ln_weight(out, peaks) - totals);
+                if !finished {
+                    let (peaks, totals) = (peaks.take(out.len()), totals.take(out.len()));
+                    lanewise!(out, |out, peaks, totals| self.given.ln_weight(out, peaks) - totals);
+                }
             }
             Ok(())
         })
@@ -103,37 +67,69 @@ impl<T: Real> CategoricalBatch<T> {
         validate: bool,
         out: Out<T>,
     ) -> Result<()> {
-        let ((events, shape), k) = (self.events(value)?, self.count);
-        let (out, batch) =
-            (out.reserve(&shape)?, self.for_logarithms(count(&shape).saturating_mul(k))?);
-        let walks = [&events.layout, &batch.rows].map(|layout| layout.over(&shape));
-        let (stored, totals) = (batch.stored(), batch.totals()?);
-        fill(Rows::new(out, 1), batch.row_cost() / 2.0, |first, run, pulse| {
-            let [mut vectors, mut rows] = walks.each_ref().map(|walk| walk.from(first));
-            vectorized!(|simd| {
-                for (position, out) in (first..).zip(run.data) {
-                    let (vector, number) = (&value.data[vectors.step()..], rows.step());
-                    if validate {
-                        let verdict = Support::Simplex.verify_vector(simd, vector, k, pulse);
-                        verdict.map_err(|violation| events.refuse(position, &shape, violation))?;
-                    }
-                    let (row, ln_total) =
-                        (stored.get(number), Pack::splat(simd, totals.ln[number]));
-                    let mut sum = Sum::new(simd);
-                    for at in pulse.steps(k, T::LANES) {
-                        let e = Pack::load(simd, &vector[at..]).keep_first(k - at);
-                        // Most of a one-hot vector needs no logarithm.
-                        let skipped = row.given == Given::Probs && e.eq(0.0).all();
-                        sum += if skipped {
-                            e
-                        } else {
-                            times_ln(e, row.ln_weight(simd, at) - ln_total)
-                        };
-                    }
-                    *out = T::of(sum.total());
+        let (events, shape) = self.events(value)?;
+        let (out, given, packing) = (out.reserve(&shape)?, self.given, self.packing);
+        let ([value_walk, row_walk], totals) =
+            ([&events.layout, &self.rows].map(|layout| layout.over(&shape)), self.totals()?);
+        fill(Rows::new(out, 1), self.row_cost() / 2.0, |first, run, pulse| {
+            let mut values =
+                Vectors::new(value.data, (&value_walk, 1), first, Arranger::new(packing, 0.0));
+            let (mut rows, mut totals) =
+                (self.distributions(&row_walk, first), Gather::new(&totals.ln, &row_walk, first));
+            let mut sums = vec![T::ZERO; run.data.len().min(packing.block())];
+            for (first, out) in
+                (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
+            {
+                let (e, (x, peaks), totals) =
+                    (values.take(out.len()), rows.take(out.len()), totals.take(out.len()));
+                let sums = &mut sums[..out.len()];
+                if self.pick_one_hot(&e, &x, sums, out, pulse) {
+                    lanewise!(out, |out, peaks, totals| given.ln_weight(out, peaks) - totals);
+                    continue;
+                } else if validate {
+                    let verdict = Support::Simplex.verify_vectors(&e, self.count, sums, pulse);
+                    verdict
+                        .map_err(|(i, violation)| events.refuse(first + i, &shape, violation))?;
                 }
-                Ok(())
-            })
+                vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
+                    let (peak, total) = (group.get(peaks), group.get(totals));
+                    let [sum] =
+                        sweep!(group, |_, e, x| [times_ln(e, given.ln_weight(x, peak) - total)]);
+                    group.put_sum(sum, out);
+                });
+            }
+            Ok(())
         })
     }
+
+    /// If every vector `e` is one-hot, which spares a logarithm for each category, writes the
+    /// parameters that they pick and returns true.
+    fn pick_one_hot(
+        &self,
+        e: &Block<T>,
+        x: &Block<T>,
+        sums: &mut [T],
+        out: &mut [T],
+        pulse: &Pulse,
+    ) -> bool {
+        let all_binary = vectorized!(|simd| {
+            let mut stray = Pack::<T, _>::zero(simd).bits();
+            for group in self.packing.groups(simd, out.len(), pulse) {
+                let [picked, sum] = sweep!(group, |_, e, x| {
+                    stray |= e.mul_add(e, -e).bits();
+                    [e.ne(0.0).keep(x), e]
+                });
+                group.put_sum(picked, out);
+                group.put_sum(sum, sums);
+            }
+            Pack::<T, _>::from_bits(stray).eq(0.0).all()
+        });
+        all_binary && sums.iter().fold(true, |all, &sum| all & (sum == T::ONE))
+    }
+}
+
+#[cold]
+fn note_illegal<T: Real, L>(first: &mut Option<(usize, L)>, i: usize, value: L, result: f64) -> T {
+    first.get_or_insert((i, value));
+    T::of(result)
 }

@@ -2,18 +2,20 @@
 
 mod density;
 mod gradient;
-pub mod row;
 mod sample;
 mod statistics;
+pub mod weights;
 
 use std::sync::Arc;
 
-pub use self::density::Label;
-use self::row::{Given, Row};
 use self::sample::Tables;
 pub use self::statistics::PerCategory;
+use self::weights::{Distributions, Given, Rests};
 use super::family::{Argument, Family, Out, Quantity, Statistic, downcast};
-use crate::batch::{Cache, Layout, Parameter, Rows, View, Violation, count, fill, zeroed};
+use crate::batch::{
+    Arranger, Cache, Gather, Layout, Packing, Parameter, Rows, Vectors, View, Violation, Walk,
+    count, fill, sweep, zeroed,
+};
 use crate::error::{Error, Result};
 use crate::math::{Pack, Real, lanewise, vectorized};
 use crate::random::Draws;
@@ -27,10 +29,12 @@ pub struct CategoricalBatch<T: Real> {
     pub parameter: Parameter<T>,
     pub given: Given,
     pub count: usize,
+    pub packing: Packing,
     /// The batch, with strides in stored rows. The tables below have an entry for each of those.
     pub rows: Layout,
     peaks: Arc<Vec<T>>,
     totals: Cache<Totals<T>>,
+    log_probs: Cache<Vec<T>>,
     as_logits: Cache<Self>,
     tables: Arc<Tables>,
 }
@@ -50,33 +54,64 @@ impl<T: Real> CategoricalBatch<T> {
         Error::check_limit("the number of categories", categories as i128, 1, MAX_CATEGORIES)?;
         let mut rows = parameter.layout.outer(1);
         rows.strides.iter_mut().for_each(|stride| *stride /= categories);
-        let peaks = Arc::new(find_peaks(&parameter, given, categories, &rows)?);
-        let (totals, as_logits, tables) = (Cache::default(), Cache::default(), Arc::default());
-        Ok(Self { parameter, given, count: categories, rows, peaks, totals, as_logits, tables })
+        Ok(Self {
+            peaks: Arc::new(find_peaks(&parameter, given, categories, &rows)?),
+            parameter,
+            given,
+            count: categories,
+            packing: Packing::new::<T>(categories),
+            rows,
+            totals: Cache::default(),
+            log_probs: Cache::default(),
+            as_logits: Cache::default(),
+            tables: Arc::default(),
+        })
     }
 
-    pub fn stored(&self) -> StoredRows<'_, T> {
-        let Self { count, given, .. } = *self;
-        StoredRows { data: self.parameter.data(), peaks: &self.peaks, count, given }
+    /// Reads the rows that `walk` finds, from element `first` on.
+    pub fn distributions<'a>(&'a self, walk: &'a Walk, first: usize) -> Distributions<'a, T> {
+        let arranger = Arranger::new(self.packing, self.given.impossible());
+        let parameters = Vectors::new(self.parameter.data(), (walk, self.count), first, arranger);
+        Distributions { parameters, peaks: Gather::new(&self.peaks, walk, first) }
+    }
+
+    /// The stored rows, as a batch of one axis.
+    fn stored_rows(&self) -> Layout {
+        Layout::dense(&[self.peaks.len()])
     }
 
     /// Nanoseconds for a pass over a row that takes an exponential of each category.
     pub fn row_cost(&self) -> f64 {
-        6.0 + self.count as f64 * size_of::<T>() as f64 / 8.0
+        3.0 + self.count as f64 * size_of::<T>() as f64 / 8.0
     }
 
     fn totals(&self) -> Result<&Totals<T>> {
         self.totals.get_or_make(|| {
             let (mut rest, mut ln) = (zeroed(self.peaks.len())?, zeroed(self.peaks.len())?);
-            let (rows, both) = (self.stored(), (Rows::new(&mut rest, 1), Rows::new(&mut ln, 1)));
+            let (given, packing, walk) =
+                (self.given, self.packing, self.stored_rows().over(&[rest.len()]));
             fill(
-                both,
+                (Rows::new(&mut rest, 1), Rows::new(&mut ln, 1)),
                 self.row_cost(),
-                |first, (Rows { data: rest, .. }, Rows { data: ln, .. }), pulse| {
-                    vectorized!(|simd| for (row, rest) in (first..).zip(rest.iter_mut()) {
-                        *rest = T::of(rows.get(row).rest(simd, pulse));
-                    });
-                    lanewise!(ln, |rest| rest.ln_1p());
+                |first, (rest, ln), pulse| {
+                    let mut rows = self.distributions(&walk, first);
+                    for (rest, ln) in rest
+                        .data
+                        .chunks_mut(packing.block())
+                        .zip(ln.data.chunks_mut(packing.block()))
+                    {
+                        let ((x, peaks), mut rests) =
+                            (rows.take(rest.len()), Rests::new(rest.len()));
+                        vectorized!(|simd| for group in packing.groups(simd, rest.len(), pulse) {
+                            let peak = group.get(peaks);
+                            rests.put(
+                                group,
+                                sweep!(group, |_, x| Rests::terms(given.weight(x, peak))),
+                            );
+                        });
+                        rest.copy_from_slice(rests.finish());
+                        lanewise!(ln, |rest| rest.ln_1p());
+                    }
                     Ok(())
                 },
             )?;
@@ -84,47 +119,32 @@ impl<T: Real> CategoricalBatch<T> {
         })
     }
 
-    /// These distributions in the form that is quickest for taking `count` logarithms.
+    fn tabulate(&self, quantity: PerCategory) -> Result<Vec<T>> {
+        let mut table = zeroed(self.parameter.data().len())?;
+        self.write_per_category(quantity, &self.stored_rows(), &mut table)?;
+        Ok(table)
+    }
+
+    fn stored_log_probs(&self) -> Result<&[T]> {
+        Ok(self.log_probs.get_or_make(|| self.tabulate(PerCategory::NormalizedLogits))?)
+    }
+
+    /// These distributions in the form that is quickest for taking `count` log-weights.
     pub fn for_logarithms(&self, count: usize) -> Result<&Self> {
-        let stored = self.parameter.data().len();
-        if self.given == Given::Logits || count < 2 * stored {
+        if self.given == Given::Logits || count < 2 * self.parameter.data().len() {
             return Ok(self);
         }
         self.as_logits.get_or_make(|| {
-            let mut logits = zeroed(stored)?;
-            self.write_per_category(
-                PerCategory::LnWeights,
-                &Layout::dense(&[self.peaks.len()]),
-                &mut logits,
-            )?;
-            let parameter =
-                Parameter::new(self.parameter.name, logits, self.parameter.layout.clone());
-            let twin = Self::new(parameter, Given::Logits)?;
-            // The same totals, so that a result does not depend on how many are asked for.
-            self.totals()?;
-            Ok(Self { totals: self.totals.clone(), ..twin })
+            let logits = self.tabulate(PerCategory::LnWeights)?;
+            Self::new(
+                Parameter::new("logits", logits, self.parameter.layout.clone()),
+                Given::Logits,
+            )
         })
     }
 
     pub fn widened(&self) -> Result<CategoricalBatch<f64>> {
         CategoricalBatch::new(self.parameter.widen()?, self.given)
-    }
-}
-
-/// The stored rows of a batch.
-#[derive(Clone, Copy)]
-pub struct StoredRows<'a, T> {
-    data: &'a [T],
-    peaks: &'a [T],
-    count: usize,
-    given: Given,
-}
-
-impl<'a, T: Real> StoredRows<'a, T> {
-    #[inline(always)]
-    pub fn get(&self, row: usize) -> Row<'a, T> {
-        let Self { count, given, .. } = *self;
-        Row { data: &self.data[row * count..], count, given, peak: self.peaks[row] }
     }
 }
 
@@ -135,44 +155,57 @@ fn find_peaks<T: Real>(
     k: usize,
     rows: &Layout,
 ) -> Result<Vec<T>> {
-    let (data, shape) = (parameter.data(), rows.stored_shape());
+    let (shape, packing, lowest) = (rows.stored_shape(), Packing::new::<T>(k), given.impossible());
     let mut peaks = zeroed(count(&shape))?;
     fill(
         Rows::new(&mut peaks, 1),
-        3.0 + k as f64 * size_of::<T>() as f64 / 20.0,
+        2.0 + (k * size_of::<T>()) as f64 / 30.0,
         |first, run, pulse| {
-            vectorized!(|simd| {
-                for (number, out) in (first..).zip(run.data) {
-                    let row = Row { data: &data[number * k..], count: k, given, peak: T::ZERO };
-                    let mut peak = Pack::splat(simd, T::of(given.impossible()));
-                    let mut legal = peak.eq(peak);
-                    for at in pulse.steps(k, T::LANES) {
-                        let x = row.parameter(simd, at);
-                        (legal, peak) = (legal & x.ge(given.impossible()), peak.max(x));
+            let mut arranger = Arranger::new(packing, lowest);
+            for (first, peaks) in
+                (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
+            {
+                let x = arranger.dense(&parameter.data()[first * k..], peaks.len());
+                let legal = vectorized!(|simd| {
+                    let floor = Pack::splat(simd, T::of(lowest));
+                    let mut legal = floor.eq(floor);
+                    for group in packing.groups(simd, peaks.len(), pulse) {
+                        let mut peak = floor;
+                        sweep!(group, |_, x| {
+                            (legal, peak) = (legal & x.ge(floor), peak.max(x));
+                            []
+                        });
+                        group.put_largest(peak, peaks);
                     }
-                    *out = peak.largest();
-                    if !(legal.all() && out.wide() > given.impossible() && out.wide().is_finite()) {
-                        let events = View { layout: rows.clone(), ..parameter.view() };
-                        return Err(events.refuse(number, &shape, diagnose(&row.data[..k], given)));
-                    }
+                    let inside = |peak: T| (peak > T::of(lowest)) & (peak <= T::of(T::HUGE));
+                    peaks.iter().fold(legal.all(), |all, &peak| all & inside(peak))
+                });
+                let mut faults =
+                    (0..peaks.len()).filter_map(|i| Some((i, diagnose(&x.vector(i)[..k], given)?)));
+                if !legal && let Some((i, violation)) = faults.next() {
+                    let events = View { layout: rows.clone(), ..parameter.view() };
+                    return Err(events.refuse(first + i, &shape, violation));
                 }
-                Ok(())
-            })
+            }
+            Ok(())
         },
     )?;
     Ok(peaks)
 }
 
 #[cold]
-fn diagnose<T: Real>(row: &[T], given: Given) -> Violation {
+fn diagnose<T: Real>(row: &[T], given: Given) -> Option<Violation> {
     let rule = match given {
         Given::Probs => "it must be finite and at least 0",
         Given::Logits => "it must be finite, or -inf to mask its category",
     };
     let legal = given.impossible()..f64::INFINITY;
     match row.iter().enumerate().find(|(_, x)| !legal.contains(&x.wide())) {
-        Some((j, &x)) => Violation::entry(&[j], x, rule),
-        None => Violation::measured(&[], "is all", given.impossible(), "no category is possible"),
+        Some((j, &x)) => Some(Violation::entry(&[j], x, rule)),
+        None if row.iter().any(|x| x.wide() > given.impossible()) => None,
+        None => {
+            Some(Violation::measured(&[], "is all", given.impossible(), "no category is possible"))
+        }
     }
 }
 

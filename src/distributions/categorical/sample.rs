@@ -6,15 +6,12 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CategoricalBatch;
-use super::row::Row;
-use crate::batch::{BLOCK, Cache, Offsets, Pulse, Rows, Walk, count, fill, join, zeroed};
+use super::weights::Distributions;
+use crate::batch::{BLOCK, Cache, Offsets, Pulse, Rows, Walk, count, fill, join, sweep, zeroed};
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
-use crate::math::{Real, Simd, vectorized};
+use crate::math::{Real, vectorized};
 use crate::random::{Draws, Purpose, Reader};
-
-/// The longest row whose sums a thread makes for a single draw.
-const LONGEST_UNKEPT: usize = 1 << 17;
 
 /// What a batch keeps to speed up its draws.
 #[derive(Debug, Default)]
@@ -26,23 +23,56 @@ pub struct Tables {
     guide: Cache<Vec<u32>>,
 }
 
-/// Writes the running sums of a row's weights. Adding in fours keeps the chain of dependent
-/// additions short, and still gives a weight of 0 no room at all.
-#[inline(always)]
-fn running_sums<T: Real, S: Simd>(simd: S, row: Row<T>, out: &mut [f64], pulse: &Pulse) {
-    let mut total = 0.0;
-    for at in pulse.steps(row.count, T::LANES) {
-        let mut sums = row.weight(simd, at).to_array().map(T::wide);
-        for four in sums[..T::LANES].as_chunks_mut::<4>().0 {
-            let pair = four[0] + four[1];
-            let triple = pair + four[2];
-            *four = [four[0], pair, triple, triple + four[3]].map(|sum| total + sum);
-            total = four[3];
+/// Makes the running sums of consecutive rows.
+struct Summer<'a, T: Real> {
+    batch: &'a CategoricalBatch<T>,
+    rows: Distributions<'a, T>,
+    weights: Vec<T>,
+    spare: Vec<T>,
+}
+
+impl<'a, T: Real> Summer<'a, T> {
+    fn new(batch: &'a CategoricalBatch<T>, walk: &'a Walk, first: usize) -> Self {
+        Self {
+            batch,
+            rows: batch.distributions(walk, first),
+            weights: Vec::new(),
+            spare: Vec::new(),
         }
-        match out.get_mut(at..at + T::LANES) {
-            Some(out) => out.copy_from_slice(&sums[..T::LANES]),
-            None => out[at..].iter_mut().zip(sums).for_each(|(out, sum)| *out = sum),
+    }
+
+    /// Fills `out` with those of at most a block of rows.
+    fn fill(&mut self, out: &mut [f64], pulse: &Pulse) -> Result<()> {
+        let CategoricalBatch { count: k, given, packing, .. } = *self.batch;
+        if self.weights.len() < out.len() {
+            self.weights = zeroed(out.len())?;
         }
+        let (weights, count) = (&mut self.weights[..out.len()], out.len() / k);
+        let (x, peaks) = self.rows.take(count);
+        packing.write(weights, &mut self.spare, |weights| {
+            vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                let peak = group.get(peaks);
+                sweep!(group, |at, x| group.write(given.weight(x, peak), weights, at));
+            });
+        });
+        vectorized!(|_simd| for (weights, out) in
+            weights.chunks_exact(k).zip(out.chunks_exact_mut(k))
+        {
+            // Adding in fours keeps the chain of dependent additions short, and still gives a
+            // weight of 0 no room at all.
+            let ((fours, last), (out, last_out), mut total) =
+                (weights.as_chunks::<4>(), out.as_chunks_mut::<4>(), 0.0);
+            for i in pulse.steps(fours.len(), 1) {
+                let [a, b, c, d] = fours[i].map(T::wide);
+                out[i] = [a, a + b, a + b + c, a + b + c + d].map(|sum| total + sum);
+                total = out[i][3];
+            }
+            for (out, weight) in last_out.iter_mut().zip(last) {
+                total += weight.wide();
+                *out = total;
+            }
+        });
+        Ok(())
     }
 }
 
@@ -64,26 +94,28 @@ enum Method<'a> {
 impl<T: Real> CategoricalBatch<T> {
     fn sums(&self) -> Result<&[f64]> {
         let sums = self.tables.sums.get_or_make(|| {
-            let (rows, mut sums) = (self.stored(), zeroed(self.parameter.data().len())?);
+            let (walk, mut sums) = (
+                self.stored_rows().over(&[self.peaks.len()]),
+                zeroed(self.parameter.data().len())?,
+            );
             fill(Rows::new(&mut sums, self.count), 3.0 * self.row_cost(), |first, run, pulse| {
-                vectorized!(|simd| for row in 0..run.data.len() / self.count {
-                    running_sums(
-                        simd,
-                        rows.get(first + row),
-                        &mut run.data[row * self.count..],
-                        pulse,
-                    );
-                });
-                Ok(())
+                let mut summer = Summer::new(self, &walk, first);
+                run.data
+                    .chunks_mut(self.packing.block() * self.count)
+                    .try_for_each(|out| summer.fill(out, pulse))
             })?;
             Ok(sums)
         });
         Ok(sums?)
     }
 
-    /// A power of two, so that u · cells is exact.
+    /// Enough that most draws need no search, while they fit in cache. A power of two, so that
+    /// u · cells is exact.
     fn cells(&self) -> usize {
-        (2 * self.count).next_power_of_two().clamp(1 << 10, 1 << 20)
+        (16 * self.count)
+            .min(2 * self.count.max(1 << 15))
+            .next_power_of_two()
+            .clamp(1 << 10, 1 << 20)
     }
 
     fn guide(&self) -> Result<&[u32]> {
@@ -119,7 +151,7 @@ impl<T: Real> CategoricalBatch<T> {
         let (rows, again) = (self.peaks.len(), self.tables.sampled_before.swap(true, Relaxed));
         if labels / self.cells() >= rows.div_ceil(2) || self.tables.guide.get().is_some() {
             Ok(Method::Guided(self.sums()?, self.guide()?))
-        } else if again || labels > rows || self.count > LONGEST_UNKEPT {
+        } else if again || labels > rows {
             Ok(Method::Sums(self.sums()?))
         } else {
             Ok(Method::Unkept)
@@ -146,11 +178,11 @@ impl<T: Real> CategoricalBatch<T> {
             Method::Guided(..) => 3.0,
         };
         fill(Rows::new(out, width), cost + width as f64 / 2.0, |first, run, pulse| {
-            let mut labeller = Labeller::new(self, method, draws, &walk, first)?;
+            let mut labeller = Labeller::new(self, method, draws, &walk, first);
             let mut labels = vec![0; BLOCK.min(run.data.len() / width)];
             for out in run.data.chunks_mut(BLOCK * width) {
                 let labels = &mut labels[..out.len() / width];
-                labeller.fill(labels, pulse);
+                labeller.fill(labels, pulse)?;
                 write(labels, out, pulse);
             }
             Ok(())
@@ -191,7 +223,7 @@ struct Labeller<'a, T: Real> {
     method: Method<'a>,
     uniforms: Reader<f64>,
     rows: Offsets<'a>,
-    unkept: Vec<f64>,
+    summer: Summer<'a, T>,
 }
 
 impl<'a, T: Real> Labeller<'a, T> {
@@ -201,30 +233,40 @@ impl<'a, T: Real> Labeller<'a, T> {
         draws: &Draws,
         walk: &'a Walk,
         first: usize,
-    ) -> Result<Self> {
+    ) -> Self {
         let position = draws.position(count(batch.batch_shape()), first);
         let uniforms = Reader::uniform(draws.stream(Purpose::Categorical), position);
-        let unkept =
-            zeroed(if matches!(method, Method::Unkept) { batch.count + T::LANES } else { 0 })?;
-        Ok(Self { batch, method, uniforms, rows: walk.from(first), unkept })
+        Self {
+            batch,
+            method,
+            uniforms,
+            rows: walk.from(first),
+            summer: Summer::new(batch, walk, first),
+        }
     }
 
-    fn fill(&mut self, labels: &mut [u32], pulse: &Pulse) {
-        let (k, cells, stored) = (self.batch.count, self.batch.cells(), self.batch.stored());
+    fn fill(&mut self, labels: &mut [u32], pulse: &Pulse) -> Result<()> {
+        let (k, cells, block) = (self.batch.count, self.batch.cells(), self.batch.packing.block());
         let (uniforms, mut rows) = (self.uniforms.take(labels.len()), self.rows.clone());
-        let draws = labels.iter_mut().zip(uniforms);
         match self.method {
-            Method::Unkept => vectorized!(|simd| for (label, &u) in draws {
-                running_sums(simd, stored.get(rows.step()), &mut self.unkept, pulse);
-                *label = search(&self.unkept[..k], u, 0..k - 1) as u32;
-            }),
+            Method::Unkept => {
+                let mut sums = zeroed(block.min(labels.len()) * k)?;
+                for (labels, uniforms) in labels.chunks_mut(block).zip(uniforms.chunks(block)) {
+                    self.summer.fill(&mut sums[..labels.len() * k], pulse)?;
+                    for ((label, &u), sums) in
+                        labels.iter_mut().zip(uniforms).zip(sums.chunks_exact(k))
+                    {
+                        *label = search(sums, u, 0..k - 1) as u32;
+                    }
+                }
+            }
             Method::Sums(sums) => {
-                for (label, &u) in draws {
+                for (label, &u) in labels.iter_mut().zip(uniforms) {
                     *label = search(&sums[rows.step() * k..][..k], u, 0..k - 1) as u32;
                 }
             }
             Method::Guided(sums, guide) => {
-                for (label, &u) in draws {
+                for (label, &u) in labels.iter_mut().zip(uniforms) {
                     // The leading bits of 1 + u's fraction are ⌊u · cells⌋.
                     let fraction = (u + 1f64.next_down()).to_bits() << 12;
                     let row = rows.step();
@@ -240,5 +282,6 @@ impl<'a, T: Real> Labeller<'a, T> {
             }
         }
         self.rows = rows;
+        Ok(())
     }
 }

@@ -1,18 +1,16 @@
 //! Probabilities, moments, entropy and divergence.
 
 use super::CategoricalBatch;
-use super::row::{Given, Rest, times_ln};
-use crate::batch::{BLOCK, Layout, Rows, fill, join, map};
+use super::weights::{Given, Rests, times_ln};
+use crate::batch::{Gather, Layout, Pulse, Rows, fill, join, map, sweep};
 use crate::distributions::family::{Out, pair_shape};
 use crate::error::Result;
-use crate::math::{Pack, Real, Sum, lanewise, vectorized};
+use crate::math::{Pack, Real, Simd, hypot, lanewise, vectorized};
 
 /// A number for each category.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PerCategory {
     Probs,
-    /// As given, or else normalised.
-    Logits,
     NormalizedLogits,
     LnWeights,
     /// Of a one-hot vector, as are the next two.
@@ -33,47 +31,89 @@ impl<T: Real> CategoricalBatch<T> {
         rows: &Layout,
         out: &mut [T],
     ) -> Result<()> {
-        let (k, stored, totals, walk) =
-            (self.count, self.stored(), self.totals()?, rows.over(&rows.shape));
-        fill(Rows::new(out, k), 1.5 * self.row_cost(), |first, Rows { data: out, .. }, pulse| {
-            let mut numbers = walk.from(first);
-            vectorized!(|simd| for start in (0..out.len()).step_by(k) {
-                let number = numbers.step();
-                let (row, rest) = (stored.get(number), Pack::splat(simd, totals.rest[number]));
-                let share = 1.0 / (rest + 1.0);
-                for at in pulse.steps(k, T::LANES) {
-                    let numbers = match quantity {
-                        PerCategory::Mode => Pack::zero(simd),
-                        PerCategory::Logits if row.given == Given::Logits => {
-                            row.parameter(simd, at)
+        let (k, given, packing) = (self.count, self.given, self.packing);
+        let (totals, walk) = (self.totals()?, rows.over(&rows.shape));
+        fill(Rows::new(out, k), 1.5 * self.row_cost(), |first, run, pulse| {
+            let (mut rows, mut spare) = (self.distributions(&walk, first), Vec::new());
+            let [mut rests, mut ln_totals] =
+                [&totals.rest, &totals.ln].map(|table| Gather::new(table, &walk, first));
+            for out in run.data.chunks_mut(packing.block() * k) {
+                let count = out.len() / k;
+                let ((x, peaks), rests, ln_totals) =
+                    (rows.take(count), rests.take(count), ln_totals.take(count));
+                packing.write(out, &mut spare, |out| {
+                    vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                        let (peak, rest, ln_total) =
+                            (group.get(peaks), group.get(rests), group.get(ln_totals));
+                        let share = 1.0 / (rest + 1.0);
+                        if quantity == PerCategory::Probs {
+                            sweep!(group, |at, x| group.write(
+                                given.weight(x, peak) * share,
+                                out,
+                                at
+                            ));
+                            continue;
                         }
-                        PerCategory::LnWeights => row.ln_weight(simd, at),
-                        PerCategory::Logits | PerCategory::NormalizedLogits => {
-                            row.ln_weight(simd, at) - Pack::splat(simd, totals.ln[number])
-                        }
-                        PerCategory::Probs => row.weight(simd, at) * share,
-                        PerCategory::Variance | PerCategory::Stddev => {
-                            let weight = row.weight(simd, at);
-                            let variance = weight * share * ((1.0 - weight + rest) * share);
-                            if quantity == PerCategory::Stddev { variance.sqrt() } else { variance }
-                        }
-                    };
-                    numbers.store(&mut out[start + at..]);
+                        sweep!(group, |at, x| {
+                            let ln_weight = given.ln_weight(x, peak);
+                            let numbers = match quantity {
+                                PerCategory::NormalizedLogits => ln_weight - ln_total,
+                                PerCategory::LnWeights => ln_weight,
+                                PerCategory::Variance | PerCategory::Stddev => {
+                                    let weight = given.weight(x, peak);
+                                    let complement = (1.0 - weight + rest) * share * share;
+                                    let root = weight
+                                        .lt(T::TINY)
+                                        .select((ln_weight * 0.5).exp_nonpositive(), weight.sqrt());
+                                    if quantity == PerCategory::Stddev {
+                                        root * complement.sqrt()
+                                    } else {
+                                        weight * complement
+                                    }
+                                }
+                                _ => x.constant(0.0),
+                            };
+                            group.write(numbers, out, at)
+                        });
+                    });
+                });
+                for (i, out) in out.chunks_exact_mut(k).enumerate() {
+                    if quantity == PerCategory::Mode {
+                        out[mode(&x.vector(i)[..k], peaks[i], pulse)] = T::ONE;
+                    } else if quantity == PerCategory::Stddev
+                        && rests[i].wide() < T::TINY / T::EPSILON
+                    {
+                        // The rest has underflowed, but it is the sum of the others' variances.
+                        let mode = mode(&x.vector(i)[..k], peaks[i], pulse);
+                        let others = pulse.steps(k, 1).filter(|&j| j != mode);
+                        out[mode] =
+                            T::of(others.fold(0.0, |length, j| hypot(length, out[j].wide())));
+                    }
                 }
-                if quantity == PerCategory::Mode {
-                    out[start + row.mode()] = T::ONE;
-                }
-            });
+            }
             Ok(())
+        })
+    }
+
+    /// The logits as they were given, or else normalised.
+    pub fn logits(&self, out: Out<T>) -> Result<()> {
+        if self.given == Given::Probs {
+            return self.per_category(PerCategory::NormalizedLogits, out);
+        }
+        map(self.parameter.shape(), [&self.parameter.view()], out, 0.5, |[x], out| {
+            out.copy_from_slice(x)
         })
     }
 
     /// The first likeliest label of each distribution.
     pub fn modes(&self, out: Out<i64>) -> Result<()> {
-        let (stored, walk) = (self.stored(), self.rows.over(&self.rows.shape));
-        fill(Rows::new(out.reserve(&self.rows.shape)?, 1), self.row_cost(), |first, run, _| {
-            let mut numbers = walk.from(first);
-            run.data.fill_with(|| stored.get(numbers.step()).mode() as i64);
+        let (k, data, walk) = (self.count, self.parameter.data(), self.rows.over(&self.rows.shape));
+        fill(Rows::new(out.reserve(&self.rows.shape)?, 1), self.row_cost(), |first, run, pulse| {
+            let mut rows = walk.from(first);
+            for out in run.data {
+                let row = rows.step();
+                *out = mode(&data[row * k..][..k], self.peaks[row], pulse) as i64;
+            }
             Ok(())
         })
     }
@@ -85,58 +125,87 @@ impl<T: Real> CategoricalBatch<T> {
 
     /// ln Σw − Σ w ln w / Σw, in one pass.
     pub(super) fn entropies(&self, out: Out<T>) -> Result<()> {
-        let (stored, walk) = (self.stored(), self.rows.over(&self.rows.shape));
+        let (given, packing, walk) = (self.given, self.packing, self.rows.over(&self.rows.shape));
         fill(Rows::new(out.reserve(&self.rows.shape)?, 1), self.row_cost(), |first, run, pulse| {
-            let (mut numbers, mut rests) =
-                (walk.from(first), vec![T::ZERO; BLOCK.min(run.data.len())]);
-            for out in run.data.chunks_mut(BLOCK) {
-                vectorized!(|simd| for (out, row_rest) in out.iter_mut().zip(&mut rests) {
-                    let row = stored.get(numbers.step());
-                    let (mut rest, mut sum) = (Rest::new(simd), Sum::new(simd));
-                    for at in pulse.steps(row.count, T::LANES) {
-                        let weight = row.weight(simd, at);
-                        rest.add(weight);
-                        sum += times_ln(weight, row.ln_weight(simd, at));
-                    }
-                    (*out, *row_rest) = (T::of(sum.total()), T::of(rest.total()));
+            let mut rows = self.distributions(&walk, first);
+            for out in run.data.chunks_mut(packing.block()) {
+                let ((x, peaks), mut rests) = (rows.take(out.len()), Rests::new(out.len()));
+                vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
+                    let peak = group.get(peaks);
+                    let [below_one, ones, sum] = sweep!(group, |_, x| {
+                        let weight = given.weight(x, peak);
+                        let [below_one, ones] = Rests::terms(weight);
+                        [below_one, ones, times_ln(weight, given.ln_weight(x, peak))]
+                    });
+                    rests.put(group, [below_one, ones]);
+                    group.put_sum(sum, out);
                 });
+                let rests = rests.finish();
                 lanewise!(out, |out, rests| rests.ln_1p() - out / (rests + 1.0));
             }
             Ok(())
         })
     }
 
-    /// Σ w ln(w/v) / Σw − ln Σw + ln Σv, in one pass, for weights w of self and v of the other.
+    /// Σ w ln(w/v) / Σw − ln Σw + ln Σv, for weights w of self and v of the other.
     pub(super) fn divergences(&self, other: &Self, out: Out<T>) -> Result<()> {
         let shape = pair_shape(self, other)?;
-        let walks = [self, other].map(|batch| batch.rows.over(&shape));
-        let (own, theirs) = (self.stored(), other.stored());
-        fill(Rows::new(out.reserve(&shape)?, 1), 2.0 * self.row_cost(), |first, run, pulse| {
-            let [mut ps, mut qs] = walks.each_ref().map(|walk| walk.from(first));
-            let [mut p_rests, mut q_rests] =
-                [(); 2].map(|()| vec![T::ZERO; BLOCK.min(run.data.len())]);
-            for out in run.data.chunks_mut(BLOCK) {
-                vectorized!(|simd| for (i, out) in out.iter_mut().enumerate() {
-                    let (p, q) = (own.get(ps.step()), theirs.get(qs.step()));
-                    let (mut p_rest, mut q_rest, mut sum) =
-                        (Rest::new(simd), Rest::new(simd), Sum::new(simd));
-                    for at in pulse.steps(p.count, T::LANES) {
-                        let weight = p.weight(simd, at);
-                        p_rest.add(weight);
-                        q_rest.add(q.weight(simd, at));
-                        let term = times_ln(weight, p.ln_weight(simd, at) - q.ln_weight(simd, at));
+        let (out, packing, q_totals) = (out.reserve(&shape)?, self.packing, other.totals()?);
+        let (p_given, q_given) = (self.given, other.given);
+        let [p_walk, q_walk] = [self, other].map(|batch| batch.rows.over(&shape));
+        fill(Rows::new(out, 1), 1.5 * self.row_cost(), |first, run, pulse| {
+            let (mut ps, mut qs) =
+                (self.distributions(&p_walk, first), other.distributions(&q_walk, first));
+            let mut q_totals = Gather::new(&q_totals.ln, &q_walk, first);
+            for out in run.data.chunks_mut(packing.block()) {
+                let ((p, p_peaks), (q, q_peaks)) = (ps.take(out.len()), qs.take(out.len()));
+                let mut rests = Rests::new(out.len());
+                vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
+                    let (p_peak, q_peak) = (group.get(p_peaks), group.get(q_peaks));
+                    let [below_one, ones, sum] = sweep!(group, |_, p, q| {
+                        let weight = p_given.weight(p, p_peak);
+                        let [below_one, ones] = Rests::terms(weight);
+                        let term = times_ln(
+                            weight,
+                            ln_weight_ratio([p_given, q_given], [p, q], [p_peak, q_peak]),
+                        );
                         // However small its weight, a category that q rules out costs everything.
-                        sum += (p.possible(simd, at) & !q.possible(simd, at))
-                            .select(f64::INFINITY, term);
-                    }
-                    *out = T::of(sum.total());
-                    (p_rests[i], q_rests[i]) = (T::of(p_rest.total()), T::of(q_rest.total()));
+                        let ruled_out = p_given.possible(p) & q.eq(q_given.impossible());
+                        [below_one, ones, ruled_out.select(f64::INFINITY, term)]
+                    });
+                    rests.put(group, [below_one, ones]);
+                    group.put_sum(sum, out);
                 });
-                lanewise!(out, |out, p_rests, q_rests| {
-                    (out / (p_rests + 1.0) + (q_rests.ln_1p() - p_rests.ln_1p())).max(0.0)
-                });
+                let (rests, q_totals) = (rests.finish(), q_totals.take(out.len()));
+                lanewise!(out, |out, rests, q_totals| (out / (rests + 1.0)
+                    + (q_totals - rests.ln_1p()))
+                .max(0.0));
             }
             Ok(())
         })
     }
+}
+
+/// ln(w/v) wherever w > 0, with one logarithm where that is enough.
+#[inline(always)]
+pub(super) fn ln_weight_ratio<T: Real, S: Simd>(
+    given: [Given; 2],
+    [p, q]: [Pack<T, S>; 2],
+    [p_peak, q_peak]: [Pack<T, S>; 2],
+) -> Pack<T, S> {
+    let mut quick = None;
+    if given == [Given::Probs; 2] {
+        let (w, v) = (p / p_peak, q / q_peak);
+        let (ordinary, ln) = (w.min(v).ge(T::TINY) | w.eq(0.0), (w / v).ln_normal());
+        if ordinary.all() {
+            return ln;
+        }
+        quick = Some((ordinary, ln));
+    }
+    let careful = given[0].ln_weight(p, p_peak) - given[1].ln_weight(q, q_peak);
+    if let Some((ordinary, ln)) = quick { ordinary.select(ln, careful) } else { careful }
+}
+
+fn mode<T: Real>(parameters: &[T], peak: T, pulse: &Pulse) -> usize {
+    pulse.steps(parameters.len(), 1).find(|&j| parameters[j] == peak).unwrap_or(0)
 }

@@ -143,11 +143,8 @@ impl<T: Real> Reading<'_, T> {
         vectorized!(|simd| {
             for position in self.position..self.position + count {
                 let value = &events.data[offsets.step()..];
-                match lkj.form {
-                    Form::Factor => support.verify_factor(simd, value, lkj.dim, pulse),
-                    Form::Full => support.verify_symmetric(value, lkj.dim, pulse),
-                }
-                .map_err(|violation| events.refuse(position, shape, violation))?;
+                let verdict = support.verify_matrix(simd, value, lkj.dim, pulse);
+                verdict.map_err(|violation| events.refuse(position, shape, violation))?;
             }
             Ok(())
         })

@@ -79,7 +79,7 @@ impl<T: Real> LkjBatch<T> {
                         _ if inverts => {
                             self.by_matrix(&point, &reading, &mut inverse, out, pulse)?
                         }
-                        _ => self.by_factor(&point, out),
+                        _ => self.by_factor(&point, out, pulse),
                     }
                 }
             }
@@ -98,10 +98,16 @@ impl<T: Real> LkjBatch<T> {
         }
     }
 
-    fn by_factor(&self, point: &Point<T>, out: &mut [T]) {
+    fn by_factor(&self, point: &Point<T>, out: &mut [T], pulse: &Pulse) {
         let (dim, g) = (self.dim, point.cotangent);
-        out.fill(T::ZERO);
-        for k in self.first_row()..dim {
+        // Rows are cleared several at a time, since clearing a short one costs more than its entries.
+        for k in pulse.rows(dim) {
+            if k % 64 == 0 {
+                out[k * dim..dim.min(k + 64) * dim].fill(T::ZERO);
+            }
+            if k < self.first_row() {
+                continue;
+            }
             let (row, out) = (&point.value[k * dim..][..=k], &mut out[k * dim..][..=k]);
             let half_power = point.eta + (self.diagonal_power(k) / 2.0 - 1.0);
             let Some((scales, at)) = point.scales else {
@@ -134,7 +140,7 @@ impl<T: Real> LkjBatch<T> {
         factorizer.upper.invert_factor(&factorizer.pivots, inverse, pulse)?;
         inverse.gram(Triangle::Lower, out, pulse)?;
         let (weight, inverse_scales) = (g * (point.eta - 1.0), &factorizer.inverse_scales);
-        for (k, row) in out.chunks_exact_mut(self.dim).enumerate() {
+        for (k, row) in pulse.rows(self.dim).zip(out.chunks_exact_mut(self.dim)) {
             let (own, diagonal) = (inverse_scales[k].wide(), row[k].wide());
             for (entry, other) in row.iter_mut().zip(inverse_scales) {
                 *entry = T::of(entry.wide() * weight * (own * other.wide()).min(f64::MAX));

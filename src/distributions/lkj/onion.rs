@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use crate::batch::{Gather, Walk};
-use crate::math::{Pack, Real, Simd, lanewise, unrolled, vectorized};
+use crate::math::{Pack, Real, Simd, lanewise, pack_starts, unrolled, vectorized};
 use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Purpose, Reader};
 
@@ -123,8 +123,13 @@ impl<'a, T: Real> Onion<'a, T> {
             sum_short_squares(short, normals, &mut scales[..count]),
             sum_squares(simd, &block, normals, scales)
         ));
-        lanewise!(scales, |scales, diagonals| 1.0 / diagonals.mul_add(diagonals, scales).sqrt());
-        lanewise!(diagonals, |scales, diagonals| (diagonals * scales).max(T::TINY).min(1.0));
+        lanewise!(scales, |scales, diagonals| diagonals.mul_add(diagonals, scales).sqrt());
+        vectorized!(|simd| for at in pack_starts(scales) {
+            // Dividing makes the diagonal exactly 1 when the rest of its row is negligible.
+            let length = Pack::load(simd, &scales[at..]);
+            (Pack::load(simd, &diagonals[at..]) / length).max(T::TINY).store(&mut diagonals[at..]);
+            (1.0 / length).store(&mut scales[at..]);
+        });
         vectorized!(|simd| unrolled!(
             short in [2, 3, 4, 5, 6, 7, 8],
             write_short(short, normals, &scales[..count], diagonals, out),

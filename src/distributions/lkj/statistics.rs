@@ -2,7 +2,7 @@
 
 use super::constants::Constant;
 use super::{Form, LkjBatch};
-use crate::batch::{Gather, Layout, Rows, View, fill, join, pull_back_map};
+use crate::batch::{Gather, Rows, View, fill, join, pull_back_map};
 use crate::distributions::family::{
     Argument, NO_DERIVATIVE, Out, Statistic, check_cotangent, pair_shape,
 };
@@ -15,7 +15,7 @@ impl<T: Real> LkjBatch<T> {
     pub(super) fn entrywise(&self, statistic: Statistic, out: Out<T>) -> Result<()> {
         let dim = self.dim;
         let rows = join(&self.batch, &[dim]);
-        let walk = with_row_axis(&self.concentration.view()).layout.over(&rows);
+        let walk = self.concentration.view().with_last_axis().layout.over(&rows);
         let out = out.reserve(&join(&rows, &[dim]))?;
         fill(Rows::new(out, dim), 30.0 + dim as f64 / 2.0, |first, run, _| {
             let mut concentrations = Gather::new(self.concentration.data(), &walk, first);
@@ -26,7 +26,11 @@ impl<T: Real> LkjBatch<T> {
                 let b: Vec<f64> =
                     rows.iter().map(|&(eta, k)| eta + (dim - 1 - k) as f64 / 2.0).collect();
                 let mut excess: Vec<f64> = rows.iter().map(|&(_, k)| k as f64 / 2.0).collect();
-                lanewise!(excess, |b, excess| excess_difference(b, excess));
+                // Near 0 the excess is ½ ln b plus a constant, and 1/b would overflow.
+                lanewise!(excess, |b, excess| {
+                    let floor = b.max(1e-200);
+                    excess_difference(floor, excess) + b.ln_ratio(floor) * 0.5
+                });
                 for (i, row) in block.chunks_exact_mut(dim).enumerate() {
                     let (eta, k) = rows[i];
                     let [below, diagonal, above] = self.row_statistic(statistic, eta, k, excess[i]);
@@ -58,7 +62,7 @@ impl<T: Real> LkjBatch<T> {
             // The variance is k/(8a²) here, and underflows before its root does.
             (Stddev, _) if a > 1e100 => [spread(0.5 / a), (k as f64 / 8.0).sqrt() / a],
             (Variance | Stddev, _) => {
-                [0.5 / a, b / a * libm::expm1(2.0 * excess).abs()].map(spread)
+                [spread(0.5 / a), spread(b) / spread(a) * spread(libm::expm1(2.0 * excess).abs())]
             }
         };
         [below, diagonal, if self.form == Form::Full { below } else { 0.0 }]
@@ -207,13 +211,7 @@ impl<T: Real> LkjBatch<T> {
         let prior =
             self.scale_prior.as_ref().filter(|_| by == Argument::Scale).ok_or(NO_DERIVATIVE)?;
         let (scale, rows) = (prior.scale.view(), join(shape, &[self.dim]));
-        let operands = [&with_row_axis(cotangent), &scale, extra];
+        let operands = [&cotangent.with_last_axis(), &scale, extra];
         pull_back_map(&rows, scale.shape(), operands, out.reserve(scale.shape())?, 2.0, kernel)
     }
-}
-
-/// The same array with a last axis of length 1, to broadcast over the rows of each matrix.
-fn with_row_axis<'a, T>(view: &View<'a, T>) -> View<'a, T> {
-    let Layout { shape, strides } = &view.layout;
-    View { layout: Layout { shape: join(shape, &[1]), strides: join(strides, &[0]) }, ..*view }
 }

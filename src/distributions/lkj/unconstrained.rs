@@ -4,7 +4,7 @@
 
 use super::density::Scales;
 use super::{Form, LkjBatch};
-use crate::batch::{BLOCK, Rows, View, broadcast, fill, join};
+use crate::batch::{BLOCK, Rows, View, broadcast, fill, join, zeroed};
 use crate::bijector::{Bijector, ln_cosh_and_tanh};
 use crate::distributions::family::Out;
 use crate::error::{Error, Result};
@@ -40,18 +40,25 @@ impl<T: Real> LkjBatch<T> {
         let (block, jacobian) = (BLOCK.div_ceil(size), f64::from(u8::from(jacobian)));
         fill(results, 10.0 + 4.0 * size as f64, |first, (logp, grad), pulse| {
             let [mut offsets, mut parameters] = walks.each_ref().map(|walk| walk.from(first));
-            let (mut scales, mut ln_cosh) =
-                (Scales::new(self, scale_walk.as_ref(), first), Vec::new());
+            let (mut scales, mut ln_cosh) = (
+                Scales::new(self, scale_walk.as_ref(), first),
+                zeroed(grad.data.len().min(block * size))?,
+            );
             for (logp, grad) in logp.data.chunks_mut(block).zip(grad.data.chunks_mut(block * size))
             {
-                grad.chunks_exact_mut(size)
-                    .for_each(|to| to.copy_from_slice(&x.data[offsets.step()..][..size]));
+                for grad in grad.chunks_exact_mut(size) {
+                    let x = &x.data[offsets.step()..][..size];
+                    for at in pulse.steps(size, 1 << 20) {
+                        let end = size.min(at + (1 << 20));
+                        grad[at..end].copy_from_slice(&x[at..end]);
+                    }
+                }
                 if let Some(scales) = &mut scales {
                     scales.ln_sigma.clear();
                     grad.chunks_exact(size).for_each(|x| scales.ln_sigma.extend(&x[..leading]));
                     scales.score();
                 }
-                ln_cosh_and_tanh(grad, &mut ln_cosh, pulse)?;
+                ln_cosh_and_tanh(grad, &mut ln_cosh, pulse);
                 let points = logp
                     .iter_mut()
                     .zip(grad.chunks_exact_mut(size).zip(ln_cosh.chunks_exact(size)));
@@ -66,7 +73,8 @@ impl<T: Real> LkjBatch<T> {
                         }
                     }
                     let eta = self.concentration.data()[parameter].wide();
-                    for (k, row) in bijector.rows() {
+                    for k in pulse.rows(dim) {
+                        let row = bijector.row(k);
                         // Half the power of sech x is η plus this, which neither overflows at a
                         // huge η nor swallows a tiny one.
                         let mut half =

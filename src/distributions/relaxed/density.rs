@@ -8,13 +8,14 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    BLOCK, Offsets, Pulse, Rows, Shape, View, Violation, Walk, count, fill, pull_back, zeroed,
+    Arranger, Block, Gather, Pulse, Rows, Shape, Vectors, View, Violation, Walk, count, fill,
+    pull_back, sweep,
 };
 use crate::distributions::categorical::CategoricalBatch;
-use crate::distributions::categorical::row::{Rest, Row};
-use crate::distributions::family::{Argument, Family, NO_DERIVATIVE, Out, check_cotangent};
+use crate::distributions::categorical::weights::{Distributions, Rests};
+use crate::distributions::family::{Argument, Family, Out, check_cotangent};
 use crate::error::Result;
-use crate::math::{Pack, Real, Sum, lanewise, vectorized};
+use crate::math::{Pack, Real, lanewise, vectorized};
 use crate::support::Support;
 
 /// What the threads of one call on values share.
@@ -28,193 +29,202 @@ struct Scoring<'a, T: Real> {
     walks: [Walk; 3],
 }
 
-/// One value that has been read.
-struct Point<'a, T> {
-    value: &'a [T],
-    row: Row<'a, T>,
-    temperature: T,
-    /// n, or 0 if the value is off the face of the simplex that the possible categories span.
-    possible: u32,
-    /// The largest y or z, whichever the reading has got to.
-    peak: T,
-    /// Σ z after subtracting the largest, less Σ y on the simplex.
-    linear: f64,
-    /// Σ exp z, less the 1 of the largest.
-    rest: f64,
-}
-
-/// One thread's reading of consecutive values, a block at a time.
+/// One thread's reading of consecutive values.
 struct Reading<'a, T: Real> {
     scoring: &'a Scoring<'a, T>,
     position: usize,
-    offsets: [Offsets<'a>; 3],
-    points: Vec<Point<'a, T>>,
-    /// For each value, in whole packs: y less its largest, and exp z over its largest.
+    values: Vectors<'a, T>,
+    rows: Distributions<'a, T>,
+    temperatures: Gather<'a, T>,
+    /// Workspaces.
     ys: Vec<T>,
     weights: Vec<T>,
 }
 
+/// A block of values that has been read.
+struct Terms<'a, T> {
+    value: Block<'a, T>,
+    parameters: Block<'a, T>,
+    temperatures: &'a [T],
+    /// y less its largest, and exp z over its largest, as workspaces.
+    ys: &'a [T],
+    weights: &'a [T],
+    /// n, or NaN for a value of density 0: off the face that the possible categories span.
+    counts: Vec<T>,
+    /// Σ z after subtracting the largest, less Σ y on the simplex.
+    linear: Vec<T>,
+    /// Σ exp z, less the 1 of the largest.
+    rests: Vec<T>,
+}
+
 impl<'a, T: Real> Scoring<'a, T> {
-    fn new(relaxed: &'a RelaxedBatch<T>, value: &View<'a, T>, validate: bool) -> Result<Self> {
+    fn new(
+        relaxed: &'a RelaxedBatch<T>,
+        categorical: &'a CategoricalBatch<T>,
+        value: &View<'a, T>,
+        validate: bool,
+    ) -> Result<Self> {
         let (events, shape) = relaxed.events(value)?;
-        let logarithms = count(&shape).saturating_mul(relaxed.categorical.count);
-        let categorical = relaxed.categorical.for_logarithms(logarithms)?;
         let walks = [&events.layout, &categorical.rows, &relaxed.temperature.layout]
             .map(|layout| layout.over(&shape));
         Ok(Self { relaxed, categorical, events, shape, validate, walks })
     }
 
-    fn width(&self) -> usize {
-        self.categorical.count.next_multiple_of(T::LANES)
-    }
-
-    fn block(&self) -> usize {
-        BLOCK.div_ceil(self.width())
+    /// What a value has for an impossible category.
+    fn absent(&self) -> f64 {
+        if self.relaxed.log_space { f64::NEG_INFINITY } else { 0.0 }
     }
 
     fn reading(&self, first: usize, values: usize) -> Result<Reading<'_, T>> {
-        let (offsets, size) = (
-            self.walks.each_ref().map(|walk| walk.from(first)),
-            values.min(self.block()) * self.width(),
-        );
+        let (packing, [value_walk, row_walk, tau_walk]) = (self.categorical.packing, &self.walks);
         Ok(Reading {
             scoring: self,
             position: first,
-            offsets,
-            points: Vec::new(),
-            ys: zeroed(size)?,
-            weights: zeroed(size)?,
+            values: Vectors::new(
+                self.events.data,
+                (value_walk, 1),
+                first,
+                Arranger::new(packing, self.absent()),
+            ),
+            rows: self.categorical.distributions(row_walk, first),
+            temperatures: Gather::new(self.relaxed.temperature.data(), tau_walk, first),
+            ys: packing.workspace(values)?,
+            weights: packing.workspace(values)?,
         })
     }
 
+    /// Refuses the first entry of a block that has underflowed.
     #[cold]
-    fn underflow(&self, value: &[T], row: Row<T>) -> Violation {
-        let lost = |&j: &usize| {
-            row.data[j].wide() > row.given.impossible() && value[j].wide() <= self.relaxed.floor
-        };
-        let j = (0..row.count).find(lost).unwrap_or(0);
-        let rule = "it has underflowed and lost its density; ExpRelaxedCategorical works in log space, \
-                    where that does not happen";
-        Violation::entry(&[j], value[j], rule)
+    fn refuse_underflow(
+        &self,
+        position: usize,
+        count: usize,
+        value: &Block<T>,
+        x: &Block<T>,
+    ) -> Result<()> {
+        let rule = "it has underflowed and lost its density; ExpRelaxedCategorical works in log \
+                    space, where that does not happen";
+        for i in 0..count {
+            for (j, (&entry, x)) in
+                value.vector(i).iter().zip(&x.vector(i)[..self.categorical.count]).enumerate()
+            {
+                if x.wide() > self.categorical.given.impossible()
+                    && entry.wide() <= self.relaxed.floor
+                {
+                    return Err(self.events.refuse(
+                        position + i,
+                        &self.shape,
+                        Violation::entry(&[j], entry, rule),
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl<T: Real> Reading<'_, T> {
     /// Reads the next `count` values. Each step is taken for them all, so that none waits for its
     /// own sums.
-    fn read(&mut self, count: usize, pulse: &Pulse) -> Result<()> {
-        let Self { scoring, offsets: [values, rows, taus], points, ys, weights, position } = self;
-        let (relaxed, stored, events) =
-            (scoring.relaxed, scoring.categorical.stored(), &scoring.events);
-        let (k, width, log_space) = (relaxed.categorical.count, scoring.width(), relaxed.log_space);
-        let support = if log_space { Support::LogSimplex } else { Support::Simplex };
-        points.clear();
-        vectorized!(|simd| {
+    fn read(&mut self, count: usize, pulse: &Pulse) -> Result<Terms<'_, T>> {
+        let Self { scoring, ys, weights, .. } = self;
+        let (CategoricalBatch { given, packing, .. }, log_space) =
+            (scoring.categorical, scoring.relaxed.log_space);
+        let (value, (x, peaks), taus) =
+            (self.values.take(count), self.rows.take(count), self.temperatures.take(count));
+        let [mut counts, mut linear, mut best, mut ln_product] =
+            [(); 4].map(|()| vec![T::ZERO; count]);
+        let (position, mut rests) = (self.position, Rests::new(count));
+        self.position += count;
+        if scoring.validate {
+            let support = if log_space { Support::LogSimplex } else { Support::Simplex };
+            let verdict =
+                support.verify_vectors(&value, scoring.categorical.count, &mut best, pulse);
+            verdict.map_err(|(i, violation)| {
+                scoring.events.refuse(position + i, &scoring.shape, violation)
+            })?;
+        }
+        let underflows = vectorized!(|simd| {
             let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
-            for ys in ys.chunks_exact_mut(width).take(count) {
-                let (value, row) = (&events.data[values.step()..], stored.get(rows.step()));
-                let refuse = |violation| events.refuse(*position, &scoring.shape, violation);
-                if scoring.validate {
-                    support.verify_vector(simd, value, k, pulse).map_err(refuse)?;
-                }
-                let (mut peak, mut sum, mut possible, mut on_face) =
-                    (nothing, Sum::new(simd), 0, true);
-                for at in pulse.steps(k, T::LANES) {
-                    let (given, open) = (Pack::load(simd, &value[at..]), row.possible(simd, at));
-                    let absent = if log_space { f64::NEG_INFINITY } else { 0.0 };
-                    let given = given.pad_from(k - at, absent);
-                    if !log_space && (open & given.le(relaxed.floor)).any() {
-                        return Err(refuse(scoring.underflow(value, row)));
-                    }
-                    on_face &= open.bits() == (!given.eq(absent)).bits();
-                    let y = open
-                        .select(if log_space { given } else { open.select(given, 1.0).ln() }, 0.0);
-                    y.store(&mut ys[at..]);
-                    sum += y;
-                    peak = peak.max(open.select(y, nothing));
-                    possible += open.bits().count_ones();
-                }
-                let (temperature, linear) = (
-                    relaxed.temperature.data()[taus.step()],
-                    if log_space { 0.0 } else { -sum.total() },
-                );
-                let possible = if on_face { possible } else { 0 };
-                points.push(Point {
-                    value,
-                    row,
-                    temperature,
-                    possible,
-                    peak: peak.largest(),
-                    linear,
-                    rest: 0.0,
+            let mut least = -nothing;
+            for group in packing.groups(simd, count, pulse) {
+                let mut largest = nothing;
+                let [n, sum] = sweep!(group, |at, value, x| {
+                    let (possible, present) = (given.possible(x), value.ne(scoring.absent()));
+                    let own = possible.select(value, 1.0);
+                    let y = possible.keep(if log_space { value } else { own.ln() });
+                    (least, largest) = (least.min(own), largest.max(possible.select(y, nothing)));
+                    group.keep(y, ys, at);
+                    [(possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0))), y]
                 });
-                *position += 1;
+                group.put_sum(n, &mut counts);
+                group.put_sum(sum, &mut ln_product);
+                group.put_largest(largest, &mut best);
             }
             // Shifting y changes nothing, and keeps τy in range at any temperature.
-            for ((point, ys), zs) in points
-                .iter_mut()
-                .zip(ys.chunks_exact_mut(width))
-                .zip(weights.chunks_exact_mut(width))
-            {
-                let mut peak = nothing;
-                for at in pulse.steps(k, T::LANES) {
-                    let y = Pack::load(simd, &ys[at..]) - Pack::splat(simd, point.peak);
-                    let y = point.row.possible(simd, at).select(y, 0.0);
-                    let z = y.mul_add(
-                        Pack::splat(simd, -point.temperature),
-                        point.row.ln_weight(simd, at),
-                    );
-                    y.store(&mut ys[at..]);
-                    z.store(&mut zs[at..]);
-                    peak = peak.max(z);
-                }
-                point.peak = peak.largest();
+            for group in packing.groups(simd, count, pulse) {
+                let (peak, shift, tau, mut largest) =
+                    (group.get(peaks), group.get(&best), group.get(taus), nothing);
+                sweep!(group, |at, x| {
+                    let y = given.possible(x).keep(group.recall(ys, at) - shift);
+                    let z = y.mul_add(-tau, given.ln_weight(x, peak));
+                    largest = largest.max(z);
+                    group.keep(y, ys, at);
+                    group.keep(z, weights, at)
+                });
+                group.put_largest(largest, &mut best);
             }
-            for (point, zs) in points.iter_mut().zip(weights.chunks_exact_mut(width)) {
-                let (mut sum, mut rest) = (Sum::new(simd), Rest::new(simd));
-                for at in pulse.steps(k, T::LANES) {
-                    let z = Pack::load(simd, &zs[at..]) - Pack::splat(simd, point.peak);
-                    let weight = z.exp();
-                    sum += point.row.possible(simd, at).select(z, 0.0);
-                    rest.add(weight);
-                    weight.store(&mut zs[at..]);
-                }
-                (point.linear, point.rest) = (point.linear + sum.total(), rest.total());
-                if point.peak.wide() == f64::INFINITY {
-                    point.possible = 0;
-                }
+            for group in packing.groups(simd, count, pulse) {
+                let largest = group.get(&best);
+                let [below_one, ones, sum] = sweep!(group, |at, x| {
+                    let z = group.recall(weights, at) - largest;
+                    let weight = z.exp_nonpositive();
+                    let [below_one, ones] = Rests::terms(weight);
+                    group.keep(weight, weights, at);
+                    [below_one, ones, given.possible(x).keep(z)]
+                });
+                rests.put(group, [below_one, ones]);
+                group.put_sum(sum, &mut linear);
             }
-            Ok(())
-        })
+            !log_space && !least.gt(scoring.relaxed.floor).all()
+        });
+        if underflows {
+            scoring.refuse_underflow(position, count, &value, &x)?;
+        }
+        lanewise!(counts, |counts, best| best.gt(T::HUGE).select(f64::NAN, counts));
+        if !log_space {
+            lanewise!(linear, |linear, ln_product| linear - ln_product);
+        }
+        let rests = rests.finish().to_vec();
+        Ok(Terms { value, parameters: x, temperatures: taus, ys, weights, counts, linear, rests })
     }
 }
 
 impl<T: Real> RelaxedBatch<T> {
     pub(super) fn log_density(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
-        let scoring = Scoring::new(self, value, validate)?;
+        let batch = self.categorical.for_logarithms(count(value.shape()))?;
+        let scoring = Scoring::new(self, batch, value, validate)?;
         fill(
             Rows::new(out.reserve(&scoring.shape)?, 1),
-            4.0 * self.categorical.row_cost(),
+            4.0 * batch.row_cost(),
             |first, run, pulse| {
-                let mut reading = scoring.reading(first, run.data.len())?;
-                let (mut rests, mut temperatures, mut ln_gamma) =
-                    (Vec::new(), Vec::new(), (1, 0.0));
-                for out in run.data.chunks_mut(scoring.block()) {
-                    reading.read(out.len(), pulse)?;
-                    rests.splice(.., reading.points.iter().map(|point| point.rest));
-                    temperatures
-                        .splice(.., reading.points.iter().map(|point| point.temperature.wide()));
-                    lanewise!(rests, |rests| rests.ln_1p());
-                    lanewise!(temperatures, |temperatures| temperatures.ln());
-                    for (i, (out, point)) in out.iter_mut().zip(&reading.points).enumerate() {
-                        let n = f64::from(point.possible);
-                        if ln_gamma.0 != point.possible {
-                            ln_gamma = (point.possible, libm::lgamma(n));
+                let (mut reading, mut ln_gamma) =
+                    (scoring.reading(first, run.data.len())?, (T::ONE, T::ZERO));
+                for out in run.data.chunks_mut(batch.packing.block()) {
+                    let Terms { temperatures: tau, counts: n, linear, rests, .. } =
+                        reading.read(out.len(), pulse)?;
+                    for (out, &n) in out.iter_mut().zip(&n) {
+                        if n != ln_gamma.0 {
+                            ln_gamma = (n, T::of(libm::lgamma(n.wide())));
                         }
-                        let density =
-                            ln_gamma.1 + (n - 1.0) * temperatures[i] + point.linear - n * rests[i];
-                        *out = T::of(if point.possible == 0 { f64::NEG_INFINITY } else { density });
+                        *out = ln_gamma.1;
                     }
+                    lanewise!(out, |out, tau, n, linear, rests| {
+                        n.is_nan().select(
+                            f64::NEG_INFINITY,
+                            out + (n - 1.0) * tau.ln() + linear - n * rests.ln_1p(),
+                        )
+                    });
                 }
                 Ok(())
             },
@@ -229,63 +239,68 @@ impl<T: Real> RelaxedBatch<T> {
         cotangent: &View<T>,
         out: Out<T>,
     ) -> Result<()> {
-        let (scoring, k) = (Scoring::new(self, value, false)?, self.categorical.count);
+        let (batch, log_space) = (&self.categorical, self.log_space);
+        let (scoring, given, packing) =
+            (Scoring::new(self, batch, value, false)?, batch.given, batch.packing);
         check_cotangent(cotangent, &scoring.shape)?;
-        let (whole, argument, width) = match by {
-            Argument::Value => (value.shape(), scoring.events.shape(), k),
-            Argument::Weights => {
-                (self.categorical.parameter.shape(), self.categorical.batch_shape(), k)
-            }
-            Argument::Temperature => (self.temperature.shape(), self.temperature.shape(), 1),
-            _ => return Err(NO_DERIVATIVE),
+        let (argument, width, out) = match by {
+            Argument::Value => (scoring.events.shape(), batch.count, out.reserve(value.shape())?),
+            _ => self.gradient_target(by, out)?,
         };
-        let (walk, out) = (cotangent.layout.over(&scoring.shape), out.reserve(whole)?);
+        let walk = cotangent.layout.over(&scoring.shape);
         pull_back(
             &scoring.shape,
             argument,
             width,
             out,
-            5.0 * self.categorical.row_cost(),
+            5.0 * batch.row_cost(),
             |first, out, pulse| {
-                let (mut reading, mut cotangents) =
-                    (scoring.reading(first, out.len() / width)?, walk.from(first));
-                for out in out.chunks_mut(scoring.block() * width) {
-                    reading.read(out.len() / width, pulse)?;
-                    vectorized!(|simd| for (i, point) in reading.points.iter().enumerate() {
-                        let (g, out) =
-                            (cotangent.data[cotangents.step()].wide(), &mut out[i * width..]);
-                        if point.possible == 0 {
-                            out[..width].fill(T::ZERO);
-                            continue;
-                        }
-                        let (n, tau) = (f64::from(point.possible), point.temperature.wide());
-                        let (start, mut by_temperature) = (i * scoring.width(), Sum::new(simd));
-                        for at in pulse.steps(k, T::LANES) {
-                            let open = point.row.possible(simd, at);
-                            let weight = Pack::load(simd, &reading.weights[start + at..]);
-                            let c = open.select(weight.mul_add(-n / (1.0 + point.rest), 1.0), 0.0);
-                            match by {
-                                Argument::Temperature => {
-                                    by_temperature +=
-                                        c * Pack::load(simd, &reading.ys[start + at..])
-                                }
-                                Argument::Weights => (c * g).store(&mut out[at..]),
-                                _ if self.log_space => (c * (-tau * g)).store(&mut out[at..]),
-                                _ => {
-                                    let by_value = c.mul_add(-tau * g, -g)
-                                        / Pack::load(simd, &point.value[at..]);
-                                    open.select(by_value, 0.0).store(&mut out[at..]);
-                                }
+                let (mut reading, mut gs) = (
+                    scoring.reading(first, out.len() / width)?,
+                    Gather::new(cotangent.data, &walk, first),
+                );
+                let mut spare = Vec::new();
+                for out in out.chunks_mut(packing.block() * width) {
+                    let count = out.len() / width;
+                    let (terms, gs) = (reading.read(count, pulse)?, gs.take(count));
+                    let Terms { value, parameters: x, temperatures: taus, counts: ns, .. } = &terms;
+                    let kernel = |out: &mut [T]| {
+                        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                            let (n, tau, g) = (group.get(ns), group.get(taus), group.get(gs));
+                            let (factor, has_density) =
+                                (-n / (group.get(&terms.rests) + 1.0), !n.is_nan());
+                            let [sum] = sweep!(group, |at, value, x| {
+                                let c = group.recall(terms.weights, at).mul_add(factor, 1.0);
+                                let gradient = match by {
+                                    Argument::Temperature => {
+                                        return [c * group.recall(terms.ys, at)];
+                                    }
+                                    Argument::Weights => given.by_parameter(c * g, x),
+                                    _ if log_space => c * -tau * g,
+                                    _ => c.mul_add(-tau, -1.0) * g / value,
+                                };
+                                group.write(
+                                    (has_density & given.possible(x)).keep(gradient),
+                                    out,
+                                    at,
+                                );
+                                [c]
+                            });
+                            if by == Argument::Temperature {
+                                group.put_sum(sum, out);
                             }
-                        }
-                        if by == Argument::Temperature {
-                            out[0] = T::of(g * ((n - 1.0) / tau - by_temperature.total()));
-                        }
-                    });
+                        });
+                    };
+                    if by == Argument::Temperature {
+                        kernel(out);
+                        lanewise!(out, |out, ns, taus, gs| (!ns.is_nan())
+                            .keep(gs * ((ns - 1.0) / taus - out)));
+                    } else {
+                        packing.write(out, &mut spare, kernel);
+                    }
                 }
                 Ok(())
             },
-        )?;
-        if by == Argument::Weights { self.categorical.through_shift(out) } else { Ok(()) }
+        )
     }
 }

@@ -35,6 +35,22 @@ impl<T: Real> RelaxedBatch<T> {
         let batch = broadcast(categorical.batch_shape(), temperature.name, temperature.shape())?;
         Ok(Self { temperature, categorical, log_space, floor: T::TINY, batch })
     }
+
+    /// The batch shape of a parameter, its numbers for each element of that, and room for its gradient.
+    fn gradient_target<'a>(
+        &self,
+        by: Argument,
+        out: Out<'a, T>,
+    ) -> Result<(&[usize], usize, &'a mut [T])> {
+        let (weights, temperature) = (&self.categorical, self.temperature.shape());
+        match by {
+            Argument::Weights => {
+                Ok((weights.batch_shape(), weights.count, out.reserve(weights.parameter.shape())?))
+            }
+            Argument::Temperature => Ok((temperature, 1, out.reserve(temperature)?)),
+            _ => Err(NO_DERIVATIVE),
+        }
+    }
 }
 
 impl<T: Real> Family<T> for RelaxedBatch<T> {
@@ -81,7 +97,7 @@ impl<T: Real> Family<T> for RelaxedBatch<T> {
         match (of, by) {
             (Quantity::LogProb(value), _) => self.log_density_vjp(value, by, cotangent, out),
             (Quantity::Draws(value), _) => self.draws_vjp(value, by, cotangent, out),
-            (Quantity::Probs | Quantity::NormalizedLogits, _) => {
+            (Quantity::Statistic(Statistic::Mean) | Quantity::NormalizedLogits, _) => {
                 self.categorical.vjp(of, by, cotangent, out)
             }
             _ => Err(NO_DERIVATIVE),

@@ -1,98 +1,96 @@
 //! Relaxed draws, and their derivatives with the Gumbel variates held fixed.
 
 use super::RelaxedBatch;
-use crate::batch::{BLOCK, Rows, View, count, fill, join, pull_back, zeroed};
-use crate::distributions::categorical::row::{Rest, times_ln};
-use crate::distributions::family::{Argument, Family, NO_DERIVATIVE, Out, check_cotangent};
+use crate::batch::{
+    Arranger, BLOCK, Gather, Pulse, Rows, Vectors, View, count, fill, join, pull_back, sweep,
+    zeroed,
+};
+use crate::distributions::categorical::weights::{Rests, times_ln};
+use crate::distributions::family::{Argument, Family, Out, check_cotangent};
 use crate::error::Result;
-use crate::math::{Pack, Real, Sum, pack_starts, vectorized};
+use crate::math::{Pack, Real, lanewise, pack_starts, vectorized};
 use crate::random::{Draws, Purpose, Reader};
 
 /// Writes −ln(−ln u). As for half-Cauchy draws, u is known by its distance from 0 or from 1, so
 /// that both tails keep 52 bits.
-fn gumbels<T: Real>(uniforms: &mut Reader<f64>, out: &mut [T]) {
-    for out in out.chunks_mut(BLOCK) {
-        let uniforms = uniforms.take(out.len());
+fn gumbels<T: Real>(uniforms: &mut Reader<f64>, out: &mut [T], pulse: &Pulse) {
+    for start in pulse.steps(out.len(), BLOCK) {
+        let end = out.len().min(start + BLOCK);
+        let (uniforms, out) = (uniforms.take(end - start), &mut out[start..end]);
         vectorized!(|simd| for at in pack_starts(out) {
             let distance = Pack::<T, _>::load_offset(simd, &uniforms[at..], 0.5);
-            let ln_u = distance.abs().ln_or_ln_1m(distance.gt(0.0));
-            (-(-ln_u).ln_normal()).store(&mut out[at..]);
+            (-distance.abs().ln_or_ln_1m(distance.gt(0.0))).store(&mut out[at..]);
         });
+        lanewise!(out, |out| -out.ln_normal());
     }
 }
 
 impl<T: Real> RelaxedBatch<T> {
     pub(super) fn draw(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        let (shape, k) = (self.draws_shape(draws), self.categorical.count);
+        let (shape, k, log_space) =
+            (self.draws_shape(draws), self.categorical.count, self.log_space);
         let out = out.reserve(&join(&shape, &[k]))?;
         let batch = self.categorical.for_logarithms(out.len())?;
-        let walks = [&batch.rows, &self.temperature.layout].map(|layout| layout.over(&shape));
-        let (stored, temperatures) = (batch.stored(), self.temperature.data());
+        let (given, packing) = (batch.given, batch.packing);
+        let [row_walk, tau_walk] =
+            [&batch.rows, &self.temperature.layout].map(|layout| layout.over(&shape));
         fill(Rows::new(out, k), 5.0 * batch.row_cost(), |first, run, pulse| {
-            let [mut rows, mut taus] = walks.each_ref().map(|walk| walk.from(first));
             let position = draws.position(count(&self.batch) * k, first * k);
             let mut uniforms = Reader::uniform(draws.stream(Purpose::Gumbel), position);
-            // Each step is taken for a whole block of rows, so that none waits for its own sums.
-            let (together, width) =
-                (BLOCK.div_ceil(k).min(run.data.len() / k), k.next_multiple_of(T::LANES));
-            let (mut noise, mut work) =
-                (zeroed(together * k + T::LANES)?, zeroed(together * width)?);
-            let (mut block, mut totals) = (Vec::new(), vec![T::ZERO; together]);
-            for out in run.data.chunks_mut(together * k) {
-                for at in pulse.steps(out.len(), 1 << 16) {
-                    gumbels(&mut uniforms, &mut noise[at..out.len().min(at + (1 << 16))]);
-                }
-                block.clear();
-                block.extend(
-                    (0..out.len() / k)
-                        .map(|_| (stored.get(rows.step()), temperatures[taus.step()])),
-                );
+            let (mut rows, mut taus) = (
+                batch.distributions(&row_walk, first),
+                Gather::new(self.temperature.data(), &tau_walk, first),
+            );
+            let (mut work, mut spare, mut noise) =
+                (packing.workspace(run.data.len() / k)?, Vec::new(), Arranger::new(packing, 0.0));
+            for out in run.data.chunks_mut(packing.block() * k) {
+                let count = out.len() / k;
+                let ((x, peaks), taus) = (rows.take(count), taus.take(count));
+                let (mut totals, mut rests) = (zeroed(count)?, Rests::new(count));
+                gumbels(&mut uniforms, out, pulse);
+                let noise = noise.dense(out, count);
+                // Each step is taken for the whole block, so that no vector waits for its own sums.
                 vectorized!(|simd| {
-                    for (i, ((row, _), work)) in
-                        block.iter().zip(work.chunks_exact_mut(width)).enumerate()
-                    {
-                        let mut peak = Pack::splat(simd, T::of(f64::NEG_INFINITY));
-                        for at in pulse.steps(k, T::LANES) {
-                            let score =
-                                row.ln_weight(simd, at) + Pack::load(simd, &noise[i * k + at..]);
-                            peak = peak.max(score);
-                            score.store(&mut work[at..]);
-                        }
-                        totals[i] = peak.largest();
+                    for group in packing.groups(simd, count, pulse) {
+                        let (peak, mut best) =
+                            (group.get(peaks), Pack::splat(simd, T::of(f64::NEG_INFINITY)));
+                        sweep!(group, |at, x, noise| {
+                            let score = given.ln_weight(x, peak) + noise;
+                            best = best.max(score);
+                            group.keep(score, &mut work, at)
+                        });
+                        group.put_largest(best, &mut totals);
                     }
-                    for (((_, tau), work), total) in
-                        block.iter().zip(work.chunks_exact_mut(width)).zip(&mut totals)
-                    {
-                        let (peak, tau, mut rest) =
-                            (Pack::splat(simd, *total), Pack::splat(simd, *tau), Rest::new(simd));
-                        for at in pulse.steps(k, T::LANES) {
-                            let ln_weight = (Pack::load(simd, &work[at..]) - peak) / tau;
-                            let weight = ln_weight.exp();
-                            rest.add(weight);
-                            if self.log_space { ln_weight } else { weight }.store(&mut work[at..]);
-                        }
-                        *total = T::of(rest.total());
+                    for group in packing.groups(simd, count, pulse) {
+                        let (best, tau) = (group.get(&totals), group.get(taus));
+                        let terms = sweep!(group, |at| {
+                            let ln_weight = (group.recall(&work, at) - best) / tau;
+                            let weight = ln_weight.exp_nonpositive();
+                            group.keep(if log_space { ln_weight } else { weight }, &mut work, at);
+                            Rests::terms(weight)
+                        });
+                        rests.put(group, terms);
                     }
-                    for at in pack_starts(&totals) {
-                        let rest = Pack::load(simd, &totals[at..]);
-                        if self.log_space { rest.ln_1p() } else { 1.0 / (rest + 1.0) }
-                            .store(&mut totals[at..]);
-                    }
-                    for (i, ((row, _), work)) in
-                        block.iter().zip(work.chunks_exact(width)).enumerate()
-                    {
-                        let total = Pack::splat(simd, totals[i]);
-                        for at in pulse.steps(k, T::LANES) {
-                            let (entry, possible) =
-                                (Pack::load(simd, &work[at..]), row.possible(simd, at));
-                            let entry = if self.log_space {
+                });
+                let rests = rests.finish();
+                lanewise!(totals, |rests| if log_space {
+                    rests.ln_1p()
+                } else {
+                    1.0 / (rests + 1.0)
+                });
+                packing.write(out, &mut spare, |out| {
+                    vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                        let total = group.get(&totals);
+                        sweep!(group, |at, x| {
+                            let (entry, possible) = (group.recall(&work, at), given.possible(x));
+                            let entry = if log_space {
                                 possible.select((entry - total).max(-T::HUGE), f64::NEG_INFINITY)
                             } else {
-                                possible.select((entry * total).max(T::TINY), 0.0)
+                                possible.keep((entry * total).max(T::TINY))
                             };
-                            entry.store(&mut out[i * k + at..]);
-                        }
-                    }
+                            group.write(entry, out, at)
+                        });
+                    });
                 });
             }
             Ok(())
@@ -108,58 +106,62 @@ impl<T: Real> RelaxedBatch<T> {
         cotangent: &View<T>,
         out: Out<T>,
     ) -> Result<()> {
-        let ((values, shape), k) = (self.events(value)?, self.categorical.count);
-        let cotangents = cotangent.events(&[k])?;
+        let ((values, shape), batch, log_space) =
+            (self.events(value)?, &self.categorical, self.log_space);
+        let (given, packing, cotangents) =
+            (batch.given, batch.packing, cotangent.events(&[batch.count])?);
         check_cotangent(&cotangents, &shape)?;
-        let (whole, argument, width) = match by {
-            Argument::Weights => {
-                (self.categorical.parameter.shape(), self.categorical.batch_shape(), k)
-            }
-            Argument::Temperature => (self.temperature.shape(), self.temperature.shape(), 1),
-            _ => return Err(NO_DERIVATIVE),
-        };
-        let layouts =
-            [&values.layout, &cotangents.layout, &self.categorical.rows, &self.temperature.layout];
-        let (walks, out) = (layouts.map(|layout| layout.over(&shape)), out.reserve(whole)?);
-        let (stored, temperatures) = (self.categorical.stored(), self.temperature.data());
-        pull_back(
-            &shape,
-            argument,
-            width,
-            out,
-            self.categorical.row_cost(),
-            |first, out, pulse| {
-                let [mut draws, mut gs, mut rows, mut taus] =
-                    walks.each_ref().map(|walk| walk.from(first));
-                vectorized!(|simd| for start in (0..out.len()).step_by(width) {
-                    let (draw, g) = (&value.data[draws.step()..], &cotangent.data[gs.step()..]);
-                    let (row, tau) = (stored.get(rows.step()), temperatures[taus.step()].wide());
-                    let mut sum = Sum::new(simd);
-                    for at in pulse.steps(k, T::LANES) {
-                        let g = Pack::load(simd, &g[at..]);
-                        let by_log =
-                            if self.log_space { g } else { g * Pack::load(simd, &draw[at..]) };
-                        sum += row.possible(simd, at).select(by_log, 0.0);
-                    }
-                    let (sum, mut by_temperature) = (sum.total(), Sum::new(simd));
-                    for at in pulse.steps(k, T::LANES) {
-                        let (y, g) = (Pack::load(simd, &draw[at..]), Pack::load(simd, &g[at..]));
-                        let h =
-                            if self.log_space { y.exp().mul_add(-sum, g) } else { y * (g - sum) };
-                        let h = row.possible(simd, at).select(h, 0.0);
-                        if by == Argument::Weights {
-                            (h / tau).store(&mut out[start + at..]);
-                        } else {
-                            by_temperature += times_ln(h, if self.log_space { y } else { y.ln() });
-                        }
-                    }
-                    if by == Argument::Temperature {
-                        out[start] = T::of(-by_temperature.total() / tau);
-                    }
+        let (argument, width, out) = self.gradient_target(by, out)?;
+        let layouts = [&values.layout, &cotangents.layout, &batch.rows, &self.temperature.layout];
+        let [value_walk, g_walk, row_walk, tau_walk] = layouts.map(|layout| layout.over(&shape));
+        pull_back(&shape, argument, width, out, batch.row_cost(), |first, out, pulse| {
+            let vectors =
+                |data, walk| Vectors::new(data, (walk, 1), first, Arranger::new(packing, 0.0));
+            let (mut draws, mut gs) =
+                (vectors(value.data, &value_walk), vectors(cotangent.data, &g_walk));
+            let (mut rows, mut taus) = (
+                batch.distributions(&row_walk, first),
+                Gather::new(self.temperature.data(), &tau_walk, first),
+            );
+            let mut spare = Vec::new();
+            for out in out.chunks_mut(packing.block() * width) {
+                let count = out.len() / width;
+                let (y, g, (x, _), taus) =
+                    (draws.take(count), gs.take(count), rows.take(count), taus.take(count));
+                let mut sums = zeroed(count)?;
+                vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                    let [sum] = sweep!(group, |_, x, y, g| [given
+                        .possible(x)
+                        .keep(if log_space { g } else { g * y })]);
+                    group.put_sum(sum, &mut sums);
                 });
-                Ok(())
-            },
-        )?;
-        if by == Argument::Weights { self.categorical.through_shift(out) } else { Ok(()) }
+                let kernel = |out: &mut [T]| {
+                    vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+                        let (sum, tau) = (group.get(&sums), group.get(taus));
+                        let [by_temperature] = sweep!(group, |at, x, y, g| {
+                            let h =
+                                if log_space { y.exp().mul_add(-sum, g) } else { y * (g - sum) };
+                            if by == Argument::Weights {
+                                group.write(given.by_parameter(h / tau, x), out, at);
+                                return [h];
+                            }
+                            [times_ln(
+                                given.possible(x).keep(h),
+                                if log_space { y } else { y.ln() },
+                            )]
+                        });
+                        if by == Argument::Temperature {
+                            group.put_sum(-by_temperature / tau, out);
+                        }
+                    });
+                };
+                if by == Argument::Weights {
+                    packing.write(out, &mut spare, kernel)
+                } else {
+                    kernel(out)
+                }
+            }
+            Ok(())
+        })
     }
 }

@@ -54,6 +54,10 @@ pub enum Error {
     /// The distribution has no such quantity.
     #[error("{0}")]
     Unsupported(&'static str),
+    /// A GPU is missing, or has failed.
+    #[cfg(feature = "gpu")]
+    #[error(transparent)]
+    Gpu(crate::gpu::Fault),
     /// The host program stopped the call, and holds the reason. Only the Python bindings do.
     #[error("the call was interrupted")]
     Interrupted,

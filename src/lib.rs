@@ -7,6 +7,8 @@ mod batch;
 mod bijector;
 mod distributions;
 mod error;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod math;
 #[cfg(feature = "python")]
 mod python;

@@ -1,0 +1,95 @@
+//! The methods that the public LKJ types gain.
+
+use super::device::WORD;
+use super::task::Task;
+use super::transfer::Host;
+use super::{Destination, Gpu};
+use crate::batch::View;
+use crate::distributions::lkj::LkjBatch;
+use crate::error::{Error, Result};
+use crate::random::{Draws, Seed};
+use crate::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov};
+
+impl LKJCholesky<f32> {
+    /// [`sample_into`](Self::sample_into) on a GPU, into memory or into one of its buffers.
+    ///
+    /// The dimension must be at most [`MAX_DIM`](super::MAX_DIM).
+    pub fn sample_on<'a>(
+        &self,
+        gpu: &Gpu,
+        seed: impl Into<Seed>,
+        start: u64,
+        out: impl Into<Destination<'a>>,
+    ) -> Result<()> {
+        fill(gpu, &self.0, None, (seed.into(), start), out.into())
+    }
+}
+
+macro_rules! quadratic_forms {
+    ($($name:ident),*) => {$(
+        impl $name<f32> {
+            /// [`sample_quadratic_form_into`](Self::sample_quadratic_form_into) on a GPU, into
+            /// memory or into one of its buffers. No matrix leaves the device.
+            pub fn sample_quadratic_form_on<'a>(
+                &self,
+                gpu: &Gpu,
+                weights: &[f32],
+                seed: impl Into<Seed>,
+                start: u64,
+                out: impl Into<Destination<'a>>,
+            ) -> Result<()> {
+                let weights = View::batch("weights", weights, &[self.dim()])?;
+                fill(gpu, &self.0, Some(&weights), (seed.into(), start), out.into())
+            }
+        }
+    )*};
+}
+
+quadratic_forms!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov);
+
+/// Makes as many draws as `out` holds.
+fn fill(
+    gpu: &Gpu,
+    lkj: &LkjBatch<f32>,
+    weights: Option<&View<f32>>,
+    (seed, start): (Seed, u64),
+    out: Destination,
+) -> Result<()> {
+    let size = weights.map_or(lkj.dim * lkj.dim, |weights| weights.shape()[0]);
+    let length = match &out {
+        Destination::Host(memory) => memory.len(),
+        Destination::Device(slice) if (slice.offset() | slice.size()).is_multiple_of(WORD) => {
+            (slice.size() / WORD) as usize
+        }
+        Destination::Device(slice) => {
+            let expected = format!("its offset and size must be multiples of {WORD} bytes");
+            return Err(Error::Shape { name: "out", shape: vec![slice.size() as usize], expected });
+        }
+    };
+    if !length.is_multiple_of(size) {
+        let expected = format!("its length must be a multiple of {size}");
+        return Err(Error::Shape { name: "out", shape: vec![length], expected });
+    }
+    let shape = [length.checked_div(size).unwrap_or(0)];
+    let task = Task::new(lkj, weights, &Draws::new(seed, start, &shape)?)?;
+    let host = Host { threads: rayon::current_num_threads(), interrupted: &|| false };
+    gpu.run(&task, Some(out), &host)
+}
+
+impl<'a, M: AsMut<[f32]> + ?Sized> From<&'a mut M> for Destination<'a> {
+    fn from(memory: &'a mut M) -> Self {
+        Self::Host(memory.as_mut())
+    }
+}
+
+impl<'a> From<wgpu::BufferSlice<'a>> for Destination<'a> {
+    fn from(slice: wgpu::BufferSlice<'a>) -> Self {
+        Self::Device(slice)
+    }
+}
+
+impl<'a> From<&'a wgpu::Buffer> for Destination<'a> {
+    fn from(buffer: &'a wgpu::Buffer) -> Self {
+        Self::Device(buffer.slice(..))
+    }
+}

@@ -1,0 +1,183 @@
+//! The shader's text, with every constant taken from the CPU's sampler, and its pipelines.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
+
+use crate::math::coefficients::SINGLE;
+use crate::random::gamma::{MAX_RETRIES, SERIES_BELOW, TEST_SERIES};
+use crate::random::stream::{CHACHA_CONSTANTS, DOUBLE_ROUNDS, SIDE};
+use crate::random::{Purpose, Stream};
+
+/// The invocations in a workgroup.
+const WORKGROUP: u32 = 128;
+
+/// The streams that are read in order, and the shader's names for their places in this list.
+pub const STREAMS: [(Purpose, &str); 5] = [
+    (Purpose::Direction, "DIRECTION"),
+    (Purpose::GammaNormal, "GAMMA_NORMAL"),
+    (Purpose::GammaUniform, "GAMMA_UNIFORM"),
+    (Purpose::GammaBoost, "GAMMA_BOOST"),
+    (Purpose::CovarianceScale, "COVARIANCE_SCALE"),
+];
+
+/// An entry point of `onion.wgsl`.
+#[derive(Clone, Copy)]
+pub enum Pass {
+    Variates,
+    Rows,
+    Entries,
+    Exposures,
+    Columns,
+    Forms,
+}
+
+const ENTRY_POINTS: [&str; 6] = ["variates", "rows", "entries", "exposures", "columns", "forms"];
+
+fn source() -> String {
+    let retries = Stream::new(0.into(), Purpose::GammaRetry);
+    let one_attempt = std::array::from_fn(|i| retries.counter(1, 0)[i] - retries.counter(0, 0)[i]);
+    // Few enough digits that its product with any exponent is exact.
+    let ln_2_high = (LN_2 * 512.0).round() / 512.0;
+
+    let counts = [
+        ("WORKGROUP", WORKGROUP),
+        ("SIDE", SIDE as u32),
+        ("STREAMS", STREAMS.len() as u32),
+        ("DOUBLE_ROUNDS", DOUBLE_ROUNDS as u32),
+        ("MAX_RETRIES", MAX_RETRIES.into()),
+        ("FRACTION_BITS", f32::MANTISSA_DIGITS - 1),
+        ("SIGN", (-0f32).to_bits()),
+    ];
+    let streams = STREAMS.iter().map(|&(_, name)| name).zip(0..);
+    let vectors: [(_, [u32; 4]); 2] =
+        [("CHACHA_CONSTANTS", CHACHA_CONSTANTS), ("ONE_ATTEMPT", one_attempt)];
+    let bits = [
+        ("TINY_BITS", f32::MIN_POSITIVE),
+        ("HUGE_BITS", f32::MAX),
+        ("ROOT_HALF_BITS", FRAC_1_SQRT_2 as f32),
+    ];
+    let reals = [
+        ("BELOW_ONE", 1f32.next_down().into()),
+        ("QUARTER_OF_HUGE", f64::from(f32::MAX) / 4.0),
+        ("SERIES_BELOW", SERIES_BELOW),
+        ("SQRT_2", SQRT_2),
+        ("LOG2_E", LOG2_E),
+        ("LN_2", LN_2),
+        ("LN_2_HIGH", ln_2_high),
+        ("LN_2_LOW", LN_2 - ln_2_high),
+        ("FRAC_PI_2", FRAC_PI_2),
+        ("FRAC_PI_2_LOW", FRAC_PI_2 - f64::from(FRAC_PI_2 as f32)),
+    ];
+    let series = [
+        ("ln", SINGLE.ln),
+        ("exp", SINGLE.exp),
+        ("sin", SINGLE.sin),
+        ("cos", SINGLE.cos),
+        ("test", &TEST_SERIES),
+    ];
+
+    let mut lines = Vec::new();
+    lines
+        .extend(counts.into_iter().chain(streams).map(|(name, n)| format!("const {name} = {n}u;")));
+    lines.extend(
+        vectors.map(|(name, [a, b, c, d])| format!("const {name} = vec4u({a}, {b}, {c}, {d});")),
+    );
+    lines.extend(bits.map(|(name, x)| format!("const {name} = {}i;", x.to_bits())));
+    lines.extend(reals.map(|(name, x)| format!("const {name} = {};", literal(x))));
+    lines.extend(series.map(|(name, coefficients)| {
+        format!("fn {name}_series(x: f32) -> f32 {{ return {}; }}", horner(coefficients))
+    }));
+    let files =
+        [include_str!("elementary.wgsl"), include_str!("random.wgsl"), include_str!("onion.wgsl")];
+    lines.extend(files.map(String::from));
+    lines.join("\n")
+}
+
+fn literal(x: f64) -> String {
+    format!("{:e}f", x as f32)
+}
+
+/// Σ coefficients[i] · xⁱ.
+fn horner(coefficients: &[f64]) -> String {
+    let terms = coefficients.iter().rev().map(|&coefficient| literal(coefficient));
+    terms.reduce(|higher, term| format!("fma({higher}, x, {term})")).unwrap_or_default()
+}
+
+/// The shader, compiled for one device.
+#[derive(Debug)]
+pub struct Pipelines {
+    pub layout: wgpu::BindGroupLayout,
+    passes: [wgpu::ComputePipeline; ENTRY_POINTS.len()],
+    /// The most workgroups on one axis of a grid.
+    grid_limit: u32,
+}
+
+impl Pipelines {
+    pub fn new(device: &wgpu::Device) -> Self {
+        use wgpu::BufferBindingType::{Storage, Uniform};
+        let label = Some("elliptope");
+        let [read, write] = [true, false].map(|read_only| Storage { read_only });
+        let entries: Vec<_> = (0..)
+            .zip([Uniform, read, write, write])
+            .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+                binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: wgpu::BindingType::Buffer {
+                    ty,
+                    has_dynamic_offset: false,
+                    min_binding_size: None,
+                },
+                count: None,
+            })
+            .collect();
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label,
+            entries: &entries,
+        });
+        let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&layout)],
+            immediate_size: 0,
+        });
+        let source = wgpu::ShaderSource::Wgsl(source().into());
+        // wgpu would add a counter to every loop, which keeps drivers from unrolling ChaCha.
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
+        // SAFETY: every loop in the shader counts, by ones, to a bound that it does not change.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source },
+                checks,
+            )
+        };
+        let passes = ENTRY_POINTS.map(|name| {
+            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label: Some(name),
+                layout: Some(&pipeline_layout),
+                module: &module,
+                entry_point: Some(name),
+                compilation_options: Default::default(),
+                cache: None,
+            })
+        });
+        Self { layout, passes, grid_limit: device.limits().max_compute_workgroups_per_dimension }
+    }
+
+    pub fn dispatch(&self, encoder: &mut wgpu::ComputePass, pass: Pass, invocations: u32) {
+        let workgroups = invocations.div_ceil(WORKGROUP);
+        let height = workgroups.div_ceil(self.grid_limit);
+        encoder.set_pipeline(&self.passes[pass as usize]);
+        encoder.dispatch_workgroups(workgroups.div_ceil(height), height, 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// A software adapter computes these far better than hardware has to, and so would hide them.
+    #[test]
+    fn no_loosely_specified_function_is_called() {
+        let source = super::source();
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        let called = source.split('(').filter_map(|before| before.rsplit(|c| !is_name(c)).next());
+        let loose = ["log", "log2", "exp", "exp2", "pow", "sin", "cos", "tan", "ldexp", "frexp"];
+        assert_eq!(called.filter(|name| loose.contains(name)).collect::<Vec<_>>(), [""; 0]);
+    }
+}

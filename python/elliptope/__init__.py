@@ -42,6 +42,6 @@ for _name in __all__:
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("dask", "torch"):
+    if name in ("dask", "gpu", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,6 +9,8 @@ __all__ = [
     "check",
     "copy",
     "get_num_threads",
+    "gpu_adapters",
+    "gpu_sample",
     "instruction_set",
     "set_num_threads",
     "set_thread_limit",
@@ -59,6 +61,17 @@ class Family:
 def check(support: str, categories: int, value: ArrayLike) -> Array: ...
 def copy(array: Array) -> Array: ...
 def get_num_threads() -> int: ...
+def gpu_adapters() -> list[tuple[str, str, bool]]: ...
+def gpu_sample(
+    family: Family,
+    adapter: int | None,
+    weights: Array | None,
+    sample_shape: SampleShape,
+    rng: Rng,
+    start: int,
+    out: Array | None,
+    read_back: bool = True,
+) -> Array: ...
 def instruction_set() -> str: ...
 def set_num_threads(n: int) -> None: ...
 def set_thread_limit(n: int | None) -> int | None: ...

@@ -12,7 +12,9 @@ from ._half_cauchy import HalfCauchy
 from ._parameters import parameters, rounded
 
 if TYPE_CHECKING:
-    from ._types import Array, ArrayLike, DTypeLike, Rng, SampleShape
+    from collections.abc import Iterator
+
+    from ._types import Array, ArrayLike, Device, DTypeLike, Rng, SampleShape
 
 
 class _LKJFamily(Distribution):
@@ -57,15 +59,24 @@ class _LKJFamily(Distribution):
         rng: Rng = None,
         start: int = 0,
         out: Array | None = None,
+        device: Device = "cpu",
     ) -> Array:
         """wᵀRw, or wᵀΣw for a covariance, for the very draws of `sample`, with none stored.
 
         Args:
             weights: Shape ``(dim,)``, for a result of shape ``sample_shape + batch_shape``, or
                 ``(P, dim)``, which adds a last axis P. They are rounded to `dtype`.
+            device: As in `LKJCholesky.sample`. No matrix leaves a GPU.
         """
         own = rounded("weights", _inputs.real("weights", weights), self._dtype)
-        return self._core.sample_quadratic_form(own, sample_shape, rng, start, out)
+        if device == "cpu":
+            return self._core.sample_quadratic_form(own, sample_shape, rng, start, out)
+        return self._on_gpu(device, own, sample_shape, rng, start, out)
+
+    def _on_gpu(self, device: Device, *arguments: Any) -> Array:
+        from .gpu import _index
+
+        return _core.gpu_sample(self._core, _index(device), *arguments)
 
 
 class _Correlation(_LKJFamily):
@@ -142,6 +153,41 @@ class LKJCholesky(_Correlation, Unconstrainable):
 
     _full = False
     _support = constraints.corr_cholesky
+
+    def sample(
+        self,
+        sample_shape: SampleShape = (),
+        *,
+        rng: Rng = None,
+        start: int = 0,
+        out: Array | None = None,
+        device: Device = "cpu",
+    ) -> Array:
+        """`Distribution.sample`, on the CPU or on a GPU.
+
+        A GPU uses the same random bits, so its draws agree with the CPU's up to rounding, but for
+        the rare row where rounding flips a rejection.
+
+        Args:
+            device: ``"cpu"``, ``"gpu"`` for the best hardware, or an entry of
+                ``elliptope.gpu.adapters()``. A GPU needs float32, and ``dim`` up to 4,096.
+        """
+        if device == "cpu":
+            return self._core.sample(sample_shape, rng, start, out)
+        return self._on_gpu(device, None, sample_shape, rng, start, out)
+
+    def iter_samples(
+        self,
+        n: int,
+        *,
+        chunk_size: int | None = None,
+        rng: Rng = None,
+        start: int = 0,
+        progress: bool = False,
+        device: Device = "cpu",
+    ) -> Iterator[Array]:
+        """`Distribution.iter_samples`, on a ``device`` as in `sample`."""
+        return self._iter_samples(n, chunk_size, rng, start, progress, device=device)
 
 
 class LKJ(_Correlation):

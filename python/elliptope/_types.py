@@ -1,17 +1,19 @@
 """Names for the types in signatures. Only type checkers import this module."""
 
 from collections.abc import Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._inputs import Key
+from .gpu import Adapter
 
-__all__ = ["Array", "ArrayLike", "DTypeLike", "Rng", "SampleShape", "Shape"]
+__all__ = ["Array", "ArrayLike", "DTypeLike", "Device", "Rng", "SampleShape", "Shape"]
 
 #: An array or, where its shape would be ``()``, a NumPy scalar.
 Array: TypeAlias = NDArray[Any]
+Device: TypeAlias = Literal["cpu", "gpu"] | Adapter
 Shape: TypeAlias = tuple[int, ...]
 SampleShape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 Rng: TypeAlias = (

@@ -94,6 +94,11 @@ impl PyFamily {
         self.batch.get()
     }
 
+    #[cfg(feature = "gpu")]
+    pub(super) fn float32_lkj(&self) -> Option<&LkjBatch<f32>> {
+        self.get::<f32>().and_then(class).ok()
+    }
+
     /// Labels are never rounded, so only their dtype can matter.
     fn precision_for(&self, value: &Input) -> Precision {
         if self.labels && value.precision() == Precision::Narrowed {

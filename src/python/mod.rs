@@ -6,6 +6,8 @@ mod arguments;
 mod bijector;
 mod entropy;
 mod family;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod input;
 mod output;
 mod threads;
@@ -27,6 +29,8 @@ impl From<Error> for PyErr {
         match error {
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             Error::Unsupported(_) => PyNotImplementedError::new_err(message),
+            #[cfg(feature = "gpu")]
+            Error::Gpu(fault) => fault.into(),
             Error::Interrupted => Python::attach(PyErr::fetch),
             _ => PyValueError::new_err(message),
         }
@@ -97,6 +101,9 @@ mod _core {
     use super::bijector::PyBijector;
     #[pymodule_export]
     use super::family::PyFamily;
+    #[cfg(feature = "gpu")]
+    #[pymodule_export]
+    use super::gpu::{gpu_adapters, gpu_sample};
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]

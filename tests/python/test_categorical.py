@@ -36,6 +36,12 @@ def hard_rows(given, dtype):
     return np.array([*rows, *rng.normal(0, 1, (4, 3)), *rng.normal(0, 30, (4, 3))], dtype)
 
 
+def summable_rows(given, dtype):
+    """The hard rows, within the documented limit on sums of log-probabilities."""
+    rows, bound = hard_rows(given, dtype), np.finfo(dtype).max / 8
+    return rows if given == "probs" else np.where(rows > -INF, rows.clip(-bound, bound), rows)
+
+
 def log_probs(given, row, repeats=1):
     """The exact ln p of each category in a row that is repeated so many times."""
     logits = [mp.log(exact(x)) if given == "probs" else exact(x) for x in row]
@@ -86,7 +92,7 @@ def test_log_prob(given, dtype):
 
 @both_forms
 def test_log_prob_inside_the_simplex(given, dtype):
-    rows, point = hard_rows(given, dtype), np.array([0.75, 0.25, 0], dtype)
+    rows, point = summable_rows(given, dtype), np.array([0.75, 0.25, 0], dtype)
     terms = [[0.75 * ln[0], 0.25 * ln[1]] for ln in (log_probs(given, row) for row in rows)]
     assert_sums("log_prob", el.OneHotCategorical(**{given: rows}).log_prob(point), terms)
 
@@ -101,12 +107,21 @@ def test_entropy(given, dtype):
 @both_forms
 @pytest.mark.parametrize("other", ["probs", "logits"])
 def test_kl(given, other, dtype):
-    p, q = hard_rows(given, dtype), hard_rows(other, dtype)
+    p, q = summable_rows(given, dtype), summable_rows(other, dtype)
     kl = el.kl_divergence(el.Categorical(**{given: p[:, None]}), el.Categorical(**{other: q}))
     ln_qs = [log_probs(other, row) for row in q]
     assert_sums("KL", kl, [kl_terms(log_probs(given, row), ln_q) for row in p for ln_q in ln_qs])
     assert (kl >= 0).all()
     assert given != other or not np.diag(kl).any()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_sums_beyond_the_limit_may_overflow_but_are_never_nan(dtype):
+    rows = hard_rows("logits", dtype)
+    p, q = el.OneHotCategorical(logits=rows[:, None]), el.OneHotCategorical(logits=rows)
+    assert (el.kl_divergence(p, q) >= 0).all()
+    assert not el.kl_divergence(q, q).any()
+    assert (p.log_prob(q.probs) <= 0).all()
 
 
 @both_forms

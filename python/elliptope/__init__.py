@@ -1,4 +1,11 @@
-"""Exact, fast distributions for covariance priors and discrete choices."""
+"""Exact, fast distributions for covariance priors and discrete choices.
+
+`Distribution` says what they all can do, and `elliptope.torch` has them on tensors. Examples assume
+``import elliptope as el``.
+
+In signatures, ``Array`` is a NumPy array, or a NumPy scalar where its shape would be ``()``.
+``Rng`` is any seed that `Distribution.sample` takes, and ``SampleShape`` is an int or a tuple.
+"""
 
 import importlib
 from types import ModuleType

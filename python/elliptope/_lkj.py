@@ -107,7 +107,7 @@ class _Correlation(_LKJFamily):
         ``ValueError`` then says what is reachable.
 
         >>> round(float(LKJ.from_interval(4, 0.5, 0.9).concentration), 2)
-        3.96
+        3.94
         """
         dim = cls(dim).dim
         return cls(dim, _beliefs.concentration_for(dim, bound, mass), validate_args, dtype=dtype)

@@ -1,0 +1,11 @@
+//! Tests of the public interface.
+//!
+//! They make one binary, because every binary compiles the generic kernels again.
+
+mod bad_input;
+mod generators;
+#[cfg(feature = "gpu")]
+mod gpu;
+mod known_values;
+mod reproducibility;
+mod subject;

@@ -1,0 +1,69 @@
+# Every target does its own set-up in $(VENV), and needs only Rust and Python 3.11 or later.
+
+PYTHON ?= python3
+VENV ?= .venv
+
+python := $(VENV)/bin/python
+install := $(python) -m pip install --quiet --disable-pip-version-check
+# The directories are listed too, so that deleting a file also rebuilds.
+sources := Cargo.toml Cargo.lock pyproject.toml $(shell find src)
+
+export VIRTUAL_ENV := $(abspath $(VENV))
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+# maturin refuses to choose between two environments.
+unexport CONDA_PREFIX
+# Mesa's device-selection layer complains when there is no display.
+export NODEVICE_SELECT := 1
+
+.PHONY: demo test test-rust test-python lint bench docs check-packages clean
+# cargo already uses every core, and two pips must not share an environment.
+.NOTPARALLEL:
+
+demo: $(VENV)/.built
+	$(python) examples/demo.py
+
+test: test-rust test-python
+
+test-rust:
+	cargo test --locked --features gpu
+
+test-python: $(VENV)/.built $(VENV)/.group-test
+	$(python) -m pytest
+
+lint: $(VENV)/.group-test $(VENV)/.group-lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
+	cargo clippy --locked --all-targets -- --deny warnings
+	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --features gpu
+	$(python) -m ruff check
+	$(python) -m ruff format --check
+	$(python) -m mypy
+
+bench: $(VENV)/.built $(VENV)/.group-bench
+	$(python) benches/compare.py
+	cargo bench --locked
+
+check-packages: $(VENV)/.tools
+	bash tools/check-packages.sh
+
+clean:
+	cargo clean
+	rm -rf $(VENV) dist site python/elliptope/_core*.so
+
+$(VENV)/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python is older than 3.11: name a newer one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+
+# pip has read dependency groups since 25.1.
+$(VENV)/.tools: $(VENV)/pyvenv.cfg
+	$(install) "pip>=25.1"
+	$(install) --group build
+	@touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.tools
+	$(install) --group $*
+	@touch $@
+
+$(VENV)/.built: $(sources) $(VENV)/.tools
+	$(VENV)/bin/maturin develop --release --locked
+	@touch $@

@@ -43,6 +43,10 @@ bench: $(VENV)/.built $(VENV)/.group-bench
 	$(python) benches/compare.py
 	cargo bench --locked
 
+docs: $(VENV)/.built $(VENV)/.group-docs
+	$(python) tools/reference.py site
+	cargo doc --locked --no-deps --features gpu
+
 check-packages: $(VENV)/.tools
 	bash tools/check-packages.sh
 

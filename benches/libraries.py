@@ -212,9 +212,16 @@ class NumPyro(Peer):
         return self.xp.asarray(x)
 
     def distribution(self, kind: str) -> Any:
+        if kind == "Categorical":
+            return self._categorical
         if kind == "OneHotCategorical":
             return partial(composed.OneHot, self)
         return super().distribution(kind)
+
+    def _categorical(self, probs: Any = None, logits: Any = None) -> Any:
+        # Every other side normalises its probabilities. NumPyro leaves that to its caller.
+        probs = None if probs is None else probs / probs.sum(-1, keepdims=True)
+        return self.module.Categorical(probs, logits)
 
     def _draw(self, dist: Any, shape: Shape) -> Any:
         self.key, key = self.jax.random.split(self.key)

@@ -119,7 +119,6 @@ class Choice(Subject):
         weights = rng.uniform(-1.5, 1.5, (*self.batch, self.categories))
         if self.given == "probs":
             weights = np.exp(weights)
-            weights /= weights.sum(-1, keepdims=True)
         return [np.asarray(0.7), weights] if self.relaxed else [weights]
 
     def build(self, library: Any, *parameters: Any) -> Any:

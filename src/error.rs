@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// A parameter or a value breaks a rule.
-    #[error("{name}{} {measure} {value:?}: {rule}", Index(index))]
+    #[error("{name}{} {measure} {}: {rule}", Index(index), shortest(*value))]
     Invalid {
         /// The argument.
         name: &'static str,
@@ -58,7 +58,8 @@ pub enum Error {
     #[cfg(feature = "gpu")]
     #[error(transparent)]
     Gpu(crate::gpu::Fault),
-    /// The host program stopped the call, and holds the reason. Only the Python bindings do.
+    /// The host program stopped the call, and holds the reason: in the Python bindings, which alone
+    /// do so, a pending exception such as `KeyboardInterrupt`.
     #[error("the call was interrupted")]
     Interrupted,
 }
@@ -71,6 +72,13 @@ impl Error {
             Err(Self::Limit { name, value, min, max })
         }
     }
+}
+
+/// Shows a number that came from an `f32` with that type's digits: 0.1, not 0.10000000149011612.
+fn shortest(value: f64) -> String {
+    let narrow = value as f32;
+    let is_fraction = f64::from(narrow) == value && value.fract() != 0.0;
+    if is_fraction { format!("{narrow:?}") } else { format!("{value:?}") }
 }
 
 /// Shows `[1, 2]`, and nothing for no index.

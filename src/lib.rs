@@ -10,6 +10,7 @@ mod error;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod math;
+mod matrix;
 #[cfg(feature = "python")]
 mod python;
 mod random;

@@ -3,6 +3,9 @@ from typing import final
 from ._types import Array, ArrayLike, Rng, SampleShape, Shape
 
 __all__ = [
+    "MAX_CATEGORIES",
+    "MAX_DIM",
+    "MAX_DRAWS",
     "Bijector",
     "Family",
     "__version__",
@@ -18,6 +21,9 @@ __all__ = [
     "verify",
 ]
 
+MAX_CATEGORIES: int
+MAX_DIM: int
+MAX_DRAWS: int
 __version__: str
 
 @final

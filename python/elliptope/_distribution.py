@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from . import _core, _inputs
+from ._core import MAX_DRAWS
 from ._extras import needs
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from .constraints import Constraint
 
 _PICKLE_FORMAT = 1
-MAX_DRAWS = 2**48
 _CHUNK_BYTES = 16 << 20
 
 
@@ -162,7 +162,7 @@ class Distribution:
         d logp = Σ Gᵢⱼ dXᵢⱼ. Labels have no gradient.
         """
         if self._validate:
-            _core.verify(*self._support, value)
+            _core.verify(self._support.name, self._support.categories, value)
         names = [name for name in self._arguments if name != "dim"]
         if self._support.name != "labels":
             names.insert(0, "value")

@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._core import MAX_CATEGORIES
+
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
@@ -134,7 +136,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 
 def categories(count: Any) -> int:
-    return integer("the number of categories", count, 1, 2**31 - 1)
+    return integer("the number of categories", count, 1, MAX_CATEGORIES)
 
 
 def shape(sample_shape: Any) -> tuple[Any, ...]:

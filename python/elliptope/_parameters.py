@@ -73,6 +73,6 @@ def rounded(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def read_only(array: Array) -> Array:
-    """A view that cannot be made writable, of an array that nothing else holds."""
+    """A read-only view of an array that nothing else holds."""
     array.flags.writeable = False
     return array.view()

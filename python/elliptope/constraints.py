@@ -7,7 +7,8 @@ with six digits.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from . import _core, _inputs
 
@@ -28,7 +29,8 @@ __all__ = [
 ]
 
 
-class Constraint(NamedTuple):
+@dataclass(frozen=True)
+class Constraint:
     """A set of numbers, vectors or matrices."""
 
     name: str

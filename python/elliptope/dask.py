@@ -11,7 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _core, _inputs
-from ._distribution import MAX_DRAWS, Distribution
+from ._core import MAX_DRAWS
+from ._distribution import Distribution
 from ._extras import needs
 from ._lkj import _LKJFamily
 

@@ -108,6 +108,11 @@ impl<T: Real> Categorical<T> {
         self.0.log_prob_of_labels(&View::batch("value", labels, &[])?, true, &mut out)
     }
 
+    /// [`log_prob_into`](Self::log_prob_into), but with −∞ for a label that is K or more.
+    pub fn log_prob_unchecked_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
+        self.0.log_prob_of_labels(&View::batch("value", labels, &[])?, false, &mut out)
+    }
+
     /// Writes the probability of each label.
     pub fn prob_into(&self, labels: &[usize], out: &mut [T]) -> Result<()> {
         self.log_prob_into(labels, out)?;

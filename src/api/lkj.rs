@@ -159,6 +159,6 @@ pub fn split_covariance<T: Real>(
     mut sigma: &mut [T],
     mut corr: &mut [T],
 ) -> Result<()> {
-    crate::Error::check_limit("dim", dim as i128, 1, lkj::MAX_DIM)?;
+    crate::Error::check_limit("dim", dim as i128, 1, crate::matrix::MAX_DIM)?;
     lkj::split_covariance(&View::batch("cov", cov, &[dim, dim])?, &mut sigma, &mut corr)
 }

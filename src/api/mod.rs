@@ -10,7 +10,7 @@ pub use half_cauchy::HalfCauchy;
 pub use lkj::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, split_covariance};
 pub use relaxed::{ExpRelaxedCategorical, RelaxedOneHotCategorical};
 
-use crate::batch::{Output, View, count};
+use crate::batch::{Output, View};
 use crate::error::Result;
 use crate::random::{Draws, Seed};
 
@@ -20,8 +20,7 @@ fn fill_with_draws<O>(
     (mut out, event): (&mut [O], &[usize]),
     sample: impl FnOnce(&Draws, &mut dyn Output<O>) -> Result<()>,
 ) -> Result<()> {
-    View::batch("out", out, event)?;
-    let shape = [out.len().checked_div(count(event)).unwrap_or(0)];
+    let shape = [View::batch("out", out, event)?.shape()[0]];
     sample(&Draws::new(seed, start, &shape)?, &mut out)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::count;
+use super::{Pulse, count};
 use crate::error::{Error, Result};
 
 /// The destination of a result whose shape the callee works out.
@@ -41,6 +41,15 @@ impl<T: bytemuck::Zeroable> Output<T> for Vec<T> {
 /// A vector of zeros, for sizes that callers control: running out of memory is an error.
 pub fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { shape: vec![length] })
+}
+
+/// Fills with zeros, listening for an interrupt.
+#[inline]
+pub fn clear<T: bytemuck::Zeroable>(out: &mut [T], pulse: &Pulse) {
+    for at in pulse.steps(out.len(), 1 << 20) {
+        let end = out.len().min(at + (1 << 20));
+        bytemuck::fill_zeroes(&mut out[at..end]);
+    }
 }
 
 /// A table that is made on first use and shared among clones.

@@ -14,11 +14,11 @@ mod view;
 
 pub use elementwise::{BLOCK, Gather, map};
 pub use layout::{Layout, Offsets, Shape, Walk, broadcast, count, join, unravel};
-pub use memory::{Cache, Output, zeroed};
+pub use memory::{Cache, Output, clear, zeroed};
 #[cfg(feature = "python")]
 pub use parallel::{Job, set_host};
 pub use parallel::{Pulse, Rows, fill};
 pub use pull_back::{pull_back, pull_back_map, scatter_add};
 pub(crate) use vectors::sweep;
-pub use vectors::{Arranger, Block, Group, Packing, Vectors};
+pub use vectors::{Arranger, Block, Group, Packing, Partials, Vectors};
 pub use view::{Parameter, View, Violation};

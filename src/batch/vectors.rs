@@ -6,7 +6,7 @@
 
 use super::{BLOCK, Offsets, Pulse, Walk, zeroed};
 use crate::error::Result;
-use crate::math::{Pack, Real, Simd};
+use crate::math::{Pack, Real, Simd, unrolled, vectorized};
 
 /// How vectors of one length go into packs.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,12 @@ impl Packing {
         zeroed(vectors.min(self.block()).next_multiple_of(self.together) * self.width)
     }
 
+    /// Room to reduce a block of at most `vectors` vectors.
+    pub fn partials<T: Real>(self, vectors: usize) -> Partials<T> {
+        let groups = vectors.min(self.block()).div_ceil(self.together);
+        Partials { lanes: vec![T::ZERO; groups * T::LANES], transposed: self.transposed }
+    }
+
     #[inline(always)]
     pub fn groups<'a, S: Simd>(self, simd: S, vectors: usize, pulse: &'a Pulse) -> Groups<'a, S> {
         Groups { next: Group { simd, packing: self, pulse, first: 0 }, vectors }
@@ -48,16 +54,58 @@ impl Packing {
             spare.resize(out.len().next_multiple_of(size), T::ZERO);
         }
         kernel(if self.transposed { spare } else { out });
-        if self.transposed {
-            for (out, group) in out.chunks_mut(size).zip(spare.chunks_exact(size)) {
-                for (lane, vector) in out.chunks_exact_mut(self.length).enumerate().take(T::LANES) {
-                    vector
-                        .iter_mut()
-                        .zip(group.chunks_exact(T::LANES))
-                        .for_each(|(x, pack)| *x = pack[lane]);
-                }
-            }
+        if let Self { length, transposed: true, .. } = self {
+            unrolled!(length in [2, 3, 4, 5, 6, 7, 8, 9, 10, 11], untranspose(length, spare, out));
         }
+    }
+}
+
+#[inline(always)]
+fn transpose<T: Real>(length: usize, data: &[T], starts: &[usize], out: &mut [T]) {
+    for (group, starts) in out.chunks_exact_mut(length * T::LANES).zip(starts.chunks(T::LANES)) {
+        for lane in 0..T::LANES {
+            // Spare lanes repeat a vector, so that they pass any check that it does.
+            let vector = &data[*starts.get(lane).unwrap_or(&starts[0])..][..length];
+            (0..length).for_each(|j| group[j * T::LANES + lane] = vector[j]);
+        }
+    }
+}
+
+#[inline(always)]
+fn untranspose<T: Real>(length: usize, groups: &[T], out: &mut [T]) {
+    let size = length * T::LANES;
+    for (out, group) in out.chunks_mut(size).zip(groups.chunks_exact(size)) {
+        for (lane, vector) in (0..T::LANES).zip(out.chunks_exact_mut(length)) {
+            (0..length).for_each(|j| vector[j] = group[j * T::LANES + lane]);
+        }
+    }
+}
+
+/// The lanes that each vector of a block ended with, to be reduced in a pass of its own.
+pub struct Partials<T> {
+    lanes: Vec<T>,
+    transposed: bool,
+}
+
+impl<T: Real> Partials<T> {
+    pub fn sums(&self, out: &mut [T]) {
+        self.reduce(false, out);
+    }
+
+    pub fn largest(&self, out: &mut [T]) {
+        self.reduce(true, out);
+    }
+
+    fn reduce(&self, largest: bool, out: &mut [T]) {
+        if self.transposed {
+            return out.copy_from_slice(&self.lanes[..out.len()]);
+        }
+        vectorized!(
+            |simd| for (out, lanes) in out.iter_mut().zip(self.lanes.chunks_exact(T::LANES)) {
+                let lanes = Pack::load(simd, lanes);
+                *out = if largest { lanes.largest() } else { lanes.sum() };
+            }
+        );
     }
 }
 
@@ -100,24 +148,11 @@ impl<S: Simd> Group<'_, S> {
         }
     }
 
-    /// Sets each vector's entry in such a table to the sum of its lanes.
+    /// Sets aside lanes that are to be reduced to a number for each vector.
     #[inline(always)]
-    pub fn put_sum<T: Real>(self, lanes: Pack<T, S>, table: &mut [T]) {
-        if self.packing.transposed {
-            lanes.store(&mut table[self.first..])
-        } else {
-            table[self.first] = lanes.sum()
-        }
-    }
-
-    /// The same, with the largest of its lanes.
-    #[inline(always)]
-    pub fn put_largest<T: Real>(self, lanes: Pack<T, S>, table: &mut [T]) {
-        if self.packing.transposed {
-            lanes.store(&mut table[self.first..])
-        } else {
-            table[self.first] = lanes.largest()
-        }
+    pub fn put<T: Real>(self, lanes: Pack<T, S>, partials: &mut Partials<T>) {
+        let stride = if self.packing.transposed { 1 } else { T::LANES };
+        lanes.store(&mut partials.lanes[self.first * stride..][..T::LANES]);
     }
 
     /// Loads a pack from a [`Packing::workspace`].
@@ -255,21 +290,7 @@ impl<T: Real> Arranger<T> {
     fn transpose(&mut self, data: &[T]) {
         let Packing { length, transposed: true, .. } = self.packing else { return };
         self.transposed.resize(self.starts.len().next_multiple_of(T::LANES) * length, T::ONE);
-        for (group, starts) in
-            self.transposed.chunks_exact_mut(length * T::LANES).zip(self.starts.chunks(T::LANES))
-        {
-            for (lane, &start) in starts.iter().enumerate().take(T::LANES) {
-                let packs = group.chunks_exact_mut(T::LANES);
-                packs.zip(&data[start..start + length]).for_each(|(pack, &x)| pack[lane] = x);
-            }
-            // Spare lanes repeat a vector, so that they pass any check that it does.
-            if starts.len() < T::LANES {
-                group.chunks_exact_mut(T::LANES).for_each(|pack| {
-                    let first = pack[0];
-                    pack[starts.len()..].fill(first);
-                });
-            }
-        }
+        unrolled!(length in [2, 3, 4, 5, 6, 7, 8, 9, 10, 11], transpose(length, data, &self.starts, &mut self.transposed));
     }
 
     fn block<'a>(&'a self, data: &'a [T]) -> Block<'a, T> {

@@ -27,7 +27,7 @@ impl<'a, T> View<'a, T> {
             let expected = format!("its length must be a multiple of {size}");
             return Err(Self::dense(name, data, &[data.len()]).wrong_shape(expected));
         }
-        Ok(Self::dense(name, data, &join(&[data.len() / size], event)))
+        Ok(Self::dense(name, data, &join(&[data.len().checked_div(size).unwrap_or(0)], event)))
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -63,25 +63,34 @@ impl<'a, T> View<'a, T> {
     }
 }
 
-impl<T: Real> View<'_, T> {
-    /// Refuses the first number that is not positive and finite.
-    pub fn require_positive(&self) -> Result<()> {
-        let legal = |x: &T| (*x > T::ZERO) & (*x <= T::of(T::HUGE));
+impl<T: Copy + Default + Sync> View<'_, T> {
+    /// Refuses the first element that is not `legal`.
+    pub fn require(
+        &self,
+        legal: impl Fn(T) -> bool + Sync,
+        violation: impl Fn(T) -> Violation + Sync,
+    ) -> Result<()> {
         let stored = self.layout.stored_shape();
         let walk = self.layout.over(&stored);
-        fill(count(&stored), 0.15, |first, length, _| {
+        fill(count(&stored), 0.2, |first, length, _| {
             let mut gather = Gather::new(self.data, &walk, first);
             for start in (first..first + length).step_by(BLOCK) {
                 let block = gather.take(BLOCK.min(first + length - start));
-                if !vectorized!(|_simd| block.iter().fold(true, |all, x| all & legal(x)))
-                    && let Some((position, &x)) = (start..).zip(block).find(|(_, x)| !legal(x))
+                if !vectorized!(|_simd| block.iter().fold(true, |all, &x| all & legal(x)))
+                    && let Some((position, &x)) = (start..).zip(block).find(|&(_, &x)| !legal(x))
                 {
-                    let violation = Violation::entry(&[], x, "it must be positive and finite");
-                    return Err(self.refuse(position, &stored, violation));
+                    return Err(self.refuse(position, &stored, violation(x)));
                 }
             }
             Ok(())
         })
+    }
+}
+
+impl<T: Real> View<'_, T> {
+    pub fn require_positive(&self) -> Result<()> {
+        let legal = |x| (x > T::ZERO) & (x <= T::of(T::HUGE));
+        self.require(legal, |x| Violation::entry(&[], x, "it must be positive and finite"))
     }
 }
 

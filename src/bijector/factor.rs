@@ -132,7 +132,7 @@ impl Bijector {
                     .iter()
                     .enumerate()
                     .map(|(j, ln)| self.sech_power(k, j) * ln.wide());
-                *total += Self::scale_power(k) * ln_scale.wide() - terms.sum::<f64>();
+                *total += Self::sigma_power(k) * ln_scale.wide() - terms.sum::<f64>();
                 out[0] = T::of(*total);
             },
         )

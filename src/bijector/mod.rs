@@ -7,10 +7,9 @@ use std::ops::Range;
 use self::factor::bounded_exp;
 pub use self::factor::ln_cosh_and_tanh;
 use crate::batch::{Output, View, broadcast, join, map};
-use crate::distributions::lkj::MAX_DIM;
-use crate::distributions::lkj::onion::below_diagonal;
 use crate::error::{Error, Result};
 use crate::math::{Real, lanewise};
+use crate::matrix::{MAX_DIM, below_diagonal};
 use crate::support::Support;
 
 /// A smooth one-to-one map from vectors x of [`size`](Self::size) real numbers onto a support.
@@ -108,7 +107,7 @@ impl Bijector {
 
     /// The power of σₖ in the Jacobian determinant.
     #[inline(always)]
-    pub(crate) fn scale_power(k: usize) -> f64 {
+    pub(crate) fn sigma_power(k: usize) -> f64 {
         (k + 1) as i64 as f64
     }
 

@@ -114,18 +114,30 @@ fn tangent<T: Real, S: Simd>(q: Pack<T, S>, reciprocal: Mask<T, S>) -> Pack<T, S
     reciprocal.select(cos, sin) / reciprocal.select(sin, cos)
 }
 
+/// [`tangent`], with the last ulp that quantiles need: near 1 it is found as 1 plus a correction,
+/// from tan(π/4 ± δ) = 1 ± 2 sin δ / (cos δ ∓ sin δ).
+#[inline(always)]
+fn precise_tangent<T: Real, S: Simd>(q: Pack<T, S>, reciprocal: Mask<T, S>) -> Pack<T, S> {
+    let central = q.gt(0.32);
+    let (sin, cos) = central.select(0.5 - q, q).sin_cos_right_angles();
+    let signed = reciprocal.select(sin, -sin);
+    let numerator = central.select(signed + signed, reciprocal.select(cos, sin));
+    let denominator = central.select(cos - signed, reciprocal.select(sin, cos));
+    numerator / denominator + central.keep(q.constant(1.0))
+}
+
 /// The x with P(X < x) = p, or with P(X > x) = p if `upper`.
 #[inline(always)]
 fn quantile<T: Real, S: Simd>(p: Pack<T, S>, s: Pack<T, S>, upper: bool) -> Pack<T, S> {
     let far = p.gt(0.5);
     let (q, reciprocal) = (far.select(1.0 - p, p), if upper { !far } else { far });
-    let x = s * tangent(q, reciprocal);
+    let x = s * precise_tangent(q, reciprocal);
     let ordinary = q.ge(T::TINY);
     if ordinary.all() {
         return x;
     }
     // A subnormal tangent would lose digits, or overflow, before the scale could rescue it.
-    let rescued = s * tangent(q.abs() * (1.0 / T::EPSILON), reciprocal);
+    let rescued = s * precise_tangent(q.abs() * (1.0 / T::EPSILON), reciprocal);
     let rescued = rescued * reciprocal.select(1.0 / T::EPSILON, T::EPSILON);
     ordinary.select(x, q.ge(0.0).select(rescued, f64::NAN))
 }

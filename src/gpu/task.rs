@@ -8,9 +8,9 @@ use super::MAX_DIM;
 use super::shader::{Pass, STREAMS};
 use crate::batch::{Gather, Parameter, Shape, View, count, join};
 use crate::distributions::family::Family;
-use crate::distributions::lkj::onion::below_diagonal;
 use crate::distributions::lkj::{Form, LkjBatch};
 use crate::error::{Error, Result};
+use crate::matrix::below_diagonal;
 use crate::random::stream::SIDE;
 use crate::random::{Draws, Purpose};
 

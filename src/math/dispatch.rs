@@ -2,6 +2,7 @@
 //!
 //! Whatever a kernel calls on a [`Pack`](super::Pack) must be `#[inline(always)]`, closures
 //! included: only code inlined into [`vectorized!`] is compiled with the chosen instructions.
+//! Debug builds leave the methods of packs out of line, or a kernel's stack frame takes megabytes.
 
 use std::sync::LazyLock;
 
@@ -86,6 +87,12 @@ macro_rules! lanewise {
 /// Evaluates `small` with `dim` a constant if it is at most 4, so that its loops unroll, and
 /// `large` otherwise. Rows that short are quicker one number at a time than as packs.
 macro_rules! unrolled {
+    ($dim:ident, $either:expr) => {
+        $crate::math::unrolled!($dim, $either, $either)
+    };
+    ($dim:ident in $sizes:tt, $either:expr) => {
+        $crate::math::unrolled!($dim in $sizes, $either, $either)
+    };
     ($dim:ident, $small:expr, $large:expr) => {
         $crate::math::unrolled!($dim in [2, 3, 4], $small, $large)
     };

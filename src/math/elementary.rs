@@ -1,4 +1,4 @@
-//! Logarithms, exponentials and circular functions of packs, each good to about two ulp.
+//! Logarithms, exponentials and circular functions of packs, each within three ulp.
 //!
 //! They use only operations that IEEE 754 defines exactly, so that they give the same bits on
 //! every processor with FMA. A rare input takes a second path, but no lane affects another.
@@ -17,7 +17,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
 
     /// Σ coefficients[i] · selfⁱ, four terms at a time: kernels wait on chains of dependent
     /// operations more than they run out of arithmetic, and Horner's rule is one long chain.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
         let square = self * self;
         let mut fours = coefficients.chunks(4).rev();
@@ -28,7 +28,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
         value
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn cubic(self, square: Self, coefficients: &[f64]) -> Self {
         match *coefficients {
             [a] => self.constant(a),
@@ -40,7 +40,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The exponent e, and m in [√½, √2), of a positive normal number m · 2ᵉ.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn split_exponent(self) -> (Self, Self) {
         let (one, lowest) = (self.constant(1.0).bits(), self.constant(FRAC_1_SQRT_2).bits());
         let biased = (self.bits() + (one - lowest)) >> T::FRACTION_BITS;
@@ -51,7 +51,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// e · ln 2 + ln(1 + f), for 1 + f in [√½, √2].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn ln_reduced(e: Self, f: Self) -> Self {
         let s = f / (f + 2.0);
         let s2 = s * s;
@@ -61,14 +61,14 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The logarithm of a positive normal number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln_normal(self) -> Self {
         let (e, m) = self.split_exponent();
         Self::ln_reduced(e, m - 1.0)
     }
 
     /// The logarithm of anything.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln(self) -> Self {
         let normal = self.is_normal();
         if normal.all() {
@@ -81,7 +81,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln(1 + x) for finite x > −1.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln_1p(self) -> Self {
         let (e, m) = (self + 1.0).split_exponent();
         // Where the exponent is not 0 the logarithm is large enough to bear rounding 1 + x.
@@ -89,14 +89,14 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln x, or ln(1 − x) in the lanes of `complement`, for normal x < 1.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln_or_ln_1m(self, complement: Mask<T, S>) -> Self {
         let (e, m) = complement.select(1.0 - self, self).split_exponent();
         Self::ln_reduced(e, (complement & e.eq(0.0)).select(-self, m - 1.0))
     }
 
     /// ln(self / denominator), also where the quotient is out of range.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln_ratio(self, denominator: Self) -> Self {
         let ratio = self / denominator;
         let (in_range, zero) = (ratio.is_normal(), self.eq(0.0));
@@ -108,7 +108,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// n, as `ROUNDER + n`, and exp(r) − 1, where x = n · ln 2 + r.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn exp_reduced(self) -> (Self, Self) {
         let rounded = self.mul_add(LOG2_E, Self::ROUNDER);
         let n = rounded - Self::ROUNDER;
@@ -117,7 +117,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// 2ⁿ from `ROUNDER + n`, if it is normal.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn power_of_two(self) -> Self {
         Self::from_bits((self.bits() << T::FRACTION_BITS) + self.constant(1.0).bits())
     }
@@ -126,7 +126,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     const VANISHING: f64 = if size_of::<T>() == 4 { -104.0 } else { -745.2 };
 
     /// exp x for x ≤ 0.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn exp_nonpositive(self) -> Self {
         // A scale that is too large, and a last factor to undo that, reach the subnormal numbers.
         let (rounded, exp_m1) = self.exp_reduced();
@@ -136,7 +136,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The exponential of anything.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn exp(self) -> Self {
         // Two factors reach the subnormal numbers, and overflow when they should.
         let (rounded, exp_m1) = self.exp_reduced();
@@ -148,7 +148,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// exp(x) − 1 for |x| ≤ 80.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn exp_m1(self) -> Self {
         let (rounded, exp_m1) = self.exp_reduced();
         let scale = rounded.power_of_two();
@@ -156,7 +156,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln(1 + eˣ) and its derivative.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn softplus(self) -> (Self, Self) {
         let small = (-self.abs()).exp_nonpositive();
         let negative = self.lt(0.0);
@@ -164,7 +164,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln cosh x and its derivative, tanh x.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln_cosh(self) -> (Self, Self) {
         // Past 20, cosh grows as eˣ does to the last bit.
         let bounded = self.abs().gt(20.0).select(20.0, self.abs());
@@ -176,19 +176,17 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The sine and cosine of an angle of at most half a right angle, given in right angles.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sin_cos_right_angles(self) -> (Self, Self) {
         let square = self * self;
-        // π/2 = 2 − 0.43: doubling is exact, so this is as good without FMA as with it.
-        let low = FRAC_PI_2 - 2.0 + 6.123233995736766e-17;
-        let sin =
-            self.mul_add(square.mul_add(square.polynomial(T::COEFFICIENTS.sin), low), self + self);
+        let low = FRAC_PI_2 - T::of(FRAC_PI_2).wide() + 6.123233995736766e-17;
+        let rest = self * square.mul_add(square.polynomial(T::COEFFICIENTS.sin), low);
         let cos = square.mul_add(square.polynomial(T::COEFFICIENTS.cos), 1.0);
-        (sin, cos)
+        (self.mul_add(FRAC_PI_2, rest), cos)
     }
 
     /// The arctangent, in right angles, of a number in [0, 1].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn atan_right_angles(self) -> Self {
         let square = self * self;
         let low = FRAC_2_PI - T::of(FRAC_2_PI).wide() - 3.935735335036497e-17;

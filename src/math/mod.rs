@@ -8,7 +8,6 @@ pub mod gamma_ratio;
 mod length;
 mod pack;
 mod real;
-pub mod square;
 
 pub use dispatch::{instruction_set, level};
 pub(crate) use dispatch::{lanewise, unrolled, vectorized};

@@ -26,14 +26,14 @@ pub trait Operand<T: Real, S: Simd>: Copy {
 }
 
 impl<T: Real, S: Simd> Operand<T, S> for Pack<T, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn pack(self, _: S) -> Self {
         self
     }
 }
 
 impl<T: Real, S: Simd> Operand<T, S> for f64 {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn pack(self, simd: S) -> Pack<T, S> {
         Pack::splat(simd, T::of(self))
     }
@@ -41,7 +41,7 @@ impl<T: Real, S: Simd> Operand<T, S> for f64 {
 
 macro_rules! binary_methods {
     ($($name:ident = $method:ident -> $result:ident;)*) => {$(
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         pub fn $name(self, other: impl Operand<T, S>) -> $result<T, S> {
             $result(self.0.$method(other.pack(self.simd()).0))
         }
@@ -49,25 +49,25 @@ macro_rules! binary_methods {
 }
 
 impl<T: Real, S: Simd> Pack<T, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn splat(simd: S, x: T) -> Self {
         Self(T::Vector::splat(simd, x))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn zero(simd: S) -> Self {
         Self::splat(simd, T::ZERO)
     }
 
     /// 0, 1, 2, … plus `first`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn count_from(simd: S, first: usize) -> Self {
         let steps: [T; 16] = std::array::from_fn(|lane| T::of(lane as f64));
         Self::load(simd, &steps) + first as i64 as f64
     }
 
     /// The first numbers of `data`, padded with ones if they run out.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load(simd: S, data: &[T]) -> Self {
         match data.get(..T::LANES) {
             Some(lanes) => Self(T::Vector::from_slice(simd, lanes)),
@@ -76,7 +76,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// Overwrites the start of `out` with as many lanes as fit.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn store(self, out: &mut [T]) {
         match out.get_mut(..T::LANES) {
             Some(lanes) => self.0.store_slice(lanes),
@@ -85,7 +85,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The lanes, followed by zeros if there are fewer than sixteen.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn to_array(self) -> [T; 16] {
         let mut lanes = [T::ZERO; 16];
         self.0.store_slice(&mut lanes[..T::LANES]);
@@ -93,37 +93,37 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// Loads `f64` numbers, subtracts `offset` and only then rounds them to `T`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load_offset(simd: S, data: &[f64], offset: f64) -> Self {
         Self(T::narrow(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |part| Pack::load(simd, &data[8 * part..]).0 - offset,
         ))
     }
 
     /// A number strictly between 0 and 1 from random bits.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn uniform(bits: Bits<T, S>) -> Self {
         Self(T::uniform(bits))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn from_bits(bits: Bits<T, S>) -> Self {
         Self(T::Vector::from_bits(bits))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn bits(self) -> Bits<T, S> {
         self.0.to_bits()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn simd(self) -> S {
         self.0.token()
     }
 
     /// `x` in every lane of a pack like this one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn constant(self, x: f64) -> Self {
         x.pack(self.simd())
     }
@@ -141,47 +141,47 @@ impl<T: Real, S: Simd> Pack<T, S> {
         ge = simd_ge -> Mask;
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_nan(self) -> Mask<T, S> {
         Mask(self.0.is_nan())
     }
 
     /// Whether the sign bit is set.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_negative(self) -> Mask<T, S> {
         Mask(self.0.is_sign_negative())
     }
 
     /// Whether a lane is positive, finite and not subnormal.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_normal(self) -> Mask<T, S> {
         self.ge(T::TINY) & self.le(T::HUGE)
     }
 
     /// The nearest positive normal number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn clamp_normal(self) -> Self {
         self.max(T::TINY).min(T::HUGE)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn abs(self) -> Self {
         Self(self.0.abs())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sqrt(self) -> Self {
         Self(self.0.sqrt())
     }
 
     /// `self · factor + term`, rounded once where the processor has FMA.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn mul_add(self, factor: impl Operand<T, S>, term: impl Operand<T, S>) -> Self {
         Self(self.0.mul_add(factor.pack(self.simd()).0, term.pack(self.simd()).0))
     }
 
     /// Zeroes every lane from number `count` on.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn keep_first(self, count: usize) -> Self {
         static WINDOW: [[u32; 16]; 2] = [[u32::MAX; 16], [0; 16]];
         let start = 16 - count.min(T::LANES) * (16 / T::LANES);
@@ -190,25 +190,25 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// Replaces every lane from number `count` on.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pad_from(self, count: usize, padding: f64) -> Self {
         let padding = self.constant(padding).bits();
         Self::from_bits(Self::from_bits(self.bits() ^ padding).keep_first(count).bits() ^ padding)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sum(self) -> T {
         self.0.reduce_sum()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn largest(self) -> T {
         self.0.reduce_max()
     }
 }
 
 /// Where each pack of `data` starts.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn pack_starts<T: Real>(data: &[T]) -> impl Iterator<Item = usize> + use<T> {
     (0..data.len().div_ceil(T::LANES)).map(|pack| pack * T::LANES)
 }
@@ -232,7 +232,7 @@ macro_rules! arithmetic {
         impl<T: Real, S: Simd, O: Operand<T, S>> $operation<O> for Pack<T, S> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: O) -> Self {
                 Self(self.0.$method(other.pack(self.simd()).0))
             }
@@ -241,7 +241,7 @@ macro_rules! arithmetic {
         impl<T: Real, S: Simd> $operation<Pack<T, S>> for f64 {
             type Output = Pack<T, S>;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Pack<T, S>) -> Pack<T, S> {
                 other.constant(self).$method(other)
             }
@@ -252,7 +252,7 @@ macro_rules! arithmetic {
 arithmetic!(Add::add, Sub::sub, Mul::mul, Div::div);
 
 impl<T: Real, S: Simd> AddAssign for Pack<T, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn add_assign(&mut self, other: Self) {
         self.0 += other.0;
     }
@@ -261,37 +261,37 @@ impl<T: Real, S: Simd> AddAssign for Pack<T, S> {
 impl<T: Real, S: Simd> Neg for Pack<T, S> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn neg(self) -> Self {
         Self(-self.0)
     }
 }
 
 impl<T: Real, S: Simd> Mask<T, S> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn select(self, yes: impl Operand<T, S>, no: impl Operand<T, S>) -> Pack<T, S> {
         let simd = self.0.token();
         Pack(self.0.select(yes.pack(simd).0, no.pack(simd).0))
     }
 
     /// `x` where this is true, and 0 elsewhere.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn keep(self, x: Pack<T, S>) -> Pack<T, S> {
         Pack::from_bits(x.bits() & T::mask_bits::<S>(self.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn any(self) -> bool {
         self.0.any_true()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn all(self) -> bool {
         self.0.all_true()
     }
 
     /// Bit i is lane i.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn bits(self) -> u64 {
         self.0.to_bitmask()
     }
@@ -302,7 +302,7 @@ macro_rules! logic {
         impl<T: Real, S: Simd> $operation for Mask<T, S> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Self) -> Self {
                 Self(self.0.$method(other.0))
             }
@@ -315,7 +315,7 @@ logic!(BitAnd::bitand, BitOr::bitor, BitXor::bitxor);
 impl<T: Real, S: Simd> Not for Mask<T, S> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn not(self) -> Self {
         Self(!self.0)
     }

@@ -20,10 +20,11 @@ use crate::distributions::family::{
     Argument, Family, NO_DERIVATIVE, Quantity, Statistic, exponentiate,
 };
 use crate::distributions::half_cauchy::HalfCauchyBatch;
-use crate::distributions::lkj::{Form, LkjBatch, MAX_DIM};
+use crate::distributions::lkj::{Form, LkjBatch};
 use crate::distributions::relaxed::RelaxedBatch;
 use crate::error::{Error, Result};
 use crate::math::Real;
+use crate::matrix::MAX_DIM;
 
 type Array<'py> = Bound<'py, PyUntypedArray>;
 

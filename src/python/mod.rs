@@ -118,6 +118,9 @@ mod _core {
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         crate::batch::set_host(super::threads::run);
         super::entropy::init(module.py())?;
+        module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
+        module.add("MAX_DIM", crate::matrix::MAX_DIM)?;
+        module.add("MAX_DRAWS", crate::random::Draws::LIMIT)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -1,7 +1,8 @@
 //! Labels, as the integers or the floats that users hold them in.
 
-use crate::batch::{BLOCK, Gather, Output, View, Violation, count, fill, map};
+use crate::batch::{Output, View, Violation, map};
 use crate::error::Result;
+use crate::math::Real;
 
 /// A type that labels can be given in.
 pub trait Label: Copy + Default + Sync {
@@ -10,23 +11,39 @@ pub trait Label: Copy + Default + Sync {
     fn number(self) -> f64;
 }
 
-macro_rules! labels {
-    ($($number:ty),*) => {$(
-        impl Label for $number {
-            #[inline(always)]
-            fn category(self, count: usize) -> Option<usize> {
-                let whole = self as i64;
-                (whole as Self == self && (whole as u64) < count as u64).then_some(whole as usize)
-            }
+impl Label for i64 {
+    #[inline(always)]
+    fn category(self, count: usize) -> Option<usize> {
+        ((self as u64) < count as u64).then_some(self as usize)
+    }
 
-            fn number(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
+    fn number(self) -> f64 {
+        self as f64
+    }
 }
 
-labels!(i64, usize, f64);
+impl Label for usize {
+    #[inline(always)]
+    fn category(self, count: usize) -> Option<usize> {
+        (self < count).then_some(self)
+    }
+
+    fn number(self) -> f64 {
+        self as f64
+    }
+}
+
+impl<T: Real> Label for T {
+    #[inline(always)]
+    fn category(self, count: usize) -> Option<usize> {
+        let whole = self.wide() as i64;
+        whole.category(count).filter(|_| whole as f64 == self.wide())
+    }
+
+    fn number(self) -> f64 {
+        self.wide()
+    }
+}
 
 #[cold]
 pub fn not_a_label(value: impl Label) -> Violation {
@@ -47,17 +64,5 @@ pub fn check<L: Label>(
 }
 
 pub fn verify<L: Label>(categories: usize, labels: &View<L>) -> Result<()> {
-    let walk = labels.layout.over(labels.shape());
-    fill(count(labels.shape()), 0.5, |first, length, _| {
-        let mut gather = Gather::new(labels.data, &walk, first);
-        for start in (first..first + length).step_by(BLOCK) {
-            let mut block = (start..).zip(gather.take(BLOCK.min(first + length - start)));
-            if let Some((position, &label)) =
-                block.find(|(_, label)| label.category(categories).is_none())
-            {
-                return Err(labels.refuse(position, labels.shape(), not_a_label(label)));
-            }
-        }
-        Ok(())
-    })
+    labels.require(|label| label.category(categories).is_some(), not_a_label)
 }

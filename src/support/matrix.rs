@@ -7,7 +7,8 @@ use crate::math::{Pack, Real, Simd, unrolled};
 const FINITE: &str = "it must be finite, and not NaN";
 
 impl Support {
-    /// Checks the matrix that `data` starts with, but lets a singular one pass.
+    /// Checks the matrix that `data` starts with, but lets a singular one pass. Says whether it is
+    /// a full matrix that is exactly symmetric.
     #[inline(always)]
     pub(crate) fn verify_matrix<T: Real, S: Simd>(
         self,
@@ -15,14 +16,18 @@ impl Support {
         data: &[T],
         dim: usize,
         pulse: &Pulse,
-    ) -> Result<(), Violation> {
+    ) -> Result<bool, Violation> {
         if self.is_full() {
             let flawless = unrolled!(
                 dim,
                 self.is_flawless(data, dim, 0..dim),
                 self.is_flawless(data, dim, pulse.rows(dim))
             );
-            return if flawless { Ok(()) } else { self.verify_symmetric(data, dim, pulse) };
+            return if flawless {
+                Ok(true)
+            } else {
+                self.verify_symmetric(data, dim, pulse).map(|()| false)
+            };
         }
         // Only a correlation's rows must have unit length, but any row must be finite.
         let (weight, start) =
@@ -61,7 +66,7 @@ impl Support {
                 judge(k, Pack::<T, S>::from_bits(stray).eq(0.0).all(), start + squares.sum())?;
             }
         );
-        Ok(())
+        Ok(false)
     }
 
     /// Whether a full matrix passes with no need of a tolerance, as most do.

@@ -4,11 +4,10 @@ pub mod label;
 mod matrix;
 mod vector;
 
-use self::label::Label;
 use crate::batch::{Output, Packing, Rows, Vectors, View, count, fill, map};
 use crate::error::Result;
-use crate::math::square::Factorizer;
 use crate::math::{Real, vectorized};
+use crate::matrix::Factorizer;
 
 /// A set of values.
 ///
@@ -72,11 +71,7 @@ impl Support {
         let (n, events) = self.events(value)?;
         let (shape, walk) = (events.shape(), events.layout.over(events.shape()));
         match self {
-            Self::Labels(count) => map(shape, [value], out, 1.0, |[x], out| {
-                out.iter_mut()
-                    .zip(x)
-                    .for_each(|(out, x)| *out = x.wide().category(count).is_some());
-            }),
+            Self::Labels(count) => label::check(count, value, out),
             Self::Positive | Self::NonNegative => map(shape, [value], out, 0.15, |[x], out| {
                 let closed = self == Self::NonNegative;
                 vectorized!(|_simd| for (out, &x) in out.iter_mut().zip(x) {
@@ -107,7 +102,8 @@ impl Support {
                         let matrix = &value.data[offsets.step()..];
                         *out = self.verify_matrix(simd, matrix, n, pulse).is_ok()
                             && (0..n).all(|k| matrix[k * n + k] > T::ZERO)
-                            && (!self.is_full() || factorizer.factor(matrix, true, pulse)?);
+                            && (!self.is_full()
+                                || factorizer.factor(matrix, true, false, pulse)?);
                     }
                     Ok(())
                 })

@@ -2,14 +2,22 @@
 
 use super::{Support, is_one};
 use crate::batch::{Arranger, Block, Packing, Pulse, Violation, sweep};
-use crate::math::{Real, vectorized};
+use crate::math::{Pack, Real, Simd, vectorized};
+
+/// The first vector of a block that is malformed, and why.
+type Verdict = Result<(), (usize, Violation)>;
 
 impl Support {
     pub(super) fn arranger<T: Real>(self, packing: Packing) -> Arranger<T> {
         Arranger::new(packing, if self == Self::LogSimplex { f64::NEG_INFINITY } else { 0.0 })
     }
 
-    /// Writes the sum of each point of the simplex, or NaN if it has a negative entry.
+    /// Terms that add up to 1 for a point of the simplex, and to NaN if it has a negative entry.
+    #[inline(always)]
+    pub(crate) fn summands<T: Real, S: Simd>(self, x: Pack<T, S>) -> Pack<T, S> {
+        if self == Self::LogSimplex { x.exp() } else { x.lt(0.0).select(f64::NAN, x) }
+    }
+
     pub(super) fn sum_vectors<T: Real>(
         self,
         x: &Block<T>,
@@ -17,13 +25,13 @@ impl Support {
         sums: &mut [T],
         pulse: &Pulse,
     ) {
-        vectorized!(|simd| for group in Packing::new::<T>(n).groups(simd, sums.len(), pulse) {
-            let [sum] = match self {
-                Self::LogSimplex => sweep!(group, |_, x| [x.exp()]),
-                _ => sweep!(group, |_, x| [x.lt(0.0).select(f64::NAN, x)]),
-            };
-            group.put_sum(sum, sums);
+        let packing = Packing::new::<T>(n);
+        let mut partials = packing.partials(sums.len());
+        vectorized!(|simd| for group in packing.groups(simd, sums.len(), pulse) {
+            let [sum] = sweep!(group, |_, x| [self.summands(x)]);
+            group.put(sum, &mut partials);
         });
+        partials.sums(sums);
     }
 
     /// Checks as many vectors of `n` numbers as there are `sums` to work in.
@@ -33,8 +41,13 @@ impl Support {
         n: usize,
         sums: &mut [T],
         pulse: &Pulse,
-    ) -> Result<(), (usize, Violation)> {
+    ) -> Verdict {
         self.sum_vectors(vectors, n, sums, pulse);
+        self.verify_sums(vectors, n, sums)
+    }
+
+    /// Checks vectors, given the sums of their [`summands`](Self::summands).
+    pub(crate) fn verify_sums<T: Real>(self, vectors: &Block<T>, n: usize, sums: &[T]) -> Verdict {
         let tolerance = Self::tolerance(n);
         match sums.iter().position(|&sum| !is_one(sum, tolerance)) {
             Some(i) => Err((i, self.diagnose_vector(&vectors.vector(i)[..n], sums[i].wide()))),

@@ -120,7 +120,7 @@ def worst_ulp(dtype):
     """Of each HalfCauchy curve where it is hardest: near the median, just below a power of 2."""
     wide, rng = np.float64 if dtype == "float32" else np.longdouble, np.random.default_rng(1)
     right_angle = np.arctan(wide(1)) * 2
-    p, s, x = rng.uniform([0.46, 1.9, 1.5], [0.54, 2, 2], (400_000, 3)).astype(dtype).T
+    p, s, x = rng.uniform([0.05, 1.9, 1.5], [0.95, 2, 2], (400_000, 3)).astype(dtype).T
     tangent, ratio = np.tan(p.astype(wide) * right_angle), x.astype(wide) / s
     below, above = (np.array(1.999 * tangent**power, dtype) for power in (-1, 1))
     curves = {

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from .. import _inputs
-from .._core import Family
+from .._core import MAX_DIM, Family
 from ._distribution import Distribution
 from ._half_cauchy import HalfCauchy
 from ._supports import corr_matrix
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
     from .._types import Array, ArrayLike
 
-_MAX_DIM = 32_768
-
 
 class _LKJFamily(Distribution):
     arg_constraints = {"concentration": constraints.positive}  # noqa: RUF012
@@ -29,7 +27,7 @@ class _LKJFamily(Distribution):
     _full: ClassVar[bool]
 
     def __init__(self, dim: int, batch_shape: torch.Size, validate_args: bool | None) -> None:
-        self.dim = _inputs.integer("dim", dim, 2, _MAX_DIM)
+        self.dim = _inputs.integer("dim", dim, 2, MAX_DIM)
         super().__init__(batch_shape, torch.Size((self.dim, self.dim)), validate_args)
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:

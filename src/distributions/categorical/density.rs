@@ -3,7 +3,8 @@
 use super::CategoricalBatch;
 use super::weights::times_ln;
 use crate::batch::{
-    Arranger, BLOCK, Block, Gather, Pulse, Rows, Shape, Vectors, View, broadcast, fill, sweep,
+    Arranger, BLOCK, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, broadcast, fill,
+    sweep,
 };
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
@@ -76,18 +77,18 @@ impl<T: Real> CategoricalBatch<T> {
                 Vectors::new(value.data, (&value_walk, 1), first, Arranger::new(packing, 0.0));
             let (mut rows, mut totals) =
                 (self.distributions(&row_walk, first), Gather::new(&totals.ln, &row_walk, first));
-            let mut sums = vec![T::ZERO; run.data.len().min(packing.block())];
+            let mut partials = [(); 2].map(|()| packing.partials(run.data.len()));
             for (first, out) in
                 (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
             {
                 let (e, (x, peaks), totals) =
                     (values.take(out.len()), rows.take(out.len()), totals.take(out.len()));
-                let sums = &mut sums[..out.len()];
-                if self.pick_one_hot(&e, &x, sums, out, pulse) {
+
+                if self.pick_one_hot(&e, &x, &mut partials, out, pulse) {
                     lanewise!(out, |out, peaks, totals| given.ln_weight(out, peaks) - totals);
                     continue;
                 } else if validate {
-                    let verdict = Support::Simplex.verify_vectors(&e, self.count, sums, pulse);
+                    let verdict = Support::Simplex.verify_vectors(&e, self.count, out, pulse);
                     verdict
                         .map_err(|(i, violation)| events.refuse(first + i, &shape, violation))?;
                 }
@@ -95,8 +96,9 @@ impl<T: Real> CategoricalBatch<T> {
                     let (peak, total) = (group.get(peaks), group.get(totals));
                     let [sum] =
                         sweep!(group, |_, e, x| [times_ln(e, given.ln_weight(x, peak) - total)]);
-                    group.put_sum(sum, out);
+                    group.put(sum, &mut partials[0]);
                 });
+                partials[0].sums(out);
             }
             Ok(())
         })
@@ -108,7 +110,7 @@ impl<T: Real> CategoricalBatch<T> {
         &self,
         e: &Block<T>,
         x: &Block<T>,
-        sums: &mut [T],
+        [picks, sums]: &mut [Partials<T>; 2],
         out: &mut [T],
         pulse: &Pulse,
     ) -> bool {
@@ -119,12 +121,15 @@ impl<T: Real> CategoricalBatch<T> {
                     stray |= e.mul_add(e, -e).bits();
                     [e.ne(0.0).keep(x), e]
                 });
-                group.put_sum(picked, out);
-                group.put_sum(sum, sums);
+                group.put(picked, picks);
+                group.put(sum, sums);
             }
             Pack::<T, _>::from_bits(stray).eq(0.0).all()
         });
-        all_binary && sums.iter().fold(true, |all, &sum| all & (sum == T::ONE))
+        sums.sums(out);
+        let one_hot = out.iter().fold(all_binary, |all, &sum| all & (sum == T::ONE));
+        picks.sums(out);
+        one_hot
     }
 }
 

@@ -167,6 +167,7 @@ impl<T: Real> CategoricalBatch<T> {
                 (packing.workspace(out.len() / k)?, packing.workspace(out.len() / k)?);
             let (mut written, mut spare, mut sums) =
                 (arranger(), Vec::new(), vec![T::ZERO; packing.block().min(out.len() / k)]);
+            let mut partials = packing.partials(out.len() / k);
             for (first, out) in
                 (first..).step_by(packing.block()).zip(out.chunks_mut(packing.block() * k))
             {
@@ -220,8 +221,9 @@ impl<T: Real> CategoricalBatch<T> {
                         group.keep(p, &mut probs, at);
                         [c]
                     });
-                    group.put_sum(sum, &mut sums);
+                    group.put(sum, &mut partials);
                 });
+                partials.sums(&mut sums[..count]);
                 // A cotangent of p itself is kept undivided, since p = 0 has a derivative by probs.
                 let of_probs = matches!(source, Source::Statistic(..));
                 let homogeneous = matches!(source, Source::Entropy | Source::KlTo(_));

@@ -94,14 +94,14 @@ impl<T: Real> CategoricalBatch<T> {
                 (Rows::new(&mut rest, 1), Rows::new(&mut ln, 1)),
                 self.row_cost(),
                 |first, (rest, ln), pulse| {
-                    let mut rows = self.distributions(&walk, first);
+                    let (mut rows, mut rests) =
+                        (self.distributions(&walk, first), Rests::new(packing, rest.data.len()));
                     for (rest, ln) in rest
                         .data
                         .chunks_mut(packing.block())
                         .zip(ln.data.chunks_mut(packing.block()))
                     {
-                        let ((x, peaks), mut rests) =
-                            (rows.take(rest.len()), Rests::new(rest.len()));
+                        let (x, peaks) = rows.take(rest.len());
                         vectorized!(|simd| for group in packing.groups(simd, rest.len(), pulse) {
                             let peak = group.get(peaks);
                             rests.put(
@@ -109,7 +109,7 @@ impl<T: Real> CategoricalBatch<T> {
                                 sweep!(group, |_, x| Rests::terms(given.weight(x, peak))),
                             );
                         });
-                        rest.copy_from_slice(rests.finish());
+                        rest.copy_from_slice(&rests.finish(rest.len()));
                         lanewise!(ln, |rest| rest.ln_1p());
                     }
                     Ok(())
@@ -161,7 +161,8 @@ fn find_peaks<T: Real>(
         Rows::new(&mut peaks, 1),
         2.0 + (k * size_of::<T>()) as f64 / 30.0,
         |first, run, pulse| {
-            let mut arranger = Arranger::new(packing, lowest);
+            let (mut arranger, mut partials) =
+                (Arranger::new(packing, lowest), packing.partials(run.data.len()));
             for (first, peaks) in
                 (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
             {
@@ -175,8 +176,9 @@ fn find_peaks<T: Real>(
                             (legal, peak) = (legal & x.ge(floor), peak.max(x));
                             []
                         });
-                        group.put_largest(peak, peaks);
+                        group.put(peak, &mut partials);
                     }
+                    partials.largest(peaks);
                     let inside = |peak: T| (peak > T::of(lowest)) & (peak <= T::of(T::HUGE));
                     peaks.iter().fold(legal.all(), |all, &peak| all & inside(peak))
                 });

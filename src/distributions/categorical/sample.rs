@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CategoricalBatch;
 use super::weights::Distributions;
-use crate::batch::{BLOCK, Cache, Offsets, Pulse, Rows, Walk, count, fill, join, sweep, zeroed};
+use crate::batch::{
+    BLOCK, Cache, Offsets, Pulse, Rows, Walk, clear, count, fill, join, sweep, zeroed,
+};
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
 use crate::math::{Real, vectorized};
@@ -206,9 +208,7 @@ impl<T: Real> CategoricalBatch<T> {
         let (k, together) = (self.count, (4 * BLOCK).div_ceil(self.count));
         self.draw(draws, (out, k), |labels, out, pulse| {
             for (out, labels) in out.chunks_mut(together * k).zip(labels.chunks(together)) {
-                for at in pulse.steps(out.len(), 1 << 16) {
-                    out[at..].iter_mut().take(1 << 16).for_each(|entry| *entry = T::ZERO);
-                }
+                clear(out, pulse);
                 out.chunks_exact_mut(k)
                     .zip(labels)
                     .for_each(|(row, &label)| row[label as usize] = T::ONE);

@@ -128,8 +128,10 @@ impl<T: Real> CategoricalBatch<T> {
         let (given, packing, walk) = (self.given, self.packing, self.rows.over(&self.rows.shape));
         fill(Rows::new(out.reserve(&self.rows.shape)?, 1), self.row_cost(), |first, run, pulse| {
             let mut rows = self.distributions(&walk, first);
+            let (mut rests, mut sums) =
+                (Rests::new(packing, run.data.len()), packing.partials(run.data.len()));
             for out in run.data.chunks_mut(packing.block()) {
-                let ((x, peaks), mut rests) = (rows.take(out.len()), Rests::new(out.len()));
+                let (x, peaks) = rows.take(out.len());
                 vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
                     let peak = group.get(peaks);
                     let [below_one, ones, sum] = sweep!(group, |_, x| {
@@ -138,9 +140,10 @@ impl<T: Real> CategoricalBatch<T> {
                         [below_one, ones, times_ln(weight, given.ln_weight(x, peak))]
                     });
                     rests.put(group, [below_one, ones]);
-                    group.put_sum(sum, out);
+                    group.put(sum, &mut sums);
                 });
-                let rests = rests.finish();
+                sums.sums(out);
+                let rests = rests.finish(out.len());
                 lanewise!(out, |out, rests| rests.ln_1p() - out / (rests + 1.0));
             }
             Ok(())
@@ -157,9 +160,11 @@ impl<T: Real> CategoricalBatch<T> {
             let (mut ps, mut qs) =
                 (self.distributions(&p_walk, first), other.distributions(&q_walk, first));
             let mut q_totals = Gather::new(&q_totals.ln, &q_walk, first);
+            let (mut rests, mut sums) =
+                (Rests::new(packing, run.data.len()), packing.partials(run.data.len()));
             for out in run.data.chunks_mut(packing.block()) {
                 let ((p, p_peaks), (q, q_peaks)) = (ps.take(out.len()), qs.take(out.len()));
-                let mut rests = Rests::new(out.len());
+
                 vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
                     let (p_peak, q_peak) = (group.get(p_peaks), group.get(q_peaks));
                     let [below_one, ones, sum] = sweep!(group, |_, p, q| {
@@ -174,9 +179,10 @@ impl<T: Real> CategoricalBatch<T> {
                         [below_one, ones, ruled_out.select(f64::INFINITY, term)]
                     });
                     rests.put(group, [below_one, ones]);
-                    group.put_sum(sum, out);
+                    group.put(sum, &mut sums);
                 });
-                let (rests, q_totals) = (rests.finish(), q_totals.take(out.len()));
+                sums.sums(out);
+                let (rests, q_totals) = (rests.finish(out.len()), q_totals.take(out.len()));
                 lanewise!(out, |out, rests, q_totals| (out / (rests + 1.0)
                     + (q_totals - rests.ln_1p()))
                 .max(0.0));

@@ -4,7 +4,7 @@
 //! that of the likeliest one, so weights lie in [0, 1] and sum to 1 + *rest*. Keeping the rest
 //! apart from the 1 is what gives 1 − p and ln p all their digits when one category dominates.
 
-use crate::batch::{Block, Gather, Group, Vectors};
+use crate::batch::{Block, Gather, Group, Packing, Partials, Vectors};
 use crate::math::{Mask, Pack, Real, Simd};
 
 /// How the categories' chances are given.
@@ -63,13 +63,13 @@ impl<T: Real> Distributions<'_, T> {
 
 /// The rests of a block of weight vectors.
 pub struct Rests<T> {
-    below_one: Vec<T>,
-    ones: Vec<T>,
+    below_one: Partials<T>,
+    ones: Partials<T>,
 }
 
 impl<T: Real> Rests<T> {
-    pub fn new(count: usize) -> Self {
-        Self { below_one: vec![T::ZERO; count], ones: vec![T::ZERO; count] }
+    pub fn new(packing: Packing, vectors: usize) -> Self {
+        Self { below_one: packing.partials(vectors), ones: packing.partials(vectors) }
     }
 
     /// Two terms to add up over a vector of weights.
@@ -81,14 +81,17 @@ impl<T: Real> Rests<T> {
 
     #[inline(always)]
     pub fn put<S: Simd>(&mut self, group: Group<S>, [below_one, ones]: [Pack<T, S>; 2]) {
-        group.put_sum(below_one, &mut self.below_one);
-        group.put_sum(ones, &mut self.ones);
+        group.put(below_one, &mut self.below_one);
+        group.put(ones, &mut self.ones);
     }
 
-    /// The rests, once every group has been put.
-    pub fn finish(&mut self) -> &[T] {
-        self.below_one.iter_mut().zip(&self.ones).for_each(|(rest, &ones)| *rest += ones - T::ONE);
-        &self.below_one
+    /// The rests of the block's `count` vectors, once every group has been put.
+    pub fn finish(&self, count: usize) -> Vec<T> {
+        let (mut rests, mut ones) = (vec![T::ZERO; count], vec![T::ZERO; count]);
+        self.below_one.sums(&mut rests);
+        self.ones.sums(&mut ones);
+        rests.iter_mut().zip(ones).for_each(|(rest, ones)| *rest += ones - T::ONE);
+        rests
     }
 }
 

@@ -5,12 +5,12 @@
 //! is no difference of two large lnΓ anywhere. The first derivative is G′ₖ = −E ln Lₖₖ².
 
 use super::LkjBatch;
-use super::onion::below_diagonal;
 use crate::batch::{View, count, map};
 use crate::distributions::family::Out;
 use crate::error::Result;
 use crate::math::gamma_ratio::{ln_half_step, ln_half_step_derivatives};
 use crate::math::{Pack, Real, Simd, lanewise};
+use crate::matrix::below_diagonal;
 
 const LN_PI: f64 = 1.1447298858494002;
 

@@ -11,8 +11,8 @@ use crate::batch::{BLOCK, Gather, Offsets, Pulse, Rows, Shape, View, Walk, fill,
 use crate::distributions::family::{Family, Out};
 use crate::distributions::half_cauchy::log_density_from_logs;
 use crate::error::Result;
-use crate::math::square::Factorizer;
 use crate::math::{Pack, Real, lanewise, length, pack_starts, unrolled, vectorized};
+use crate::matrix::{Factorizer, SIDE_BY_SIDE, below_diagonal, pivots_side_by_side};
 use crate::support::Support;
 
 /// What the threads of one call on values share.
@@ -32,6 +32,8 @@ pub(super) struct Reading<'a, T: Real> {
     position: usize,
     offsets: Offsets<'a>,
     pub factorizer: Factorizer<T>,
+    /// Room for small matrices, which are factored a pack at a time.
+    triangles: Vec<T>,
     /// ln Lₖₖ of each matrix, from row [`LkjBatch::first_row`] on. One is −∞ if it is singular.
     pub ln_diagonal: Vec<T>,
     pub scales: Option<Scales<'a, T>>,
@@ -91,25 +93,32 @@ impl<'a, T: Real> Scoring<'a, T> {
         match self.lkj.support() {
             Support::CorrCholesky if !self.validate => dim * dim.clamp(2.0, 8.0),
             Support::CorrCholesky | Support::LowerCholesky => dim * (8.0 + dim / 3.0),
-            _ => dim * (20.0 + dim + dim * dim / 60.0),
+            _ => dim * (6.0 + dim + dim * dim / 60.0),
         }
     }
 
     /// The values in a block.
     pub fn block(&self) -> usize {
-        BLOCK.div_ceil(self.lkj.dim)
+        BLOCK.div_ceil(self.lkj.dim).next_multiple_of(if self.lkj.dim <= SIDE_BY_SIDE {
+            T::LANES
+        } else {
+            1
+        })
     }
 
-    pub fn reading(&self, first: usize) -> Result<Reading<'_, T>> {
+    /// A reading that `keeps_factors` has the last full matrix in its factorizer.
+    pub fn reading(&self, first: usize, keeps_factors: bool) -> Result<Reading<'_, T>> {
+        let (dim, full) = (self.lkj.dim, self.lkj.form == Form::Full);
+        let side_by_side = full && dim <= SIDE_BY_SIDE && !keeps_factors;
         Ok(Reading {
             scoring: self,
+            triangles: vec![
+                T::ONE;
+                if side_by_side { below_diagonal(dim + 1) * T::LANES } else { 0 }
+            ],
             position: first,
             offsets: self.values.from(first),
-            factorizer: Factorizer::new(if self.lkj.form == Form::Full {
-                self.lkj.dim
-            } else {
-                0
-            })?,
+            factorizer: Factorizer::new(if full && !side_by_side { dim } else { 0 })?,
             ln_diagonal: Vec::new(),
             scales: Scales::new(self.lkj, self.scales.as_ref(), first),
         })
@@ -120,9 +129,7 @@ impl<T: Real> Reading<'_, T> {
     /// Reads the next `count` values.
     pub fn read(&mut self, count: usize, pulse: &Pulse) -> Result<()> {
         let lkj = self.scoring.lkj;
-        if self.scoring.validate {
-            self.verify(count, pulse)?;
-        }
+        let symmetric = self.scoring.validate && self.verify(count, pulse)?;
         self.ln_diagonal.resize(count * (lkj.dim - lkj.first_row()), T::ZERO);
         if let Some(scales) = &mut self.scales {
             scales.ln_sigma.resize(count * lkj.dim, T::ZERO);
@@ -130,34 +137,33 @@ impl<T: Real> Reading<'_, T> {
         match lkj.support() {
             Support::CorrCholesky => self.read_correlation_factors(),
             Support::LowerCholesky => self.read_covariance_factors(pulse)?,
-            _ => self.read_matrices(pulse)?,
+            _ => self.read_matrices(symmetric, pulse)?,
         }
         self.scales.as_mut().map(Scales::score);
         self.position += count;
         Ok(())
     }
 
-    fn verify(&self, count: usize, pulse: &Pulse) -> Result<()> {
+    /// Refuses a malformed value, and says whether all are exactly symmetric.
+    fn verify(&self, count: usize, pulse: &Pulse) -> Result<bool> {
         let Scoring { lkj, events, shape, .. } = self.scoring;
         let (support, mut offsets) = (lkj.support(), self.offsets.clone());
         vectorized!(|simd| {
+            let mut symmetric = true;
             for position in self.position..self.position + count {
                 let value = &events.data[offsets.step()..];
                 let verdict = support.verify_matrix(simd, value, lkj.dim, pulse);
-                verdict.map_err(|violation| events.refuse(position, shape, violation))?;
+                symmetric &=
+                    verdict.map_err(|violation| events.refuse(position, shape, violation))?;
             }
-            Ok(())
+            Ok(symmetric)
         })
     }
 
     fn read_correlation_factors(&mut self) {
         let Self { offsets, ln_diagonal: out, .. } = self;
         let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
-        unrolled!(
-            dim,
-            copy_diagonals(dim, data, offsets, out),
-            copy_diagonals(dim, data, offsets, out)
-        );
+        vectorized!(|_simd| unrolled!(dim, copy_diagonals(dim, data, offsets, out)));
         lanewise!(out, |out| out.lt(0.0).select(0.0, out).ln());
     }
 
@@ -193,19 +199,44 @@ impl<T: Real> Reading<'_, T> {
         })
     }
 
-    fn read_matrices(&mut self, pulse: &Pulse) -> Result<()> {
-        let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
-        let pivots = &mut self.ln_diagonal;
-        for (i, pivots) in pivots.chunks_exact_mut(dim).enumerate() {
-            let matrix = &data[self.offsets.step()..];
-            let definite = self.factorizer.factor(matrix, self.scales.is_some(), pulse)?;
-            for (k, pivot) in pivots.iter_mut().enumerate() {
-                *pivot = if definite { self.factorizer.pivots[k] } else { -T::ONE };
-                if let Some(scales) = &mut self.scales {
-                    scales.ln_sigma[i * dim + k] =
-                        if definite { matrix[k * dim + k] } else { T::ONE };
+    fn read_matrices(&mut self, symmetric: bool, pulse: &Pulse) -> Result<()> {
+        let (dim, data, scaled) =
+            (self.scoring.lkj.dim, self.scoring.events.data, self.scales.is_some());
+        let (pivots, triangles) = (&mut self.ln_diagonal, &mut self.triangles[..]);
+        if let Some(Scales { ln_sigma: variances, .. }) = &mut self.scales {
+            let mut offsets = self.offsets.clone();
+            for variances in variances.chunks_exact_mut(dim) {
+                let diagonal = data[offsets.step()..].iter().step_by(dim + 1);
+                variances.iter_mut().zip(diagonal).for_each(|(variance, &entry)| *variance = entry);
+            }
+        }
+        if triangles.is_empty() {
+            for pivots in pivots.chunks_exact_mut(dim) {
+                match self.factorizer.factor(
+                    &data[self.offsets.step()..],
+                    scaled,
+                    symmetric,
+                    pulse,
+                )? {
+                    true => pivots.copy_from_slice(&self.factorizer.pivots),
+                    false => pivots.fill(-T::ONE),
                 }
             }
+        } else {
+            vectorized!(|simd| for pivots in pivots.chunks_mut(dim * T::LANES) {
+                for lane in 0..pivots.len() / dim {
+                    let (matrix, lanes) = (&data[self.offsets.step()..], &mut triangles[lane..]);
+                    unrolled!(dim, copy_triangle(dim, matrix, lanes));
+                }
+                pivots_side_by_side(simd, dim, scaled, triangles);
+                for k in 0..dim {
+                    let lanes = &triangles[(below_diagonal(k + 1) + k) * T::LANES..];
+                    pivots
+                        .chunks_exact_mut(dim)
+                        .zip(lanes)
+                        .for_each(|(row, &pivot)| row[k] = pivot);
+                }
+            });
         }
         lanewise!(pivots, |pivots| pivots.gt(-1.0).select(pivots.ln_1p() * 0.5, f64::NEG_INFINITY));
         if let Some(Scales { ln_sigma: variances, .. }) = &mut self.scales {
@@ -215,11 +246,32 @@ impl<T: Real> Reading<'_, T> {
     }
 }
 
+/// Writes the lower triangle of a matrix's symmetric part to one lane of consecutive packs.
 #[inline(always)]
-fn copy_diagonals<T: Real>(dim: usize, data: &[T], offsets: &mut Offsets, out: &mut [T]) {
-    for out in out.chunks_exact_mut(dim - 1) {
-        let factor = &data[offsets.step()..][..dim * dim];
-        out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * dim + k]);
+fn copy_triangle<T: Real>(dim: usize, matrix: &[T], lanes: &mut [T]) {
+    let matrix = &matrix[..dim * dim];
+    for k in 0..dim {
+        let lanes = &mut lanes[below_diagonal(k + 1) * T::LANES..][..=k * T::LANES];
+        for j in 0..=k {
+            let (a, b) = (matrix[k * dim + j], matrix[j * dim + k]);
+            lanes[j * T::LANES] = a + T::of(0.5) * (b - a);
+        }
+    }
+}
+
+#[inline(always)]
+fn copy_diagonals<T: Real>(dim: usize, data: &[T], offsets: &mut Offsets, mut out: &mut [T]) {
+    let copy = |factor: &[T], out: &mut [T]| {
+        out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * dim + k])
+    };
+    while !out.is_empty() {
+        // Neighbouring factors are taken in one loop, which is simple enough to vectorise.
+        let dense = offsets.stride() == dim * dim;
+        let (offset, count) = offsets.run(if dense { out.len() / (dim - 1) } else { 1 });
+        let (run, rest) = out.split_at_mut(count * (dim - 1));
+        let factors = data[offset..].chunks_exact(dim * dim);
+        factors.zip(run.chunks_exact_mut(dim - 1)).for_each(|(factor, out)| copy(factor, out));
+        out = rest;
     }
 }
 
@@ -240,7 +292,7 @@ impl<T: Real> LkjBatch<T> {
         let (dim, width) = (self.dim, self.dim - self.first_row());
         let powers: Vec<f64> = (self.first_row()..dim).map(|k| self.diagonal_power(k)).collect();
         fill(Rows::new(out, 1), scoring.cost(), |first, run, pulse| {
-            let mut reading = scoring.reading(first)?;
+            let mut reading = scoring.reading(first, false)?;
             let mut etas = Gather::new(self.concentration.data(), &scoring.concentrations, first);
             let mut normalizers = Gather::new(normalizers, &scoring.concentrations, first);
             let mut sums = Vec::new();

@@ -3,11 +3,12 @@
 use super::constants::Constant;
 use super::density::{Reading, Scales, Scoring};
 use super::{Form, LkjBatch};
-use crate::batch::{Pulse, View, pull_back};
+use crate::batch::{BLOCK, Pulse, View, clear, pull_back};
 use crate::distributions::family::{Argument, NO_DERIVATIVE, Out, check_cotangent};
 use crate::error::Result;
-use crate::math::Real;
-use crate::math::square::{Square, Triangle};
+use crate::math::{Real, unrolled};
+use crate::matrix::{Square, Triangle};
+use crate::support::Support;
 
 /// One value of a block that has been read.
 struct Point<'a, T> {
@@ -39,6 +40,9 @@ impl<T: Real> LkjBatch<T> {
         };
         let (argument, event) = whole.split_at(whole.len() - event_rank);
         let width: usize = event.iter().product();
+        if by == Argument::Value && self.support() == Support::CorrCholesky {
+            return self.by_correlation_factor(&scoring, cotangent, out.reserve(whole)?);
+        }
         let normalizer_slopes = match by {
             Argument::Concentration => self.tabulate(Constant::LogNormalizerSlope)?,
             _ => Vec::new(),
@@ -49,7 +53,7 @@ impl<T: Real> LkjBatch<T> {
         let cost = scoring.cost() * if inverts { 3.0 } else { 1.0 } + width as f64 / 2.0;
         let (cotangents, out) = (cotangent.layout.over(&scoring.shape), out.reserve(whole)?);
         pull_back(&scoring.shape, argument, width, out, cost, |first, out, pulse| {
-            let mut reading = scoring.reading(first)?;
+            let mut reading = scoring.reading(first, inverts)?;
             let mut inverse = Square::new(if inverts { dim } else { 0 })?;
             let mut offsets =
                 [&scoring.values, &scoring.concentrations, &cotangents].map(|w| w.from(first));
@@ -69,7 +73,7 @@ impl<T: Real> LkjBatch<T> {
                     };
                     let ln_determinant = 2.0 * ln_diagonal.iter().map(|ln| ln.wide()).sum::<f64>();
                     match by {
-                        _ if ln_determinant == f64::NEG_INFINITY => out.fill(T::ZERO),
+                        _ if ln_determinant == f64::NEG_INFINITY => clear(out, pulse),
                         Argument::Concentration => {
                             out[0] = T::of(
                                 point.cotangent * (ln_determinant + normalizer_slopes[parameter]),
@@ -79,7 +83,7 @@ impl<T: Real> LkjBatch<T> {
                         _ if inverts => {
                             self.by_matrix(&point, &reading, &mut inverse, out, pulse)?
                         }
-                        _ => self.by_factor(&point, out, pulse),
+                        _ => self.by_covariance_factor(&point, out, pulse),
                     }
                 }
             }
@@ -98,22 +102,50 @@ impl<T: Real> LkjBatch<T> {
         }
     }
 
-    fn by_factor(&self, point: &Point<T>, out: &mut [T], pulse: &Pulse) {
-        let (dim, g) = (self.dim, point.cotangent);
-        // Rows are cleared several at a time, since clearing a short one costs more than its entries.
+    /// Each diagonal entry's power over that entry, which needs no logarithms.
+    fn by_correlation_factor(
+        &self,
+        scoring: &Scoring<T>,
+        cotangent: &View<T>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (Scoring { shape, events, .. }, dim) = (scoring, self.dim);
+        let (size, cotangents, etas) =
+            (dim * dim, cotangent.layout.over(shape), self.concentration.data());
+        pull_back(shape, events.shape(), size, out, 3.0 + size as f64 / 3.0, |first, out, pulse| {
+            let [mut values, mut parameters, mut gs] =
+                [&scoring.values, &scoring.concentrations, &cotangents]
+                    .map(|walk| walk.from(first));
+            unrolled!(
+                dim,
+                for out in out.chunks_mut(BLOCK.div_ceil(size) * size) {
+                    clear(out, pulse);
+                    for out in out.chunks_exact_mut(dim * dim) {
+                        let factor = &events.data[values.step()..][..dim * dim];
+                        let (eta, g) =
+                            (etas[parameters.step()].wide(), cotangent.data[gs.step()].wide());
+                        if !(1..dim).any(|k| factor[k * dim + k] <= T::ZERO) {
+                            for k in 1..dim {
+                                let half_power = eta + self.half_power_offset(k);
+                                out[k * dim + k] =
+                                    T::of(half_power / factor[k * dim + k].wide() * (2.0 * g));
+                            }
+                        }
+                    }
+                }
+            );
+            Ok(())
+        })
+    }
+
+    fn by_covariance_factor(&self, point: &Point<T>, out: &mut [T], pulse: &Pulse) {
+        let (Some((scales, at)), dim, g) = (point.scales, self.dim, point.cotangent) else {
+            return;
+        };
+        clear(out, pulse);
         for k in pulse.rows(dim) {
-            if k % 64 == 0 {
-                out[k * dim..dim.min(k + 64) * dim].fill(T::ZERO);
-            }
-            if k < self.first_row() {
-                continue;
-            }
             let (row, out) = (&point.value[k * dim..][..=k], &mut out[k * dim..][..=k]);
-            let half_power = point.eta + (self.diagonal_power(k) / 2.0 - 1.0);
-            let Some((scales, at)) = point.scales else {
-                out[k] = T::of(2.0 * g * half_power / row[k].wide());
-                continue;
-            };
+            let half_power = point.eta + self.half_power_offset(k);
             // Lₖₖ is the diagonal entry over σₖ, and σₖ is the length of the row.
             let by_ln_sigma = scales.slope[at + k].wide() - self.scale_power(k);
             let sigma = libm::exp(scales.ln_sigma[at + k].wide());

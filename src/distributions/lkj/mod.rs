@@ -11,7 +11,7 @@
 mod constants;
 mod density;
 mod gradient;
-pub mod onion;
+mod onion;
 mod quadratic_form;
 mod sample;
 mod split;
@@ -24,11 +24,9 @@ use super::half_cauchy::HalfCauchyBatch;
 use crate::batch::{Cache, Parameter, Shape, View, broadcast};
 use crate::error::{Error, Result};
 use crate::math::Real;
+use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
-
-/// The largest dimension.
-pub const MAX_DIM: u64 = 32_768;
 
 /// How a matrix is written down.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +90,13 @@ impl<T: Real> LkjBatch<T> {
             Form::Factor => (self.dim - k - usize::from(self.scale_prior.is_none())) as i64 as f64,
             Form::Full => 0.0,
         }
+    }
+
+    /// Half of that whole power is η plus this. In that form it neither overflows at a huge η nor
+    /// swallows a tiny one.
+    #[inline(always)]
+    fn half_power_offset(&self, k: usize) -> f64 {
+        self.diagonal_power(k) / 2.0 - 1.0
     }
 
     /// The density of a covariance has σₖ to minus this power, besides its prior.

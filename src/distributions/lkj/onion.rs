@@ -11,18 +11,13 @@
 use std::ops::Range;
 
 use crate::batch::{Gather, Walk};
-use crate::math::{Pack, Real, Simd, lanewise, pack_starts, unrolled, vectorized};
+use crate::math::{Pack, Real, Simd, pack_starts, unrolled, vectorized};
+use crate::matrix::below_diagonal;
 use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Purpose, Reader};
 
 /// About how many entries are made at once, so that their ingredients stay in cache.
 pub const BLOCK_ENTRIES: usize = 4096;
-
-/// The number of entries below the diagonal in the first `rows` rows.
-#[inline(always)]
-pub const fn below_diagonal(rows: usize) -> usize {
-    rows * rows.saturating_sub(1) / 2
-}
 
 /// The same rows of one or more factors. With more than one, they are all the rows.
 #[derive(Clone, PartialEq)]
@@ -123,12 +118,15 @@ impl<'a, T: Real> Onion<'a, T> {
             sum_short_squares(short, normals, &mut scales[..count]),
             sum_squares(simd, &block, normals, scales)
         ));
-        lanewise!(scales, |scales, diagonals| diagonals.mul_add(diagonals, scales).sqrt());
         vectorized!(|simd| for at in pack_starts(scales) {
-            // Dividing makes the diagonal exactly 1 when the rest of its row is negligible.
-            let length = Pack::load(simd, &scales[at..]);
-            (Pack::load(simd, &diagonals[at..]) / length).max(T::TINY).store(&mut diagonals[at..]);
-            (1.0 / length).store(&mut scales[at..]);
+            let root = Pack::load(simd, &diagonals[at..][..T::LANES]);
+            let length = root.mul_add(root, Pack::load(simd, &scales[at..][..T::LANES])).sqrt();
+            // The diagonal is exactly 1 when the rest of its row is negligible.
+            let scale = 1.0 / length;
+            root.lt(length)
+                .select((root * scale).max(T::TINY), 1.0)
+                .store(&mut diagonals[at..][..T::LANES]);
+            scale.store(&mut scales[at..][..T::LANES]);
         });
         vectorized!(|simd| unrolled!(
             short in [2, 3, 4, 5, 6, 7, 8],
@@ -168,7 +166,7 @@ fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, normals: &[T], out: &mu
         let (first, last_pack) = (block.normals_before(k), k - k % T::LANES);
         for factor in 0..block.factors {
             let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
-            let z = Pack::load(simd, &row[last_pack..]).keep_first(k % T::LANES);
+            let z = Pack::load(simd, &row[last_pack..][..T::LANES]).keep_first(k % T::LANES);
             let (mut sum, mut at) = (z * z, 0);
             while at < last_pack {
                 let z = Pack::load(simd, &row[at..][..T::LANES]);
@@ -179,8 +177,7 @@ fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, normals: &[T], out: &mu
     }
 }
 
-/// Writes rows that are longer than half a pack. The last pack of one may overrun into the next
-/// with zeros, which is why row 0 of each factor comes last.
+/// Packs overrun the end of a row, and the next row repairs that.
 #[inline(always)]
 fn write<T: Real, S: Simd>(
     simd: S,
@@ -191,27 +188,28 @@ fn write<T: Real, S: Simd>(
     diagonals: &[T],
     out: &mut [T],
 ) {
-    let (per_factor, rows) = (block.normals_before(block.rows.end), block.random_rows());
-    out[..block.row_count() * dim].fill(T::ZERO);
-    for (place, k) in rows.clone().enumerate() {
-        let (first, last_pack) = (block.normals_before(k), k - k % T::LANES);
-        for factor in 0..block.factors {
-            let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
-            let out = &mut out[(factor * dim + k - block.rows.start) * dim..];
-            let place = place + factor * rows.len();
-            let (scale, mut at) = (Pack::splat(simd, scales[place]), 0);
+    let (mut first_normal, mut start, mut place) = (0, 0, 0);
+    for _ in 0..block.factors {
+        for k in block.rows.clone() {
+            let (row, last_pack, mut at) = (&mut out[start..], k - k % T::LANES, 0);
+            let z = &normals[first_normal..][..last_pack + T::LANES];
+            let (scale, diagonal) =
+                if k > 0 { (scales[place], diagonals[place]) } else { (T::ONE, T::ONE) };
+            let scale = Pack::splat(simd, scale);
             while at < last_pack {
-                (Pack::load(simd, &row[at..][..T::LANES]) * scale)
-                    .store(&mut out[at..][..T::LANES]);
+                (Pack::load(simd, &z[at..][..T::LANES]) * scale).store(&mut row[at..][..T::LANES]);
                 at += T::LANES;
             }
-            let last = Pack::load(simd, &row[last_pack..]).keep_first(k % T::LANES) * scale;
-            last.store(&mut out[last_pack..]);
-            out[k] = diagonals[place];
+            let last = Pack::load(simd, &z[last_pack..][..T::LANES]).keep_first(k % T::LANES);
+            (last * scale).store(&mut row[at..]);
+            while at + T::LANES < dim {
+                at += T::LANES;
+                Pack::zero(simd).store(&mut row[at..]);
+            }
+            row[k] = diagonal;
+            (first_normal, start, place) =
+                (first_normal + k, start + dim, place + usize::from(k > 0));
         }
-    }
-    if block.rows.start == 0 {
-        (0..block.factors).for_each(|factor| out[factor * dim * dim] = T::ONE);
     }
 }
 

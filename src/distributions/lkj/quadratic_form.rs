@@ -18,13 +18,9 @@ impl<T: Real> LkjBatch<T> {
             [outer @ .., last] if outer.len() <= 1 && *last == dim => outer,
             _ => return Err(weights.wrong_shape(format!("it must be ({dim},) or (P, {dim})"))),
         };
-        match weights.data.iter().enumerate().find(|(_, w)| !w.wide().is_finite()) {
-            Some((position, &weight)) => {
-                let violation = Violation::entry(&[], weight, "it must be finite");
-                Err(weights.refuse(position, weights.shape(), violation))
-            }
-            None => Ok(join(&self.draws_shape(draws), portfolios)),
-        }
+        weights
+            .require(|w| w.wide().is_finite(), |w| Violation::entry(&[], w, "it must be finite"))?;
+        Ok(join(&self.draws_shape(draws), portfolios))
     }
 
     pub fn sample_quadratic_form(
@@ -49,7 +45,7 @@ impl<T: Real> LkjBatch<T> {
                     let partial = &mut partial[p * width..][..width];
                     let out = out[p..].iter_mut().step_by(portfolios).enumerate();
                     unrolled!(
-                        dim,
+ dim in [2, 3, 4, 5, 6],
                         for (factor, out) in out {
                             let sigmas = sigmas.get(factor * dim..(factor + 1) * dim);
                             *out = short_form(dim, &rows[factor * dim * dim..], w, sigmas);
@@ -83,11 +79,13 @@ fn exposure<T: Real>(weight: T, sigma: T) -> T {
 #[inline(always)]
 fn short_form<T: Real>(dim: usize, factor: &[T], w: &[T], sigmas: Option<&[T]>) -> T {
     let (factor, w) = (&factor[..dim * dim], &w[..dim]);
-    let weight = |k: usize| sigmas.map_or(w[k], |sigmas| exposure(w[k], sigmas[k]));
-    (0..dim).fold(T::ZERO, |total, j| {
-        let y = (j..dim).fold(T::ZERO, |y, k| y + weight(k) * factor[k * dim + j]);
-        total + y * y
-    })
+    // Taking whole rows, zeros and all, gives loops that the compiler unrolls and vectorises.
+    let mut y = [T::ZERO; 8];
+    for (k, row) in factor.chunks_exact(dim).enumerate() {
+        let weight = sigmas.map_or(w[k], |sigmas| exposure(w[k], sigmas[k]));
+        y.iter_mut().zip(row).for_each(|(y, &entry)| *y += weight * entry);
+    }
+    y[..dim].iter().fold(T::ZERO, |total, &y| total + y * y)
 }
 
 /// Adds the `rows` of a factor, times their weights, to `partial`. Returns its squared length.

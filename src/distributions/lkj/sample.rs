@@ -6,8 +6,8 @@ use crate::batch::{Pulse, Rows, Walk, count, fill, join, zeroed};
 use crate::distributions::family::{Family, Out};
 use crate::distributions::half_cauchy::Sampler;
 use crate::error::Result;
-use crate::math::square::{Square, Triangle};
 use crate::math::{Real, unrolled, vectorized};
+use crate::matrix::{Square, Triangle};
 use crate::random::{Draws, Purpose};
 
 /// What the threads of one sampling call share.
@@ -132,11 +132,7 @@ impl<T: Real> LkjBatch<T> {
                     }
                 });
                 let out = &mut out[..block.factors * size];
-                vectorized!(|_simd| unrolled!(
-                    dim,
-                    finish(dim, &mut sigmas, out, pulse),
-                    finish(dim, &mut sigmas, out, pulse)
-                ))
+                vectorized!(|_simd| unrolled!(dim, finish(dim, &mut sigmas, out, pulse)))
             })
         })
     }

@@ -30,11 +30,7 @@ pub fn split_covariance<T: Real>(cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> 
                 Support::PositiveDefinite
                     .verify_matrix(simd, matrix, dim, pulse)
                     .map_err(refuse)?;
-                let split = unrolled!(
-                    dim,
-                    split(dim, matrix, sigma, corr, pulse),
-                    split(dim, matrix, sigma, corr, pulse)
-                );
+                let split = unrolled!(dim, split(dim, matrix, sigma, corr, pulse));
                 split.map_err(refuse)?;
             }
             Ok(())

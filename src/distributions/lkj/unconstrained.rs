@@ -67,7 +67,7 @@ impl<T: Real> LkjBatch<T> {
                     let mut total = normalizers[parameter];
                     if let Some(Scales { ln_sigma, log_prior, slope, .. }) = &scales {
                         for (k, at) in (i * dim..(i + 1) * dim).enumerate() {
-                            let power = jacobian * Bijector::scale_power(k) - self.scale_power(k);
+                            let power = jacobian * Bijector::sigma_power(k) - self.scale_power(k);
                             total += log_prior[at].wide() + power * ln_sigma[at].wide();
                             grad[k] = T::of(slope[at].wide() + power);
                         }
@@ -75,11 +75,8 @@ impl<T: Real> LkjBatch<T> {
                     let eta = self.concentration.data()[parameter].wide();
                     for k in pulse.rows(dim) {
                         let row = bijector.row(k);
-                        // Half the power of sech x is η plus this, which neither overflows at a
-                        // huge η nor swallows a tiny one.
                         let mut half =
-                            (self.diagonal_power(k) + jacobian * bijector.sech_power(k, 0)) / 2.0
-                                - 1.0;
+                            self.half_power_offset(k) + jacobian * bijector.sech_power(k, 0) / 2.0;
                         let mut sum = 0.0;
                         for (tanh, ln_cosh) in grad[row.clone()].iter_mut().zip(&ln_cosh[row]) {
                             sum += (eta + half) * ln_cosh.wide();

@@ -8,8 +8,8 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, Block, Gather, Pulse, Rows, Shape, Vectors, View, Violation, Walk, count, fill,
-    pull_back, sweep,
+    Arranger, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, Violation, Walk, count,
+    fill, pull_back, sweep,
 };
 use crate::distributions::categorical::CategoricalBatch;
 use crate::distributions::categorical::weights::{Distributions, Rests};
@@ -39,6 +39,8 @@ struct Reading<'a, T: Real> {
     /// Workspaces.
     ys: Vec<T>,
     weights: Vec<T>,
+    partials: [Partials<T>; 4],
+    rests: Rests<T>,
 }
 
 /// A block of values that has been read.
@@ -46,7 +48,7 @@ struct Terms<'a, T> {
     value: Block<'a, T>,
     parameters: Block<'a, T>,
     temperatures: &'a [T],
-    /// y less its largest, and exp z over its largest, as workspaces.
+    /// y, and exp z over its largest, as workspaces.
     ys: &'a [T],
     weights: &'a [T],
     /// n, or NaN for a value of density 0: off the face that the possible categories span.
@@ -90,6 +92,8 @@ impl<'a, T: Real> Scoring<'a, T> {
             temperatures: Gather::new(self.relaxed.temperature.data(), tau_walk, first),
             ys: packing.workspace(values)?,
             weights: packing.workspace(values)?,
+            partials: [(); 4].map(|()| packing.partials(values)),
+            rests: Rests::new(packing, values),
         })
     }
 
@@ -127,75 +131,71 @@ impl<T: Real> Reading<'_, T> {
     /// Reads the next `count` values. Each step is taken for them all, so that none waits for its
     /// own sums.
     fn read(&mut self, count: usize, pulse: &Pulse) -> Result<Terms<'_, T>> {
-        let Self { scoring, ys, weights, .. } = self;
+        let Self { scoring, ys, weights, partials: [ns, sums, masses, bests], rests, .. } = self;
         let (CategoricalBatch { given, packing, .. }, log_space) =
             (scoring.categorical, scoring.relaxed.log_space);
         let (value, (x, peaks), taus) =
             (self.values.take(count), self.rows.take(count), self.temperatures.take(count));
         let [mut counts, mut linear, mut best, mut ln_product] =
             [(); 4].map(|()| vec![T::ZERO; count]);
-        let (position, mut rests) = (self.position, Rests::new(count));
+        let (position, support) =
+            (self.position, if log_space { Support::LogSimplex } else { Support::Simplex });
         self.position += count;
-        if scoring.validate {
-            let support = if log_space { Support::LogSimplex } else { Support::Simplex };
-            let verdict =
-                support.verify_vectors(&value, scoring.categorical.count, &mut best, pulse);
-            verdict.map_err(|(i, violation)| {
-                scoring.events.refuse(position + i, &scoring.shape, violation)
-            })?;
-        }
         let underflows = vectorized!(|simd| {
             let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
             let mut least = -nothing;
             for group in packing.groups(simd, count, pulse) {
-                let mut largest = nothing;
-                let [n, sum] = sweep!(group, |at, value, x| {
+                // z is kept divided by max(τ, 1), which is in range at any temperature.
+                let (peak, tau, mut largest) = (group.get(peaks), group.get(taus), nothing);
+                let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
+                let [n, sum, mass] = sweep!(group, |at, value, x| {
                     let (possible, present) = (given.possible(x), value.ne(scoring.absent()));
                     let own = possible.select(value, 1.0);
                     let y = possible.keep(if log_space { value } else { own.ln() });
-                    (least, largest) = (least.min(own), largest.max(possible.select(y, nothing)));
+                    let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
+                    (least, largest) = (least.min(own), largest.max(z));
                     group.keep(y, ys, at);
-                    [(possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0))), y]
+                    group.keep(z, weights, at);
+                    let n = (possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0)));
+                    [n, y, if scoring.validate { support.summands(value) } else { y }]
                 });
-                group.put_sum(n, &mut counts);
-                group.put_sum(sum, &mut ln_product);
-                group.put_largest(largest, &mut best);
-            }
-            // Shifting y changes nothing, and keeps τy in range at any temperature.
-            for group in packing.groups(simd, count, pulse) {
-                let (peak, shift, tau, mut largest) =
-                    (group.get(peaks), group.get(&best), group.get(taus), nothing);
-                sweep!(group, |at, x| {
-                    let y = given.possible(x).keep(group.recall(ys, at) - shift);
-                    let z = y.mul_add(-tau, given.ln_weight(x, peak));
-                    largest = largest.max(z);
-                    group.keep(y, ys, at);
-                    group.keep(z, weights, at)
-                });
-                group.put_largest(largest, &mut best);
-            }
-            for group in packing.groups(simd, count, pulse) {
-                let largest = group.get(&best);
-                let [below_one, ones, sum] = sweep!(group, |at, x| {
-                    let z = group.recall(weights, at) - largest;
-                    let weight = z.exp_nonpositive();
-                    let [below_one, ones] = Rests::terms(weight);
-                    group.keep(weight, weights, at);
-                    [below_one, ones, given.possible(x).keep(z)]
-                });
-                rests.put(group, [below_one, ones]);
-                group.put_sum(sum, &mut linear);
+                group.put(n, ns);
+                group.put(sum, sums);
+                group.put(mass, masses);
+                group.put(largest, bests);
             }
             !log_space && !least.gt(scoring.relaxed.floor).all()
         });
+        if scoring.validate {
+            masses.sums(&mut linear);
+            let verdict = support.verify_sums(&value, scoring.categorical.count, &linear);
+            verdict.map_err(|(i, violation)| {
+                scoring.events.refuse(position + i, &scoring.shape, violation)
+            })?;
+        }
         if underflows {
             scoring.refuse_underflow(position, count, &value, &x)?;
         }
-        lanewise!(counts, |counts, best| best.gt(T::HUGE).select(f64::NAN, counts));
+        ns.sums(&mut counts);
+        bests.largest(&mut best);
         if !log_space {
-            lanewise!(linear, |linear, ln_product| linear - ln_product);
+            sums.sums(&mut ln_product);
         }
-        let rests = rests.finish().to_vec();
+        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
+            let (largest, stretch) = (group.get(&best), group.get(taus).max(1.0));
+            let [below_one, ones, sum] = sweep!(group, |at, x| {
+                let z = (group.recall(weights, at) - largest) * stretch;
+                let weight = z.exp_nonpositive();
+                let [below_one, ones] = Rests::terms(weight);
+                group.keep(weight, weights, at);
+                [below_one, ones, given.possible(x).keep(z)]
+            });
+            rests.put(group, [below_one, ones]);
+            group.put(sum, sums);
+        });
+        sums.sums(&mut linear);
+        linear.iter_mut().zip(ln_product).for_each(|(linear, ln_product)| *linear -= ln_product);
+        let rests = rests.finish(count);
         Ok(Terms { value, parameters: x, temperatures: taus, ys, weights, counts, linear, rests })
     }
 }
@@ -259,12 +259,12 @@ impl<T: Real> RelaxedBatch<T> {
                     scoring.reading(first, out.len() / width)?,
                     Gather::new(cotangent.data, &walk, first),
                 );
-                let mut spare = Vec::new();
+                let (mut spare, mut partials) = (Vec::new(), packing.partials(out.len() / width));
                 for out in out.chunks_mut(packing.block() * width) {
                     let count = out.len() / width;
                     let (terms, gs) = (reading.read(count, pulse)?, gs.take(count));
                     let Terms { value, parameters: x, temperatures: taus, counts: ns, .. } = &terms;
-                    let kernel = |out: &mut [T]| {
+                    let mut kernel = |out: &mut [T]| {
                         vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
                             let (n, tau, g) = (group.get(ns), group.get(taus), group.get(gs));
                             let (factor, has_density) =
@@ -287,12 +287,13 @@ impl<T: Real> RelaxedBatch<T> {
                                 [c]
                             });
                             if by == Argument::Temperature {
-                                group.put_sum(sum, out);
+                                group.put(sum, &mut partials);
                             }
                         });
                     };
                     if by == Argument::Temperature {
                         kernel(out);
+                        partials.sums(out);
                         lanewise!(out, |out, ns, taus, gs| (!ns.is_nan())
                             .keep(gs * ((ns - 1.0) / taus - out)));
                     } else {

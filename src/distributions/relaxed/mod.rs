@@ -97,9 +97,7 @@ impl<T: Real> Family<T> for RelaxedBatch<T> {
         match (of, by) {
             (Quantity::LogProb(value), _) => self.log_density_vjp(value, by, cotangent, out),
             (Quantity::Draws(value), _) => self.draws_vjp(value, by, cotangent, out),
-            (Quantity::Statistic(Statistic::Mean) | Quantity::NormalizedLogits, _) => {
-                self.categorical.vjp(of, by, cotangent, out)
-            }
+
             _ => Err(NO_DERIVATIVE),
         }
     }

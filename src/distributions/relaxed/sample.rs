@@ -43,10 +43,12 @@ impl<T: Real> RelaxedBatch<T> {
             );
             let (mut work, mut spare, mut noise) =
                 (packing.workspace(run.data.len() / k)?, Vec::new(), Arranger::new(packing, 0.0));
+            let (mut bests, mut rests) =
+                (packing.partials(run.data.len() / k), Rests::new(packing, run.data.len() / k));
             for out in run.data.chunks_mut(packing.block() * k) {
                 let count = out.len() / k;
                 let ((x, peaks), taus) = (rows.take(count), taus.take(count));
-                let (mut totals, mut rests) = (zeroed(count)?, Rests::new(count));
+                let mut totals = zeroed(count)?;
                 gumbels(&mut uniforms, out, pulse);
                 let noise = noise.dense(out, count);
                 // Each step is taken for the whole block, so that no vector waits for its own sums.
@@ -59,8 +61,9 @@ impl<T: Real> RelaxedBatch<T> {
                             best = best.max(score);
                             group.keep(score, &mut work, at)
                         });
-                        group.put_largest(best, &mut totals);
+                        group.put(best, &mut bests);
                     }
+                    bests.largest(&mut totals);
                     for group in packing.groups(simd, count, pulse) {
                         let (best, tau) = (group.get(&totals), group.get(taus));
                         let terms = sweep!(group, |at| {
@@ -72,7 +75,7 @@ impl<T: Real> RelaxedBatch<T> {
                         rests.put(group, terms);
                     }
                 });
-                let rests = rests.finish();
+                let rests = rests.finish(count);
                 lanewise!(totals, |rests| if log_space {
                     rests.ln_1p()
                 } else {
@@ -123,7 +126,7 @@ impl<T: Real> RelaxedBatch<T> {
                 batch.distributions(&row_walk, first),
                 Gather::new(self.temperature.data(), &tau_walk, first),
             );
-            let mut spare = Vec::new();
+            let (mut spare, mut partials) = (Vec::new(), packing.partials(out.len() / width));
             for out in out.chunks_mut(packing.block() * width) {
                 let count = out.len() / width;
                 let (y, g, (x, _), taus) =
@@ -133,9 +136,10 @@ impl<T: Real> RelaxedBatch<T> {
                     let [sum] = sweep!(group, |_, x, y, g| [given
                         .possible(x)
                         .keep(if log_space { g } else { g * y })]);
-                    group.put_sum(sum, &mut sums);
+                    group.put(sum, &mut partials);
                 });
-                let kernel = |out: &mut [T]| {
+                partials.sums(&mut sums);
+                let mut kernel = |out: &mut [T]| {
                     vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
                         let (sum, tau) = (group.get(&sums), group.get(taus));
                         let [by_temperature] = sweep!(group, |at, x, y, g| {
@@ -151,14 +155,15 @@ impl<T: Real> RelaxedBatch<T> {
                             )]
                         });
                         if by == Argument::Temperature {
-                            group.put_sum(-by_temperature / tau, out);
+                            group.put(-by_temperature / tau, &mut partials);
                         }
                     });
                 };
                 if by == Argument::Weights {
                     packing.write(out, &mut spare, kernel)
                 } else {
-                    kernel(out)
+                    kernel(out);
+                    partials.sums(out);
                 }
             }
             Ok(())

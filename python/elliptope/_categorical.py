@@ -17,14 +17,13 @@ if TYPE_CHECKING:
 
 def given(probs: ArrayLike | None, logits: ArrayLike | None) -> dict[str, ArrayLike]:
     """The one of the two that there is, by name."""
-    found = {
-        name: value for name, value in (("probs", probs), ("logits", logits)) if value is not None
-    }
-    if len(found) != 1:
-        raise ValueError(
-            f"give exactly one of probs and logits, not {'both' if found else 'neither'}"
-        )
-    return found
+    if logits is None and probs is not None:
+        return {"probs": probs}
+    if probs is None and logits is not None:
+        return {"logits": logits}
+    raise ValueError(
+        f"give exactly one of probs and logits, not {'neither' if probs is None else 'both'}"
+    )
 
 
 class OverCategories(Distribution):
@@ -71,10 +70,12 @@ class _Choice(OverCategories):
         core = Family.categorical(weights, logits is not None, self._labels)
         super().__init__(core, weights.dtype, validate_args, **dict.fromkeys(arguments, weights))
         self._categories = weights.shape[-1]
-        self._support = (
-            constraints.labels(self._categories) if self._labels else constraints.simplex
-        )
         self._tables = {}
+
+    @property
+    def support(self) -> constraints.Constraint:
+        """The labels, or the simplex."""
+        return constraints.labels(self._categories) if self._labels else constraints.simplex
 
     def enumerate_support(self) -> Array:
         """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""

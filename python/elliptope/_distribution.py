@@ -38,7 +38,7 @@ class Distribution:
     def __init__(
         self, core: Family, dtype: np.dtype[Any], validate_args: bool | None, **arguments: Any
     ) -> None:
-        if not isinstance(validate_args, int | np.bool_ | None):
+        if validate_args is not None and not isinstance(validate_args, int | np.bool_):
             raise TypeError(f"validate_args is {validate_args!r}, but must be None, True or False")
         self._core = core
         self._dtype = dtype
@@ -98,7 +98,7 @@ class Distribution:
         """The draws of `sample`, where `has_rsample`. ``elliptope.torch`` adds gradients."""
         if not self.has_rsample:
             raise NotImplementedError(f"{type(self).__name__} has no rsample: use sample")
-        return self._core.sample(sample_shape, rng, start, out)
+        return self.sample(sample_shape, rng=rng, start=start, out=out)
 
     def iter_samples(
         self,
@@ -162,9 +162,9 @@ class Distribution:
         d logp = Σ Gᵢⱼ dXᵢⱼ. Labels have no gradient.
         """
         if self._validate:
-            _core.verify(self._support.name, self._support.categories, value)
+            _core.verify(self.support.name, self.support.categories, value)
         names = [name for name in self._arguments if name != "dim"]
-        if self._support.name != "labels":
+        if self.support.name != "labels":
             names.insert(0, "value")
         return {name: self._core.vjp("log_prob", value, name, 1.0) for name in names}
 

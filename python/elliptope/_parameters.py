@@ -18,6 +18,13 @@ _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 def parameters(dtype: DTypeLike | None, **given: ArrayLike) -> list[Array]:
     """Read-only copies of the parameters, in one dtype."""
+    if dtype is None and len(given) == 1:
+        # The usual case, for which the general path would cost more than a small call does.
+        [value] = given.values()
+        if type(value) is float:
+            return [read_only(np.array(value))]
+        if type(value) is np.ndarray and _is_clean(value):
+            return [read_only(_core.copy(value))]
     arrays = {name: _inputs.real(name, value) for name, value in given.items()}
     if dtype is None:
         # Python numbers have no dtype of their own.
@@ -27,6 +34,11 @@ def parameters(dtype: DTypeLike | None, **given: ArrayLike) -> list[Array]:
         dtype = _SINGLE if types == {np.float32} else _DOUBLE
     chosen = _float_dtype(dtype)
     return [_frozen(name, array, chosen) for name, array in arrays.items()]
+
+
+def _is_clean(array: Array) -> bool:
+    native = array.dtype is _DOUBLE or array.dtype is _SINGLE
+    return native and array.flags.c_contiguous and 1 < array.size <= _core.MAX_CATEGORIES
 
 
 def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -48,11 +60,9 @@ def _frozen(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
         copy = rounded(name, stored, dtype)
     else:
         copy = _core.copy(stored) if stored.ndim else stored.copy()
-    return (
-        read_only(copy)
-        if copy.shape == array.shape
-        else np.broadcast_to(read_only(copy), array.shape)
-    )
+    if copy.shape == array.shape:
+        return read_only(copy)
+    return np.broadcast_to(read_only(copy), array.shape)
 
 
 def rounded(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
@@ -74,5 +84,5 @@ def rounded(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 def read_only(array: Array) -> Array:
     """A read-only view of an array that nothing else holds."""
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array.view()

@@ -50,7 +50,9 @@ fn copy<'py>(array: &Object<'py>) -> PyResult<Object<'py>> {
     let mut input = Input::new("array", array)?;
     typed!(input.precision(), |T| {
         let (view, mut out) = (input.view::<T>(0)?, NewArray::<T>::new(array.py()));
-        map(view.shape(), [&view], &mut out, 0.5, |[from], to| to.copy_from_slice(from))?;
+        map(view.shape(), [&view], &mut out, size_of::<T>() as f64 / 40.0, |[from], to| {
+            to.copy_from_slice(from)
+        })?;
         out.finish(input.precision())
     })
 }

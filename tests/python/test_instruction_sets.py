@@ -117,7 +117,7 @@ def other_distributions():
 
 
 def worst_ulp(dtype):
-    """Of each HalfCauchy curve where it is hardest: near the median, just below a power of 2."""
+    """Of each HalfCauchy curve where it is hardest: in the bulk, just below a power of 2."""
     wide, rng = np.float64 if dtype == "float32" else np.longdouble, np.random.default_rng(1)
     right_angle = np.arctan(wide(1)) * 2
     p, s, x = rng.uniform([0.05, 1.9, 1.5], [0.95, 2, 2], (400_000, 3)).astype(dtype).T

@@ -85,6 +85,11 @@ impl<T: Real> CategoricalBatch<T> {
         3.0 + self.count as f64 * size_of::<T>() as f64 / 8.0
     }
 
+    /// Nanoseconds for a pass that needs only the weights.
+    fn weights_cost(&self) -> f64 {
+        self.row_cost() * if self.given == Given::Probs { 0.4 } else { 1.0 }
+    }
+
     fn totals(&self) -> Result<&Totals<T>> {
         self.totals.get_or_make(|| {
             let (mut rest, mut ln) = (zeroed(self.peaks.len())?, zeroed(self.peaks.len())?);
@@ -92,7 +97,7 @@ impl<T: Real> CategoricalBatch<T> {
                 (self.given, self.packing, self.stored_rows().over(&[rest.len()]));
             fill(
                 (Rows::new(&mut rest, 1), Rows::new(&mut ln, 1)),
-                self.row_cost(),
+                self.weights_cost(),
                 |first, (rest, ln), pulse| {
                     let (mut rows, mut rests) =
                         (self.distributions(&walk, first), Rests::new(packing, rest.data.len()));

@@ -33,7 +33,12 @@ impl<T: Real> CategoricalBatch<T> {
     ) -> Result<()> {
         let (k, given, packing) = (self.count, self.given, self.packing);
         let (totals, walk) = (self.totals()?, rows.over(&rows.shape));
-        fill(Rows::new(out, k), 1.5 * self.row_cost(), |first, run, pulse| {
+        let cost = if quantity == PerCategory::Probs {
+            self.weights_cost()
+        } else {
+            1.5 * self.row_cost()
+        };
+        fill(Rows::new(out, k), cost, |first, run, pulse| {
             let (mut rows, mut spare) = (self.distributions(&walk, first), Vec::new());
             let [mut rests, mut ln_totals] =
                 [&totals.rest, &totals.ln].map(|table| Gather::new(table, &walk, first));
@@ -54,22 +59,28 @@ impl<T: Real> CategoricalBatch<T> {
                             ));
                             continue;
                         }
+                        if quantity == PerCategory::Variance {
+                            sweep!(group, |at, x| {
+                                let weight = given.weight(x, peak);
+                                group.write(
+                                    weight * share * ((1.0 - weight + rest) * share),
+                                    out,
+                                    at,
+                                )
+                            });
+                            continue;
+                        }
                         sweep!(group, |at, x| {
                             let ln_weight = given.ln_weight(x, peak);
                             let numbers = match quantity {
                                 PerCategory::NormalizedLogits => ln_weight - ln_total,
                                 PerCategory::LnWeights => ln_weight,
-                                PerCategory::Variance | PerCategory::Stddev => {
+                                PerCategory::Stddev => {
                                     let weight = given.weight(x, peak);
-                                    let complement = (1.0 - weight + rest) * share * share;
-                                    let root = weight
-                                        .lt(T::TINY)
-                                        .select((ln_weight * 0.5).exp_nonpositive(), weight.sqrt());
-                                    if quantity == PerCategory::Stddev {
-                                        root * complement.sqrt()
-                                    } else {
-                                        weight * complement
-                                    }
+                                    let underflowed = (ln_weight * 0.5).exp_nonpositive();
+                                    let root =
+                                        weight.lt(T::TINY).select(underflowed, weight.sqrt());
+                                    root * share * (1.0 - weight + rest).sqrt()
                                 }
                                 _ => x.constant(0.0),
                             };
@@ -77,14 +88,16 @@ impl<T: Real> CategoricalBatch<T> {
                         });
                     });
                 });
+                let mode =
+                    |i: usize| vectorized!(|simd| mode(simd, x.vector(i), peaks[i], k, pulse));
                 for (i, out) in out.chunks_exact_mut(k).enumerate() {
                     if quantity == PerCategory::Mode {
-                        out[mode(&x.vector(i)[..k], peaks[i], pulse)] = T::ONE;
+                        out[mode(i)] = T::ONE;
                     } else if quantity == PerCategory::Stddev
                         && rests[i].wide() < T::TINY / T::EPSILON
                     {
                         // The rest has underflowed, but it is the sum of the others' variances.
-                        let mode = mode(&x.vector(i)[..k], peaks[i], pulse);
+                        let mode = mode(i);
                         let others = pulse.steps(k, 1).filter(|&j| j != mode);
                         out[mode] =
                             T::of(others.fold(0.0, |length, j| hypot(length, out[j].wide())));
@@ -108,14 +121,18 @@ impl<T: Real> CategoricalBatch<T> {
     /// The first likeliest label of each distribution.
     pub fn modes(&self, out: Out<i64>) -> Result<()> {
         let (k, data, walk) = (self.count, self.parameter.data(), self.rows.over(&self.rows.shape));
-        fill(Rows::new(out.reserve(&self.rows.shape)?, 1), self.row_cost(), |first, run, pulse| {
-            let mut rows = walk.from(first);
-            for out in run.data {
-                let row = rows.step();
-                *out = mode(&data[row * k..][..k], self.peaks[row], pulse) as i64;
-            }
-            Ok(())
-        })
+        fill(
+            Rows::new(out.reserve(&self.rows.shape)?, 1),
+            3.0 + k as f64 / 10.0,
+            |first, run, pulse| {
+                let mut rows = walk.from(first);
+                vectorized!(|simd| for out in run.data {
+                    let row = rows.step();
+                    *out = mode(simd, &data[row * k..], self.peaks[row], k, pulse) as i64;
+                });
+                Ok(())
+            },
+        )
     }
 
     /// NaN for each distribution: labels are names, and have no moments.
@@ -212,6 +229,14 @@ pub(super) fn ln_weight_ratio<T: Real, S: Simd>(
     if let Some((ordinary, ln)) = quick { ordinary.select(ln, careful) } else { careful }
 }
 
-fn mode<T: Real>(parameters: &[T], peak: T, pulse: &Pulse) -> usize {
-    pulse.steps(parameters.len(), 1).find(|&j| parameters[j] == peak).unwrap_or(0)
+/// The first of the `k` parameters that `data` starts with to equal their `peak`.
+#[inline(always)]
+fn mode<T: Real, S: Simd>(simd: S, data: &[T], peak: T, k: usize, pulse: &Pulse) -> usize {
+    for at in pulse.steps(k, T::LANES) {
+        let found = Pack::load(simd, &data[at..]).eq(Pack::splat(simd, peak)).bits();
+        if found != 0 {
+            return (k - 1).min(at + found.trailing_zeros() as usize);
+        }
+    }
+    0
 }

@@ -27,11 +27,13 @@ pub fn split_covariance<T: Real>(cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> 
             for (position, (sigma, corr)) in (first..).zip(results) {
                 let matrix = &cov.data[offsets.step()..];
                 let refuse = |violation| matrices.refuse(position, matrices.shape(), violation);
-                Support::PositiveDefinite
-                    .verify_matrix(simd, matrix, dim, pulse)
-                    .map_err(refuse)?;
-                let split = unrolled!(dim, split(dim, matrix, sigma, corr, pulse));
-                split.map_err(refuse)?;
+                let verdict = Support::PositiveDefinite.verify_matrix(simd, matrix, dim, pulse);
+                let symmetric = verdict.map_err(refuse)?;
+                unrolled!(dim, split(dim, matrix, sigma, corr, pulse)).map_err(refuse)?;
+                // The two triangles agree within the tolerance, and the lower one stands for both.
+                for i in pulse.rows(if symmetric { 0 } else { dim }) {
+                    (0..i).for_each(|j| corr[j * dim + i] = corr[i * dim + j]);
+                }
             }
             Ok(())
         })
@@ -47,27 +49,32 @@ fn split<T: Real>(
     pulse: &Pulse,
 ) -> Result<(), Violation> {
     let (matrix, sigma, corr) = (&matrix[..dim * dim], &mut sigma[..dim], &mut corr[..dim * dim]);
-    let bound = 1.0 + Support::tolerance(dim);
-    for i in pulse.rows(dim) {
-        let (variance, (above, row)) = (matrix[i * dim + i], corr.split_at_mut(i * dim));
+    let bound = T::of(1.0 + Support::tolerance(dim));
+    for (i, sigma) in sigma.iter_mut().enumerate() {
+        let variance = matrix[i * dim + i];
         if !(variance > T::ZERO) {
             return Err(Violation::entry(&[i, i], variance, "a variance must be positive"));
         }
-        (sigma[i], row[i]) = (T::of(variance.wide().sqrt()), T::ONE);
-        // The lower triangle stands for both, which have been found to agree.
-        let (row, inverse) = (&mut row[..i], T::ONE / sigma[i]);
-        let mut bounded = true;
-        for ((r, &covariance), &other) in row.iter_mut().zip(&matrix[i * dim..]).zip(&*sigma) {
-            *r = covariance * inverse / other;
-            bounded &= *r == r.within(-bound, bound);
+        *sigma = T::of(variance.wide().sqrt());
+    }
+    for i in pulse.rows(dim) {
+        let (covariances, row) = (&matrix[i * dim..][..dim], &mut corr[i * dim..][..dim]);
+        let (correlation, mut bounded) = (|j: usize| covariances[j] / (sigma[i] * sigma[j]), true);
+        for (j, entry) in row.iter_mut().enumerate() {
+            let r = correlation(j);
+            bounded &= (r <= bound) & (r >= -bound);
+            *entry = r.within(-1.0, 1.0);
         }
-        if !bounded && let Some(j) = row.iter().position(|r| r.wide().abs() > T::of(bound).wide()) {
+        row[i] = T::ONE;
+        let unbounded = |&j: &usize| j != i && correlation(j).wide().abs() > bound.wide();
+        if !bounded && let Some(j) = (0..dim).find(unbounded) {
             let rule = "a covariance matrix has correlations from -1 to 1";
-            return Err(Violation::measured(&[i, j], "is a correlation of", row[j].wide(), rule));
-        }
-        for (r, mirror) in row.iter_mut().zip(above.chunks_exact_mut(dim)) {
-            *r = r.within(-1.0, 1.0);
-            mirror[i] = *r;
+            return Err(Violation::measured(
+                &[i, j],
+                "is a correlation of",
+                correlation(j).wide(),
+                rule,
+            ));
         }
     }
     Ok(())

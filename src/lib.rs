@@ -27,6 +27,12 @@ pub use math::{Real, instruction_set};
 pub use random::Seed;
 pub use support::Support;
 
+/// Compiles the Rust examples of the other pages.
+#[cfg(all(doctest, feature = "gpu"))]
+#[doc = include_str!("../docs/gpu.md")]
+#[doc = include_str!("../README.md")]
+struct Examples;
+
 /// Property tests that try the same cases every time.
 #[cfg(test)]
 fn seeded_cases(cases: u32) -> proptest::test_runner::Config {

@@ -62,7 +62,7 @@ pub(super) use category_parameters;
 macro_rules! both_forms {
     ($($name:ident),*) => {$(
         impl<T: Real> $name<T> {
-            /// From probabilities that are finite, at least 0 and not all 0. They need not sum to 1.
+            /// From probabilities that are finite, at least 0 and not all 0, with any sum.
             pub fn new(probs: &[T]) -> Result<Self> {
                 from_probs(probs).map(Self)
             }

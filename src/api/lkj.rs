@@ -108,7 +108,11 @@ macro_rules! covariances {
     ($($name:ident = $form:ident),*) => {$(
         impl<T: Real> $name<T> {
             /// `scale_prior` has one distribution for all of σ, or one for each σₖ.
-            pub fn new(dim: usize, concentration: T, scale_prior: &[HalfCauchy<T>]) -> Result<Self> {
+            pub fn new(
+                dim: usize,
+                concentration: T,
+                scale_prior: &[HalfCauchy<T>],
+            ) -> Result<Self> {
                 let scales: Vec<T> = scale_prior.iter().map(HalfCauchy::scale).collect();
                 let prior = HalfCauchyBatch::new(Parameter::vector("scale", &scales))?;
                 let concentration = Parameter::scalar("concentration", concentration);

@@ -52,7 +52,13 @@ macro_rules! both_forms {
 
             /// Writes the gradient of Σ cotangent · draw by a parameter, for draws of this
             /// distribution, with their random numbers held fixed.
-            pub fn rsample_vjp_into(&self, draws: &[T], cotangent: &[T], by: Argument, mut out: &mut [T]) -> Result<()> {
+            pub fn rsample_vjp_into(
+                &self,
+                draws: &[T],
+                cotangent: &[T],
+                by: Argument,
+                mut out: &mut [T],
+            ) -> Result<()> {
                 let draws = View::batch("draws", draws, self.0.event_shape())?;
                 let cotangent = View::batch("cotangent", cotangent, self.0.event_shape())?;
                 self.0.vjp(Quantity::Draws(&draws), by, &cotangent, &mut out)

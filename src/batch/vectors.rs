@@ -290,7 +290,8 @@ impl<T: Real> Arranger<T> {
     fn transpose(&mut self, data: &[T]) {
         let Packing { length, transposed: true, .. } = self.packing else { return };
         self.transposed.resize(self.starts.len().next_multiple_of(T::LANES) * length, T::ONE);
-        unrolled!(length in [2, 3, 4, 5, 6, 7, 8, 9, 10, 11], transpose(length, data, &self.starts, &mut self.transposed));
+        let (starts, out) = (&self.starts, &mut self.transposed);
+        unrolled!(length in [2, 3, 4, 5, 6, 7, 8, 9, 10, 11], transpose(length, data, starts, out));
     }
 
     fn block<'a>(&'a self, data: &'a [T]) -> Block<'a, T> {

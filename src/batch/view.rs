@@ -149,12 +149,7 @@ impl<T: Real> Parameter<T> {
     }
 
     pub fn view(&self) -> View<'_, T> {
-        self.table(self.data())
-    }
-
-    /// Views a table with one entry for each stored element.
-    pub fn table<'a, E>(&self, data: &'a [E]) -> View<'a, E> {
-        View { name: self.name, data, layout: self.layout.clone() }
+        View { name: self.name, data: self.data(), layout: self.layout.clone() }
     }
 
     pub fn widen(&self) -> Result<Parameter<f64>> {

@@ -151,7 +151,7 @@ impl Bijector {
             (out, &[self.size()]),
             |position, Row { k, tanh, remainders, .. }, out, _| {
                 let g = &cotangent.data[walk.offset(position) + k * self.dim()..][..=k];
-                // Σ cotangent · entry over the entries to the right, which all have sech xₖⱼ in them.
+                // Σ cotangent · entry over the entries to the right, which all hold sech xₖⱼ.
                 let mut right = g[k].wide() * remainders[k].wide();
                 for (j, out) in out[self.row(k)].iter_mut().enumerate().rev() {
                     let [g, tanh, before, after] =

@@ -5,8 +5,7 @@
 //! is no difference of two large lnΓ anywhere. The first derivative is G′ₖ = −E ln Lₖₖ².
 
 use super::LkjBatch;
-use crate::batch::{View, count, map};
-use crate::distributions::family::Out;
+use crate::batch::{View, map};
 use crate::error::Result;
 use crate::math::gamma_ratio::{ln_half_step, ln_half_step_derivatives};
 use crate::math::{Pack, Real, Simd, lanewise};
@@ -87,28 +86,28 @@ pub(super) enum Constant {
 }
 
 impl<T: Real> LkjBatch<T> {
-    /// Evaluates a constant, in `f64`, on concentrations that broadcast to `shape`.
-    pub(super) fn evaluate(
-        &self,
-        constant: Constant,
-        shape: &[usize],
-        concentrations: [&View<T>; 2],
-        out: Out<f64>,
-    ) -> Result<()> {
+    /// Nanoseconds to evaluate a constant.
+    pub(super) fn constant_cost(&self) -> f64 {
+        15.0 + 2.0 * self.dim as f64
+    }
+
+    /// A constant, in `f64`, for each pair of concentrations.
+    pub(super) fn evaluate(&self, constant: Constant, concentrations: [&[T]; 2]) -> Vec<f64> {
         // Lₖₖ² has the power η − 1 + last + slope · (d − 1 − k) in the density.
         let last = self.diagonal_power(self.dim - 1) / 2.0;
         let slope = self.diagonal_power(self.dim - 2) / 2.0 - last;
-        map(shape, concentrations, out, 15.0 + 2.0 * self.dim as f64, |etas, out| {
-            let [eta, other] = etas.map(|eta| eta.iter().map(|eta| eta.wide()).collect::<Vec<_>>());
-            evaluate(constant, self.dim, (last, slope), &eta, &other, out);
-        })
+        let [eta, other]: [Vec<f64>; 2] =
+            concentrations.map(|eta| eta.iter().map(|eta| eta.wide()).collect());
+        evaluate(constant, self.dim, (last, slope), &eta, &other)
     }
 
     /// A constant for each stored concentration.
     pub(super) fn tabulate(&self, constant: Constant) -> Result<Vec<f64>> {
-        let shape = [count(&self.concentration.layout.stored_shape())];
+        let shape = [self.concentration.data().len()];
         let (eta, mut table) = (View::dense("", self.concentration.data(), &shape), Vec::new());
-        self.evaluate(constant, &shape, [&eta, &eta], &mut table)?;
+        map(&shape, [&eta], &mut table, self.constant_cost(), |[eta], out| {
+            out.copy_from_slice(&self.evaluate(constant, [eta, eta]));
+        })?;
         Ok(table)
     }
 
@@ -123,8 +122,7 @@ fn evaluate(
     (last, slope): (f64, f64),
     eta: &[f64],
     other: &[f64],
-    out: &mut [f64],
-) {
+) -> Vec<f64> {
     let log_normalizers = |eta: &[f64]| {
         let mut out = vec![0.0; eta.len()];
         lanewise!(out, |eta| log_normalizer(dim, eta));
@@ -137,7 +135,7 @@ fn evaluate(
     };
     let minus = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a - b).collect();
     let (power, gap) = (|i: usize| eta[i] - 1.0 + last, |i: usize| other[i] - eta[i]);
-    let values: Vec<f64> = match constant {
+    match constant {
         Constant::LogNormalizer => log_normalizers(eta),
         Constant::LogNormalizerSlope => derivatives(Order::First, eta, &|_| 1.0, 0.0),
         Constant::Entropy => {
@@ -154,6 +152,5 @@ fn evaluate(
             let slope = |eta| derivatives(Order::First, eta, &|_| 1.0, 0.0);
             minus(slope(other), slope(eta))
         }
-    };
-    out.copy_from_slice(&values);
+    }
 }

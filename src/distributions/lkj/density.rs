@@ -1,13 +1,14 @@
 //! The log-density. In every form it is
 //!
 //! ```text
-//! normaliser + Σₖ (2(η − 1) + diagonal_power(k)) · ln Lₖₖ + Σₖ (ln prior(σₖ) − scale_power(k) · ln σₖ)
+//! normaliser + Σₖ (2(η − 1) + diagonal_power(k)) · ln Lₖₖ
+//!            + Σₖ (ln prior(σₖ) − scale_power(k) · ln σₖ)
 //! ```
 //!
 //! so the forms differ only in how ln Lₖₖ and ln σₖ are read from a value.
 
 use super::{Form, LkjBatch};
-use crate::batch::{BLOCK, Gather, Offsets, Pulse, Rows, Shape, View, Walk, fill, join};
+use crate::batch::{BLOCK, Gather, Offsets, Pulse, Rows, Shape, View, Walk, fill};
 use crate::distributions::family::{Family, Out};
 use crate::distributions::half_cauchy::log_density_from_logs;
 use crate::error::Result;
@@ -51,7 +52,7 @@ pub(super) struct Scales<'a, T> {
 
 impl<'a, T: Real> Scales<'a, T> {
     pub fn new(lkj: &'a LkjBatch<T>, walk: Option<&'a Walk>, first: usize) -> Option<Self> {
-        let gather = Gather::new(lkj.scale_prior.as_ref()?.scale.data(), walk?, first * lkj.dim);
+        let gather = lkj.scales(walk, first)?;
         let [prior_scale, ln_sigma, log_prior, slope] = Default::default();
         Some(Self { gather, prior_scale, ln_sigma, log_prior, slope })
     }
@@ -279,11 +280,6 @@ impl<T: Real> LkjBatch<T> {
     /// The first row whose diagonal entry is read: that of a correlation's factor starts with 1.
     pub(super) fn first_row(&self) -> usize {
         usize::from(self.support() == Support::CorrCholesky)
-    }
-
-    /// Finds the prior's scale for each row of each matrix in `shape`.
-    pub(super) fn scale_walk(&self, shape: &[usize]) -> Option<Walk> {
-        Some(self.scale_prior.as_ref()?.scale.layout.over(&join(shape, &[self.dim])))
     }
 
     pub(super) fn log_density(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {

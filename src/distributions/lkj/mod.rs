@@ -11,6 +11,7 @@
 mod constants;
 mod density;
 mod gradient;
+mod information;
 mod onion;
 mod quadratic_form;
 mod sample;
@@ -18,10 +19,11 @@ mod split;
 mod statistics;
 mod unconstrained;
 
+use self::constants::Constant;
 pub use self::split::split_covariance;
 use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic, downcast};
 use super::half_cauchy::HalfCauchyBatch;
-use crate::batch::{Cache, Parameter, Shape, View, broadcast};
+use crate::batch::{Cache, Gather, Parameter, Shape, View, Walk, broadcast, join};
 use crate::error::{Error, Result};
 use crate::math::Real;
 use crate::matrix::MAX_DIM;
@@ -111,6 +113,16 @@ impl<T: Real> LkjBatch<T> {
         if doubled { self.dim as f64 * std::f64::consts::LN_2 } else { 0.0 }
     }
 
+    /// Finds the prior's scale for each row of each matrix in `shape`.
+    fn scale_walk(&self, shape: &[usize]) -> Option<Walk> {
+        Some(self.scale_prior.as_ref()?.scale.layout.over(&join(shape, &[self.dim])))
+    }
+
+    /// Reads those scales, from matrix number `first` on.
+    fn scales<'a>(&'a self, walk: Option<&'a Walk>, first: usize) -> Option<Gather<'a, T>> {
+        Some(Gather::new(self.scale_prior.as_ref()?.scale.data(), walk?, first * self.dim))
+    }
+
     /// `other`, if it is of the same one of the four classes.
     fn same_class<'a>(&self, other: &'a dyn Family<T>) -> Result<&'a Self> {
         let other: &Self = downcast(other)?;
@@ -160,8 +172,16 @@ impl<T: Real> Family<T> for LkjBatch<T> {
         match of {
             Quantity::LogProb(value) => self.log_density_vjp(value, by, cotangent, out),
             Quantity::Entropy => self.entropy_vjp(by, cotangent, out),
-            Quantity::KlTo(q) => self.kl_vjp(self.same_class(q)?, true, by, cotangent, out),
-            Quantity::KlFrom(p) => self.kl_vjp(self.same_class(p)?, false, by, cotangent, out),
+            Quantity::KlTo(q) => {
+                self.kl_vjp(self.same_class(q)?, Constant::DivergenceSlope, by, cotangent, out)
+            }
+            Quantity::KlFrom(p) => self.kl_vjp(
+                self.same_class(p)?,
+                Constant::ReverseDivergenceSlope,
+                by,
+                cotangent,
+                out,
+            ),
             _ => Err(NO_DERIVATIVE),
         }
     }

@@ -36,7 +36,7 @@ impl<T: Real> RelaxedBatch<T> {
         Ok(Self { temperature, categorical, log_space, floor: T::TINY, batch })
     }
 
-    /// The batch shape of a parameter, its numbers for each element of that, and room for its gradient.
+    /// A parameter's batch shape, its numbers for each element of that, and room for its gradient.
     fn gradient_target<'a>(
         &self,
         by: Argument,

@@ -1,7 +1,8 @@
 """What must not change unannounced: seeded draws, and the pickles of every release.
 
 The Rust tests read the same draws. To pin them anew, and to keep the pickles of a new version, run
-this file as a script, and say in the changelog that seeded values have changed.
+this file as a script, and say in the changelog that seeded values have changed. Write new
+pickles under the oldest NumPy, which cannot read those of NumPy 2.
 """
 
 import json

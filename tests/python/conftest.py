@@ -1,7 +1,6 @@
+import elliptope as el
 import pytest
 from hypothesis import HealthCheck, settings
-
-import elliptope as el
 
 settings.register_profile(
     "seeded",

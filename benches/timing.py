@@ -9,7 +9,9 @@ from typing import Any
 Call = Callable[[], Any]
 
 BUDGET = 0.05  # Seconds of repeats that one side of one cell gets by default.
-_FEWEST_REPEATS = 3
+# A virtual machine can take several calls to get fresh pages back from its host.
+_FEWEST_REPEATS = 10
+_MOST_SECONDS = 0.25  # After this long, three repeats are enough.
 _SHORTEST_REPEAT = 1e-3  # Quicker calls are timed in loops this long.
 _WARM_FROM_THE_START = 0.1  # A call this long dwarfs whatever a first call costs.
 
@@ -44,9 +46,13 @@ def best_time(call: Call, first: float, budget: float, hopeless: float = math.in
     best = timer.timeit(1)
     if not budget or best > max(hopeless, _SHORTEST_REPEAT):
         return best
-    deadline = time.perf_counter() + budget
-    repeats = 1
-    while repeats < _FEWEST_REPEATS or (best <= hopeless and time.perf_counter() < deadline):
+    start, repeats = time.perf_counter(), 1
+
+    def unfinished() -> bool:
+        spent = time.perf_counter() - start
+        return spent < budget or (repeats < _FEWEST_REPEATS and spent < _MOST_SECONDS)
+
+    while repeats < 3 or (best <= hopeless and unfinished()):
         loops = math.ceil(_SHORTEST_REPEAT / best)
         best = min(best, timer.timeit(loops) / loops)
         repeats += 1

@@ -102,7 +102,8 @@ def test_shapes_are_the_cpus(device, shape, eta):
     for call in calls:
         ours, cpu = call(rng=2, device=device), call(rng=2)
         assert type(ours) is type(cpu)
-        np.testing.assert_allclose(ours, cpu, atol=1e-4, strict=True)
+        assert (ours.shape, ours.dtype) == (cpu.shape, cpu.dtype)
+        np.testing.assert_allclose(ours, cpu, atol=1e-4)
 
 
 def test_a_draw_depends_only_on_its_number(device):

@@ -9,7 +9,7 @@ from typing import Any
 Call = Callable[[], Any]
 
 BUDGET = 0.05  # Seconds of repeats that one side of one cell gets by default.
-# A virtual machine can take several calls to get fresh pages back from its host.
+# On a virtual machine, fresh pages can be slow for the first several calls.
 _FEWEST_REPEATS = 10
 _MOST_SECONDS = 0.25  # After this long, three repeats are enough.
 _SHORTEST_REPEAT = 1e-3  # Quicker calls are timed in loops this long.

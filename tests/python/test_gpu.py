@@ -9,19 +9,10 @@ import numpy as np
 import pytest
 from gpu_checks import AGREEMENT, assert_forms_agree, assert_rows_agree
 from lkj_checks import CASES, assert_lkj_law
-from optional import unavailable
 
 F32 = np.finfo(np.float32)
 DIST = el.LKJCholesky(5, [0.5, 3.0], dtype="float32")
 WEIGHTS = np.linspace(-1, 2, 5)
-
-
-@pytest.fixture(scope="module")
-def device():
-    adapters = el.gpu.adapters()
-    if not adapters:
-        unavailable("there is no GPU adapter: install mesa-vulkan-drivers and libvulkan1")
-    return adapters[0]
 
 
 @pytest.mark.parametrize(("dim", "eta", "dtype"), [c for c in CASES if c[2] == "float32"])

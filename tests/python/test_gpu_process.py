@@ -11,19 +11,10 @@ import elliptope as el
 import numpy as np
 import pytest
 from children import in_child, memory, needs_fork, needs_linux, peak_growth
-from optional import unavailable
 
 DIST = el.LKJCholesky(50, 2.0, dtype="float32")
 LARGEST = el.LKJCholesky(4096, dtype="float32")
 needs_alarms = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
-
-
-@pytest.fixture(scope="module")
-def device():
-    adapters = el.gpu.adapters()
-    if not adapters:
-        unavailable("there is no GPU adapter: install mesa-vulkan-drivers and libvulkan1")
-    return adapters[0]
 
 
 def draw(dist=DIST, **options):

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from . import constraints
 from ._core import Family
-from ._distribution import Distribution
-from ._parameters import parameters, read_only
+from ._distribution import Distribution, validates
+from ._parameters import read_only
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike, DTypeLike
 
 
-def given(probs: ArrayLike | None, logits: ArrayLike | None) -> dict[str, ArrayLike]:
-    """The one of the two that there is, by name."""
+def given(probs: ArrayLike | None, logits: ArrayLike | None) -> tuple[str, ArrayLike]:
+    """The one of the two that there is, and its name."""
     if logits is None and probs is not None:
-        return {"probs": probs}
+        return "probs", probs
     if probs is None and logits is not None:
-        return {"logits": logits}
+        return "logits", logits
     raise ValueError(
         f"give exactly one of probs and logits, not {'neither' if probs is None else 'both'}"
     )
@@ -29,13 +29,17 @@ def given(probs: ArrayLike | None, logits: ArrayLike | None) -> dict[str, ArrayL
 class OverCategories(Distribution):
     """A distribution made from probabilities or logits."""
 
+    _categorical: Family
     _tables: dict[str, Array]
 
     def _table(self, name: str) -> Array:
         # Not cached_property, whose lock in Python 3.11 a forked child could inherit held.
         if name not in self._tables:
-            self._tables[name] = read_only(self._core.statistic(name))
-        return self._tables[name].view()
+            self._tables[name] = self._core.statistic(name)
+        return read_only(self._tables[name])
+
+    def _argument(self, name: str) -> Any:
+        return read_only(self._categorical.parameter) if name == "probs" else getattr(self, name)
 
     @property
     def probs(self) -> Array:
@@ -45,8 +49,9 @@ class OverCategories(Distribution):
     @property
     def logits(self) -> Array:
         """The logits as they were given, or else ln `probs`. Read-only."""
-        logits: Array | None = self._arguments.get("logits")
-        return self.normalized_logits if logits is None else logits.view()
+        if "logits" in self._names:
+            return read_only(self._categorical.parameter)
+        return self.normalized_logits
 
     @property
     def normalized_logits(self) -> Array:
@@ -65,23 +70,22 @@ class _Choice(OverCategories):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        arguments = given(probs, logits)
-        [weights] = parameters(dtype, **arguments)
-        core = Family.categorical(weights, logits is not None, self._labels)
-        super().__init__(core, weights.dtype, validate_args, **dict.fromkeys(arguments, weights))
-        self._categories = weights.shape[-1]
-        self._tables = {}
+        name, weights = given(probs, logits)
+        self._core = Family.categorical(self._labels, probs is None, weights, dtype, False)
+        self._categorical, self._names, self._tables = self._core, (name,), {}
+        self._validate = validate_args is None or validates(validate_args)
 
     @property
     def support(self) -> constraints.Constraint:
         """The labels, or the simplex."""
-        return constraints.labels(self._categories) if self._labels else constraints.simplex
+        count = self._core.parameter.shape[-1]
+        return constraints.Constraint("labels", count) if self._labels else constraints.simplex
 
     def enumerate_support(self) -> Array:
         """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""
-        count, batch, event = self._categories, self.batch_shape, self.event_shape
+        count, batch, event = self._core.parameter.shape[-1], self.batch_shape, self.event_shape
         values = (
-            np.arange(count, dtype=np.int64) if self._labels else np.eye(count, dtype=self._dtype)
+            np.arange(count, dtype=np.int64) if self._labels else np.eye(count, dtype=self.dtype)
         )
         return np.broadcast_to(
             values.reshape((count,) + (1,) * len(batch) + event), (count, *batch, *event)

@@ -1,6 +1,6 @@
 from typing import final
 
-from ._types import Array, ArrayLike, Rng, SampleShape, Shape
+from ._types import Array, ArrayLike, DTypeLike, Rng, SampleShape, Shape
 
 __all__ = [
     "MAX_CATEGORIES",
@@ -10,7 +10,6 @@ __all__ = [
     "Family",
     "__version__",
     "check",
-    "copy",
     "get_num_threads",
     "gpu_adapters",
     "gpu_sample",
@@ -38,13 +37,30 @@ class Bijector:
 @final
 class Family:
     @staticmethod
-    def half_cauchy(scale: Array) -> Family: ...
+    def half_cauchy(scale: ArrayLike, dtype: DTypeLike | None, shared: bool) -> Family: ...
     @staticmethod
-    def lkj(dim: int, full: bool, concentration: Array, scale_prior: Family | None) -> Family: ...
+    def lkj(
+        dim: int,
+        full: bool,
+        scale_prior: Family | None,
+        concentration: ArrayLike,
+        dtype: DTypeLike | None,
+        shared: bool,
+    ) -> Family: ...
     @staticmethod
-    def categorical(weights: Array, logits: bool, labels: bool) -> Family: ...
+    def categorical(
+        labels: bool, logits: bool, weights: ArrayLike, dtype: DTypeLike | None, shared: bool
+    ) -> Family: ...
     @staticmethod
-    def relaxed(temperature: Array, one_hot: Family, log_space: bool) -> Family: ...
+    def relaxed(
+        one_hot: Family,
+        log_space: bool,
+        temperature: ArrayLike,
+        dtype: DTypeLike | None,
+        shared: bool,
+    ) -> Family: ...
+    @property
+    def parameter(self) -> Array: ...
     @property
     def batch_shape(self) -> Shape: ...
     @property
@@ -66,7 +82,6 @@ class Family:
     def unconstrained(self, x: ArrayLike, jacobian: bool) -> tuple[Array, Array]: ...
 
 def check(support: str, categories: int, value: ArrayLike) -> Array: ...
-def copy(array: Array) -> Array: ...
 def get_num_threads() -> int: ...
 def gpu_adapters() -> list[tuple[str, str, bool]]: ...
 def gpu_sample(

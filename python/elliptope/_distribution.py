@@ -33,17 +33,12 @@ class Distribution:
     has_rsample: ClassVar[bool] = False
     """Whether draws are differentiable functions of the parameters."""
 
+    # A constructor sets these and little else, since it can cost more than a small call does.
+    _core: Family
+    _validate: bool
     _support: Constraint
-
-    def __init__(
-        self, core: Family, dtype: np.dtype[Any], validate_args: bool | None, **arguments: Any
-    ) -> None:
-        if validate_args is not None and not isinstance(validate_args, int | np.bool_):
-            raise TypeError(f"validate_args is {validate_args!r}, but must be None, True or False")
-        self._core = core
-        self._dtype = dtype
-        self._validate = validate_args is None or bool(validate_args)
-        self._arguments = arguments
+    #: The constructor's arguments that are also attributes, in its order.
+    _names: tuple[str, ...]
 
     @property
     def batch_shape(self) -> Shape:
@@ -58,7 +53,7 @@ class Distribution:
     @property
     def dtype(self) -> np.dtype[Any]:
         """float32 or float64."""
-        return self._dtype
+        return self._core.parameter.dtype
 
     @property
     def support(self) -> Constraint:
@@ -161,12 +156,13 @@ class Distribution:
         and 0 where the density does not read one. By a full matrix X it is the symmetric G with
         d logp = Σ Gᵢⱼ dXᵢⱼ. Labels have no gradient.
         """
+        support, gradients = self.support, {}
         if self._validate:
-            _core.verify(self.support.name, self.support.categories, value)
-        names = [name for name in self._arguments if name != "dim"]
-        if self.support.name != "labels":
-            names.insert(0, "value")
-        return {name: self._core.vjp("log_prob", value, name, 1.0) for name in names}
+            _core.verify(support.name, support.categories, value)
+        for name in self._names if support.name == "labels" else ("value", *self._names):
+            if name != "dim":
+                gradients[name] = self._core.vjp("log_prob", value, name, 1.0)
+        return gradients
 
     def entropy(self) -> Array:
         """The entropy, in nats."""
@@ -192,6 +188,10 @@ class Distribution:
         """The standard deviation of each number in a value."""
         return self._core.statistic("stddev")
 
+    def _argument(self, name: str) -> Any:
+        """What the constructor was given, once converted."""
+        return getattr(self, name)
+
     def __repr__(self) -> str:
         def show(value: Any) -> str:
             if not isinstance(value, np.ndarray):
@@ -202,18 +202,18 @@ class Distribution:
                 return str(value)
             return f"[{', '.join(show(np.asarray(item)) for item in value)}]"
 
-        parts = [f"{name}={show(value)}" for name, value in self._arguments.items()]
+        parts = [f"{name}={show(self._argument(name))}" for name in self._names]
         if not self._validate:
             parts.append("validate_args=False")
-        if self._dtype != np.float64:
-            parts.append(f"dtype='{self._dtype}'")
+        if self.dtype != np.float64:
+            parts.append(f"dtype='{self.dtype}'")
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         return _PICKLE_FORMAT, {
-            **{name: _packed(value) for name, value in self._arguments.items()},
+            **{name: _packed(self._argument(name)) for name in self._names},
             "validate_args": self._validate,
-            "dtype": self._dtype.name,
+            "dtype": self.dtype.name,
         }
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
@@ -221,6 +221,13 @@ class Distribution:
         if version != _PICKLE_FORMAT:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
         _own_class(self).__init__(self, **{name: _unpacked(v) for name, v in arguments.items()})
+
+
+def validates(validate_args: bool) -> bool:
+    """The truth of a ``validate_args`` that is not ``None``."""
+    if not isinstance(validate_args, int | np.bool_):
+        raise TypeError(f"validate_args is {validate_args!r}, but must be None, True or False")
+    return bool(validate_args)
 
 
 def _packed(argument: Any) -> Any:
@@ -250,7 +257,7 @@ def kl_divergence(p: Distribution, q: Distribution) -> Array:
     for name, dist in (("p", p), ("q", q)):
         if not isinstance(dist, Distribution):
             raise TypeError(f"{name} is of type {type(dist).__name__}, but must be a Distribution")
-    if _own_class(p) is not _own_class(q):
+    if type(p) is not type(q) and _own_class(p) is not _own_class(q):
         raise NotImplementedError(
             f"KL has no closed form here between {type(p).__name__} and {type(q).__name__}: "
             "p and q must be of one class"

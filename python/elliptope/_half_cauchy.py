@@ -9,7 +9,8 @@ import numpy as np
 from . import _beliefs, constraints
 from ._bijector import Unconstrainable
 from ._core import Family
-from ._parameters import parameters
+from ._distribution import validates
+from ._parameters import read_only
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike, DTypeLike
@@ -31,14 +32,13 @@ class HalfCauchy(Unconstrainable):
 
     has_rsample = True
     _support = constraints.nonnegative
+    _names = ("scale",)
 
     def __init__(
         self, scale: ArrayLike, validate_args: bool | None = None, *, dtype: DTypeLike | None = None
     ) -> None:
-        [self._scale] = parameters(dtype, scale=scale)
-        super().__init__(
-            Family.half_cauchy(self._scale), self._scale.dtype, validate_args, scale=self._scale
-        )
+        self._core = Family.half_cauchy(scale, dtype, False)
+        self._validate = validate_args is None or validates(validate_args)
 
     @classmethod
     def from_quantile(
@@ -62,7 +62,7 @@ class HalfCauchy(Unconstrainable):
     @property
     def scale(self) -> Array:
         """s, read-only."""
-        return self._scale.view()
+        return read_only(self._core.parameter)
 
     def cdf(self, value: ArrayLike) -> Array:
         """P(X ≤ value)."""

@@ -122,6 +122,8 @@ def cast(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def readable(array: Array, dtype: np.dtype[Any], event_rank: int) -> Array:
     """A `cast` in which repeating batch axes still take no memory."""
+    if 0 not in array.strides:
+        return cast(array, dtype)
     return np.broadcast_to(cast(distinct(array, event_rank), dtype), array.shape)
 
 

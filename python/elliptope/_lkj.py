@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from . import _beliefs, _core, _inputs, constraints
 from ._bijector import Unconstrainable
 from ._core import Family
-from ._distribution import Distribution
+from ._distribution import Distribution, validates
 from ._half_cauchy import HalfCauchy
-from ._parameters import parameters, rounded
+from ._parameters import choose_dtype, read_only, rounded
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -20,23 +20,6 @@ if TYPE_CHECKING:
 class _LKJFamily(Distribution):
     _full: ClassVar[bool]
 
-    def _build(
-        self, dim: int, concentration: Array, validate_args: bool | None, **prior: HalfCauchy
-    ) -> None:
-        core = Family.lkj(
-            dim, self._full, concentration, prior["scale_prior"]._core if prior else None
-        )
-        self._concentration = concentration
-        Distribution.__init__(
-            self,
-            core,
-            concentration.dtype,
-            validate_args,
-            dim=core.event_shape[0],
-            concentration=concentration,
-            **prior,
-        )
-
     @property
     def dim(self) -> int:
         """The number of rows, and of columns."""
@@ -45,11 +28,11 @@ class _LKJFamily(Distribution):
     @property
     def concentration(self) -> Array:
         """η, read-only."""
-        return self._concentration.view()
+        return read_only(self._core.parameter)
 
     def marginal(self) -> Any:
         """The law of any one correlation, as a frozen SciPy distribution on (−1, 1)."""
-        return _beliefs.marginal(self.dim, self._concentration)
+        return _beliefs.marginal(self.dim, self.concentration)
 
     def sample_quadratic_form(
         self,
@@ -68,7 +51,7 @@ class _LKJFamily(Distribution):
                 ``(P, dim)``, which adds a last axis P. They are rounded to `dtype`.
             device: As in `LKJCholesky.sample`. No matrix leaves a GPU.
         """
-        own = rounded("weights", _inputs.real("weights", weights), self._dtype)
+        own = rounded("weights", _inputs.real("weights", weights), self.dtype)
         if device == "cpu":
             return self._core.sample_quadratic_form(own, sample_shape, rng, start, out)
         return self._on_gpu(device, own, sample_shape, rng, start, out)
@@ -80,6 +63,8 @@ class _LKJFamily(Distribution):
 
 
 class _Correlation(_LKJFamily):
+    _names = ("dim", "concentration")
+
     def __init__(
         self,
         dim: int,
@@ -88,8 +73,8 @@ class _Correlation(_LKJFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        [eta] = parameters(dtype, concentration=concentration)
-        self._build(dim, eta, validate_args)
+        self._core = Family.lkj(dim, self._full, None, concentration, dtype, False)
+        self._validate = validate_args is None or validates(validate_args)
 
     @classmethod
     def from_interval(
@@ -114,6 +99,8 @@ class _Correlation(_LKJFamily):
 
 
 class _Covariance(_LKJFamily):
+    _names = ("dim", "concentration", "scale_prior")
+
     def __init__(
         self,
         dim: int,
@@ -125,9 +112,12 @@ class _Covariance(_LKJFamily):
     ) -> None:
         if not isinstance(scale_prior, HalfCauchy):
             raise TypeError(f"scale_prior is {scale_prior!r}, but must be an elliptope.HalfCauchy")
-        eta, scale = parameters(dtype, concentration=concentration, scale=scale_prior.scale)
-        self._scale_prior = scale_prior if scale_prior.dtype == eta.dtype else HalfCauchy(scale)
-        self._build(dim, eta, validate_args, scale_prior=self._scale_prior)
+        dtype = choose_dtype(dtype, concentration=concentration, scale=scale_prior.scale)
+        if scale_prior.dtype != dtype:
+            scale_prior = HalfCauchy(scale_prior.scale, dtype=dtype)
+        self._scale_prior = scale_prior
+        self._core = Family.lkj(dim, self._full, scale_prior._core, concentration, dtype, False)
+        self._validate = validate_args is None or validates(validate_args)
 
     @property
     def scale_prior(self) -> HalfCauchy:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _inputs
+from . import _inputs
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike, DTypeLike
@@ -16,29 +16,17 @@ _PER_CATEGORY = ("probs", "logits")
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def parameters(dtype: DTypeLike | None, **given: ArrayLike) -> list[Array]:
-    """Read-only copies of the parameters, in one dtype."""
-    if dtype is None and len(given) == 1:
-        # The usual case, for which the general path would cost more than a small call does.
-        [value] = given.values()
-        if type(value) is float:
-            return [read_only(np.array(value))]
-        if type(value) is np.ndarray and _is_clean(value):
-            return [read_only(_core.copy(value))]
-    arrays = {name: _inputs.real(name, value) for name, value in given.items()}
-    if dtype is None:
-        # Python numbers have no dtype of their own.
-        types = {
-            arrays[name].dtype.type for name in given if type(given[name]) not in (int, float, bool)
-        }
-        dtype = _SINGLE if types == {np.float32} else _DOUBLE
-    chosen = _float_dtype(dtype)
-    return [_frozen(name, array, chosen) for name, array in arrays.items()]
-
-
-def _is_clean(array: Array) -> bool:
-    native = array.dtype is _DOUBLE or array.dtype is _SINGLE
-    return native and array.flags.c_contiguous and 1 < array.size <= _core.MAX_CATEGORIES
+def choose_dtype(dtype: DTypeLike | None, **given: ArrayLike) -> np.dtype[Any]:
+    """``dtype`` if there is one, or else float32 if all the array parameters are."""
+    if dtype is not None:
+        return _float_dtype(dtype)
+    # Python numbers have no dtype of their own.
+    types = {
+        (value if type(value) is np.ndarray else _inputs.real(name, value)).dtype.type
+        for name, value in given.items()
+        if type(value) not in (int, float, bool)
+    }
+    return _SINGLE if types == {np.float32} else _DOUBLE
 
 
 def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -51,17 +39,15 @@ def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return chosen
 
 
-def _frozen(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
-    event_rank = int(name in _PER_CATEGORY)
+def private(name: str, value: ArrayLike, dtype: DTypeLike | None) -> Array:
+    """A copy that the core can share. It asks for one unless it can copy ``value`` itself."""
+    array, event_rank = _inputs.real(name, value), int(name in _PER_CATEGORY)
+    chosen = choose_dtype(dtype, **{name: array})
     if event_rank and array.ndim:
         _inputs.categories(array.shape[-1])
-    stored = _inputs.distinct(array, event_rank) if 0 in array.strides else array
-    if stored.dtype != dtype:
-        copy = rounded(name, stored, dtype)
-    else:
-        copy = _core.copy(stored) if stored.ndim else stored.copy()
-    if copy.shape == array.shape:
-        return read_only(copy)
+    if 0 not in array.strides:
+        return rounded(name, array, chosen)
+    copy = rounded(name, _inputs.distinct(array, event_rank), chosen)
     return np.broadcast_to(read_only(copy), array.shape)
 
 
@@ -83,6 +69,6 @@ def rounded(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def read_only(array: Array) -> Array:
-    """A read-only view of an array that nothing else holds."""
+    """A read-only view of an array that no user holds."""
     array.setflags(write=False)
     return array.view()

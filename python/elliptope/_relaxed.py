@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from . import constraints
 from ._categorical import OverCategories, given
 from ._core import Family
-from ._parameters import parameters
+from ._distribution import validates
+from ._parameters import choose_dtype, read_only
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike, DTypeLike
@@ -25,23 +26,18 @@ class _Relaxed(OverCategories):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        arguments = given(probs, logits)
-        self._temperature, weights = parameters(dtype, temperature=temperature, **arguments)
-        one_hot = Family.categorical(weights, logits is not None, False)
-        core = Family.relaxed(self._temperature, one_hot, self._support == constraints.log_simplex)
-        super().__init__(
-            core,
-            weights.dtype,
-            validate_args,
-            temperature=self._temperature,
-            **dict.fromkeys(arguments, weights),
-        )
-        self._tables = {}
+        name, weights = given(probs, logits)
+        dtype = choose_dtype(dtype, temperature=temperature, **{name: weights})
+        self._categorical = Family.categorical(False, probs is None, weights, dtype, False)
+        log_space = self._support is constraints.log_simplex
+        self._core = Family.relaxed(self._categorical, log_space, temperature, dtype, False)
+        self._names, self._tables = ("temperature", name), {}
+        self._validate = validate_args is None or validates(validate_args)
 
     @property
     def temperature(self) -> Array:
         """τ, read-only."""
-        return self._temperature.view()
+        return read_only(self._core.parameter)
 
 
 class RelaxedOneHotCategorical(_Relaxed):

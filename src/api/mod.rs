@@ -57,9 +57,8 @@ macro_rules! sampling_and_scoring {
         }
 
         /// Writes the density of each of `values`.
-        pub fn prob_into(&self, values: &[T], out: &mut [T]) -> Result<()> {
-            self.log_prob_into(values, out)?;
-            exponentiate(out)
+        pub fn prob_into(&self, values: &[T], mut out: &mut [T]) -> Result<()> {
+            self.0.prob(&View::batch("value", values, self.0.event_shape())?, true, &mut out)
         }
 
         /// Writes the gradient of the summed log-densities of `values`, which it does not check.

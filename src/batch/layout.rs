@@ -68,6 +68,31 @@ impl Layout {
         axes.map(|(&length, &stride)| if stride == 0 { length.min(1) } else { length }).collect()
     }
 
+    /// The same for the axes before the last `rank`, which are kept whole.
+    #[cfg(feature = "python")]
+    pub fn stored_events(&self, rank: usize) -> Shape {
+        let batch = self.outer(rank.min(self.shape.len())).stored_shape();
+        join(&batch, &self.shape[batch.len()..])
+    }
+
+    /// Whether the last `rank` axes are in C order, without gaps.
+    #[cfg(feature = "python")]
+    pub fn has_dense_events(&self, rank: usize) -> bool {
+        let mut dense = 1usize;
+        self.shape.iter().zip(&self.strides).rev().take(rank).all(|(&length, &stride)| {
+            let expected = dense;
+            dense = dense.saturating_mul(length);
+            length <= 1 || stride == expected
+        })
+    }
+
+    /// Whether the other axes are too, but for those that repeat.
+    #[cfg(feature = "python")]
+    pub fn is_compact(&self, rank: usize) -> bool {
+        let stored = Self { shape: self.stored_events(rank), strides: self.strides.clone() };
+        count(&self.shape) == 0 || stored.has_dense_events(usize::MAX)
+    }
+
     /// All but the last `rank` axes.
     pub fn outer(&self, rank: usize) -> Self {
         let kept = self.shape.len() - rank;

@@ -1,5 +1,6 @@
 //! Where results and tables go.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
 
 use super::{Pulse, count};
@@ -43,6 +44,57 @@ pub fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { shape: vec![length] })
 }
 
+/// Room for packs, which starts a cache line so that none of them straddles two.
+pub struct Workspace<T> {
+    buffer: Vec<T>,
+    start: usize,
+}
+
+impl<T: bytemuck::Pod> Workspace<T> {
+    const LINE: usize = 64 / size_of::<T>();
+
+    pub fn new(length: usize) -> Result<Self> {
+        Ok(Self::within(zeroed(length + Self::LINE)?, length))
+    }
+
+    /// Makes it at least this long, and keeps what it holds. For sizes that we control.
+    pub fn grow(&mut self, length: usize) {
+        if self.len() < length {
+            let mut longer = Self::within(vec![T::zeroed(); length + Self::LINE], length);
+            longer[..self.len()].copy_from_slice(self);
+            *self = longer;
+        }
+    }
+
+    fn within(mut buffer: Vec<T>, length: usize) -> Self {
+        let start = buffer.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
+        buffer.truncate(start + length);
+        Self { buffer, start }
+    }
+}
+
+impl<T> Default for Workspace<T> {
+    fn default() -> Self {
+        Self { buffer: Vec::new(), start: 0 }
+    }
+}
+
+impl<T> Deref for Workspace<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.buffer[self.start..]
+    }
+}
+
+impl<T> DerefMut for Workspace<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.buffer[self.start..]
+    }
+}
+
 /// Fills with zeros, listening for an interrupt.
 #[inline]
 pub fn clear<T: bytemuck::Zeroable>(out: &mut [T], pulse: &Pulse) {
@@ -69,6 +121,12 @@ impl<V> Cache<V> {
         }
         let table = Arc::new(make()?);
         Ok(self.0.get_or_init(|| table))
+    }
+}
+
+impl<V> From<V> for Cache<V> {
+    fn from(table: V) -> Self {
+        Self(Arc::new(table).into())
     }
 }
 

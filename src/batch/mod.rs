@@ -7,18 +7,22 @@
 mod elementwise;
 mod layout;
 mod memory;
+mod packing;
 mod parallel;
+mod parameter;
 mod pull_back;
-mod vectors;
+mod sweep;
 mod view;
 
 pub use elementwise::{BLOCK, Gather, map};
 pub use layout::{Layout, Offsets, Shape, Walk, broadcast, count, join, unravel};
-pub use memory::{Cache, Output, clear, zeroed};
+pub use memory::{Cache, Output, Workspace, clear, zeroed};
+pub use packing::{Arranger, Block, Packing, Vectors};
 #[cfg(feature = "python")]
 pub use parallel::{Job, set_host};
 pub use parallel::{Pulse, Rows, fill};
+pub use parameter::{Intake, Parameter, screen};
 pub use pull_back::{pull_back, pull_back_map, scatter_add};
-pub(crate) use vectors::sweep;
-pub use vectors::{Arranger, Block, Group, Packing, Partials, Vectors};
-pub use view::{Parameter, View, Violation};
+pub(crate) use sweep::sweep;
+pub use sweep::{Group, Partials};
+pub use view::{View, Violation};

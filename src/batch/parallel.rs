@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use crate::error::{Error, Result};
 
 /// The work, in nanoseconds, that makes waking another thread worthwhile.
-const WORTH_A_THREAD: f64 = 40e3;
+const WORTH_A_THREAD: f64 = 20e3;
 /// The least and the most work, in nanoseconds, that a thread takes at once.
-const SHARE: (f64, f64) = (10e3, 4e6);
+const SHARE: (f64, f64) = (6e3, 4e6);
 
 /// A run of items that can be cut in two.
 pub trait Items: Send + Sized {
@@ -49,6 +49,17 @@ impl<A: Items, B: Items> Items for (A, B) {
 
     fn take_first(&mut self, count: usize) -> Self {
         (self.0.take_first(count), self.1.take_first(count))
+    }
+}
+
+/// A result that may not be wanted, as the second of two.
+impl<I: Items> Items for Option<I> {
+    fn count(&self) -> usize {
+        self.as_ref().map_or(0, I::count)
+    }
+
+    fn take_first(&mut self, count: usize) -> Self {
+        self.as_mut().map(|items| items.take_first(count))
     }
 }
 

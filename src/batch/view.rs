@@ -1,9 +1,6 @@
-//! Arrays that are borrowed for a call, and arrays that a distribution keeps.
+//! Arrays that are borrowed for a call.
 
-use std::fmt;
-use std::sync::Arc;
-
-use super::{BLOCK, Gather, Layout, Rows, Shape, count, fill, join, unravel, zeroed};
+use super::{BLOCK, Gather, Layout, Shape, count, fill, join, unravel};
 use crate::error::{Error, Result, Tuple};
 use crate::math::{Real, vectorized};
 
@@ -112,64 +109,5 @@ impl Violation {
     #[cold]
     pub fn measured(at: &[usize], measure: &'static str, value: f64, rule: &'static str) -> Self {
         Self { at: Shape::from_slice(at), measure, value, rule }
-    }
-}
-
-/// A parameter array, in memory that Rust or a binding owns. It is dense but for repeating axes.
-#[derive(Clone)]
-pub struct Parameter<T> {
-    pub name: &'static str,
-    memory: Arc<dyn AsRef<[T]> + Send + Sync>,
-    pub layout: Layout,
-}
-
-impl<T: Real> Parameter<T> {
-    pub fn new(
-        name: &'static str,
-        memory: impl AsRef<[T]> + Send + Sync + 'static,
-        layout: Layout,
-    ) -> Self {
-        Self { name, memory: Arc::new(memory), layout }
-    }
-
-    pub fn scalar(name: &'static str, value: T) -> Self {
-        Self::new(name, [value], Layout::dense(&[]))
-    }
-
-    pub fn vector(name: &'static str, values: &[T]) -> Self {
-        Self::new(name, values.to_vec(), Layout::dense(&[values.len()]))
-    }
-
-    pub fn data(&self) -> &[T] {
-        (*self.memory).as_ref()
-    }
-
-    pub fn shape(&self) -> &[usize] {
-        &self.layout.shape
-    }
-
-    pub fn view(&self) -> View<'_, T> {
-        View { name: self.name, data: self.data(), layout: self.layout.clone() }
-    }
-
-    pub fn widen(&self) -> Result<Parameter<f64>> {
-        let (narrow, mut wide) = (self.data(), zeroed(self.data().len())?);
-        fill(Rows::new(&mut wide, 1), 0.5, |first, rows, _| {
-            rows.data.iter_mut().zip(&narrow[first..]).for_each(|(wide, x)| *wide = x.wide());
-            Ok(())
-        })?;
-        Ok(Parameter::new(self.name, wide, self.layout.clone()))
-    }
-
-    /// This parameter, if all of it is positive and finite.
-    pub fn positive(self) -> Result<Self> {
-        self.view().require_positive()?;
-        Ok(self)
-    }
-}
-
-impl<T: Real> fmt::Debug for Parameter<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.data().fmt(f)
     }
 }

@@ -2,16 +2,17 @@
 //! whether that is many small factors or a part of a large one.
 
 use super::Bijector;
-use crate::batch::{BLOCK, Output, Pulse, Rows, View, Violation, count, fill, join};
+use crate::batch::{
+    Arranger, BLOCK, Layout, Output, Packing, Pulse, Rows, Vectors, View, Violation, count, fill,
+    join, sweep, zeroed,
+};
 use crate::error::Result;
 use crate::math::{Pack, Real, Simd, hypot, lanewise, vectorized};
 
 /// Row k of one point. Each slice has k + 1 numbers, of which the last is for the diagonal.
 struct Row<'a, T> {
     k: usize,
-    ln_scale: T,
     tanh: &'a [T],
-    ln_cosh: &'a [T],
     /// The length of the factor's row from each entry on.
     remainders: &'a [T],
 }
@@ -54,13 +55,12 @@ impl Bijector {
         })
     }
 
-    /// Calls `visit(position, row, out, total)` on each row of each x, with the point's own `out`
-    /// and a `total` that starts each point at 0.
+    /// Calls `visit(position, row, out)` on each row of each x, with the point's own `out`.
     fn each_row<T: Real>(
         &self,
         (x, shape): (&View<T>, &[usize]),
         (out, event): (&mut dyn Output<T>, &[usize]),
-        visit: impl Fn(usize, Row<T>, &mut [T], &mut f64) + Sync,
+        visit: impl Fn(usize, Row<T>, &mut [T]) + Sync,
     ) -> Result<()> {
         let width = count(event);
         let ln_scale = |place: &Place| {
@@ -69,8 +69,8 @@ impl Bijector {
         self.each_block(
             (x, shape),
             (out, event),
-            |first, places, out, room: &mut ([Vec<T>; 3], f64), pulse| {
-                let ([tanh, ln_cosh, remainders], total) = room;
+            |first, places, out, room: &mut [Vec<T>; 3], pulse| {
+                let [tanh, ln_cosh, remainders] = room;
                 tanh.clear();
                 for place in places {
                     tanh.extend(x.data[place.offset..][self.row(place.k)].iter().chain(&[T::ZERO]));
@@ -78,8 +78,7 @@ impl Bijector {
                 ln_cosh.resize(tanh.len(), T::ZERO);
                 ln_cosh_and_tanh(tanh, ln_cosh, pulse);
                 remainders.clear();
-                // A log-Jacobian, which is one number, needs none.
-                for place in places.iter().filter(|_| !event.is_empty()) {
+                for place in places {
                     let (mut ln, start) = (ln_scale(place).wide(), remainders.len());
                     remainders.extend(ln_cosh[start..][..=place.k].iter().map(|ln_cosh| {
                         let before = ln;
@@ -89,14 +88,13 @@ impl Bijector {
                 }
                 lanewise!(remainders, |remainders| bounded_exp(remainders));
                 let mut start = 0;
-                for place @ &Place { point, k, .. } in places {
-                    let remainders = remainders.get(start..=start + k).unwrap_or_default();
-                    let (tanh, ln_cosh) = (&tanh[start..][..=k], &ln_cosh[start..][..=k]);
-                    if k == 0 {
-                        *total = 0.0;
-                    }
-                    let row = Row { k, ln_scale: ln_scale(place), tanh, ln_cosh, remainders };
-                    visit(first + point, row, &mut out[point * width..][..width], total);
+                for &Place { point, k, .. } in places {
+                    let row = Row {
+                        k,
+                        tanh: &tanh[start..][..=k],
+                        remainders: &remainders[start..][..=k],
+                    };
+                    visit(first + point, row, &mut out[point * width..][..width]);
                     start += k + 1;
                 }
                 Ok(())
@@ -108,7 +106,7 @@ impl Bijector {
         self.each_row(
             (x, x.shape()),
             (out, self.event_shape()),
-            |_, Row { k, tanh, remainders, .. }, out, _| {
+            |_, Row { k, tanh, remainders }, out| {
                 let out = &mut out[k * self.dim()..][..self.dim()];
                 for ((out, &tanh), &remainder) in out.iter_mut().zip(tanh).zip(remainders) {
                     *out = tanh * remainder;
@@ -119,23 +117,51 @@ impl Bijector {
         )
     }
 
+    /// A weighted sum of ln σ and ln cosh x.
     pub(super) fn factor_log_det_jacobians<T: Real>(
         &self,
         x: &View<T>,
         out: &mut dyn Output<T>,
     ) -> Result<()> {
-        self.each_row(
-            (x, x.shape()),
-            (out, &[]),
-            |_, Row { k, ln_scale, ln_cosh, .. }, out, total| {
-                let terms = ln_cosh[..k]
-                    .iter()
-                    .enumerate()
-                    .map(|(j, ln)| self.sech_power(k, j) * ln.wide());
-                *total += Self::sigma_power(k) * ln_scale.wide() - terms.sum::<f64>();
-                out[0] = T::of(*total);
-            },
-        )
+        let (out, walk, size) = (out.reserve(x.shape())?, x.layout.over(x.shape()), self.size());
+        // Positive for a ln σ, and negative for a ln cosh x.
+        let (mut powers, packing) = (zeroed(size)?, Packing::new::<T>(size));
+        fill(Rows::new(&mut powers, 1), 0.5, |first, run, _| {
+            self.write_powers(first, run.data);
+            Ok(())
+        })?;
+        let everywhere = Layout::dense(&[]).over(&[]);
+        fill(Rows::new(out, 1), 1.0 + (size * size_of::<T>()) as f64 / 2.0, |first, run, pulse| {
+            let vectors =
+                |data, walk| Vectors::new(data, (walk, 1), first, Arranger::new(packing, 0.0));
+            let (mut points, mut powers) = (vectors(x.data, &walk), vectors(&powers, &everywhere));
+            let mut sums = packing.partials(run.data.len());
+            for out in run.data.chunks_mut(packing.block()) {
+                let (x, powers) = (points.take(out.len()), powers.take(out.len()));
+                vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
+                    let [sum] = sweep!(group, |_, x, powers| [
+                        powers * powers.gt(0.0).select(x, x.ln_cosh().0)
+                    ]);
+                    group.put(sum, &mut sums);
+                });
+                sums.sums(out);
+            }
+            Ok(())
+        })
+    }
+
+    /// The signed powers of the places in x from `first` on.
+    fn write_powers<T: Real>(&self, first: usize, out: &mut [T]) {
+        let mut k = (2 * first.saturating_sub(self.log_scales())).isqrt();
+        for (place, out) in (first..).zip(out) {
+            while place >= self.row(k).end {
+                k += 1;
+            }
+            *out = T::of(match place.checked_sub(self.log_scales()) {
+                None => Self::sigma_power(place),
+                Some(_) => -self.sech_power(k, place - self.row(k).start),
+            });
+        }
     }
 
     pub(super) fn factor_vjps<T: Real>(
@@ -149,7 +175,7 @@ impl Bijector {
         self.each_row(
             (x, shape),
             (out, &[self.size()]),
-            |position, Row { k, tanh, remainders, .. }, out, _| {
+            |position, Row { k, tanh, remainders }, out| {
                 let g = &cotangent.data[walk.offset(position) + k * self.dim()..][..=k];
                 // Σ cotangent · entry over the entries to the right, which all hold sech xₖⱼ.
                 let mut right = g[k].wide() * remainders[k].wide();

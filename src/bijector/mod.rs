@@ -133,7 +133,7 @@ impl Bijector {
         if self.support != Support::Positive {
             return self.factor_log_det_jacobians(&x, out);
         }
-        map(x.shape(), [&x], out, 0.3, |[x], out| out.copy_from_slice(x))
+        map(x.shape(), [&x], out, 0.3, |[x], out| lanewise!(out, |x| x))
     }
 
     /// The result has one gradient for each element that x and the cotangent broadcast to.

@@ -27,6 +27,16 @@ pub trait Family<T: Real>: Any + Send + Sync {
     /// The gradient of Σ cotangent · quantity, in the shape of the argument `by`.
     fn vjp(&self, of: Quantity<T>, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()>;
 
+    fn prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
+        self.log_prob(value, validate, out)?;
+        exponentiate(out.reserved())
+    }
+
+    /// How many of the last axes of a value must be dense for its density.
+    fn dense_axes(&self, _validate: bool) -> usize {
+        self.event_shape().len()
+    }
+
     /// Sample shape, then batch shape.
     fn draws_shape(&self, draws: &Draws) -> Shape {
         join(draws.shape, self.batch_shape())

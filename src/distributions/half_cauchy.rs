@@ -7,7 +7,7 @@ use super::family::{
     pair_shape,
 };
 use crate::batch::{
-    BLOCK, Gather, Parameter, Rows, View, Walk, count, fill, join, map, pull_back_map,
+    BLOCK, Gather, Intake, Parameter, Rows, View, Walk, count, fill, join, map, pull_back_map,
 };
 use crate::error::Result;
 use crate::math::{Mask, Pack, Real, Simd, lanewise, pack_starts, vectorized};
@@ -23,8 +23,8 @@ pub struct HalfCauchyBatch<T: Real> {
 }
 
 impl<T: Real> HalfCauchyBatch<T> {
-    pub fn new(scale: Parameter<T>) -> Result<Self> {
-        Ok(Self { scale: scale.positive()? })
+    pub fn new(scale: impl Intake<T>) -> Result<Self> {
+        Ok(Self { scale: Parameter::positive(scale)? })
     }
 
     /// The draws from item `first` of a call on, where `walk` finds each item's scale and a draw
@@ -159,12 +159,25 @@ fn probability<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>, upper: bool) -> P
     if upper { !beyond } else { beyond }.select(1.0 - tail, tail)
 }
 
+/// s / (x² + s²), and the lanes in which that has all its digits and x is in the support.
 #[inline(always)]
-fn log_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> Pack<T, S> {
+fn bare_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> (Pack<T, S>, Mask<T, S>) {
     let squares = x.mul_add(x, s * s);
     let density = s / squares;
-    let ordinary = density.min(squares).ge(T::TINY / T::EPSILON) & x.ge(0.0);
-    let plain = density.ln_normal() + LN_2_OVER_PI;
+    (density, density.min(squares).ge(T::TINY / T::EPSILON) & x.ge(0.0))
+}
+
+#[inline(always)]
+fn density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> Pack<T, S> {
+    let (bare, ordinary) = bare_density(x, s);
+    let plain = bare * FRAC_2_PI;
+    if ordinary.all() { plain } else { ordinary.select(plain, log_density(x, s).exp()) }
+}
+
+#[inline(always)]
+fn log_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> Pack<T, S> {
+    let (bare, ordinary) = bare_density(x, s);
+    let plain = bare.ln_normal() + LN_2_OVER_PI;
     if ordinary.all() {
         return plain;
     }
@@ -253,6 +266,13 @@ impl<T: Real> Family<T> for HalfCauchyBatch<T> {
         let (_, shape) = self.events(value)?;
         map(&shape, [value, &self.scale.view()], out, 1.0, |[x, s], out| {
             lanewise!(out, |x, s| log_density(x, s));
+        })
+    }
+
+    fn prob(&self, value: &View<T>, _validate: bool, out: Out<T>) -> Result<()> {
+        let (_, shape) = self.events(value)?;
+        map(&shape, [value, &self.scale.view()], out, 0.5, |[x, s], out| {
+            lanewise!(out, |x, s| density(x, s));
         })
     }
 

@@ -34,7 +34,7 @@ fn advance(counter: vec4u, blocks: u32) -> vec4u {
 fn chacha(counter: vec4u) -> Block {
     let input = Block(CHACHA_CONSTANTS, chunk.key[0], chunk.key[1], counter);
     var s = input;
-    for (var i = 0u; i < DOUBLE_ROUNDS; i++) {
+    for (var rounds = 0u; rounds < 8u; rounds += 2u) {
         s = quarter_rounds(s);
         s = quarter_rounds(Block(s.a, s.b.yzwx, s.c.zwxy, s.d.wxyz));
         s = Block(s.a, s.b.wxyz, s.c.zwxy, s.d.yzwx);
@@ -49,9 +49,10 @@ fn uniform_of(word: u32) -> f32 {
 
 // Two independent normals of variance ½, neither ever 0.
 fn box_muller(radius: u32, angle: u32) -> vec2f {
-    let sizes = sqrt(-ln(uniform_of(radius))) * sin_cos_right_angles(uniform_of(angle << 3u) * 0.5);
-    let pair = bitcast<vec2f>(bitcast<vec2u>(sizes) | (vec2u(angle, angle << 1u) & vec2u(SIGN)));
-    return select(pair.yx, pair, ((angle << 2u) & SIGN) != 0u);
+    let size = sqrt(-ln(uniform_of(radius)));
+    let q = fma(f32(bitcast<i32>(angle) >> 2u), 0x1p-30f, 0x1p-31f);
+    let pair = select(size, -size, (angle & 1u) != 0u) * sin_cos_right_angles(q);
+    return select(pair.yx, pair, (angle & 2u) != 0u);
 }
 
 // Marsaglia and Tsang's test, after a bound that spares nearly every proposal the logarithms.

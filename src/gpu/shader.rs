@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
 use crate::math::coefficients::SINGLE;
 use crate::random::gamma::{MAX_RETRIES, SERIES_BELOW, TEST_SERIES};
-use crate::random::stream::{CHACHA_CONSTANTS, DOUBLE_ROUNDS, SIDE};
+use crate::random::stream::{CHACHA_CONSTANTS, SIDE};
 use crate::random::{Purpose, Stream};
 
 /// The invocations in a workgroup.
@@ -42,7 +42,6 @@ fn source() -> String {
         ("WORKGROUP", WORKGROUP),
         ("SIDE", SIDE as u32),
         ("STREAMS", STREAMS.len() as u32),
-        ("DOUBLE_ROUNDS", DOUBLE_ROUNDS as u32),
         ("MAX_RETRIES", MAX_RETRIES.into()),
         ("FRACTION_BITS", f32::MANTISSA_DIGITS - 1),
         ("SIGN", (-0f32).to_bits()),

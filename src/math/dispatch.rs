@@ -2,6 +2,7 @@
 //!
 //! Whatever a kernel calls on a [`Pack`](super::Pack) must be `#[inline(always)]`, closures
 //! included: only code inlined into [`vectorized!`] is compiled with the chosen instructions.
+//! A variable that a kernel captures is no constant within it.
 //! Debug builds leave the methods of packs out of line, or a kernel's stack frame takes megabytes.
 
 use std::sync::LazyLock;
@@ -107,4 +108,18 @@ macro_rules! unrolled {
     };
 }
 
-pub(crate) use {lanewise, unrolled, vectorized};
+/// Evaluates the body with a variable that has one of two `values` as a constant, so that its
+/// loops neither test it nor keep registers for the other case.
+macro_rules! specialized {
+    ($variable:ident, $values:expr, $body:expr) => {
+        if $variable == $values[0] {
+            let $variable = $values[0];
+            $body
+        } else {
+            let $variable = $values[1];
+            $body
+        }
+    };
+}
+
+pub(crate) use {lanewise, specialized, unrolled, vectorized};

@@ -5,6 +5,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
+use super::coefficients::SINGLE;
 use super::{Mask, Pack, Real, Simd};
 
 /// ln 2 cut short enough that its product with any exponent is exact, and the rest of it.
@@ -41,13 +42,13 @@ impl<T: Real, S: Simd> Pack<T, S> {
 
     /// The exponent e, and m in [√½, √2), of a positive normal number m · 2ᵉ.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn split_exponent(self) -> (Self, Self) {
+    pub fn split_exponent(self) -> (Self, Self) {
         let (one, lowest) = (self.constant(1.0).bits(), self.constant(FRAC_1_SQRT_2).bits());
-        let biased = (self.bits() + (one - lowest)) >> T::FRACTION_BITS;
-        let rounder = self.constant(Self::ROUNDER).bits();
+        let (raised, rounder) = (self.bits() + (one - lowest), self.constant(Self::ROUNDER).bits());
         let bias = Self::from_bits(rounder + (one >> T::FRACTION_BITS));
-        let mantissa = self.bits() + one - (biased << T::FRACTION_BITS);
-        (Self::from_bits(rounder + biased) - bias, Self::from_bits(mantissa))
+        let fraction = raised & !self.constant(f64::NEG_INFINITY).bits();
+        let biased = Self::from_bits(rounder + (raised >> T::FRACTION_BITS));
+        (biased - bias, Self::from_bits(fraction + lowest))
     }
 
     /// e · ln 2 + ln(1 + f), for 1 + f in [√½, √2].
@@ -145,6 +146,15 @@ impl<T: Real, S: Simd> Pack<T, S> {
             (half.power_of_two(), (rounded - half + Self::ROUNDER).power_of_two());
         let exp = (!self.lt(Self::VANISHING)).keep(exp_m1.mul_add(first, first) * second);
         self.gt(-Self::VANISHING).select(f64::INFINITY, exp)
+    }
+
+    /// exp x to about seven digits, with x held between −80 and 1: enough to check a sum of 1.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn exp_roughly(self) -> Self {
+        let x = self.lt(-80.0).select(-80.0, self.gt(1.0).select(1.0, self));
+        let rounded = x.mul_add(LOG2_E, Self::ROUNDER);
+        let (r, scale) = ((rounded - Self::ROUNDER).mul_add(-LN_2, x), rounded.power_of_two());
+        (r * r).mul_add(r.polynomial(SINGLE.exp), r).mul_add(scale, scale)
     }
 
     /// exp(x) − 1 for |x| ≤ 80.

@@ -8,9 +8,10 @@ pub mod gamma_ratio;
 mod length;
 mod pack;
 mod real;
+mod transpose;
 
 pub use dispatch::{instruction_set, level};
-pub(crate) use dispatch::{lanewise, unrolled, vectorized};
+pub(crate) use dispatch::{lanewise, specialized, unrolled, vectorized};
 pub use fearless_simd::Simd;
 pub use length::{hypot, length};
 pub use pack::{Mask, Pack, pack_starts};

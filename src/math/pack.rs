@@ -107,6 +107,12 @@ impl<T: Real, S: Simd> Pack<T, S> {
         Self(T::uniform(bits))
     }
 
+    /// A number from −½ to ½, and never 0, from all but the lowest two random bits.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn centered_uniform(bits: Bits<T, S>) -> Self {
+        Self(T::centered_uniform(bits))
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn from_bits(bits: Bits<T, S>) -> Self {
         Self(T::Vector::from_bits(bits))
@@ -191,9 +197,17 @@ impl<T: Real, S: Simd> Pack<T, S> {
 
     /// Replaces every lane from number `count` on.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn pad_from(self, count: usize, padding: f64) -> Self {
-        let padding = self.constant(padding).bits();
+    pub fn pad_from(self, count: usize, padding: T) -> Self {
+        let padding = Self::splat(self.simd(), padding).bits();
         Self::from_bits(Self::from_bits(self.bits() ^ padding).keep_first(count).bits() ^ padding)
+    }
+
+    /// Raises lanes to `x` where that is larger, and returns the lesser of each two.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn keep_larger(&mut self, x: Self) -> Self {
+        let lesser = self.min(x);
+        *self = self.max(x);
+        lesser
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -16,6 +16,7 @@ pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
     type Vector<S: Simd>: SimdFloat<S, Element = Self, ByteVector = u8x64<S>>;
 
     const LANES: usize = 64 / size_of::<Self>();
+    const QUARTER: usize = Self::LANES / 4;
     const FRACTION_BITS: u32;
     const EPSILON: f64 = 1.0 / (1u64 << Self::FRACTION_BITS) as f64;
     /// The smallest normal number.
@@ -45,6 +46,8 @@ pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
     ) -> <Self::Vector<S> as SimdFloat<S>>::Bits;
     /// Turns random bits into the midpoint of one of many equal cells of (0, 1).
     fn uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
+    /// The same for (−½, ½), without the lowest two bits.
+    fn centered_uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
 }
 
 impl Precision for f32 {
@@ -84,6 +87,14 @@ impl Precision for f32 {
         let cell: f32x16<S> = (bits >> 1).cast_signed().to_float();
         cell.mul_add(CELL, 0.5 * CELL).min(1f32.next_down())
     }
+
+    /// 2³⁰ cells, numbered in two's complement.
+    #[inline(always)]
+    fn centered_uniform<S: Simd>(bits: u32x16<S>) -> f32x16<S> {
+        const CELL: f32 = 1.0 / (1u32 << 30) as f32;
+        let cell: f32x16<S> = (bits.cast_signed() >> 2).to_float();
+        cell.mul_add(CELL, 0.5 * CELL)
+    }
 }
 
 impl Precision for f64 {
@@ -120,5 +131,11 @@ impl Precision for f64 {
     #[inline(always)]
     fn uniform<S: Simd>(bits: u64x8<S>) -> f64x8<S> {
         f64x8::from_bits((bits >> 12) | 1f64.to_bits()) - 1f64.next_down()
+    }
+
+    /// 2⁵¹ cells, in order.
+    #[inline(always)]
+    fn centered_uniform<S: Simd>(bits: u64x8<S>) -> f64x8<S> {
+        f64x8::from_bits((bits >> 12) | 1f64.next_up().to_bits()) - 1.5
     }
 }

@@ -3,15 +3,15 @@
 use std::any::Any;
 
 use numpy::PyUntypedArray;
-use numpy::prelude::*;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::Object;
 use super::arguments::{self, Request, unknown};
 use super::bijector::PyBijector;
-use super::input::{Input, Precision, parameter, typed, with_labels};
+use super::input::{Input, Precision, typed, with_labels};
 use super::output::NewArray;
+use super::parameter::Offer;
 use crate::batch::{Cache, Output};
 use crate::bijector::Bijector;
 use crate::distributions::categorical::weights::Given;
@@ -26,14 +26,16 @@ use crate::error::{Error, Result};
 use crate::math::Real;
 use crate::matrix::MAX_DIM;
 
-type Array<'py> = Bound<'py, PyUntypedArray>;
-
-/// Parameters are shared with the arrays that the constructors get, and must not change.
+/// Each constructor takes one more parameter, in the `dtype` that NumPy's classes would, and keeps
+/// a copy unless it may be `shared`.
 #[pyclass(name = "Family", module = "elliptope._core", frozen)]
 pub struct PyFamily {
     batch: Batch,
     /// Whether the values of a categorical are labels, not one-hot vectors.
     labels: bool,
+    /// The array that holds the constructor's parameter.
+    #[pyo3(get)]
+    parameter: Py<PyUntypedArray>,
 }
 
 enum Batch {
@@ -76,16 +78,12 @@ impl Holds<f64> for Batch {
     }
 }
 
-fn precision_of(array: &Array) -> Precision {
-    if array.dtype().itemsize() == 4 { Precision::Single } else { Precision::Double }
-}
-
 impl PyFamily {
-    fn new<T: Real>(family: impl Family<T>) -> Self
+    fn new<T: Real>(family: impl Family<T>, parameter: Offer) -> Self
     where
         Batch: Holds<T>,
     {
-        Self { batch: Batch::new(family), labels: false }
+        Self { batch: Batch::new(family), labels: false, parameter: parameter.kept.unbind() }
     }
 
     fn get<T: Real>(&self) -> Result<&dyn Family<T>>
@@ -141,50 +139,61 @@ macro_rules! compute {
 #[pymethods]
 impl PyFamily {
     #[staticmethod]
-    fn half_cauchy(scale: &Array) -> PyResult<Self> {
-        typed!(precision_of(scale), |T| {
-            Ok(Self::new(HalfCauchyBatch::<T>::new(parameter("scale", scale, 0)?)?))
-        })
+    fn half_cauchy<'py>(scale: &Object<'py>, dtype: &Object<'py>, shared: bool) -> PyResult<Self> {
+        let mut scale = Offer::new("scale", scale, dtype, shared)?;
+        typed!(scale.precision(), |T| Ok(Self::new(
+            HalfCauchyBatch::<T>::new(scale.intake(0)?)?,
+            scale
+        )))
     }
 
     #[staticmethod]
-    fn lkj(
+    fn lkj<'py>(
         dim: &Object,
         full: bool,
-        concentration: &Array,
         scale_prior: Option<&Self>,
+        concentration: &Object<'py>,
+        dtype: &Object<'py>,
+        shared: bool,
     ) -> PyResult<Self> {
         let dim = arguments::integer("dim", dim, 2, MAX_DIM)? as usize;
         let form = if full { Form::Full } else { Form::Factor };
-        typed!(precision_of(concentration), |T| {
+        let mut eta = Offer::new("concentration", concentration, dtype, shared)?;
+        typed!(eta.precision(), |T| {
             let prior = scale_prior.map(|prior| class(prior.get::<T>()?).cloned()).transpose()?;
-            Ok(Self::new(LkjBatch::<T>::new(
-                dim,
-                form,
-                parameter("concentration", concentration, 0)?,
-                prior,
-            )?))
+            Ok(Self::new(LkjBatch::<T>::new(dim, form, eta.intake(0)?, prior)?, eta))
         })
     }
 
     #[staticmethod]
-    fn categorical(weights: &Array, logits: bool, labels: bool) -> PyResult<Self> {
+    fn categorical<'py>(
+        labels: bool,
+        logits: bool,
+        weights: &Object<'py>,
+        dtype: &Object<'py>,
+        shared: bool,
+    ) -> PyResult<Self> {
         let (name, given) =
             if logits { ("logits", Given::Logits) } else { ("probs", Given::Probs) };
-        typed!(precision_of(weights), |T| {
-            Ok(Self {
-                labels,
-                ..Self::new(CategoricalBatch::<T>::new(parameter(name, weights, 1)?, given)?)
-            })
+        let mut weights = Offer::new(name, weights, dtype, shared)?;
+        typed!(weights.precision(), |T| {
+            let batch = CategoricalBatch::<T>::new(weights.intake(1)?, given)?;
+            Ok(Self { labels, ..Self::new(batch, weights) })
         })
     }
 
     #[staticmethod]
-    fn relaxed(temperature: &Array, one_hot: &Self, log_space: bool) -> PyResult<Self> {
-        typed!(precision_of(temperature), |T| {
-            let (temperature, one_hot) =
-                (parameter("temperature", temperature, 0)?, categorical(one_hot.get::<T>()?)?);
-            Ok(Self::new(RelaxedBatch::<T>::new(temperature, one_hot.clone(), log_space)?))
+    fn relaxed<'py>(
+        one_hot: &Self,
+        log_space: bool,
+        temperature: &Object<'py>,
+        dtype: &Object<'py>,
+        shared: bool,
+    ) -> PyResult<Self> {
+        let mut tau = Offer::new("temperature", temperature, dtype, shared)?;
+        typed!(tau.precision(), |T| {
+            let one_hot = categorical(one_hot.get::<T>()?)?.clone();
+            Ok(Self::new(RelaxedBatch::<T>::new(tau.intake(0)?, one_hot, log_space)?, tau))
         })
     }
 
@@ -249,10 +258,15 @@ impl PyFamily {
             if self.labels {
                 with_labels!(value, |labels| categorical(family)?
                     .log_prob_of_labels(labels, validate, out))?;
+                if log { Ok(()) } else { exponentiate(out.reserved()) }
             } else {
-                family.log_prob(&value.view(family.event_shape().len())?, validate, out)?;
+                let value = &value.view(family.dense_axes(validate))?;
+                if log {
+                    family.log_prob(value, validate, out)
+                } else {
+                    family.prob(value, validate, out)
+                }
             }
-            if log { Ok(()) } else { exponentiate(out.reserved()) }
         })
     }
 

@@ -10,8 +10,8 @@ use pyo3::types::{PyFloat, PyInt};
 
 use super::Object;
 use super::arguments::coerce;
-use crate::batch::{Layout, Parameter, Shape, View, count};
-use crate::math::Real;
+use super::output::NewArray;
+use crate::batch::{Layout, View, map};
 
 /// What to compute in and what to return. Of several inputs, the greatest decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +55,8 @@ pub struct Input<'py> {
     name: &'static str,
     source: Source<'py>,
     precision: Precision,
+    /// What is read if the array cannot be as it is.
+    copy: Option<Bound<'py, PyUntypedArray>>,
 }
 
 enum Source<'py> {
@@ -64,7 +66,7 @@ enum Source<'py> {
 }
 
 /// A type that an input can be read as.
-pub trait Readable: Element + bytemuck::Pod {
+pub trait Readable: Element + bytemuck::Pod + Default {
     fn from_number(number: f64) -> Self;
 }
 
@@ -87,7 +89,7 @@ impl<'py> Input<'py> {
         {
             let fits = f64::from(number as f32) == number;
             let precision = if fits { Precision::Single } else { Precision::Narrowed };
-            return Ok(Self { name, source: Source::Number(number, [0]), precision });
+            return Ok(Self { name, source: Source::Number(number, [0]), precision, copy: None });
         }
         let array = match object.cast_exact::<PyUntypedArray>() {
             Ok(array) if b"fiub".contains(&array.dtype().kind()) => array.clone(),
@@ -98,7 +100,7 @@ impl<'py> Input<'py> {
             (b'f', _) => Precision::Double,
             _ => Precision::Narrowed,
         };
-        Ok(Self { name, source: Source::Array(array), precision })
+        Ok(Self { name, source: Source::Array(array), precision, copy: None })
     }
 
     pub fn precision(&self) -> Precision {
@@ -128,86 +130,57 @@ impl<'py> Input<'py> {
                 return Ok(View::dense(self.name, room, &[]));
             }
         };
-        let (memory, layout) = match locate::<E>(array, event_rank) {
-            Some(found) => found,
-            None => {
-                let py = array.py();
-                *array =
-                    coerce(py, "readable", (&*array, E::get_dtype(py), event_rank))?.cast_into()?;
-                locate(array, event_rank).ok_or_else(|| unreadable(self.name))?
+        let (py, name) = (array.py(), self.name);
+        match read::<E>(name, array) {
+            Some(view) if view.layout.has_dense_events(event_rank) => Ok(view),
+            Some(strided) => {
+                let (stored, mut copy) =
+                    (strided.layout.stored_events(event_rank), NewArray::new(py));
+                map(&stored, [&strided], &mut copy, 0.7, |[from], to| to.copy_from_slice(from))?;
+                let copy = self.copy.insert(copy.into_object()?.cast_into()?);
+                let mut view = read(name, copy).ok_or_else(|| unreadable(name))?;
+                // The axes that were cut to length 1 have a stride of 0, and so repeat again.
+                view.layout.shape = strided.layout.shape;
+                Ok(view)
             }
-        };
-        // SAFETY: the memory is the array's, which this input keeps alive while it is borrowed.
-        // Like any reader of a NumPy array we cannot stop other threads writing to it, but every
-        // bit pattern is an `E`, and no index is trusted because a number was checked earlier.
-        Ok(View { name: self.name, data: unsafe { memory.as_ref() }, layout })
+            None => {
+                let copy = coerce(py, "readable", (&*array, E::get_dtype(py), event_rank))?;
+                read(name, self.copy.insert(copy.cast_into()?)).ok_or_else(|| unreadable(name))
+            }
+        }
     }
 }
 
-/// The memory that an array spans and its layout there, if the core can read it as it is.
-fn locate<E: Element>(
-    array: &Bound<PyUntypedArray>,
-    event_rank: usize,
-) -> Option<(NonNull<[E]>, Layout)> {
+fn read<'a, E: Readable>(
+    name: &'static str,
+    array: &'a Bound<PyUntypedArray>,
+) -> Option<View<'a, E>> {
+    let (memory, layout) = locate(array)?;
+    // SAFETY: the memory is the array's, which is alive while it is borrowed. Like any reader of a
+    // NumPy array we cannot stop other threads writing to it, but every bit pattern is an `E`, and
+    // no index is trusted because a number was checked earlier.
+    Some(View { name, data: unsafe { memory.as_ref() }, layout })
+}
+
+/// The memory that an array spans and its layout there, if it is of aligned `E`s and runs forwards.
+pub fn locate<E: Element>(array: &Bound<PyUntypedArray>) -> Option<(NonNull<[E]>, Layout)> {
     let array = array.cast::<PyArrayDyn<E>>().ok()?;
-    let mut layout = Layout::dense(array.shape());
+    let (mut layout, mut last) = (Layout::dense(array.shape()), 0);
     if array.is_empty() {
         return Some((NonNull::slice_from_raw_parts(NonNull::dangling(), 0), layout));
     }
-    let (mut last, first_event_axis) = (0, array.ndim().saturating_sub(event_rank));
-    for (axis, (&length, &bytes)) in array.shape().iter().zip(array.strides()).enumerate() {
-        if length > 1 {
-            let stride = usize::try_from(bytes).ok().filter(|bytes| bytes % size_of::<E>() == 0)?
-                / size_of::<E>();
-            if axis >= first_event_axis && stride != layout.strides[axis] {
-                return None;
-            }
-            layout.strides[axis] = stride;
-            last += (length - 1) * stride;
-        } else if axis < first_event_axis {
-            layout.strides[axis] = 0;
-        }
+    for ((stride, &length), &bytes) in
+        layout.strides.iter_mut().zip(array.shape()).zip(array.strides())
+    {
+        let bytes = usize::try_from(if length > 1 { bytes } else { 0 }).ok();
+        *stride = bytes.filter(|bytes| bytes % size_of::<E>() == 0)? / size_of::<E>();
+        last += (length - 1) * *stride;
     }
     let start = NonNull::new(array.data()).filter(|start| start.is_aligned())?;
     Some((NonNull::slice_from_raw_parts(start, last + 1), layout))
 }
 
-/// A NumPy array's memory, kept alive.
-struct Held<T> {
-    _array: Py<PyUntypedArray>,
-    memory: NonNull<[T]>,
-}
-
-// SAFETY: the memory is only read, and `Py` may be sent and shared.
-unsafe impl<T: Sync> Send for Held<T> {}
-// SAFETY: as above.
-unsafe impl<T: Sync> Sync for Held<T> {}
-
-impl<T> AsRef<[T]> for Held<T> {
-    fn as_ref(&self) -> &[T] {
-        // SAFETY: as in `Input::view`.
-        unsafe { self.memory.as_ref() }
-    }
-}
-
-/// A parameter that shares the memory of `array`, which is dense but for repeating batch axes.
-pub fn parameter<T: Real + Element>(
-    name: &'static str,
-    array: &Bound<PyUntypedArray>,
-    event_rank: usize,
-) -> PyResult<Parameter<T>> {
-    let (memory, layout) = locate(array, event_rank).ok_or_else(|| unreadable(name))?;
-    let stored: Shape = layout.stored_shape();
-    let axes = layout.strides.iter().zip(Layout::dense(&stored).strides);
-    if count(&stored) > 0
-        && !axes.into_iter().all(|(&stride, dense)| stride == 0 || stride == dense)
-    {
-        return Err(unreadable(name));
-    }
-    Ok(Parameter::new(name, Held { _array: array.clone().unbind(), memory }, layout))
-}
-
-fn unreadable(name: &str) -> PyErr {
+pub fn unreadable(name: &str) -> PyErr {
     PyTypeError::new_err(format!(
         "{name} must be an aligned array in C order, of the distribution's dtype"
     ))

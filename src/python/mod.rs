@@ -10,6 +10,7 @@ mod family;
 mod gpu;
 mod input;
 mod output;
+mod parameter;
 mod threads;
 
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
@@ -17,7 +18,6 @@ use pyo3::prelude::*;
 
 use self::input::{Input, Precision, typed, with_labels};
 use self::output::NewArray;
-use crate::batch::map;
 use crate::distributions::lkj;
 use crate::support::label;
 use crate::{Error, Support};
@@ -42,19 +42,6 @@ impl From<Error> for PyErr {
 fn raise(py: Python, exception: PyErr) -> Error {
     exception.restore(py);
     Error::Interrupted
-}
-
-/// A copy of a float array, made on all threads.
-#[pyfunction]
-fn copy<'py>(array: &Object<'py>) -> PyResult<Object<'py>> {
-    let mut input = Input::new("array", array)?;
-    typed!(input.precision(), |T| {
-        let (view, mut out) = (input.view::<T>(0)?, NewArray::<T>::new(array.py()));
-        map(view.shape(), [&view], &mut out, size_of::<T>() as f64 / 40.0, |[from], to| {
-            to.copy_from_slice(from)
-        })?;
-        out.finish(input.precision())
-    })
 }
 
 /// Whether each event of `value` is in a support.
@@ -114,7 +101,7 @@ mod _core {
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{check, copy, instruction_set, split_covariance, verify};
+    use super::{check, instruction_set, split_covariance, verify};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

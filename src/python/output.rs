@@ -56,23 +56,6 @@ impl<'py, E: Element + Default> NewArray<'py, E> {
         }
     }
 
-    /// `PyArray::new` would panic where this raises `MemoryError`.
-    fn allocate(&self, shape: &[usize]) -> Result<Place<'py, E>> {
-        let bytes = shape.iter().try_fold(size_of::<E>(), |bytes, &n| bytes.checked_mul(n.max(1)));
-        if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
-            return Err(Error::OutOfMemory { shape: shape.to_vec() });
-        }
-        let mut axes: SmallVec<[npy_intp; 8]> = shape.iter().map(|&n| n as npy_intp).collect();
-        let (py, dtype) = (self.py, E::get_dtype(self.py).into_dtype_ptr());
-        // SAFETY: NumPy takes over `dtype`, and returns a new array of that type or null.
-        let array = unsafe {
-            let array =
-                PY_ARRAY_API.PyArray_Empty(py, axes.len() as _, axes.as_mut_ptr(), dtype, 0);
-            Bound::from_owned_ptr_or_err(py, array).map(|array| array.cast_into_unchecked())
-        };
-        array.map(Place::Fresh).map_err(|error| raise(py, error))
-    }
-
     fn borrow(&self, out: &Object<'py>, shape: &[usize]) -> PyResult<Place<'py, E>> {
         coerce(self.py, "check_out", (out, PyTuple::new(self.py, shape)?, E::get_dtype(self.py)))?;
         let array = out.cast::<PyArrayDyn<E>>()?.try_readwrite();
@@ -109,7 +92,7 @@ impl<E: Element + Default> Output<E> for NewArray<'_, E> {
         if let Some(out) = &self.out {
             self.place = self.borrow(out, shape).map_err(|error| raise(self.py, error))?;
         } else if !shape.is_empty() {
-            self.place = self.allocate(shape)?;
+            self.place = Place::Fresh(empty(self.py, shape)?);
         }
         Ok(self.reserved())
     }
@@ -122,4 +105,23 @@ impl<E: Element + Default> Output<E> for NewArray<'_, E> {
             Place::Lent(array) => array.as_slice_mut().unwrap_or_default(),
         }
     }
+}
+
+/// A new array. `PyArray::new` would panic where this raises `MemoryError`.
+pub fn empty<'py, E: Element>(
+    py: Python<'py>,
+    shape: &[usize],
+) -> Result<Bound<'py, PyArrayDyn<E>>> {
+    let bytes = shape.iter().try_fold(size_of::<E>(), |bytes, &n| bytes.checked_mul(n.max(1)));
+    if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
+        return Err(Error::OutOfMemory { shape: shape.to_vec() });
+    }
+    let mut axes: SmallVec<[npy_intp; 8]> = shape.iter().map(|&n| n as npy_intp).collect();
+    let dtype = E::get_dtype(py).into_dtype_ptr();
+    // SAFETY: NumPy takes over `dtype`, and returns a new array of that type or null.
+    let array = unsafe {
+        let array = PY_ARRAY_API.PyArray_Empty(py, axes.len() as _, axes.as_mut_ptr(), dtype, 0);
+        Bound::from_owned_ptr_or_err(py, array).map(|array| array.cast_into_unchecked())
+    };
+    array.map_err(|error| raise(py, error))
 }

@@ -16,10 +16,10 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::reader::box_muller;
+use super::normal::box_muller;
 use super::stream::{SIDE, Tile};
 use super::{Draws, Purpose, Reader, Stream};
-use crate::math::{Pack, Real, Simd, lanewise, pack_starts, vectorized};
+use crate::math::{Pack, Real, Simd, lanewise, vectorized};
 
 /// A variate is rejected this often with a chance below 1e-80; it then keeps the value d.
 pub const MAX_RETRIES: u8 = 64;
@@ -83,18 +83,23 @@ impl<T: Real> GammaRoots<T> {
     /// Draws `count` variates into `out`, which has room for whole packs.
     pub fn draw(&mut self, count: usize, out: &mut [T]) {
         let (normals, uniforms) = (self.normals.take(count), self.uniforms.take(count));
-        vectorized!(|simd| for at in pack_starts(&out[..count]) {
-            let (z, u) = (Pack::load(simd, &normals[at..]), Pack::load(simd, &uniforms[at..]));
-            let t = z * Pack::load(simd, &self.slopes[at..]);
-            root(Pack::load(simd, &self.root_d[at..]), t).store(&mut out[at..]);
-            let tz = t * z;
-            let mut doubtful = (u * t.min(0.0).mul_add(6.0, 6.0)).le(tz * tz).bits();
+        vectorized!(|simd| for first in (0..count).step_by(64) {
+            // One bit for each of 64 proposals: a loop over each pack's would be mispredicted.
+            let (mut doubtful, length) = (0, 64.min(count - first));
+            for at in (first..first + length).step_by(T::LANES) {
+                let lanes = at..at + T::LANES;
+                let z = Pack::load(simd, &normals[lanes.clone()]);
+                let u = Pack::load(simd, &uniforms[lanes.clone()]);
+                let t = z * Pack::load(simd, &self.slopes[lanes.clone()]);
+                root(Pack::load(simd, &self.root_d[lanes.clone()]), t).store(&mut out[lanes]);
+                let tz = t * z;
+                doubtful |= (u * t.min(0.0).mul_add(6.0, 6.0)).le(tz * tz).bits() << (at - first);
+            }
+            doubtful &= u64::MAX >> (64 - length);
             while doubtful != 0 {
-                let index = at + doubtful.trailing_zeros() as usize;
+                let index = first + doubtful.trailing_zeros() as usize;
                 doubtful &= doubtful - 1;
-                if index < count {
-                    self.doubtful.push(Proposal { index, z: normals[index], u: uniforms[index] });
-                }
+                self.doubtful.push(Proposal { index, z: normals[index], u: uniforms[index] });
             }
         });
         for attempt in 0..=MAX_RETRIES {

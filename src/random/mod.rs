@@ -1,6 +1,7 @@
 //! Random numbers with addresses: any one of them can be computed without those before it.
 
 pub mod gamma;
+mod normal;
 mod reader;
 pub mod stream;
 

@@ -1,21 +1,21 @@
 //! Reading a stream in order, as uniform or normal variates.
 
+use super::normal::box_muller;
 use super::stream::{SIDE, Stream, Tile};
-use crate::math::{Pack, Real, lanewise, vectorized};
+use crate::batch::Workspace;
+use crate::math::{Pack, Real, lanewise};
 
 /// Variates from some place in a stream on. Variate i comes from the stream's word i, counted in
 /// words as wide as `T`.
 pub struct Reader<T> {
     stream: Stream,
     transform: fn(&mut [T]),
-    /// Whole tiles from `base` on, then room for a pack to overrun.
-    buffer: Vec<T>,
-    /// The first index in `buffer` that starts a cache line.
-    base: usize,
-    /// The number of the tile at `base`.
+    /// Whole tiles, then room for a pack to overrun.
+    buffer: Workspace<T>,
+    /// The number of the buffer's first tile.
     first_tile: u128,
-    /// Counted from `base`: the next variate, the end of the variates, and the end of the raw
-    /// words after them.
+    /// In the buffer: the next variate, the end of the variates, and the end of the raw words
+    /// after them.
     next: usize,
     transformed: usize,
     generated: usize,
@@ -41,8 +41,7 @@ impl<T: Real> Reader<T> {
         Self {
             stream,
             transform,
-            buffer: Vec::new(),
-            base: 0,
+            buffer: Workspace::default(),
             first_tile,
             next,
             transformed: 0,
@@ -62,52 +61,27 @@ impl<T: Real> Reader<T> {
         let start = self.transformed.max(self.next - self.next % Self::PAIR);
         self.next += count;
         self.transformed = self.next.next_multiple_of(Self::PAIR);
-        (self.transform)(&mut self.buffer[self.base..][start..self.transformed]);
-        &self.buffer[self.base + self.next - count..]
+        (self.transform)(&mut self.buffer[start..self.transformed]);
+        &self.buffer[self.next - count..]
     }
 
     /// Drops the tiles that are used up, and adds those that the next `count` variates need.
     fn generate(&mut self, count: usize) {
         let spent = self.next - self.next % Self::PER_TILE;
-        let kept = self.base + self.generated.min(spent)..self.base + self.generated;
+        let kept = self.generated.min(spent)..self.generated;
         self.first_tile += (spent / Self::PER_TILE) as u128;
         self.next -= spent;
         self.transformed = self.transformed.saturating_sub(spent);
         self.generated = (self.next + count).next_multiple_of(Self::PER_TILE);
-        if self.buffer.len() < self.generated + 2 * T::LANES {
-            self.buffer.resize(self.generated + 2 * T::LANES, T::ZERO);
-            self.base = self.buffer.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
+        self.buffer.copy_within(kept.clone(), 0);
+        if self.buffer.len() < self.generated + T::LANES {
+            // With a spare tile, blocks of one size fit wherever they start.
+            self.buffer.grow(self.generated + usize::from(spent > 0) * Self::PER_TILE + T::LANES);
         }
-        self.buffer.copy_within(kept.clone(), self.base);
-        let fresh = &mut self.buffer[self.base..][kept.len()..self.generated];
+        let fresh = &mut self.buffer[kept.len()..self.generated];
         let first_fresh = self.first_tile + (kept.len() / Self::PER_TILE) as u128;
         self.stream.fill(first_fresh, bytemuck::cast_slice_mut::<T, Tile>(fresh));
     }
-}
-
-/// Turns each two packs of random words, radii then angles, into two packs of independent normals
-/// of variance ½, none of them 0.
-///
-/// The angle is drawn in the first octant, where short polynomials are accurate, and the top
-/// three bits of its word reflect it into the others.
-pub fn box_muller<T: Real>(words: &mut [T]) {
-    // In one loop, each turn would be too long for the processor to overlap it with the next.
-    vectorized!(|simd| for words in words.chunks_mut(64 * T::LANES) {
-        for pair in words.chunks_exact_mut(2 * T::LANES) {
-            (-Pack::<T, _>::uniform(Pack::load(simd, pair).bits()).ln_normal()).store(pair);
-        }
-        for pair in words.chunks_exact_mut(2 * T::LANES) {
-            let (radius, angle) =
-                (Pack::load(simd, pair).sqrt(), Pack::load(simd, &pair[T::LANES..]));
-            let (sin, cos) =
-                (Pack::<T, _>::uniform(angle.bits() << 3) * 0.5).sin_cos_right_angles();
-            let sin = sin * radius.copysign(angle);
-            let cos = cos * radius.copysign(Pack::from_bits(angle.bits() << 1));
-            let swap = Pack::<T, _>::from_bits(angle.bits() << 2).is_negative();
-            swap.select(sin, cos).store(pair);
-            swap.select(cos, sin).store(&mut pair[T::LANES..]);
-        }
-    });
 }
 
 #[cfg(test)]
@@ -125,26 +99,5 @@ mod tests {
             position += skipped + count;
             assert_eq!(reader.take(count)[..count], all[position - count..position]);
         }
-    }
-
-    fn extreme_words_give_ordinary_variates<T: Real>() {
-        for (radius, angle) in [(0, 0), (0, u8::MAX), (u8::MAX, 0), (u8::MAX, u8::MAX)] {
-            let word = |byte| bytemuck::pod_read_unaligned::<T>(&[byte; 8][..size_of::<T>()]);
-            let mut normals = [vec![word(radius); T::LANES], vec![word(angle); T::LANES]].concat();
-            let mut u = [word(radius)];
-            box_muller(&mut normals);
-            lanewise!(u, |u| Pack::uniform(u.bits()));
-            assert!(
-                normals.iter().all(|&z| (T::TINY..40.0).contains(&(z * z).wide())),
-                "{normals:?}"
-            );
-            assert!(u[0] > T::ZERO && u[0] < T::ONE, "{u:?}");
-        }
-    }
-
-    #[test]
-    fn words_of_all_zeros_or_all_ones_are_harmless() {
-        extreme_words_give_ordinary_variates::<f32>();
-        extreme_words_give_ordinary_variates::<f64>();
     }
 }

@@ -19,7 +19,6 @@ use crate::math::vectorized;
 pub const SIDE: usize = 16;
 /// "expand 32-byte k".
 pub const CHACHA_CONSTANTS: [u32; 4] = [0x6170_7865, 0x3320_646e, 0x7962_2d32, 0x6b20_6574];
-pub const DOUBLE_ROUNDS: usize = 4;
 
 /// Sixteen blocks side by side: `tile[word][block]`.
 pub type Tile = [[u32; SIDE]; SIDE];
@@ -84,12 +83,14 @@ impl Stream {
 
     /// Writes consecutive tiles, from number `first` on.
     pub fn fill(&self, first: u128, tiles: &mut [Tile]) {
-        for (number, tile) in (first..).zip(tiles.iter_mut()) {
-            let [low, high @ ..] = self.counter(0, number * SIDE as u128);
-            tile[12] = std::array::from_fn(|block| low + block as u32);
-            tile[13..].iter_mut().zip(high).for_each(|(row, word)| row.fill(word));
+        // Between carries only word 12 changes, so most of the first round leaves the loop.
+        let before_carry = (1 << 28) - (first % (1 << 28)) as usize;
+        let (tiles, later) = tiles.split_at_mut(before_carry.min(tiles.len()));
+        let counter = self.counter(0, first * SIDE as u128);
+        vectorized!(|simd| consecutive_blocks(simd, self.key, counter, tiles));
+        if !later.is_empty() {
+            self.fill(first + before_carry as u128, later);
         }
-        self.encrypt(tiles, SIDE);
     }
 
     /// Writes up to sixteen blocks, of any numbers, side by side.
@@ -100,54 +101,94 @@ impl Stream {
             tile[12..].iter_mut().zip(counter).for_each(|(row, word)| row[count] = word);
             count += 1;
         }
-        self.encrypt(std::slice::from_mut(tile), count);
-    }
-
-    /// Turns at least the first `blocks` of each tile, given their counters, into random words.
-    #[inline(never)]
-    fn encrypt(&self, tiles: &mut [Tile], blocks: usize) {
-        vectorized!(|simd| for tile in tiles {
-            chacha(simd, &self.key, tile, blocks);
-        });
+        vectorized!(|simd| counted_blocks(simd, self.key, count, tile));
     }
 }
 
-/// Sixteen vectors of state fill the register file, so this kernel alone has the native width.
+/// A block in each lane. Sixteen vectors fill the register file, so they have the native width.
+type State<S> = [<S as Simd>::u32s; 16];
+
 #[inline(always)]
-fn chacha<S: Simd>(simd: S, key: &[u32; 8], tile: &mut Tile, blocks: usize) {
-    let width = S::u32s::LEN;
-    for first in (0..SIDE).step_by(width).take_while(|&first| first < blocks) {
-        let mut input = [S::u32s::splat(simd, 0); 16];
-        for (word, input) in input.iter_mut().enumerate() {
-            *input = match word {
-                0..4 => S::u32s::splat(simd, CHACHA_CONSTANTS[word]),
-                4..12 => S::u32s::splat(simd, key[word - 4]),
-                _ => S::u32s::from_slice(simd, &tile[word][first..first + width]),
-            };
-        }
-        let mut state = input;
-        for _ in 0..DOUBLE_ROUNDS {
-            quarter_round::<S>(&mut state, [0, 4, 8, 12]);
-            quarter_round::<S>(&mut state, [1, 5, 9, 13]);
-            quarter_round::<S>(&mut state, [2, 6, 10, 14]);
-            quarter_round::<S>(&mut state, [3, 7, 11, 15]);
-            quarter_round::<S>(&mut state, [0, 5, 10, 15]);
-            quarter_round::<S>(&mut state, [1, 6, 11, 12]);
-            quarter_round::<S>(&mut state, [2, 7, 8, 13]);
-            quarter_round::<S>(&mut state, [3, 4, 9, 14]);
-        }
-        for word in 0..16 {
-            (state[word] + input[word]).store_slice(&mut tile[word][first..first + width]);
+fn initial_state<S: Simd>(simd: S, key: [u32; 8], counter: [u32; 4]) -> State<S> {
+    let mut state = [S::u32s::splat(simd, 0); 16];
+    for (word, lanes) in state.iter_mut().enumerate() {
+        *lanes = match word {
+            0..4 => S::u32s::splat(simd, CHACHA_CONSTANTS[word]),
+            4..12 => S::u32s::splat(simd, key[word - 4]),
+            _ => S::u32s::splat(simd, counter[word - 12]),
+        };
+    }
+    state
+}
+
+#[inline(always)]
+fn consecutive_blocks<S: Simd>(simd: S, key: [u32; 8], counter: [u32; 4], tiles: &mut [Tile]) {
+    let mut input = initial_state(simd, key, counter);
+    input[12] += S::u32s::from_fn(simd, |lane| lane as u32);
+    for tile in tiles {
+        for first in (0..SIDE).step_by(S::u32s::LEN) {
+            chacha::<S>(&input, tile, first);
+            input[12] += S::u32s::LEN as u32;
         }
     }
 }
 
+/// Makes at least the first `count` blocks of a tile that holds their counters.
 #[inline(always)]
-fn quarter_round<S: Simd>(state: &mut [S::u32s; 16], [a, b, c, d]: [usize; 4]) {
-    for (sum, term, mixed, bits) in [(a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)] {
-        state[sum] += state[term];
-        let word = state[mixed] ^ state[sum];
-        state[mixed] = word << bits | word >> (32 - bits);
+fn counted_blocks<S: Simd>(simd: S, key: [u32; 8], count: usize, tile: &mut Tile) {
+    let mut input = initial_state(simd, key, [0; 4]);
+    for first in (0..count).step_by(S::u32s::LEN) {
+        for word in 12..16 {
+            input[word] = S::u32s::from_slice(simd, &tile[word][first..][..S::u32s::LEN]);
+        }
+        chacha::<S>(&input, tile, first);
+    }
+}
+
+/// Writes the blocks of `input` to a tile, from its block `first` on.
+#[inline(always)]
+fn chacha<S: Simd>(input: &State<S>, tile: &mut Tile, first: usize) {
+    let mut state = *input;
+    double_round::<S>(&mut state);
+    double_round::<S>(&mut state);
+    double_round::<S>(&mut state);
+    double_round::<S>(&mut state);
+    for word in 0..16 {
+        (state[word] + input[word]).store_slice(&mut tile[word][first..][..S::u32s::LEN]);
+    }
+}
+
+#[inline(always)]
+fn double_round<S: Simd>(state: &mut State<S>) {
+    round::<S>(state, [[0, 4, 8, 12], [1, 5, 9, 13], [2, 6, 10, 14], [3, 7, 11, 15]]);
+    round::<S>(state, [[0, 5, 10, 15], [1, 6, 11, 12], [2, 7, 8, 13], [3, 4, 9, 14]]);
+}
+
+/// Four quarter rounds in step, so that their chains of dependent operations overlap.
+#[inline(always)]
+fn round<S: Simd>(state: &mut State<S>, quarters: [[usize; 4]; 4]) {
+    step::<S>(state, quarters, [0, 1, 3], 16);
+    step::<S>(state, quarters, [2, 3, 1], 12);
+    step::<S>(state, quarters, [0, 1, 3], 8);
+    step::<S>(state, quarters, [2, 3, 1], 7);
+}
+
+#[inline(always)]
+fn step<S: Simd>(
+    state: &mut State<S>,
+    quarters: [[usize; 4]; 4],
+    [sum, term, mixed]: [usize; 3],
+    bits: u32,
+) {
+    for words in quarters {
+        state[words[sum]] += state[words[term]];
+    }
+    for words in quarters {
+        state[words[mixed]] ^= state[words[sum]];
+    }
+    for words in quarters {
+        let word = state[words[mixed]];
+        state[words[mixed]] = word << bits | word >> (32 - bits);
     }
 }
 
@@ -160,7 +201,7 @@ mod tests {
     #[test]
     fn the_zero_key_gives_the_published_keystream() {
         let mut tile = [[0; SIDE]; SIDE];
-        Stream::new(0.into(), Purpose::HalfCauchy).encrypt(std::slice::from_mut(&mut tile), 1);
+        vectorized!(|simd| counted_blocks(simd, [0; 8], 1, &mut tile));
         let start = [tile[0][0], tile[1][0], tile[2][0], tile[3][0]].map(u32::swap_bytes);
         assert_eq!(start, [0x3e00_ef2f, 0x895f_40d6, 0x7f5b_b8e8, 0x1f09_a5a1]);
     }

@@ -18,11 +18,13 @@ impl Support {
         pulse: &Pulse,
     ) -> Result<bool, Violation> {
         if self.is_full() {
-            let flawless = unrolled!(
-                dim,
-                self.is_flawless(data, dim, 0..dim),
-                self.is_flawless(data, dim, pulse.rows(dim))
-            );
+            let flawless = match dim < T::LANES {
+                true => unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim)),
+                false => is_symmetric_by_packs(simd, data, dim, pulse),
+            };
+            // Most matrices need no tolerance.
+            let flawless = flawless
+                & (self != Self::CorrMatrix || (0..dim).all(|k| data[k * dim + k] == T::ONE));
             return if flawless {
                 Ok(true)
             } else {
@@ -69,24 +71,6 @@ impl Support {
         Ok(false)
     }
 
-    /// Whether a full matrix passes with no need of a tolerance, as most do.
-    #[inline(always)]
-    fn is_flawless<T: Real>(
-        self,
-        data: &[T],
-        dim: usize,
-        rows: impl Iterator<Item = usize>,
-    ) -> bool {
-        let (matrix, mut flawless) = (&data[..dim * dim], true);
-        for i in rows {
-            let pairs = matrix[i * dim..][..=i].iter().zip(matrix.chunks_exact(dim));
-            // A difference of 0 also shows that both are finite.
-            flawless &= pairs.fold(true, |all, (&x, row)| all & (x - row[i] == T::ZERO));
-            flawless &= (self != Self::CorrMatrix) | (matrix[i * dim + i] == T::ONE);
-        }
-        flawless
-    }
-
     fn verify_symmetric<T: Real>(
         self,
         data: &[T],
@@ -114,6 +98,38 @@ impl Support {
         }
         Ok(())
     }
+}
+
+/// Whether mirror images differ by 0, which also shows that they are finite.
+#[inline(always)]
+fn is_symmetric<T: Real>(data: &[T], dim: usize) -> bool {
+    let (matrix, mut symmetric) = (&data[..dim * dim], true);
+    for i in 0..dim {
+        for j in 0..=i {
+            symmetric &= matrix[i * dim + j] - matrix[j * dim + i] == T::ZERO;
+        }
+    }
+    symmetric
+}
+
+/// The same for rows of at least a pack. The last strip of rows, and of columns, may overlap.
+#[inline(always)]
+fn is_symmetric_by_packs<T: Real, S: Simd>(simd: S, data: &[T], dim: usize, pulse: &Pulse) -> bool {
+    let mut gaps = Pack::<T, S>::zero(simd).bits();
+    for strip in pulse.rows(dim.div_ceil(T::LANES)) {
+        let i = (strip * T::LANES).min(dim - T::LANES);
+        let mut rows = [data; 16];
+        for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
+            *row = &data[(i + lane) * dim..][..dim];
+        }
+        for j in (0..i + T::LANES).step_by(T::QUARTER).map(|j| j.min(dim - T::QUARTER)) {
+            let columns = Pack::columns(simd, |lane| &rows[lane][j..]);
+            for (j, &column) in (j..).zip(&columns[..T::QUARTER]) {
+                gaps |= (column - Pack::load(simd, &data[j * dim + i..][..T::LANES])).bits();
+            }
+        }
+    }
+    Pack::<T, S>::from_bits(gaps).eq(0.0).all()
 }
 
 #[cold]

@@ -2,7 +2,7 @@
 
 use super::{Support, is_one};
 use crate::batch::{Arranger, Block, Packing, Pulse, Violation, sweep};
-use crate::math::{Pack, Real, Simd, vectorized};
+use crate::math::{Pack, Real, Simd, specialized, vectorized};
 
 /// The first vector of a block that is malformed, and why.
 type Verdict = Result<(), (usize, Violation)>;
@@ -14,8 +14,8 @@ impl Support {
 
     /// Terms that add up to 1 for a point of the simplex, and to NaN if it has a negative entry.
     #[inline(always)]
-    pub(crate) fn summands<T: Real, S: Simd>(self, x: Pack<T, S>) -> Pack<T, S> {
-        if self == Self::LogSimplex { x.exp() } else { x.lt(0.0).select(f64::NAN, x) }
+    fn summands<T: Real, S: Simd>(self, x: Pack<T, S>) -> Pack<T, S> {
+        if self == Self::LogSimplex { x.exp_roughly() } else { x.lt(0.0).select(f64::NAN, x) }
     }
 
     pub(super) fn sum_vectors<T: Real>(
@@ -27,10 +27,15 @@ impl Support {
     ) {
         let packing = Packing::new::<T>(n);
         let mut partials = packing.partials(sums.len());
-        vectorized!(|simd| for group in packing.groups(simd, sums.len(), pulse) {
-            let [sum] = sweep!(group, |_, x| [self.summands(x)]);
-            group.put(sum, &mut partials);
-        });
+        let support = self;
+        vectorized!(|simd| specialized!(
+            support,
+            [Self::Simplex, Self::LogSimplex],
+            for group in packing.groups(simd, sums.len(), pulse) {
+                let [sum] = sweep!(group, |_, x| [support.summands(x)]);
+                group.put(sum, &mut partials);
+            }
+        ));
         partials.sums(sums);
     }
 
@@ -43,26 +48,23 @@ impl Support {
         pulse: &Pulse,
     ) -> Verdict {
         self.sum_vectors(vectors, n, sums, pulse);
-        self.verify_sums(vectors, n, sums)
-    }
-
-    /// Checks vectors, given the sums of their [`summands`](Self::summands).
-    pub(crate) fn verify_sums<T: Real>(self, vectors: &Block<T>, n: usize, sums: &[T]) -> Verdict {
         let tolerance = Self::tolerance(n);
         match sums.iter().position(|&sum| !is_one(sum, tolerance)) {
-            Some(i) => Err((i, self.diagnose_vector(&vectors.vector(i)[..n], sums[i].wide()))),
+            Some(i) => Err((i, self.diagnose_vector(&vectors.vector(i)[..n]))),
             None => Ok(()),
         }
     }
 
     #[cold]
-    fn diagnose_vector<T: Real>(self, vector: &[T], sum: f64) -> Violation {
+    fn diagnose_vector<T: Real>(self, vector: &[T]) -> Violation {
         let (lowest, entry_rule, measure) = match self {
             Self::LogSimplex => {
                 (f64::NEG_INFINITY, "it must be a number", "has exponentials that sum to")
             }
             _ => (0.0, "a point of the simplex has entries of at least 0", "sums to"),
         };
+        let term = |x: &T| if self == Self::LogSimplex { libm::exp(x.wide()) } else { x.wide() };
+        let sum = T::of(vector.iter().map(term).sum()).wide();
         match vector.iter().enumerate().find(|(_, x)| !(x.wide() >= lowest)) {
             Some((j, &x)) => Violation::entry(&[j], x, entry_rule),
             None => Violation::measured(&[], measure, sum, "a point of the simplex sums to 1"),

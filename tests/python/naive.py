@@ -56,12 +56,14 @@ class Streams:
         return min(float(np.float32(((word >> 1) + 0.5) / 2**31)), 1 - 2**-24)
 
     def to_normals(self, radius, angle):
-        """Two of variance ½. The angle's top three bits reflect the first octant."""
-        length = math.sqrt(-math.log(self.to_uniform(radius)))
-        negate_sin, negate_cos, swap = (angle >> (self.bits - i) & 1 for i in (1, 2, 3))
-        theta = self.to_uniform((angle << 3) % 2**self.bits) * math.pi / 4
-        sin, cos = (-1) ** negate_sin * math.sin(theta), (-1) ** negate_cos * math.cos(theta)
-        return (length * sin, length * cos) if swap else (length * cos, length * sin)
+        """Two of variance ½. The angle's lowest two bits carry one quadrant into the others."""
+        length = (-1) ** (angle & 1) * math.sqrt(-math.log(self.to_uniform(radius)))
+        if self.bits == 64:
+            right_angles = ((angle >> 13) + 0.5) / 2**51 - 0.5
+        else:
+            right_angles = (((angle >> 2) + 0.5) / 2**30 + 0.5) % 1 - 0.5
+        sin, cos = (length * f(right_angles * math.pi / 2) for f in (math.sin, math.cos))
+        return (sin, cos) if angle & 2 else (cos, sin)
 
     def uniform(self, purpose, i):
         return self.to_uniform(self.word(purpose, i))

@@ -88,5 +88,6 @@ def test_each_check_catches_a_beta_shape_of_k_minus_a_half(dim, eta):
 
 
 def test_the_checks_catch_a_concentration_that_is_three_percent_off():
+    # With so many draws the mean score passes its limit by nine standard errors, whatever the seed.
     with pytest.raises(AssertionError):
-        assert_lkj_law(sampler(el.LKJCholesky(2, 1.03), 8), 2, 1.0, "float64")
+        assert_lkj_law(sampler(el.LKJCholesky(2, 1.03), 8), 2, 1.0, "float64", draws=400_000)

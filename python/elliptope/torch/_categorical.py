@@ -28,7 +28,7 @@ class OverCategories(Distribution):
 
     def _hold(self, probs: Tensor | ArrayLike | None, logits: Tensor | ArrayLike | None) -> str:
         """Keep the one that is given, under PyTorch's private names, and say which it is."""
-        [(name, weights)] = given(probs, logits).items()
+        name, weights = given(probs, logits)
         self._param = parameter(name, weights)
         if not self._param.ndim:
             raise ValueError(f"{name} has shape (), but needs a last axis of categories")
@@ -37,7 +37,7 @@ class OverCategories(Distribution):
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
         weights = readable(parameters[0], dtype, 1)
-        return Family.categorical(weights, self._names[0] == "logits", self._labels)
+        return Family.categorical(self._labels, self._names[0] == "logits", weights, None, True)
 
     def _expanded(self, cls: type, batch_shape: Sequence[int], instance: Self | None) -> Self:
         new = super()._expanded(cls, batch_shape, instance)

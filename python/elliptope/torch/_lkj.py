@@ -31,8 +31,9 @@ class _LKJFamily(Distribution):
         super().__init__(batch_shape, torch.Size((self.dim, self.dim)), validate_args)
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
-        prior = Family.half_cauchy(readable(parameters[1], dtype)) if parameters[1:] else None
-        return Family.lkj(self.dim, self._full, readable(parameters[0], dtype), prior)
+        eta, *scale = parameters
+        prior = Family.half_cauchy(readable(scale[0], dtype), None, True) if scale else None
+        return Family.lkj(self.dim, self._full, prior, readable(eta, dtype), None, True)
 
     def _shown(self) -> dict[str, Any]:
         return {"dim": self.dim} | super()._shown()

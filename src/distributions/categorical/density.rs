@@ -29,13 +29,13 @@ impl<T: Real> CategoricalBatch<T> {
         // With more labels than categories it pays to finish the categories, not the labels.
         let finished = out.len() > self.parameter.data().len();
         let data = if finished { self.stored_log_probs()? } else { self.parameter.data() };
-        let (impossible, totals) =
-            (if finished { f64::NEG_INFINITY } else { self.given.impossible() }, self.totals()?);
+        let (impossible, rests) =
+            (if finished { f64::NEG_INFINITY } else { self.given.impossible() }, self.rests()?);
         fill(Rows::new(out, 1), if row_walk.is_constant() { 0.6 } else { 4.0 }, |first, run, _| {
             let (mut values, mut rows) =
                 (Gather::new(labels.data, &label_walk, first), row_walk.from(first));
-            let [mut peaks, mut totals] =
-                [&self.peaks[..], &totals.ln].map(|table| Gather::new(table, &row_walk, first));
+            let [mut peaks, mut rests] =
+                [&self.peaks[..], rests].map(|table| Gather::new(table, &row_walk, first));
             for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
                 let (values, mut illegal) = (values.take(out.len()), None);
                 let mut pick = |i: usize, row: &[T], value: L| match value.category(row.len()) {
@@ -54,8 +54,9 @@ impl<T: Real> CategoricalBatch<T> {
                     return Err(labels.refuse(first + i, &shape, not_a_label(value)));
                 }
                 if !finished {
-                    let (peaks, totals) = (peaks.take(out.len()), totals.take(out.len()));
-                    lanewise!(out, |out, peaks, totals| self.given.ln_weight(out, peaks) - totals);
+                    let (peaks, rests) = (peaks.take(out.len()), rests.take(out.len()));
+                    lanewise!(out, |out, peaks, rests| self.given.ln_weight(out, peaks)
+                        - rests.ln_1p());
                 }
             }
             Ok(())
@@ -71,19 +72,18 @@ impl<T: Real> CategoricalBatch<T> {
         let (events, shape) = self.events(value)?;
         let (out, given, packing) = (out.reserve(&shape)?, self.given, self.packing);
         let ([value_walk, row_walk], totals) =
-            ([&events.layout, &self.rows].map(|layout| layout.over(&shape)), self.totals()?);
+            ([&events.layout, &self.rows].map(|layout| layout.over(&shape)), self.ln_totals()?);
         fill(Rows::new(out, 1), self.row_cost() / 2.0, |first, run, pulse| {
             let mut values =
                 Vectors::new(value.data, (&value_walk, 1), first, Arranger::new(packing, 0.0));
             let (mut rows, mut totals) =
-                (self.distributions(&row_walk, first), Gather::new(&totals.ln, &row_walk, first));
+                (self.distributions(&row_walk, first), Gather::new(totals, &row_walk, first));
             let mut partials = [(); 2].map(|()| packing.partials(run.data.len()));
             for (first, out) in
                 (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
             {
                 let (e, (x, peaks), totals) =
                     (values.take(out.len()), rows.take(out.len()), totals.take(out.len()));
-
                 if self.pick_one_hot(&e, &x, &mut partials, out, pulse) {
                     lanewise!(out, |out, peaks, totals| given.ln_weight(out, peaks) - totals);
                     continue;

@@ -2,21 +2,25 @@
 
 mod density;
 mod gradient;
+mod information;
+mod normalizing;
 mod sample;
 mod statistics;
+mod survey;
 pub mod weights;
 
 use std::sync::Arc;
 
 use self::sample::Tables;
 pub use self::statistics::PerCategory;
+use self::survey::Survey;
 use self::weights::{Distributions, Given, Rests};
 use super::family::{Argument, Family, Out, Quantity, Statistic, downcast};
 use crate::batch::{
-    Arranger, Cache, Gather, Layout, Packing, Parameter, Rows, Vectors, View, Violation, Walk,
-    count, fill, sweep, zeroed,
+    Arranger, Cache, Gather, Intake, Layout, Packing, Parameter, Rows, Vectors, View, Walk, fill,
+    map, sweep, zeroed,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::math::{Pack, Real, lanewise, vectorized};
 use crate::random::Draws;
 
@@ -33,35 +37,27 @@ pub struct CategoricalBatch<T: Real> {
     /// The batch, with strides in stored rows. The tables below have an entry for each of those.
     pub rows: Layout,
     peaks: Arc<Vec<T>>,
-    totals: Cache<Totals<T>>,
+    rests: Cache<Vec<T>>,
+    ln_totals: Cache<Vec<T>>,
     log_probs: Cache<Vec<T>>,
     as_logits: Cache<Self>,
     tables: Arc<Tables>,
 }
 
-/// What the weights of each row add up to.
-struct Totals<T> {
-    rest: Vec<T>,
-    /// ln(1 + rest).
-    ln: Vec<T>,
-}
-
 impl<T: Real> CategoricalBatch<T> {
-    pub fn new(parameter: Parameter<T>, given: Given) -> Result<Self> {
-        let Some(&categories) = parameter.shape().last() else {
-            return Err(parameter.view().wrong_shape("it needs a last axis of categories".into()));
-        };
-        Error::check_limit("the number of categories", categories as i128, 1, MAX_CATEGORIES)?;
-        let mut rows = parameter.layout.outer(1);
-        rows.strides.iter_mut().for_each(|stride| *stride /= categories);
+    pub fn new(mut parameter: impl Intake<T>, given: Given) -> Result<Self> {
+        let (view, copy) = parameter.open();
+        let Survey { categories, rows, peaks, rests } = Survey::new(&view, copy, given)?;
+        drop(view);
         Ok(Self {
-            peaks: Arc::new(find_peaks(&parameter, given, categories, &rows)?),
-            parameter,
+            parameter: parameter.keep(),
             given,
             count: categories,
             packing: Packing::new::<T>(categories),
             rows,
-            totals: Cache::default(),
+            peaks: Arc::new(peaks),
+            rests: rests.map(Cache::from).unwrap_or_default(),
+            ln_totals: Cache::default(),
             log_probs: Cache::default(),
             as_logits: Cache::default(),
             tables: Arc::default(),
@@ -85,43 +81,44 @@ impl<T: Real> CategoricalBatch<T> {
         3.0 + self.count as f64 * size_of::<T>() as f64 / 8.0
     }
 
-    /// Nanoseconds for a pass that needs only the weights.
-    fn weights_cost(&self) -> f64 {
-        self.row_cost() * if self.given == Given::Probs { 0.4 } else { 1.0 }
+    /// What the weights of each stored row add up to, less the 1 of its peak.
+    fn rests(&self) -> Result<&[T]> {
+        let rests = self.rests.get_or_make(|| {
+            let (mut table, packing) = (zeroed(self.peaks.len())?, self.packing);
+            let walk = self.stored_rows().over(&[table.len()]);
+            fill(Rows::new(&mut table, 1), self.row_cost(), |first, run, pulse| {
+                let (mut rows, mut rests) =
+                    (self.distributions(&walk, first), Rests::new(packing, run.data.len()));
+                for out in run.data.chunks_mut(packing.block()) {
+                    let (x, peaks) = rows.take(out.len());
+                    vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
+                        // Probabilities have had their rests from the start.
+                        let (peak, mut largest) = (group.get(peaks), Pack::zero(simd));
+                        let [others] = sweep!(group, |_, x| [
+                            largest.keep_larger(Given::Logits.weight(x, peak))
+                        ]);
+                        rests.put(group, largest, others);
+                    });
+                    rests.finish(out);
+                }
+                Ok(())
+            })?;
+            Ok(table)
+        });
+        Ok(rests?)
     }
 
-    fn totals(&self) -> Result<&Totals<T>> {
-        self.totals.get_or_make(|| {
-            let (mut rest, mut ln) = (zeroed(self.peaks.len())?, zeroed(self.peaks.len())?);
-            let (given, packing, walk) =
-                (self.given, self.packing, self.stored_rows().over(&[rest.len()]));
-            fill(
-                (Rows::new(&mut rest, 1), Rows::new(&mut ln, 1)),
-                self.weights_cost(),
-                |first, (rest, ln), pulse| {
-                    let (mut rows, mut rests) =
-                        (self.distributions(&walk, first), Rests::new(packing, rest.data.len()));
-                    for (rest, ln) in rest
-                        .data
-                        .chunks_mut(packing.block())
-                        .zip(ln.data.chunks_mut(packing.block()))
-                    {
-                        let (x, peaks) = rows.take(rest.len());
-                        vectorized!(|simd| for group in packing.groups(simd, rest.len(), pulse) {
-                            let peak = group.get(peaks);
-                            rests.put(
-                                group,
-                                sweep!(group, |_, x| Rests::terms(given.weight(x, peak))),
-                            );
-                        });
-                        rest.copy_from_slice(&rests.finish(rest.len()));
-                        lanewise!(ln, |rest| rest.ln_1p());
-                    }
-                    Ok(())
-                },
-            )?;
-            Ok(Totals { rest, ln })
-        })
+    /// ln(1 + rest) of each stored row.
+    fn ln_totals(&self) -> Result<&[T]> {
+        let (rests, mut table) = (self.rests()?, Vec::new());
+        let totals = self.ln_totals.get_or_make(|| {
+            let rests = View::dense("", rests, &[rests.len()]);
+            map(rests.shape(), [&rests], &mut table, 1.0, |[rests], out| {
+                lanewise!(out, |rests| rests.ln_1p())
+            })?;
+            Ok(table)
+        });
+        Ok(totals?)
     }
 
     fn tabulate(&self, quantity: PerCategory) -> Result<Vec<T>> {
@@ -153,69 +150,6 @@ impl<T: Real> CategoricalBatch<T> {
     }
 }
 
-/// The largest parameter of each stored row, if all are legal.
-fn find_peaks<T: Real>(
-    parameter: &Parameter<T>,
-    given: Given,
-    k: usize,
-    rows: &Layout,
-) -> Result<Vec<T>> {
-    let (shape, packing, lowest) = (rows.stored_shape(), Packing::new::<T>(k), given.impossible());
-    let mut peaks = zeroed(count(&shape))?;
-    fill(
-        Rows::new(&mut peaks, 1),
-        2.0 + (k * size_of::<T>()) as f64 / 30.0,
-        |first, run, pulse| {
-            let (mut arranger, mut partials) =
-                (Arranger::new(packing, lowest), packing.partials(run.data.len()));
-            for (first, peaks) in
-                (first..).step_by(packing.block()).zip(run.data.chunks_mut(packing.block()))
-            {
-                let x = arranger.dense(&parameter.data()[first * k..], peaks.len());
-                let legal = vectorized!(|simd| {
-                    let floor = Pack::splat(simd, T::of(lowest));
-                    let mut legal = floor.eq(floor);
-                    for group in packing.groups(simd, peaks.len(), pulse) {
-                        let mut peak = floor;
-                        sweep!(group, |_, x| {
-                            (legal, peak) = (legal & x.ge(floor), peak.max(x));
-                            []
-                        });
-                        group.put(peak, &mut partials);
-                    }
-                    partials.largest(peaks);
-                    let inside = |peak: T| (peak > T::of(lowest)) & (peak <= T::of(T::HUGE));
-                    peaks.iter().fold(legal.all(), |all, &peak| all & inside(peak))
-                });
-                let mut faults =
-                    (0..peaks.len()).filter_map(|i| Some((i, diagnose(&x.vector(i)[..k], given)?)));
-                if !legal && let Some((i, violation)) = faults.next() {
-                    let events = View { layout: rows.clone(), ..parameter.view() };
-                    return Err(events.refuse(first + i, &shape, violation));
-                }
-            }
-            Ok(())
-        },
-    )?;
-    Ok(peaks)
-}
-
-#[cold]
-fn diagnose<T: Real>(row: &[T], given: Given) -> Option<Violation> {
-    let rule = match given {
-        Given::Probs => "it must be finite and at least 0",
-        Given::Logits => "it must be finite, or -inf to mask its category",
-    };
-    let legal = given.impossible()..f64::INFINITY;
-    match row.iter().enumerate().find(|(_, x)| !legal.contains(&x.wide())) {
-        Some((j, &x)) => Some(Violation::entry(&[j], x, rule)),
-        None if row.iter().any(|x| x.wide() > given.impossible()) => None,
-        None => {
-            Some(Violation::measured(&[], "is all", given.impossible(), "no category is possible"))
-        }
-    }
-}
-
 impl<T: Real> Family<T> for CategoricalBatch<T> {
     fn batch_shape(&self) -> &[usize] {
         &self.rows.shape
@@ -244,7 +178,7 @@ impl<T: Real> Family<T> for CategoricalBatch<T> {
     fn statistic(&self, statistic: Statistic, out: Out<T>) -> Result<()> {
         let quantity = match statistic {
             Statistic::Mean => PerCategory::Probs,
-            Statistic::Mode => PerCategory::Mode,
+            Statistic::Mode => return self.one_hot_modes(out),
             Statistic::Variance => PerCategory::Variance,
             Statistic::Stddev => PerCategory::Stddev,
         };

@@ -6,13 +6,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CategoricalBatch;
-use super::weights::Distributions;
+use super::weights::{Distributions, Given};
 use crate::batch::{
-    BLOCK, Cache, Offsets, Pulse, Rows, Walk, clear, count, fill, join, sweep, zeroed,
+    BLOCK, Cache, Offsets, Pulse, Rows, Walk, Workspace, clear, count, fill, join, sweep, zeroed,
 };
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
-use crate::math::{Real, vectorized};
+use crate::math::{Real, specialized, vectorized};
 use crate::random::{Draws, Purpose, Reader};
 
 /// What a batch keeps to speed up its draws.
@@ -30,7 +30,7 @@ struct Summer<'a, T: Real> {
     batch: &'a CategoricalBatch<T>,
     rows: Distributions<'a, T>,
     weights: Vec<T>,
-    spare: Vec<T>,
+    spare: Workspace<T>,
 }
 
 impl<'a, T: Real> Summer<'a, T> {
@@ -39,7 +39,7 @@ impl<'a, T: Real> Summer<'a, T> {
             batch,
             rows: batch.distributions(walk, first),
             weights: Vec::new(),
-            spare: Vec::new(),
+            spare: Workspace::default(),
         }
     }
 
@@ -52,10 +52,14 @@ impl<'a, T: Real> Summer<'a, T> {
         let (weights, count) = (&mut self.weights[..out.len()], out.len() / k);
         let (x, peaks) = self.rows.take(count);
         packing.write(weights, &mut self.spare, |weights| {
-            vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                let peak = group.get(peaks);
-                sweep!(group, |at, x| group.write(given.weight(x, peak), weights, at));
-            });
+            vectorized!(|simd| specialized!(
+                given,
+                Given::ALL,
+                for group in packing.groups(simd, count, pulse) {
+                    let peak = group.get(peaks);
+                    sweep!(group, |at, x| group.write(given.weight(x, peak), weights, at));
+                }
+            ));
         });
         vectorized!(|_simd| for (weights, out) in
             weights.chunks_exact(k).zip(out.chunks_exact_mut(k))

@@ -5,7 +5,7 @@
 //! apart from the 1 is what gives 1 − p and ln p all their digits when one category dominates.
 
 use crate::batch::{Block, Gather, Group, Packing, Partials, Vectors};
-use crate::math::{Mask, Pack, Real, Simd};
+use crate::math::{Mask, Pack, Real, Simd, pack_starts, vectorized};
 
 /// How the categories' chances are given.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,6 +16,8 @@ pub enum Given {
 
 /// The methods take parameters, and the largest parameter of their distribution.
 impl Given {
+    pub const ALL: [Self; 2] = [Self::Probs, Self::Logits];
+
     /// The parameter of a category that cannot occur.
     #[inline(always)]
     pub fn impossible(self) -> f64 {
@@ -35,6 +37,17 @@ impl Given {
     #[inline(always)]
     pub fn ln_weight<T: Real, S: Simd>(self, x: Pack<T, S>, peak: Pack<T, S>) -> Pack<T, S> {
         if self == Self::Logits { x - peak } else { x.ln_ratio(peak) }
+    }
+
+    /// w ln w, given the weight w. One that is subnormal may have too small a logarithm.
+    #[inline(always)]
+    pub fn weight_times_ln<T: Real, S: Simd>(
+        self,
+        weight: Pack<T, S>,
+        x: Pack<T, S>,
+        peak: Pack<T, S>,
+    ) -> Pack<T, S> {
+        if self == Self::Logits { times_ln(weight, x - peak) } else { weight * weight.ln_normal() }
     }
 
     /// A derivative by the log-weights as one by the parameters, and 0 for an impossible category.
@@ -61,37 +74,50 @@ impl<T: Real> Distributions<'_, T> {
     }
 }
 
-/// The rests of a block of weight vectors.
+/// Adds up all but the largest number of each vector in a block, with no subtraction.
+///
+/// A sweep keeps the `largest` of each lane with [`Pack::keep_larger`], and sums the `others`.
 pub struct Rests<T> {
-    below_one: Partials<T>,
-    ones: Partials<T>,
+    pub(super) largest: Partials<T>,
+    others: Partials<T>,
 }
 
 impl<T: Real> Rests<T> {
     pub fn new(packing: Packing, vectors: usize) -> Self {
-        Self { below_one: packing.partials(vectors), ones: packing.partials(vectors) }
-    }
-
-    /// Two terms to add up over a vector of weights.
-    #[inline(always)]
-    pub fn terms<S: Simd>(weight: Pack<T, S>) -> [Pack<T, S>; 2] {
-        let below_one = weight.lt(1.0).keep(weight);
-        [below_one, weight - below_one]
+        Self { largest: packing.partials(vectors), others: packing.partials(vectors) }
     }
 
     #[inline(always)]
-    pub fn put<S: Simd>(&mut self, group: Group<S>, [below_one, ones]: [Pack<T, S>; 2]) {
-        group.put(below_one, &mut self.below_one);
-        group.put(ones, &mut self.ones);
+    pub fn put<S: Simd>(&mut self, group: Group<S>, largest: Pack<T, S>, others: Pack<T, S>) {
+        group.put(largest, &mut self.largest);
+        group.put(others, &mut self.others);
     }
 
-    /// The rests of the block's `count` vectors, once every group has been put.
-    pub fn finish(&self, count: usize) -> Vec<T> {
-        let (mut rests, mut ones) = (vec![T::ZERO; count], vec![T::ZERO; count]);
-        self.below_one.sums(&mut rests);
-        self.ones.sums(&mut ones);
-        rests.iter_mut().zip(ones).for_each(|(rest, ones)| *rest += ones - T::ONE);
-        rests
+    /// Writes the rest of each vector, once every group has been put.
+    pub fn finish(&self, rests: &mut [T]) {
+        self.finish_with_largest(rests, None);
+    }
+
+    pub(super) fn finish_with_largest(&self, rests: &mut [T], mut peaks: Option<&mut [T]>) {
+        vectorized!(|simd| for first in pack_starts(rests) {
+            let [mut largest, mut displaced, mut others] = [Pack::zero(simd); 3];
+            self.largest.each_lane(
+                simd,
+                first,
+                #[inline(always)]
+                |lane| displaced += largest.keep_larger(lane),
+            );
+            self.others.each_lane(
+                simd,
+                first,
+                #[inline(always)]
+                |lane| others += lane,
+            );
+            (displaced + others).store(&mut rests[first..]);
+            if let Some(peaks) = &mut peaks {
+                largest.store(&mut peaks[first..]);
+            }
+        });
     }
 }
 

@@ -22,6 +22,8 @@ pub(super) struct Scoring<'a, T: Real> {
     pub events: View<'a, T>,
     pub shape: Shape,
     validate: bool,
+    /// From one diagonal entry of a value to the next.
+    diagonal_stride: usize,
     pub values: Walk,
     pub concentrations: Walk,
     scales: Option<Walk>,
@@ -81,6 +83,7 @@ impl<'a, T: Real> Scoring<'a, T> {
             lkj,
             events,
             validate,
+            diagonal_stride: value.layout.strides.iter().rev().take(2).sum(),
             values,
             concentrations,
             scales: lkj.scale_walk(&shape),
@@ -164,7 +167,8 @@ impl<T: Real> Reading<'_, T> {
     fn read_correlation_factors(&mut self) {
         let Self { offsets, ln_diagonal: out, .. } = self;
         let (dim, data) = (self.scoring.lkj.dim, self.scoring.events.data);
-        vectorized!(|_simd| unrolled!(dim, copy_diagonals(dim, data, offsets, out)));
+        let stride = self.scoring.diagonal_stride;
+        vectorized!(|_simd| unrolled!(dim, copy_diagonals((dim, stride), data, offsets, out)));
         lanewise!(out, |out| out.lt(0.0).select(0.0, out).ln());
     }
 
@@ -261,17 +265,28 @@ fn copy_triangle<T: Real>(dim: usize, matrix: &[T], lanes: &mut [T]) {
 }
 
 #[inline(always)]
-fn copy_diagonals<T: Real>(dim: usize, data: &[T], offsets: &mut Offsets, mut out: &mut [T]) {
-    let copy = |factor: &[T], out: &mut [T]| {
-        out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * dim + k])
+fn copy_diagonals<T: Real>(
+    (dim, stride): (usize, usize),
+    data: &[T],
+    offsets: &mut Offsets,
+    mut out: &mut [T],
+) {
+    let copy = |factor: &[T], stride: usize, out: &mut [T]| {
+        out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * stride])
     };
+    if offsets.stride() != dim * dim || stride != dim + 1 {
+        return out
+            .chunks_exact_mut(dim - 1)
+            .for_each(|out| copy(&data[offsets.step()..], stride, out));
+    }
+    // Neighbouring factors are taken in one loop, which is simple enough to vectorise.
     while !out.is_empty() {
-        // Neighbouring factors are taken in one loop, which is simple enough to vectorise.
-        let dense = offsets.stride() == dim * dim;
-        let (offset, count) = offsets.run(if dense { out.len() / (dim - 1) } else { 1 });
+        let (offset, count) = offsets.run(out.len() / (dim - 1));
         let (run, rest) = out.split_at_mut(count * (dim - 1));
         let factors = data[offset..].chunks_exact(dim * dim);
-        factors.zip(run.chunks_exact_mut(dim - 1)).for_each(|(factor, out)| copy(factor, out));
+        factors
+            .zip(run.chunks_exact_mut(dim - 1))
+            .for_each(|(factor, out)| copy(factor, dim + 1, out));
         out = rest;
     }
 }

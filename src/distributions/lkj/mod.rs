@@ -14,6 +14,7 @@ mod gradient;
 mod information;
 mod onion;
 mod quadratic_form;
+mod rows;
 mod sample;
 mod split;
 mod statistics;
@@ -23,7 +24,7 @@ use self::constants::Constant;
 pub use self::split::split_covariance;
 use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic, downcast};
 use super::half_cauchy::HalfCauchyBatch;
-use crate::batch::{Cache, Gather, Parameter, Shape, View, Walk, broadcast, join};
+use crate::batch::{Cache, Gather, Intake, Parameter, Shape, View, Walk, broadcast, join};
 use crate::error::{Error, Result};
 use crate::math::Real;
 use crate::matrix::MAX_DIM;
@@ -56,11 +57,11 @@ impl<T: Real> LkjBatch<T> {
     pub fn new(
         dim: usize,
         form: Form,
-        concentration: Parameter<T>,
+        concentration: impl Intake<T>,
         scale_prior: Option<HalfCauchyBatch<T>>,
     ) -> Result<Self> {
         Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
-        let concentration = concentration.positive()?;
+        let concentration = Parameter::positive(concentration)?;
         let mut batch = Shape::from_slice(concentration.shape());
         if let Some(prior) = &scale_prior
             && let [outer @ .., last] = prior.batch_shape()
@@ -154,6 +155,11 @@ impl<T: Real> Family<T> for LkjBatch<T> {
 
     fn log_prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
         self.log_density(value, validate, out)
+    }
+
+    /// A diagonal can be read at any stride.
+    fn dense_axes(&self, validate: bool) -> usize {
+        if self.support() == Support::CorrCholesky && !validate { 0 } else { 2 }
     }
 
     fn entropy(&self, out: Out<T>) -> Result<()> {

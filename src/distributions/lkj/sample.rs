@@ -1,7 +1,8 @@
 //! Draws of the four forms, each finished while its Onion block is still in cache.
 
 use super::LkjBatch;
-use super::onion::{Block, Onion};
+use super::onion::Onion;
+use super::rows::Block;
 use crate::batch::{Pulse, Rows, Walk, count, fill, join, zeroed};
 use crate::distributions::family::{Family, Out};
 use crate::distributions::half_cauchy::Sampler;

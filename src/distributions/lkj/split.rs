@@ -1,9 +1,9 @@
 //! Taking a covariance matrix apart.
 
-use crate::batch::{Pulse, Rows, View, Violation, fill};
+use crate::batch::{BLOCK, Pulse, Rows, View, Violation, fill};
 use crate::distributions::family::Out;
 use crate::error::Result;
-use crate::math::{Real, unrolled, vectorized};
+use crate::math::{Pack, Real, Simd, lanewise, vectorized};
 use crate::support::Support;
 
 /// Writes σ and R of each Σ = diag(σ) · R · diag(σ). R is exactly symmetric, with a diagonal of 1.
@@ -21,60 +21,75 @@ pub fn split_covariance<T: Real>(cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> 
     let (corr, walk) =
         (Rows::new(corr.reserve(whole)?, dim * dim), matrices.layout.over(matrices.shape()));
     fill((sigma, corr), 10.0 + (dim * dim) as f64, |first, (sigma, corr), pulse| {
-        let mut offsets = walk.from(first);
-        let results = sigma.data.chunks_exact_mut(dim).zip(corr.data.chunks_exact_mut(dim * dim));
-        vectorized!(|simd| {
-            for (position, (sigma, corr)) in (first..).zip(results) {
-                let matrix = &cov.data[offsets.step()..];
-                let refuse = |violation| matrices.refuse(position, matrices.shape(), violation);
-                let verdict = Support::PositiveDefinite.verify_matrix(simd, matrix, dim, pulse);
-                let symmetric = verdict.map_err(refuse)?;
-                unrolled!(dim, split(dim, matrix, sigma, corr, pulse)).map_err(refuse)?;
-                // The two triangles agree within the tolerance, and the lower one stands for both.
-                for i in pulse.rows(if symmetric { 0 } else { dim }) {
-                    (0..i).for_each(|j| corr[j * dim + i] = corr[i * dim + j]);
-                }
+        let (mut offsets, block) = (walk.from(first), (4 * BLOCK).div_ceil(dim * dim));
+        let blocks =
+            sigma.data.chunks_mut(block * dim).zip(corr.data.chunks_mut(block * dim * dim));
+        for (first, (sigmas, corrs)) in (first..).step_by(block).zip(blocks) {
+            let mut ahead = offsets.clone();
+            for variances in sigmas.chunks_exact_mut(dim) {
+                let matrix = &cov.data[ahead.step()..];
+                variances.iter_mut().enumerate().for_each(|(k, out)| *out = matrix[k * dim + k]);
             }
-            Ok(())
-        })
+            lanewise!(sigmas, |sigmas| sigmas.sqrt());
+            vectorized!(|simd| {
+                for i in 0..sigmas.len() / dim {
+                    let (matrix, corr) = (&cov.data[offsets.step()..], &mut corrs[i * dim * dim..]);
+                    correlate(simd, dim, matrix, &sigmas[i * dim..], corr, pulse).map_err(
+                        |violation| matrices.refuse(first + i, matrices.shape(), violation),
+                    )?;
+                }
+                Result::<()>::Ok(())
+            })?;
+        }
+        Ok(())
     })
 }
 
+/// Writes the R of the matrix and σ that the slices start with, and perhaps a pack past it.
 #[inline(always)]
-fn split<T: Real>(
+fn correlate<T: Real, S: Simd>(
+    simd: S,
     dim: usize,
     matrix: &[T],
-    sigma: &mut [T],
+    sigma: &[T],
     corr: &mut [T],
     pulse: &Pulse,
 ) -> Result<(), Violation> {
-    let (matrix, sigma, corr) = (&matrix[..dim * dim], &mut sigma[..dim], &mut corr[..dim * dim]);
-    let bound = T::of(1.0 + Support::tolerance(dim));
-    for (i, sigma) in sigma.iter_mut().enumerate() {
-        let variance = matrix[i * dim + i];
-        if !(variance > T::ZERO) {
-            return Err(Violation::entry(&[i, i], variance, "a variance must be positive"));
-        }
-        *sigma = T::of(variance.wide().sqrt());
-    }
+    let symmetric = Support::PositiveDefinite.verify_matrix(simd, matrix, dim, pulse)?;
+    let bound = Pack::splat(simd, T::of(1.0 + Support::tolerance(dim)));
+    let mut bounded = bound.eq(bound);
     for i in pulse.rows(dim) {
-        let (covariances, row) = (&matrix[i * dim..][..dim], &mut corr[i * dim..][..dim]);
-        let (correlation, mut bounded) = (|j: usize| covariances[j] / (sigma[i] * sigma[j]), true);
-        for (j, entry) in row.iter_mut().enumerate() {
-            let r = correlation(j);
-            bounded &= (r <= bound) & (r >= -bound);
-            *entry = r.within(-1.0, 1.0);
+        let (covariances, row) = (&matrix[i * dim..], &mut corr[i * dim..]);
+        let own = Pack::splat(simd, sigma[i]);
+        for at in (0..dim).step_by(T::LANES) {
+            let r = Pack::load(simd, &covariances[at..]) / (own * Pack::load(simd, &sigma[at..]));
+            bounded = bounded & r.abs().keep_first(dim - at).le(bound);
+            r.max(-1.0).min(1.0).store(&mut row[at..]);
         }
         row[i] = T::ONE;
-        let unbounded = |&j: &usize| j != i && correlation(j).wide().abs() > bound.wide();
-        if !bounded && let Some(j) = (0..dim).find(unbounded) {
+    }
+    if !bounded.all() {
+        diagnose(matrix, &sigma[..dim], pulse)?;
+    }
+    // The two triangles agree within the tolerance, and the lower one stands for both.
+    for i in pulse.rows(if symmetric { 0 } else { dim }) {
+        (0..i).for_each(|j| corr[j * dim + i] = corr[i * dim + j]);
+    }
+    Ok(())
+}
+
+/// Finds nothing if only a diagonal entry was out of bounds, as a subnormal variance can make it.
+#[cold]
+fn diagnose<T: Real>(matrix: &[T], sigma: &[T], pulse: &Pulse) -> Result<(), Violation> {
+    let dim = sigma.len();
+    if let Some(i) = sigma.iter().position(|&sigma| !(sigma > T::ZERO)) {
+        return Err(Violation::entry(&[i, i], matrix[i * dim + i], "a variance must be positive"));
+    }
+    for (i, j) in pulse.rows(dim).flat_map(|i| (0..dim).map(move |j| (i, j))) {
+        let r = (matrix[i * dim + j] / (sigma[i] * sigma[j])).wide();
+        if i != j && r.abs() > T::of(1.0 + Support::tolerance(dim)).wide() {
             let rule = "a covariance matrix has correlations from -1 to 1";
-            return Err(Violation::measured(
-                &[i, j],
-                "is a correlation of",
-                correlation(j).wide(),
-                rule,
-            ));
+            return Err(Violation::measured(&[i, j], "is a correlation of", r, rule));
         }
     }
     Ok(())

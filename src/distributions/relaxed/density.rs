@@ -8,14 +8,14 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, Violation, Walk, count,
-    fill, pull_back, sweep,
+    Arranger, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, Violation, Walk,
+    Workspace, count, fill, pull_back, sweep,
 };
 use crate::distributions::categorical::CategoricalBatch;
-use crate::distributions::categorical::weights::{Distributions, Rests};
+use crate::distributions::categorical::weights::{Distributions, Given, Rests};
 use crate::distributions::family::{Argument, Family, Out, check_cotangent};
 use crate::error::Result;
-use crate::math::{Pack, Real, lanewise, vectorized};
+use crate::math::{Pack, Real, lanewise, specialized, vectorized};
 use crate::support::Support;
 
 /// What the threads of one call on values share.
@@ -37,9 +37,9 @@ struct Reading<'a, T: Real> {
     rows: Distributions<'a, T>,
     temperatures: Gather<'a, T>,
     /// Workspaces.
-    ys: Vec<T>,
-    weights: Vec<T>,
-    partials: [Partials<T>; 4],
+    ys: Workspace<T>,
+    weights: Workspace<T>,
+    partials: [Partials<T>; 3],
     rests: Rests<T>,
 }
 
@@ -59,6 +59,12 @@ struct Terms<'a, T> {
     rests: Vec<T>,
 }
 
+/// What a value has for an impossible category.
+#[inline(always)]
+fn absent(log_space: bool) -> f64 {
+    if log_space { f64::NEG_INFINITY } else { 0.0 }
+}
+
 impl<'a, T: Real> Scoring<'a, T> {
     fn new(
         relaxed: &'a RelaxedBatch<T>,
@@ -72,11 +78,6 @@ impl<'a, T: Real> Scoring<'a, T> {
         Ok(Self { relaxed, categorical, events, shape, validate, walks })
     }
 
-    /// What a value has for an impossible category.
-    fn absent(&self) -> f64 {
-        if self.relaxed.log_space { f64::NEG_INFINITY } else { 0.0 }
-    }
-
     fn reading(&self, first: usize, values: usize) -> Result<Reading<'_, T>> {
         let (packing, [value_walk, row_walk, tau_walk]) = (self.categorical.packing, &self.walks);
         Ok(Reading {
@@ -86,13 +87,13 @@ impl<'a, T: Real> Scoring<'a, T> {
                 self.events.data,
                 (value_walk, 1),
                 first,
-                Arranger::new(packing, self.absent()),
+                Arranger::new(packing, absent(self.relaxed.log_space)),
             ),
             rows: self.categorical.distributions(row_walk, first),
             temperatures: Gather::new(self.relaxed.temperature.data(), tau_walk, first),
             ys: packing.workspace(values)?,
             weights: packing.workspace(values)?,
-            partials: [(); 4].map(|()| packing.partials(values)),
+            partials: [(); 3].map(|()| packing.partials(values)),
             rests: Rests::new(packing, values),
         })
     }
@@ -131,48 +132,50 @@ impl<T: Real> Reading<'_, T> {
     /// Reads the next `count` values. Each step is taken for them all, so that none waits for its
     /// own sums.
     fn read(&mut self, count: usize, pulse: &Pulse) -> Result<Terms<'_, T>> {
-        let Self { scoring, ys, weights, partials: [ns, sums, masses, bests], rests, .. } = self;
-        let (CategoricalBatch { given, packing, .. }, log_space) =
-            (scoring.categorical, scoring.relaxed.log_space);
+        let Self { scoring, ys, weights, partials: [ns, sums, bests], rests, .. } = self;
+        let CategoricalBatch { count: k, given, packing, .. } = *scoring.categorical;
+        let (log_space, ys, weights) = (scoring.relaxed.log_space, &mut **ys, &mut **weights);
         let (value, (x, peaks), taus) =
             (self.values.take(count), self.rows.take(count), self.temperatures.take(count));
         let [mut counts, mut linear, mut best, mut ln_product] =
             [(); 4].map(|()| vec![T::ZERO; count]);
-        let (position, support) =
-            (self.position, if log_space { Support::LogSimplex } else { Support::Simplex });
+        let position = self.position;
         self.position += count;
-        let underflows = vectorized!(|simd| {
-            let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
-            let mut least = -nothing;
-            for group in packing.groups(simd, count, pulse) {
-                // z is kept divided by max(τ, 1), which is in range at any temperature.
-                let (peak, tau, mut largest) = (group.get(peaks), group.get(taus), nothing);
-                let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
-                let [n, sum, mass] = sweep!(group, |at, value, x| {
-                    let (possible, present) = (given.possible(x), value.ne(scoring.absent()));
-                    let own = possible.select(value, 1.0);
-                    let y = possible.keep(if log_space { value } else { own.ln() });
-                    let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
-                    (least, largest) = (least.min(own), largest.max(z));
-                    group.keep(y, ys, at);
-                    group.keep(z, weights, at);
-                    let n = (possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0)));
-                    [n, y, if scoring.validate { support.summands(value) } else { y }]
-                });
-                group.put(n, ns);
-                group.put(sum, sums);
-                group.put(mass, masses);
-                group.put(largest, bests);
-            }
-            !log_space && !least.gt(scoring.relaxed.floor).all()
-        });
         if scoring.validate {
-            masses.sums(&mut linear);
-            let verdict = support.verify_sums(&value, scoring.categorical.count, &linear);
-            verdict.map_err(|(i, violation)| {
+            let support = if log_space { Support::LogSimplex } else { Support::Simplex };
+            support.verify_vectors(&value, k, &mut linear, pulse).map_err(|(i, violation)| {
                 scoring.events.refuse(position + i, &scoring.shape, violation)
             })?;
         }
+        let underflows = vectorized!(|simd| specialized!(
+            given,
+            Given::ALL,
+            specialized!(log_space, [true, false], {
+                let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
+                let mut least = -nothing;
+                for group in packing.groups(simd, count, pulse) {
+                    // z is kept divided by max(τ, 1), which is in range at any temperature.
+                    let (peak, tau, mut largest) = (group.get(peaks), group.get(taus), nothing);
+                    let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
+                    let [n, sum] = sweep!(group, |at, value, x| {
+                        let (possible, present) = (given.possible(x), value.ne(absent(log_space)));
+                        let own = possible.select(value, 1.0);
+                        let y = if log_space { possible.keep(value) } else { own.ln() };
+                        let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
+                        (least, largest) = (least.min(own), largest.max(z));
+                        group.keep(y, ys, at);
+                        group.keep(z, weights, at);
+                        [(possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0))), y]
+                    });
+                    group.put(n, ns);
+                    group.put(largest, bests);
+                    if !log_space {
+                        group.put(sum, sums);
+                    }
+                }
+                !log_space && !least.gt(scoring.relaxed.floor).all()
+            })
+        ));
         if underflows {
             scoring.refuse_underflow(position, count, &value, &x)?;
         }
@@ -182,20 +185,22 @@ impl<T: Real> Reading<'_, T> {
             sums.sums(&mut ln_product);
         }
         vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-            let (largest, stretch) = (group.get(&best), group.get(taus).max(1.0));
-            let [below_one, ones, sum] = sweep!(group, |at, x| {
-                let z = (group.recall(weights, at) - largest) * stretch;
+            let (best, stretch, mut largest) =
+                (group.get(&best), group.get(taus).max(1.0), group.zero());
+            let impossible = Pack::splat(simd, T::of(given.impossible()));
+            let [others, sum] = sweep!(group, |at, x| {
+                let z = (group.recall(weights, at) - best) * stretch;
                 let weight = z.exp_nonpositive();
-                let [below_one, ones] = Rests::terms(weight);
                 group.keep(weight, weights, at);
-                [below_one, ones, given.possible(x).keep(z)]
+                [largest.keep_larger(weight), x.gt(impossible).keep(z)]
             });
-            rests.put(group, [below_one, ones]);
+            rests.put(group, largest, others);
             group.put(sum, sums);
         });
         sums.sums(&mut linear);
         linear.iter_mut().zip(ln_product).for_each(|(linear, ln_product)| *linear -= ln_product);
-        let rests = rests.finish(count);
+        rests.finish(&mut best);
+        let rests = best;
         Ok(Terms { value, parameters: x, temperatures: taus, ys, weights, counts, linear, rests })
     }
 }
@@ -259,7 +264,8 @@ impl<T: Real> RelaxedBatch<T> {
                     scoring.reading(first, out.len() / width)?,
                     Gather::new(cotangent.data, &walk, first),
                 );
-                let (mut spare, mut partials) = (Vec::new(), packing.partials(out.len() / width));
+                let (mut spare, mut partials) =
+                    (Workspace::default(), packing.partials(out.len() / width));
                 for out in out.chunks_mut(packing.block() * width) {
                     let count = out.len() / width;
                     let (terms, gs) = (reading.read(count, pulse)?, gs.take(count));

@@ -8,7 +8,7 @@ mod sample;
 
 use super::categorical::CategoricalBatch;
 use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic};
-use crate::batch::{Parameter, Shape, View, broadcast};
+use crate::batch::{Intake, Parameter, Shape, View, broadcast};
 use crate::error::{Error, Result};
 use crate::math::Real;
 use crate::random::Draws;
@@ -27,11 +27,11 @@ pub struct RelaxedBatch<T: Real> {
 
 impl<T: Real> RelaxedBatch<T> {
     pub fn new(
-        temperature: Parameter<T>,
+        temperature: impl Intake<T>,
         categorical: CategoricalBatch<T>,
         log_space: bool,
     ) -> Result<Self> {
-        let temperature = temperature.positive()?;
+        let temperature = Parameter::positive(temperature)?;
         let batch = broadcast(categorical.batch_shape(), temperature.name, temperature.shape())?;
         Ok(Self { temperature, categorical, log_space, floor: T::TINY, batch })
     }
@@ -97,7 +97,6 @@ impl<T: Real> Family<T> for RelaxedBatch<T> {
         match (of, by) {
             (Quantity::LogProb(value), _) => self.log_density_vjp(value, by, cotangent, out),
             (Quantity::Draws(value), _) => self.draws_vjp(value, by, cotangent, out),
-
             _ => Err(NO_DERIVATIVE),
         }
     }

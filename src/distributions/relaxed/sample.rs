@@ -2,13 +2,13 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, BLOCK, Gather, Pulse, Rows, Vectors, View, count, fill, join, pull_back, sweep,
-    zeroed,
+    Arranger, BLOCK, Gather, Pulse, Rows, Vectors, View, Workspace, count, fill, join, pull_back,
+    sweep, zeroed,
 };
-use crate::distributions::categorical::weights::{Rests, times_ln};
+use crate::distributions::categorical::weights::{Given, Rests, times_ln};
 use crate::distributions::family::{Argument, Family, Out, check_cotangent};
 use crate::error::Result;
-use crate::math::{Pack, Real, lanewise, pack_starts, vectorized};
+use crate::math::{Pack, Real, lanewise, pack_starts, specialized, vectorized};
 use crate::random::{Draws, Purpose, Reader};
 
 /// Writes −ln(−ln u). As for half-Cauchy draws, u is known by its distance from 0 or from 1, so
@@ -41,51 +41,61 @@ impl<T: Real> RelaxedBatch<T> {
                 batch.distributions(&row_walk, first),
                 Gather::new(self.temperature.data(), &tau_walk, first),
             );
-            let (mut work, mut spare, mut noise) =
-                (packing.workspace(run.data.len() / k)?, Vec::new(), Arranger::new(packing, 0.0));
+            let (mut work, mut spare, mut noise) = (
+                packing.workspace(run.data.len() / k)?,
+                Workspace::default(),
+                Arranger::new(packing, 0.0),
+            );
             let (mut bests, mut rests) =
                 (packing.partials(run.data.len() / k), Rests::new(packing, run.data.len() / k));
             for out in run.data.chunks_mut(packing.block() * k) {
                 let count = out.len() / k;
                 let ((x, peaks), taus) = (rows.take(count), taus.take(count));
-                let mut totals = zeroed(count)?;
+                let (mut totals, work) = (zeroed(count)?, &mut *work);
                 gumbels(&mut uniforms, out, pulse);
                 let noise = noise.dense(out, count);
                 // Each step is taken for the whole block, so that no vector waits for its own sums.
-                vectorized!(|simd| {
+                vectorized!(|simd| specialized!(
+                    given,
+                    Given::ALL,
                     for group in packing.groups(simd, count, pulse) {
                         let (peak, mut best) =
                             (group.get(peaks), Pack::splat(simd, T::of(f64::NEG_INFINITY)));
                         sweep!(group, |at, x, noise| {
                             let score = given.ln_weight(x, peak) + noise;
                             best = best.max(score);
-                            group.keep(score, &mut work, at)
+                            group.keep(score, work, at)
                         });
                         group.put(best, &mut bests);
                     }
-                    bests.largest(&mut totals);
+                ));
+                bests.largest(&mut totals);
+                vectorized!(|simd| specialized!(
+                    log_space,
+                    [true, false],
                     for group in packing.groups(simd, count, pulse) {
-                        let (best, tau) = (group.get(&totals), group.get(taus));
-                        let terms = sweep!(group, |at| {
-                            let ln_weight = (group.recall(&work, at) - best) / tau;
+                        let (best, tau, mut largest) =
+                            (group.get(&totals), group.get(taus), group.zero());
+                        let [others] = sweep!(group, |at| {
+                            let ln_weight = (group.recall(work, at) - best) / tau;
                             let weight = ln_weight.exp_nonpositive();
-                            group.keep(if log_space { ln_weight } else { weight }, &mut work, at);
-                            Rests::terms(weight)
+                            group.keep(if log_space { ln_weight } else { weight }, work, at);
+                            [largest.keep_larger(weight)]
                         });
-                        rests.put(group, terms);
+                        rests.put(group, largest, others);
                     }
-                });
-                let rests = rests.finish(count);
-                lanewise!(totals, |rests| if log_space {
-                    rests.ln_1p()
+                ));
+                rests.finish(&mut totals);
+                lanewise!(totals, |totals| if log_space {
+                    totals.ln_1p()
                 } else {
-                    1.0 / (rests + 1.0)
+                    1.0 / (totals + 1.0)
                 });
                 packing.write(out, &mut spare, |out| {
                     vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
                         let total = group.get(&totals);
                         sweep!(group, |at, x| {
-                            let (entry, possible) = (group.recall(&work, at), given.possible(x));
+                            let (entry, possible) = (group.recall(work, at), given.possible(x));
                             let entry = if log_space {
                                 possible.select((entry - total).max(-T::HUGE), f64::NEG_INFINITY)
                             } else {
@@ -126,7 +136,8 @@ impl<T: Real> RelaxedBatch<T> {
                 batch.distributions(&row_walk, first),
                 Gather::new(self.temperature.data(), &tau_walk, first),
             );
-            let (mut spare, mut partials) = (Vec::new(), packing.partials(out.len() / width));
+            let (mut spare, mut partials) =
+                (Workspace::default(), packing.partials(out.len() / width));
             for out in out.chunks_mut(packing.block() * width) {
                 let count = out.len() / width;
                 let (y, g, (x, _), taus) =

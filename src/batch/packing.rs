@@ -1,0 +1,262 @@
+//! How many vectors of one length go into packs.
+//!
+//! A long vector fills packs by itself, and its sum is a sum across lanes. Short ones would waste
+//! lanes and time that way, so they are transposed: a pack then holds the same entry of many
+//! vectors, and each lane keeps its own sum.
+
+use super::{Offsets, Walk, Workspace};
+use crate::error::Result;
+use crate::math::{Pack, Real, Simd, vectorized};
+
+/// About how many bytes of an operand are taken at once.
+const BLOCK_BYTES: usize = 8192;
+
+/// The arrangement for one length.
+#[derive(Clone, Copy, Debug)]
+pub struct Packing {
+    pub(super) length: usize,
+    pub(super) transposed: bool,
+    /// The vectors in a group, and the room that each takes in a workspace.
+    pub(super) together: usize,
+    pub(super) width: usize,
+    block: usize,
+}
+
+impl Packing {
+    /// The most packs that are added up in `T`. Only a vector that is not transposed has more.
+    pub(super) const RUN: usize = 64;
+
+    pub fn new<T: Real>(length: usize) -> Self {
+        let transposed = length <= Self::RUN.min(5 * T::LANES);
+        let (together, width) =
+            if transposed { (T::LANES, length) } else { (1, length.next_multiple_of(T::LANES)) };
+        let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
+        // A number for each vector of a block should fill whole packs too.
+        let block = if width <= 64 * T::LANES { block.next_multiple_of(T::LANES) } else { block };
+        Self { length, transposed, together, width, block }
+    }
+
+    /// The vectors in a block.
+    pub fn block(self) -> usize {
+        self.block
+    }
+
+    /// Room for a block of at most `vectors` vectors, in the order that groups sweep them.
+    pub fn workspace<T: Real>(self, vectors: usize) -> Result<Workspace<T>> {
+        Workspace::new(vectors.min(self.block).next_multiple_of(self.together) * self.width)
+    }
+
+    /// Has `kernel` write whole vectors with [`Group::write`](super::Group::write), and leaves
+    /// them in `out`.
+    pub fn write<T: Real>(
+        self,
+        out: &mut [T],
+        spare: &mut Workspace<T>,
+        kernel: impl FnOnce(&mut [T]),
+    ) {
+        if self.transposed {
+            spare.grow(self.transposed_size::<T>(out.len() / self.length));
+        }
+        kernel(if self.transposed { spare } else { out });
+        if self.transposed {
+            vectorized!(|simd| untranspose(simd, self.length, spare, out));
+        }
+    }
+
+    /// The last group's columns are moved in whole quarters, and so may run past it.
+    fn transposed_size<T: Real>(self, vectors: usize) -> usize {
+        (vectors.div_ceil(T::LANES) * self.length + T::QUARTER) * T::LANES
+    }
+}
+
+#[inline(always)]
+fn transpose<T: Real, S: Simd>(
+    simd: S,
+    length: usize,
+    data: &[T],
+    starts: &[usize],
+    out: &mut [T],
+) {
+    let width = length.next_multiple_of(T::QUARTER);
+    for (group, starts) in starts.chunks(T::LANES).enumerate() {
+        let out = &mut out[group * length * T::LANES..][..width * T::LANES];
+        let (mut rows, mut roomy) = ([&[][..]; 16], true);
+        for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
+            // Spare lanes repeat a vector, so that they pass any check that it does.
+            *row = &data[*starts.get(lane).unwrap_or(&starts[0])..];
+            roomy &= row.len() >= width;
+        }
+        if !roomy {
+            for (j, out) in out.chunks_exact_mut(T::LANES).take(length).enumerate() {
+                out.iter_mut().zip(rows).for_each(|(out, row)| *out = row[j]);
+            }
+            continue;
+        }
+        rows[..T::LANES].iter_mut().for_each(|row| *row = &row[..width]);
+        for (quarter, out) in out.chunks_exact_mut(T::QUARTER * T::LANES).enumerate() {
+            let columns = Pack::columns(simd, |lane| &rows[lane][quarter * T::QUARTER..]);
+            for (column, out) in columns.into_iter().zip(out.chunks_exact_mut(T::LANES)) {
+                column.store(out);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn untranspose<T: Real, S: Simd>(simd: S, length: usize, groups: &[T], out: &mut [T]) {
+    let size = length * T::LANES;
+    for start in (0..out.len()).step_by(size) {
+        let (group, out) = (&groups[start..], &mut out[start..]);
+        if out.len() < size + T::QUARTER {
+            for (lane, vector) in out.chunks_exact_mut(length).take(T::LANES).enumerate() {
+                (0..length).for_each(|j| vector[j] = group[j * T::LANES + lane]);
+            }
+            continue;
+        }
+        // Last columns first, since they may overrun into the next vector's first ones.
+        for j in (0..length).step_by(T::QUARTER).rev() {
+            let mut columns = [Pack::zero(simd); 4];
+            let packs = group[j * T::LANES..][..T::QUARTER * T::LANES].chunks_exact(T::LANES);
+            for (column, pack) in columns.iter_mut().zip(packs) {
+                *column = Pack::load(simd, pack);
+            }
+            Pack::store_rows(columns, &mut out[j..], length);
+        }
+    }
+}
+
+/// A block of one operand's vectors.
+#[derive(Clone, Copy)]
+pub struct Block<'a, T> {
+    data: &'a [T],
+    starts: &'a [usize],
+    transposed: &'a [T],
+    /// 1, or 0 if all the vectors are the same one.
+    step: usize,
+    pub(super) padding: T,
+}
+
+impl<'a, T> Block<'a, T> {
+    /// Starts with vector `i`, and may run on past it.
+    #[inline(always)]
+    pub fn vector(&self, i: usize) -> &'a [T] {
+        &self.data[self.starts[i * self.step]..]
+    }
+
+    /// Starts with the packs of the group whose first vector is `first`.
+    #[inline(always)]
+    pub(super) fn group(&self, packing: Packing, first: usize) -> &'a [T] {
+        if packing.transposed {
+            &self.transposed[first * self.step * packing.length..]
+        } else {
+            self.vector(first)
+        }
+    }
+}
+
+/// Makes blocks.
+pub struct Arranger<T> {
+    packing: Packing,
+    padding: T,
+    starts: Vec<usize>,
+    transposed: Workspace<T>,
+}
+
+impl<T: Real> Arranger<T> {
+    /// The lanes past the end of a vector will hold `padding`.
+    pub fn new(packing: Packing, padding: f64) -> Self {
+        Self {
+            packing,
+            padding: T::of(padding),
+            starts: Vec::new(),
+            transposed: Workspace::default(),
+        }
+    }
+
+    /// The first `count` vectors of `data`, where they lie one after another.
+    pub fn dense<'a>(&'a mut self, data: &'a [T], count: usize) -> Block<'a, T> {
+        let length = self.packing.length;
+        if self.starts.len() != count {
+            self.starts = (0..count).map(|i| i * length).collect();
+        }
+        self.transpose(data);
+        self.block(data, 1)
+    }
+
+    fn transpose(&mut self, data: &[T]) {
+        let Self { packing, starts, transposed: out, .. } = self;
+        if packing.transposed {
+            out.grow(packing.transposed_size::<T>(starts.len()));
+            vectorized!(|simd| transpose(simd, packing.length, data, starts, out));
+        }
+    }
+
+    fn block<'a>(&'a self, data: &'a [T], step: usize) -> Block<'a, T> {
+        let Self { starts, transposed, padding, .. } = self;
+        Block { data, starts, transposed, step, padding: *padding }
+    }
+}
+
+/// Reads a broadcast operand as consecutive blocks.
+pub struct Vectors<'a, T> {
+    data: &'a [T],
+    offsets: Offsets<'a>,
+    /// How many numbers an offset of 1 stands for.
+    unit: usize,
+    constant: bool,
+    arranger: Arranger<T>,
+}
+
+impl<'a, T: Real> Vectors<'a, T> {
+    pub fn new(
+        data: &'a [T],
+        (walk, unit): (&'a Walk, usize),
+        first: usize,
+        arranger: Arranger<T>,
+    ) -> Self {
+        Self { data, offsets: walk.from(first), unit, constant: walk.is_constant(), arranger }
+    }
+
+    pub fn take(&mut self, count: usize) -> Block<'_, T> {
+        let (starts, count) = (&mut self.arranger.starts, if self.constant { 1 } else { count });
+        if !self.constant || starts.is_empty() {
+            starts.clear();
+            while starts.len() < count {
+                let (offset, length) = self.offsets.run(count - starts.len());
+                let (first, step) = (offset * self.unit, self.offsets.stride() * self.unit);
+                starts.extend((0..length).map(|i| first + i * step));
+            }
+            self.arranger.transpose(self.data);
+        }
+        self.arranger.block(self.data, usize::from(!self.constant))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn transposing_is_undone<T: Real>() {
+        for length in 1..=5 * T::LANES.min(12) {
+            for count in [1, T::LANES, 2 * T::LANES + 1, 3 * T::LANES + 3] {
+                let data: Vec<T> = (0..count * length).map(|i| T::of(i as f64)).collect();
+                let (packing, mut out) = (Packing::new::<T>(length), vec![T::ZERO; data.len()]);
+                let mut arranger = Arranger::new(packing, 0.0);
+                let packs = arranger.dense(&data, count).transposed;
+                for (i, j) in (0..count).flat_map(|i| (0..length).map(move |j| (i, j))) {
+                    let place = (i / T::LANES * length + j) * T::LANES + i % T::LANES;
+                    assert_eq!(packs[place], data[i * length + j]);
+                }
+                packing
+                    .write(&mut out, &mut Workspace::default(), |out| out.copy_from_slice(packs));
+                assert_eq!(out, data);
+            }
+        }
+    }
+
+    #[test]
+    fn short_vectors_go_into_lanes_and_back() {
+        transposing_is_undone::<f32>();
+        transposing_is_undone::<f64>();
+    }
+}

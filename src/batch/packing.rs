@@ -27,9 +27,11 @@ impl Packing {
     pub(super) const RUN: usize = 64;
 
     pub fn new<T: Real>(length: usize) -> Self {
-        let transposed = length <= Self::RUN.min(5 * T::LANES);
-        let (together, width) =
-            if transposed { (T::LANES, length) } else { (1, length.next_multiple_of(T::LANES)) };
+        // Transposing adds about a quarter to a kernel. It saves the padding, and a start that
+        // costs about a pack.
+        let padded = length.next_multiple_of(T::LANES);
+        let transposed = length <= Self::RUN && length + length / 4 < padded + T::LANES;
+        let (together, width) = if transposed { (T::LANES, length) } else { (1, padded) };
         let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
         // A number for each vector of a block should fill whole packs too.
         let block = if width <= 64 * T::LANES { block.next_multiple_of(T::LANES) } else { block };
@@ -133,10 +135,11 @@ pub struct Block<'a, T> {
     transposed: &'a [T],
     /// 1, or 0 if all the vectors are the same one.
     step: usize,
-    pub(super) padding: T,
+    /// The last pack's worth of `data`, and then a pack of padding.
+    end: &'a [T; 32],
 }
 
-impl<'a, T> Block<'a, T> {
+impl<'a, T: Real> Block<'a, T> {
     /// Starts with vector `i`, and may run on past it.
     #[inline(always)]
     pub fn vector(&self, i: usize) -> &'a [T] {
@@ -152,12 +155,19 @@ impl<'a, T> Block<'a, T> {
             self.vector(first)
         }
     }
+
+    /// The `count` numbers that end a long vector, padded. `rest` is the data from them on.
+    #[inline(always)]
+    pub(super) fn last_pack<S: Simd>(&self, simd: S, rest: &[T], count: usize) -> Pack<T, S> {
+        let lanes = if rest.len() < T::LANES { &self.end[T::LANES - rest.len()..] } else { rest };
+        Pack::load(simd, &lanes[..T::LANES]).pad_from(count, self.end[31])
+    }
 }
 
 /// Makes blocks.
 pub struct Arranger<T> {
     packing: Packing,
-    padding: T,
+    end: [T; 32],
     starts: Vec<usize>,
     transposed: Workspace<T>,
 }
@@ -167,7 +177,7 @@ impl<T: Real> Arranger<T> {
     pub fn new(packing: Packing, padding: f64) -> Self {
         Self {
             packing,
-            padding: T::of(padding),
+            end: [T::of(padding); 32],
             starts: Vec::new(),
             transposed: Workspace::default(),
         }
@@ -179,21 +189,22 @@ impl<T: Real> Arranger<T> {
         if self.starts.len() != count {
             self.starts = (0..count).map(|i| i * length).collect();
         }
-        self.transpose(data);
+        self.arrange(data);
         self.block(data, 1)
     }
 
-    fn transpose(&mut self, data: &[T]) {
-        let Self { packing, starts, transposed: out, .. } = self;
+    fn arrange(&mut self, data: &[T]) {
+        let Self { packing, starts, transposed: out, end } = self;
         if packing.transposed {
             out.grow(packing.transposed_size::<T>(starts.len()));
             vectorized!(|simd| transpose(simd, packing.length, data, starts, out));
+        } else {
+            end[..T::LANES].copy_from_slice(&data[data.len() - T::LANES..]);
         }
     }
 
     fn block<'a>(&'a self, data: &'a [T], step: usize) -> Block<'a, T> {
-        let Self { starts, transposed, padding, .. } = self;
-        Block { data, starts, transposed, step, padding: *padding }
+        Block { data, starts: &self.starts, transposed: &self.transposed, step, end: &self.end }
     }
 }
 
@@ -226,7 +237,7 @@ impl<'a, T: Real> Vectors<'a, T> {
                 let (first, step) = (offset * self.unit, self.offsets.stride() * self.unit);
                 starts.extend((0..length).map(|i| first + i * step));
             }
-            self.arranger.transpose(self.data);
+            self.arranger.arrange(self.data);
         }
         self.arranger.block(self.data, usize::from(!self.constant))
     }
@@ -237,7 +248,7 @@ mod tests {
     use super::*;
 
     fn transposing_is_undone<T: Real>() {
-        for length in 1..=5 * T::LANES.min(12) {
+        for length in (1..=Packing::RUN).filter(|&length| Packing::new::<T>(length).transposed) {
             for count in [1, T::LANES, 2 * T::LANES + 1, 3 * T::LANES + 3] {
                 let data: Vec<T> = (0..count * length).map(|i| T::of(i as f64)).collect();
                 let (packing, mut out) = (Packing::new::<T>(length), vec![T::ZERO; data.len()]);

@@ -156,16 +156,14 @@ impl<S: Simd> Group<'_, S> {
         // Runs are added in `T` and their totals in `f64`, so a long sum is as good as a short one.
         let (mut sums, mut earlier, mut at) = ([zero; M], [0.0; M], 0);
         loop {
-            let (count, mut runs) = (run.min(whole - at) / T::LANES, data);
-            runs.iter_mut().for_each(|run| *run = &run[at..][..count * T::LANES]);
-            for i in 0..count {
-                for (pack, run) in packs.iter_mut().zip(&mut runs) {
-                    let (lanes, rest) = run.split_at(T::LANES);
-                    (*pack, *run) = (Pack::load(self.simd, lanes), rest);
+            let end = whole.min(at + run);
+            while at < end {
+                for (pack, data) in packs.iter_mut().zip(data) {
+                    *pack = Pack::load(self.simd, &data[at..at + T::LANES]);
                 }
-                add(&mut sums, visit(at + i * T::LANES, packs));
+                add(&mut sums, visit(at, packs));
+                at += T::LANES;
             }
-            at += count * T::LANES;
             if at == whole || at.is_multiple_of(1 << 20) && self.pulse.check().is_err() {
                 break;
             }
@@ -175,8 +173,7 @@ impl<S: Simd> Group<'_, S> {
         }
         if whole < length {
             for ((pack, data), operand) in packs.iter_mut().zip(data).zip(operands) {
-                *pack =
-                    Pack::load(self.simd, &data[whole..]).pad_from(length - whole, operand.padding);
+                *pack = operand.last_pack(self.simd, &data[whole..], length - whole);
             }
             add(&mut sums, visit(whole, packs));
         }

@@ -62,12 +62,14 @@ impl<'a, T: Real> Scales<'a, T> {
     /// Evaluates the prior of the next rows at `ln_sigma`.
     pub fn score(&mut self) {
         let Self { gather, prior_scale, ln_sigma, log_prior, slope } = self;
-        gather.take(ln_sigma.len()).clone_into(prior_scale);
-        log_prior.resize(ln_sigma.len(), T::ZERO);
-        slope.resize(ln_sigma.len(), T::ZERO);
+        let scales = gather.take(ln_sigma.len());
+        [&mut *prior_scale, log_prior, slope]
+            .into_iter()
+            .for_each(|table| table.resize(scales.len(), T::ZERO));
         vectorized!(|simd| for at in pack_starts(ln_sigma) {
-            let ln_s = Pack::load(simd, &prior_scale[at..]).ln();
-            let scored = log_density_from_logs(Pack::load(simd, &ln_sigma[at..]), ln_s);
+            let scale = Pack::load(simd, &scales[at..]);
+            let scored = log_density_from_logs(Pack::load(simd, &ln_sigma[at..]), scale.ln());
+            scale.store(&mut prior_scale[at..]);
             scored.0.store(&mut log_prior[at..]);
             scored.1.store(&mut slope[at..]);
         });
@@ -306,24 +308,28 @@ impl<T: Real> LkjBatch<T> {
             let mut reading = scoring.reading(first, false)?;
             let mut etas = Gather::new(self.concentration.data(), &scoring.concentrations, first);
             let mut normalizers = Gather::new(normalizers, &scoring.concentrations, first);
-            let mut sums = Vec::new();
+            let mut with_priors = Vec::new();
             for out in run.data.chunks_mut(scoring.block()) {
                 reading.read(out.len(), pulse)?;
-                normalizers.take(out.len()).clone_into(&mut sums);
                 let (etas, lns) = (etas.take(out.len()), &reading.ln_diagonal[..]);
+                let mut sums = normalizers.take(out.len());
                 if let Some(Scales { ln_sigma, log_prior, .. }) = &reading.scales {
                     let matrices = ln_sigma.chunks_exact(dim).zip(log_prior.chunks_exact(dim));
-                    for (sum, (ln_sigma, log_prior)) in sums.iter_mut().zip(matrices) {
-                        let row = |k: usize| {
-                            log_prior[k].wide() - self.scale_power(k) * ln_sigma[k].wide()
-                        };
-                        *sum += (0..dim).map(row).sum::<f64>() - self.log_jacobian_constant();
-                    }
+                    with_priors.clear();
+                    with_priors.extend(sums.iter().zip(matrices).map(
+                        |(sum, (ln_sigma, log_prior))| {
+                            let row = |k: usize| {
+                                log_prior[k].wide() - self.scale_power(k) * ln_sigma[k].wide()
+                            };
+                            sum + ((0..dim).map(row).sum::<f64>() - self.log_jacobian_constant())
+                        },
+                    ));
+                    sums = &with_priors;
                 }
                 vectorized!(|_simd| unrolled!(
                     width in [1, 2, 3, 4],
-                    add_diagonals(&powers[..width], etas, lns, &sums, out),
-                    add_diagonals(&powers, etas, lns, &sums, out)
+                    add_diagonals(&powers[..width], etas, lns, sums, out),
+                    add_diagonals(&powers, etas, lns, sums, out)
                 ));
             }
             Ok(())

@@ -3,7 +3,7 @@
 use crate::batch::{BLOCK, Pulse, Rows, View, Violation, fill};
 use crate::distributions::family::Out;
 use crate::error::Result;
-use crate::math::{Pack, Real, Simd, lanewise, vectorized};
+use crate::math::{Pack, Real, Simd, lanewise, unrolled, vectorized};
 use crate::support::Support;
 
 /// Writes σ and R of each Σ = diag(σ) · R · diag(σ). R is exactly symmetric, with a diagonal of 1.
@@ -34,7 +34,7 @@ pub fn split_covariance<T: Real>(cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> 
             vectorized!(|simd| {
                 for i in 0..sigmas.len() / dim {
                     let (matrix, corr) = (&cov.data[offsets.step()..], &mut corrs[i * dim * dim..]);
-                    correlate(simd, dim, matrix, &sigmas[i * dim..], corr, pulse).map_err(
+                    unrolled!(dim, correlate(simd, dim, matrix, &sigmas[i * dim..], corr, pulse)).map_err(
                         |violation| matrices.refuse(first + i, matrices.shape(), violation),
                     )?;
                 }

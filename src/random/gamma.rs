@@ -41,6 +41,7 @@ pub struct GammaRoots<T> {
     root_d: Vec<T>,
     slopes: Vec<T>,
     any_boosted: bool,
+    exponents: Vec<T>,
     doubtful: Vec<Proposal<T>>,
 }
 
@@ -63,6 +64,7 @@ impl<T: Real> GammaRoots<T> {
             root_d: Vec::new(),
             slopes: Vec::new(),
             any_boosted: false,
+            exponents: Vec::new(),
             doubtful: Vec::new(),
         }
     }
@@ -176,12 +178,16 @@ impl<T: Real> GammaRoots<T> {
             return self.boosts.skip(count);
         }
         let (out, shapes) = (&mut out[..count.next_multiple_of(T::LANES)], &self.shapes);
-        let u = self.boosts.take(count);
-        lanewise!(out, |out, u, shapes| match shapes.lt(1.0) {
-            boosted if boosted.any() => {
-                boosted.select(out * (u.ln_normal() / (shapes + shapes)).exp_nonpositive(), out)
-            }
-            _ => out,
+        let (u, exponents) = (self.boosts.take(count), &mut self.exponents);
+        exponents.resize(out.len(), T::ZERO);
+        // As one loop this would be a single long chain. In a large factor few packs need either.
+        lanewise!(exponents, |u, shapes| match shapes.lt(1.0) {
+            boosted if boosted.any() => boosted.keep(u.ln_normal() / (shapes + shapes)),
+            _ => u.constant(0.0),
+        });
+        lanewise!(out, |out, exponents| match exponents.lt(0.0).any() {
+            true => out * exponents.exp_nonpositive(),
+            false => out,
         });
     }
 }

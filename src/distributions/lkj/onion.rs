@@ -16,7 +16,7 @@ use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Purpose, Reader};
 
 /// About how many entries are made at once, so that their ingredients stay in cache.
-pub const BLOCK_ENTRIES: usize = 4096;
+pub const BLOCK_ENTRIES: usize = 8192;
 
 /// A source of rows.
 pub struct Onion<'a, T> {

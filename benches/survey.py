@@ -28,6 +28,7 @@ _FACTORS = [
     Lkj.of(3e5, 19, etas=7),
     Lkj.of(1e7, 101, eta=0.7),
 ]
+_ONE_MATRIX = [Lkj(dim=301, eta=0.7), Lkj(dim=2001, eta=0.7)]
 _ETAS = [Lkj.of(9e3, 3, etas=_EACH), Lkj.of(1e6, 11, etas=_EACH)]
 _SCALES = [HalfCauchy(batch=(1001,)), HalfCauchy(batch=(3_000_001,))]
 _HALF_CAUCHYS = [HalfCauchy(draws=(1001,)), HalfCauchy(batch=(3,), draws=(10_001,)), *_SCALES]
@@ -36,6 +37,7 @@ _BATCHES = [
     Choice(batch=(100_001,), categories=3),
     Choice(batch=(3001,), categories=101, given="probs"),
     Choice(batch=(301,), categories=10_007),
+    Choice(categories=3_000_001),
 ]
 _CHOICES = [
     *_BATCHES,
@@ -77,7 +79,7 @@ def _lkj() -> Iterator[Cell]:
 
 def _other_forms() -> Iterator[Cell]:
     name = "full matrices and covariances"
-    sizes = [_FACTORS[0], _FACTORS[2], Lkj.of(1e6, 37, eta=0.7)]
+    sizes = [_FACTORS[0], _FACTORS[2], Lkj.of(1e6, 37, eta=0.7), *_ONE_MATRIX]
     for kind in ("LKJ", "LKJCholeskyCov", "LKJCov"):
         yield from _grid(name, _as(kind, sizes), [m.SAMPLE, m.LOG_PROB], peers=_TORCH)
     yield from _grid(name, _as("LKJCov", sizes), [m.QUADRATIC_FORM], peers=_NUMPY)
@@ -104,9 +106,9 @@ def _categorical() -> Iterator[Cell]:
     yield from _grid(name, _as(one_hot, _BATCHES[:3]), [m.MEAN, m.VARIANCE], **options)
     yield from _grid(name, _as(one_hot, _BATCHES[1:3]), [m.LOG_PROB], strided=True, **options)
     yield from _grid(name, _as(one_hot, _BATCHES[:3]), [m.CHECK], peers=_TORCH, building=False)
-    yield from _grid(name, _CHOICES[::2], [m.PROB, m.LOG_PROB_GRAD], peers=_NUMPY, building=True)
+    yield from _grid(name, _CHOICES[:3:2] + _CHOICES[5:6], [m.PROB, m.LOG_PROB_GRAD], peers=_NUMPY, building=True)
     for kind in ("RelaxedOneHotCategorical", "ExpRelaxedCategorical"):
-        relaxed = _as(kind, _CHOICES[:3] + _CHOICES[5:])
+        relaxed = _as(kind, _CHOICES[:3] + _CHOICES[6:])
         yield from _grid("relaxed", relaxed, [m.SAMPLE, m.LOG_PROB], peers=_TORCH, building=True)
 
 
@@ -123,6 +125,7 @@ def _torch() -> Iterator[Cell]:
     for subjects, methods, backward in (
         (_FACTORS[:4], [m.LOG_PROB], "all"),
         (_as("LKJ", _FACTORS[:4:2]) + _as("LKJCov", _FACTORS[:4:2]), [m.LOG_PROB], "parameters"),
+        (_as("LKJCholeskyCov", _FACTORS[:4]), [m.LOG_PROB], "all"),
         (scales, [m.LOG_PROB, m.CDF, m.ICDF, m.RSAMPLE], "all"),
         (_SCALES[:1], [m.ENTROPY, m.KL], "all"),
         (choices + one_hot + relaxed, [m.LOG_PROB], "parameters"),

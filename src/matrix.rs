@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::batch::{Pulse, zeroed};
+use crate::batch::{Pulse, Workspace, zeroed};
 use crate::error::Result;
 use crate::math::{Pack, Real, Simd, vectorized};
 
@@ -23,13 +23,13 @@ pub struct Square<T> {
     dim: usize,
     /// `dim` rounded up to whole groups.
     height: usize,
-    data: Vec<T>,
+    data: Workspace<T>,
 }
 
 impl<T: Real> Square<T> {
     pub fn new(dim: usize) -> Result<Self> {
         let height = dim.next_multiple_of(GROUP);
-        Ok(Self { dim, height, data: zeroed(height * dim.next_multiple_of(T::LANES))? })
+        Ok(Self { dim, height, data: Workspace::new(height * dim.next_multiple_of(T::LANES))? })
     }
 
     #[inline(always)]

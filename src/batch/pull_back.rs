@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::elementwise::map_run;
-use super::{BLOCK, Layout, Pulse, Rows, View, count, fill, zeroed};
+use super::{BLOCK, Layout, Offsets, Pulse, Rows, View, count, fill, zeroed};
 use crate::error::Result;
 use crate::math::Real;
 
@@ -68,17 +68,29 @@ pub fn pull_back<T: Real>(
         for first in items.clone().step_by(per_block) {
             let block = &mut block[..per_block.min(items.end - first) * width];
             derivatives(first, block, pulse)?;
-            if width == 1 && walk.is_constant() {
-                sums[0] += total(block);
-                continue;
-            }
-            for row in block.chunks_exact(width) {
-                let sums = &mut sums[targets.step() * width..][..width];
-                sums.iter_mut().zip(row).for_each(|(sum, term)| *sum += term.wide());
-            }
+            add_rows(block, width, &mut targets, sums);
         }
         Ok(())
     })
+}
+
+/// Adds each row to its target, a run at a time. The argument is dense, so the rows of a run share
+/// a target or have consecutive ones.
+fn add_rows<T: Real>(mut rows: &[T], width: usize, targets: &mut Offsets, sums: &mut [f64]) {
+    let add = |sums: &mut [f64], terms: &[T]| {
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.wide())
+    };
+    let mut left = rows.len() / width;
+    while left > 0 {
+        let (target, length) = targets.run(left);
+        let (sums, run) = (&mut sums[target * width..], &rows[..length * width]);
+        match (targets.stride(), width) {
+            (0, 1) => sums[0] += total(run),
+            (0, _) => run.chunks_exact(width).for_each(|row| add(sums, row)),
+            _ => add(sums, run),
+        }
+        (rows, left) = (&rows[run.len()..], left - length);
+    }
 }
 
 /// A sum in eight interleaved chains, which compilers vectorise.
@@ -88,7 +100,8 @@ fn total<T: Real>(terms: &[T]) -> f64 {
     for group in groups {
         sums.iter_mut().zip(group).for_each(|(sum, term)| *sum += term.wide());
     }
-    sums.into_iter().chain(rest.iter().map(|term| term.wide())).sum()
+    let [a, b, c, d, e, f, g, h] = sums;
+    rest.iter().fold((a + e) + (c + g) + ((b + f) + (d + h)), |sum, term| sum + term.wide())
 }
 
 /// [`pull_back`] of derivatives that are an elementwise function of `operands`.

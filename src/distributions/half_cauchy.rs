@@ -159,31 +159,47 @@ fn probability<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>, upper: bool) -> P
     if upper { !beyond } else { beyond }.select(1.0 - tail, tail)
 }
 
-/// s / (x² + s²), and the lanes in which that has all its digits and x is in the support.
+/// The density, and the lanes in which it has all its digits.
 #[inline(always)]
-fn bare_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> (Pack<T, S>, Mask<T, S>) {
-    let squares = x.mul_add(x, s * s);
-    let density = s / squares;
-    (density, density.min(squares).ge(T::TINY / T::EPSILON) & x.ge(0.0))
+fn plain_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> (Pack<T, S>, Mask<T, S>) {
+    let (squares, outside) = (x.mul_add(x, s * s), x.lt(0.0));
+    let density = s * FRAC_2_PI / squares;
+    (
+        (!outside).keep(density),
+        density.ge(T::TINY) & squares.ge(T::TINY / T::EPSILON) & s.ge(2.0 * T::TINY) | outside,
+    )
 }
 
 #[inline(always)]
-fn density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> Pack<T, S> {
-    let (bare, ordinary) = bare_density(x, s);
-    let plain = bare * FRAC_2_PI;
-    if ordinary.all() { plain } else { ordinary.select(plain, log_density(x, s).exp()) }
+fn ln_plain_density<T: Real, S: Simd>(density: Pack<T, S>) -> Pack<T, S> {
+    density.eq(0.0).select(f64::NEG_INFINITY, density.ln_normal())
 }
 
-#[inline(always)]
-fn log_density<T: Real, S: Simd>(x: Pack<T, S>, s: Pack<T, S>) -> Pack<T, S> {
-    let (bare, ordinary) = bare_density(x, s);
-    let plain = bare.ln_normal() + LN_2_OVER_PI;
-    if ordinary.all() {
-        return plain;
+/// Writes densities, or their logarithms. Only a block with a rare input takes the careful path.
+fn densities<T: Real>(x: &[T], s: &[T], log: bool, out: &mut [T]) {
+    let all_plain = vectorized!(|simd| {
+        let mut all_plain = Pack::<T, _>::zero(simd).eq(0.0);
+        for at in pack_starts(out) {
+            let (density, plain) =
+                plain_density(Pack::load(simd, &x[at..]), Pack::load(simd, &s[at..]));
+            all_plain = all_plain & plain;
+            density.store(&mut out[at..]);
+        }
+        all_plain.all()
+    });
+    if !all_plain {
+        lanewise!(out, |x, s| {
+            let ((density, plain), [a, b, larger]) = (plain_density(x, s), shares(x, s));
+            let ln = s.ln() - larger.ln() * 2.0 - a.mul_add(a, b * b).ln() + LN_2_OVER_PI;
+            if log {
+                plain.select(ln_plain_density(density), ln)
+            } else {
+                plain.select(density, ln.exp())
+            }
+        });
+    } else if log {
+        lanewise!(out, |out| ln_plain_density(out));
     }
-    let [a, b, larger] = shares(x, s);
-    let careful = s.ln() - larger.ln() * 2.0 - a.mul_add(a, b * b).ln() + LN_2_OVER_PI;
-    ordinary.select(plain, x.lt(0.0).select(f64::NEG_INFINITY, careful))
 }
 
 /// The log-density at x, and its derivative by ln x, from ln x and ln s.
@@ -264,15 +280,13 @@ impl<T: Real> Family<T> for HalfCauchyBatch<T> {
 
     fn log_prob(&self, value: &View<T>, _validate: bool, out: Out<T>) -> Result<()> {
         let (_, shape) = self.events(value)?;
-        map(&shape, [value, &self.scale.view()], out, 1.0, |[x, s], out| {
-            lanewise!(out, |x, s| log_density(x, s));
-        })
+        map(&shape, [value, &self.scale.view()], out, 1.0, |[x, s], out| densities(x, s, true, out))
     }
 
     fn prob(&self, value: &View<T>, _validate: bool, out: Out<T>) -> Result<()> {
         let (_, shape) = self.events(value)?;
-        map(&shape, [value, &self.scale.view()], out, 0.5, |[x, s], out| {
-            lanewise!(out, |x, s| density(x, s));
+        map(&shape, [value, &self.scale.view()], out, 0.4, |[x, s], out| {
+            densities(x, s, false, out)
         })
     }
 

@@ -44,7 +44,7 @@ impl Support {
             }
         };
         unrolled!(
-            dim,
+            dim in [2, 3, 4, 5, 6, 7],
             for (k, row) in data[..dim * dim].chunks_exact(dim).enumerate() {
                 let (mut squares, mut triangular) = (start, true);
                 for (j, &x) in row.iter().enumerate() {

@@ -120,7 +120,7 @@ impl<T: Real> LkjBatch<T> {
                     sigmas.clear();
                 }
                 sigmas.extend_from_slice(scales);
-                unrolled!(dim, short_products(dim, &rows[..block.factors * size], out), {
+                unrolled!(dim in [2, 3, 4, 5, 6, 7], short_products(dim, &rows[..block.factors * size], out), {
                     let mut rows = rows.chunks_exact(dim);
                     for factor in 0..block.factors {
                         for (k, row) in block.rows.clone().zip(&mut rows) {

@@ -39,6 +39,16 @@ pub fn instruction_set() -> &'static str {
     }
 }
 
+/// Has the calling function align its stack frame, so that no spilled vector straddles two cache
+/// lines or two pages. Otherwise a kernel's speed depends on where the stack happens to be.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn align_stack() {
+    #[repr(align(64))]
+    struct Aligned(#[expect(dead_code)] u8);
+    std::hint::black_box(&mut Aligned(0));
+}
+
 /// Evaluates the body with `simd` bound to the token of the instruction set in use.
 #[cfg(target_arch = "x86_64")]
 macro_rules! vectorized {
@@ -58,7 +68,10 @@ macro_rules! vectorized {
         fearless_simd::Simd::vectorize(
             $simd,
             #[inline(always)]
-            || $body,
+            || {
+                $crate::math::align_stack();
+                $body
+            },
         )
     };
 }

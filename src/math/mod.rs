@@ -10,6 +10,8 @@ mod pack;
 mod real;
 mod transpose;
 
+#[cfg(target_arch = "x86_64")]
+pub use dispatch::align_stack;
 pub use dispatch::{instruction_set, level};
 pub(crate) use dispatch::{lanewise, specialized, unrolled, vectorized};
 pub use fearless_simd::Simd;

@@ -23,6 +23,6 @@ pub use parallel::{Job, set_host};
 pub use parallel::{Pulse, Rows, fill};
 pub use parameter::{Intake, Parameter, screen};
 pub use pull_back::{pull_back, pull_back_map, scatter_add};
-pub(crate) use sweep::sweep;
-pub use sweep::{Group, Partials};
+pub use sweep::{Group, Partials, Tally};
+pub(crate) use sweep::{sweep, tally};
 pub use view::{View, Violation};

@@ -75,12 +75,15 @@ impl Items for usize {
     }
 }
 
-/// Tells a thread whether its call has been interrupted. [`fill`] checks it between runs of
-/// items; a kernel does if a single item can take long.
+/// A thread's link to its call, for when a single item can take long: it tells whether the call
+/// has been interrupted, and lends the threads that found no item of their own.
+#[derive(Clone, Copy)]
 pub struct Pulse<'a> {
     stopped: &'a AtomicBool,
     /// Asks the host, on the calling thread only.
     poll: Option<&'a dyn Fn() -> bool>,
+    pool: Option<&'a rayon::ThreadPool>,
+    spare_threads: usize,
 }
 
 impl Pulse<'_> {
@@ -94,6 +97,39 @@ impl Pulse<'_> {
 
     pub fn check(&self) -> Result<()> {
         if self.is_interrupted() { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    pub fn has_spare_threads(&self) -> bool {
+        self.spare_threads > 0
+    }
+
+    /// [`fill`], for the parts of one item.
+    pub fn fill<I: Items>(
+        &self,
+        items: I,
+        cost: f64,
+        work: impl Fn(usize, I, &Pulse) -> Result<()> + Sync,
+    ) -> Result<()> {
+        share_out(items, cost, work, self, &|job| {
+            job.run(self.pool, self.spare_threads.min(job.useful_threads - 1), self.poll);
+            Ok(())
+        })
+    }
+
+    /// Whether `holds` of every run of the parts of one item. An interrupted call needs no verdict,
+    /// and gets true.
+    pub fn all<I: Items>(
+        &self,
+        items: I,
+        cost: f64,
+        holds: impl Fn(usize, I, &Pulse) -> bool + Sync,
+    ) -> bool {
+        let all = AtomicBool::new(true);
+        let done = self.fill(items, cost, |first, run, pulse| {
+            all.fetch_and(holds(first, run, pulse), Relaxed);
+            Ok(())
+        });
+        done.is_err() || all.into_inner()
     }
 
     /// 0, `step`, 2·`step`, … below `end`. An interrupt ends
@@ -144,11 +180,12 @@ impl Iterator for Steps<'_> {
 pub struct Job<'a> {
     /// The most threads that it can keep busy.
     pub useful_threads: usize,
+    items: usize,
     work: &'a (dyn Fn(usize, &Pulse) + Sync),
     stopped: &'a AtomicBool,
 }
 
-impl<'a> Job<'a> {
+impl Job<'_> {
     /// Works on this thread and on `helpers` more, from `pool` or else the current one. `poll` is
     /// asked often, on this thread, and returns true to interrupt the call.
     pub fn run(
@@ -157,26 +194,28 @@ impl<'a> Job<'a> {
         helpers: usize,
         poll: Option<&dyn Fn() -> bool>,
     ) {
+        let workers = self.items.min(helpers + 1);
+        let spare_threads = (helpers + 1) / workers - 1;
+        let pulse = Pulse { stopped: self.stopped, poll, pool, spare_threads };
         match pool {
-            _ if helpers == 0 => (self.work)(1, &Pulse { stopped: self.stopped, poll }),
-            Some(pool) => pool.in_place_scope(|scope| self.share(scope, helpers, poll)),
-            None => rayon::in_place_scope(|scope| self.share(scope, helpers, poll)),
+            _ if workers == 1 => (self.work)(1, &pulse),
+            Some(pool) => pool.in_place_scope(|scope| self.share(scope, workers, &pulse)),
+            None => rayon::in_place_scope(|scope| self.share(scope, workers, &pulse)),
         }
     }
 
-    fn share(&self, scope: &rayon::Scope<'a>, helpers: usize, poll: Option<&dyn Fn() -> bool>) {
-        let Self { work, stopped, .. } = *self;
+    fn share<'s>(&'s self, scope: &rayon::Scope<'s>, workers: usize, pulse: &Pulse<'s>) {
+        let Pulse { stopped, poll, pool, spare_threads } = *pulse;
         let (alive, all_done) = std::sync::mpsc::channel::<()>();
-        for _ in 0..helpers {
+        for _ in 1..workers {
             let alive = poll.map(|_| alive.clone());
             scope.spawn(move |_| {
-                work(helpers + 1, &Pulse { stopped, poll: None });
+                (self.work)(workers, &Pulse { stopped, poll: None, pool, spare_threads });
                 drop(alive);
             });
         }
         drop(alive);
-        let pulse = Pulse { stopped, poll };
-        work(helpers + 1, &pulse);
+        (self.work)(workers, pulse);
         // Helpers are about to finish, unless one has a long item: then keep listening for it.
         let waiting = std::time::Instant::now();
         while all_done.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
@@ -212,12 +251,28 @@ pub fn fill<I: Items>(
     cost: f64,
     work: impl Fn(usize, I, &Pulse) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (count, stopped) = (items.count(), AtomicBool::new(false));
+    let stopped = &AtomicBool::new(false);
+    let pulse = Pulse { stopped, poll: None, pool: None, spare_threads: 0 };
+    share_out(items, cost, work, &pulse, &|job| {
+        HOST.get().unwrap_or(&(run_on_current_pool as _))(job)
+    })
+}
+
+/// Works with `pulse` on the spot, or has `run` find threads.
+#[inline]
+fn share_out<I: Items>(
+    items: I,
+    cost: f64,
+    work: impl Fn(usize, I, &Pulse) -> Result<()> + Sync,
+    pulse: &Pulse,
+    run: &dyn Fn(&Job) -> Result<()>,
+) -> Result<()> {
+    let (count, stopped) = (items.count(), pulse.stopped);
     let useful_threads = (count as f64 * cost / WORTH_A_THREAD) as usize;
     if count == 0 {
         return Ok(());
     } else if useful_threads < 2 {
-        return work(0, items, &Pulse { stopped: &stopped, poll: None });
+        return work(0, items, pulse);
     }
     let queue = Mutex::new(Queue { items, next: 0, failure: None });
     let drain = |threads: usize, pulse: &Pulse| {
@@ -228,8 +283,7 @@ pub fn fill<I: Items>(
             }
         }
     };
-    let job = Job { useful_threads: useful_threads.min(count), work: &drain, stopped: &stopped };
-    HOST.get().map_or(run_on_current_pool as fn(&Job) -> _, |host| *host)(&job)?;
+    run(&Job { useful_threads, items: count, work: &drain, stopped })?;
     if stopped.load(Relaxed) {
         return Err(Error::Interrupted);
     }

@@ -36,7 +36,7 @@ impl<T: Real> Parameter<T> {
     /// The parameter, if all of it is positive and finite.
     pub fn positive(mut intake: impl Intake<T>) -> Result<Self> {
         let (View { data, .. }, copy) = intake.open();
-        let positive = all_positive(data, copy)?;
+        let positive = screen(data, T::TINY * T::EPSILON, copy, None)?;
         let parameter = intake.keep();
         if !positive {
             parameter.view().require_positive()?;
@@ -90,45 +90,47 @@ impl<T: Real> Intake<T> for Parameter<T> {
     }
 }
 
-fn all_positive<T: Real>(data: &[T], copy: Option<&mut [T]>) -> Result<bool> {
-    let (positive, copy) = (AtomicBool::new(true), copy.map(|copy| Rows::new(copy, 1)));
-    fill((data.len(), copy), size_of::<T>() as f64 / 30.0, |first, (count, copy), pulse| {
-        let (run, copy) = (&data[first..][..count], copy.map(|copy| copy.data));
-        if !screen(run, T::TINY * T::EPSILON, copy, pulse) {
-            positive.store(false, Relaxed);
+/// Whether all of `data` is from `lowest` to the largest finite number. It is copied meanwhile.
+pub fn screen<T: Real>(
+    data: &[T],
+    lowest: f64,
+    copy: Option<&mut [T]>,
+    pulse: Option<&Pulse>,
+) -> Result<bool> {
+    let (legal, cost) = (AtomicBool::new(true), size_of::<T>() as f64 / 30.0);
+    let items = (data.len(), copy.map(|copy| Rows::new(copy, 1)));
+    let work = |first, (count, copy): (usize, Option<Rows<T>>), _: &Pulse| {
+        if !screen_run(&data[first..][..count], lowest, copy.map(|copy| &mut copy.data[..count])) {
+            legal.store(false, Relaxed);
         }
         Ok(())
-    })?;
-    Ok(positive.into_inner())
+    };
+    match pulse {
+        Some(pulse) => pulse.fill(items, cost, work),
+        None => fill(items, cost, work),
+    }?;
+    Ok(legal.into_inner())
 }
 
-/// Whether all of `data` is from `lowest` to the largest finite number. It is copied meanwhile.
-pub fn screen<T: Real>(data: &[T], lowest: f64, mut copy: Option<&mut [T]>, pulse: &Pulse) -> bool {
-    const STRETCH: usize = 1 << 20;
-    pulse.steps(data.len(), STRETCH).fold(true, |legal, start| {
-        let data = &data[start..data.len().min(start + STRETCH)];
-        let copy = copy.as_mut().map(|copy| &mut copy[start..][..data.len()]);
-        legal
-            & vectorized!(|simd| {
-                let (packs, lowest) =
-                    (data.chunks_exact(T::LANES), Pack::splat(simd, T::of(lowest)));
-                let last = Pack::load(simd, packs.remainder());
-                let mut legal = last.ge(lowest) & last.le(T::HUGE);
-                if let Some(copy) = copy {
-                    let mut copies = copy.chunks_exact_mut(T::LANES);
-                    for (pack, copy) in packs.zip(&mut copies) {
-                        let x = Pack::load(simd, pack);
-                        legal = legal & (x.ge(lowest) & x.le(T::HUGE));
-                        x.store(copy);
-                    }
-                    last.store(copies.into_remainder());
-                } else {
-                    for pack in packs {
-                        let x = Pack::load(simd, pack);
-                        legal = legal & (x.ge(lowest) & x.le(T::HUGE));
-                    }
-                }
-                legal.all()
-            })
+fn screen_run<T: Real>(data: &[T], lowest: f64, copy: Option<&mut [T]>) -> bool {
+    vectorized!(|simd| {
+        let (packs, lowest) = (data.chunks_exact(T::LANES), Pack::splat(simd, T::of(lowest)));
+        let last = Pack::load(simd, packs.remainder());
+        let mut legal = last.ge(lowest) & last.le(T::HUGE);
+        if let Some(copy) = copy {
+            let mut copies = copy.chunks_exact_mut(T::LANES);
+            for (pack, copy) in packs.zip(&mut copies) {
+                let x = Pack::load(simd, pack);
+                legal = legal & (x.ge(lowest) & x.le(T::HUGE));
+                x.store(copy);
+            }
+            last.store(copies.into_remainder());
+        } else {
+            for pack in packs {
+                let x = Pack::load(simd, pack);
+                legal = legal & (x.ge(lowest) & x.le(T::HUGE));
+            }
+        }
+        legal.all()
     })
 }

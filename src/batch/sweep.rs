@@ -2,8 +2,15 @@
 //!
 //! Whatever the [`Packing`], a kernel sweeps the packs of one [`Group`] at a time.
 
-use super::{Block, Packing, Pulse, Workspace};
+use std::ops::Range;
+
+use super::{Block, Packing, Pulse, Rows, Workspace};
 use crate::math::{Pack, Real, Simd, pack_starts, vectorized};
+
+/// The packs of a vector that outgrows one core's cache, and is worth sharing among threads.
+const SHARED_FROM: usize = 1 << 14;
+/// The packs that a thread then tallies at once.
+const SEGMENT: usize = 1 << 11;
 
 impl Packing {
     /// Room to reduce a block of at most `vectors` vectors.
@@ -145,16 +152,83 @@ impl<S: Simd> Group<'_, S> {
     pub fn sweep<T: Real, const N: usize, const M: usize>(
         self,
         operands: [&Block<T>; N],
+        visit: impl FnMut(usize, [Pack<T, S>; N]) -> [Pack<T, S>; M],
+    ) -> [Pack<T, S>; M] {
+        self.sweep_over(0..self.packing.length * self.packing.together, operands, visit)
+    }
+
+    /// A sweep that only adds up two `terms`, and so can share a very long vector among threads.
+    /// Of the first term, which is at least `lowest`, each lane keeps its largest apart.
+    #[inline(always)]
+    pub fn tally<T: Real, const N: usize>(
+        self,
+        operands: [&Block<T>; N],
+        lowest: f64,
+        terms: impl Fn([Pack<T, S>; N]) -> [Pack<T, S>; 2] + Sync,
+    ) -> Tally<Pack<T, S>> {
+        let Self { simd, packing, pulse, first } = self;
+        if packing.length <= SHARED_FROM * T::LANES {
+            return self.tally_over(0..packing.length * packing.together, operands, lowest, &terms);
+        }
+        let whole = tally_segments(packing.length, SEGMENT * T::LANES, pulse, &|range, pulse| {
+            vectorized!(simd, {
+                let group = Group { simd, packing, pulse, first };
+                let Tally { largest, others, sum } =
+                    group.tally_over(range, operands, lowest, &terms);
+                let lanes = largest.to_array().map(|largest| Tally {
+                    largest: largest.wide(),
+                    others: 0.0,
+                    sum: 0.0,
+                });
+                let sums =
+                    Tally { largest: lowest, others: others.sum().wide(), sum: sum.sum().wide() };
+                lanes[..T::LANES].iter().fold(sums, Tally::merge)
+            })
+        });
+        let zero = self.zero::<T>();
+        Tally {
+            largest: zero.constant(whole.largest).pad_from(1, T::of(lowest)),
+            others: zero.constant(whole.others).keep_first(1),
+            sum: zero.constant(whole.sum).keep_first(1),
+        }
+    }
+
+    #[inline(always)]
+    fn tally_over<T: Real, const N: usize>(
+        self,
+        range: Range<usize>,
+        operands: [&Block<T>; N],
+        lowest: f64,
+        terms: &impl Fn([Pack<T, S>; N]) -> [Pack<T, S>; 2],
+    ) -> Tally<Pack<T, S>> {
+        let mut largest = self.zero().constant(lowest);
+        let [others, sum] = self.sweep_over(
+            range,
+            operands,
+            #[inline(always)]
+            |_, packs| {
+                let [first, second] = terms(packs);
+                [largest.keep_larger(first), second]
+            },
+        );
+        Tally { largest, others, sum }
+    }
+
+    #[inline(always)]
+    fn sweep_over<T: Real, const N: usize, const M: usize>(
+        self,
+        Range { start, end: length }: Range<usize>,
+        operands: [&Block<T>; N],
         mut visit: impl FnMut(usize, [Pack<T, S>; N]) -> [Pack<T, S>; M],
     ) -> [Pack<T, S>; M] {
-        let (zero, length) = (Pack::zero(self.simd), self.packing.length * self.packing.together);
+        let zero = Pack::zero(self.simd);
         let (whole, run) = (length - length % T::LANES, Packing::RUN * T::LANES);
         let (mut data, mut packs) = ([&[][..]; N], [zero; N]);
         for (data, operand) in data.iter_mut().zip(operands) {
             *data = operand.group(self.packing, self.first);
         }
         // Runs are added in `T` and their totals in `f64`, so a long sum is as good as a short one.
-        let (mut sums, mut earlier, mut at) = ([zero; M], [0.0; M], 0);
+        let (mut sums, mut earlier, mut at) = ([zero; M], [0.0; M], start);
         loop {
             let end = whole.min(at + run);
             while at < end {
@@ -177,13 +251,46 @@ impl<S: Simd> Group<'_, S> {
             }
             add(&mut sums, visit(whole, packs));
         }
-        if whole > run {
+        if whole > start + run {
             for (sum, earlier) in sums.iter_mut().zip(earlier) {
                 *sum += zero.constant(earlier).keep_first(1);
             }
         }
         sums
     }
+}
+
+/// The largest of some numbers, the sum of the others, and the sum of a second term.
+#[derive(Clone, Copy, Default)]
+pub struct Tally<N> {
+    pub largest: N,
+    pub others: N,
+    pub sum: N,
+}
+
+impl Tally<f64> {
+    fn merge(self, more: &Self) -> Self {
+        let others = self.others + more.others + self.largest.min(more.largest);
+        Self { largest: self.largest.max(more.largest), others, sum: self.sum + more.sum }
+    }
+}
+
+/// Segments are cut by size alone and merged in order, so threads do not change the rounding.
+fn tally_segments(
+    length: usize,
+    segment: usize,
+    pulse: &Pulse,
+    tally: &(dyn Fn(Range<usize>, &Pulse) -> Tally<f64> + Sync),
+) -> Tally<f64> {
+    let mut parts = vec![Tally::default(); length.div_ceil(segment)];
+    // The only error is an interrupt, which discards the result anyway.
+    let _ = pulse.fill(Rows::new(&mut parts, 1), 8.0 * SEGMENT as f64, |first, run, pulse| {
+        for (start, part) in (first * segment..).step_by(segment).zip(run.data) {
+            *part = tally(start..length.min(start + segment), pulse);
+        }
+        Ok(())
+    });
+    parts[1..].iter().fold(parts[0], Tally::merge)
 }
 
 #[inline(always)]
@@ -204,4 +311,16 @@ macro_rules! sweep {
     };
 }
 
-pub(crate) use sweep;
+/// `tally!(group, lowest, |a, b| [a, a * b])` is [`Group::tally`] in the same way.
+macro_rules! tally {
+    ($group:ident, $lowest:expr, |$($operand:ident),*| $body:expr) => {
+        $group.tally(
+            [$(&$operand),*],
+            $lowest,
+            #[inline(always)]
+            |[$($operand),*]| $body,
+        )
+    };
+}
+
+pub(crate) use {sweep, tally};

@@ -82,6 +82,13 @@ macro_rules! vectorized {
     (|$simd:ident| $body:expr) => {
         fearless_simd::dispatch!($crate::math::level(), $simd => $body)
     };
+    ($simd:ident, $body:expr) => {
+        fearless_simd::Simd::vectorize(
+            $simd,
+            #[inline(always)]
+            || $body,
+        )
+    };
 }
 
 /// `lanewise!(out, |a, b| a * b)` fills the slice `out` from the slices `a` and `b`, which the
@@ -121,15 +128,17 @@ macro_rules! unrolled {
     };
 }
 
-/// Evaluates the body with a variable that has one of two `values` as a constant, so that its
-/// loops neither test it nor keep registers for the other case.
+/// `specialized!(given as Given, [a, b], body)` evaluates the body with a variable that has one of
+/// two values as a constant, so that its loops neither test it nor keep registers for the other.
 macro_rules! specialized {
-    ($variable:ident, $values:expr, $body:expr) => {
+    ($variable:ident as $type:ty, $values:expr, $body:expr) => {
         if $variable == $values[0] {
-            let $variable = $values[0];
+            #[expect(non_upper_case_globals)]
+            const $variable: $type = $values[0];
             $body
         } else {
-            let $variable = $values[1];
+            #[expect(non_upper_case_globals)]
+            const $variable: $type = $values[1];
             $body
         }
     };

@@ -1,8 +1,14 @@
 //! Checking Cholesky factors and symmetric matrices.
 
+use std::ops::Range;
+
 use super::{Support, is_one};
 use crate::batch::{Pulse, Violation};
-use crate::math::{Pack, Real, Simd, unrolled};
+use crate::math::{Pack, Real, Simd, unrolled, vectorized};
+
+/// The rows of a matrix that threads may share, and how many they take at least.
+const SHARED_FROM: usize = 256;
+const STRIP: usize = 16;
 
 const FINITE: &str = "it must be finite, and not NaN";
 
@@ -17,20 +23,59 @@ impl Support {
         dim: usize,
         pulse: &Pulse,
     ) -> Result<bool, Violation> {
-        if self.is_full() {
-            let flawless = match dim < T::LANES {
-                true => unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim)),
-                false => is_symmetric_by_packs(simd, data, dim, pulse),
-            };
-            // Most matrices need no tolerance.
-            let flawless = flawless
-                & (self != Self::CorrMatrix || (0..dim).all(|k| data[k * dim + k] == T::ONE));
-            return if flawless {
-                Ok(true)
-            } else {
-                self.verify_symmetric(data, dim, pulse).map(|()| false)
-            };
+        if dim >= SHARED_FROM && pulse.has_spare_threads() && self.passes_in_parts(data, dim, pulse)
+        {
+            return Ok(self.is_full());
         }
+        if !self.is_full() {
+            return self.verify_factor(simd, data, dim, 0..dim, pulse).map(|()| false);
+        }
+        if self.is_flawless(simd, data, dim, 0..dim, pulse) {
+            return Ok(true);
+        }
+        self.verify_symmetric(data, dim, pulse).map(|()| false)
+    }
+
+    /// Whether threads find nothing to report or to tolerate in a large matrix.
+    #[inline(never)]
+    fn passes_in_parts<T: Real>(self, data: &[T], dim: usize, pulse: &Pulse) -> bool {
+        let cost = (STRIP * dim * size_of::<T>()) as f64 / 30.0;
+        pulse.all(dim.div_ceil(STRIP), cost, |first, count, pulse| {
+            let rows = first * STRIP..dim.min((first + count) * STRIP);
+            vectorized!(|simd| match self.is_full() {
+                true => self.is_flawless(simd, data, dim, rows, pulse),
+                false => self.verify_factor(simd, data, dim, rows, pulse).is_ok(),
+            })
+        })
+    }
+
+    /// Whether some `rows` of a full matrix pass with no need of a tolerance, as most do.
+    #[inline(always)]
+    fn is_flawless<T: Real, S: Simd>(
+        self,
+        simd: S,
+        data: &[T],
+        dim: usize,
+        rows: Range<usize>,
+        pulse: &Pulse,
+    ) -> bool {
+        let symmetric = match dim < T::LANES {
+            true => unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim)),
+            false => is_symmetric_by_packs(simd, data, dim, rows.clone(), pulse),
+        };
+        symmetric
+            & (self != Self::CorrMatrix || rows.into_iter().all(|k| data[k * dim + k] == T::ONE))
+    }
+
+    #[inline(always)]
+    fn verify_factor<T: Real, S: Simd>(
+        self,
+        simd: S,
+        data: &[T],
+        dim: usize,
+        rows: Range<usize>,
+        pulse: &Pulse,
+    ) -> Result<(), Violation> {
         // Only a correlation's rows must have unit length, but any row must be finite.
         let (weight, start) =
             if self == Self::CorrCholesky { (1.0, T::ZERO) } else { (0.0, T::ONE) };
@@ -53,7 +98,7 @@ impl Support {
                 }
                 judge(k, triangular, squares)?;
             },
-            for k in pulse.rows(dim) {
+            for k in pulse.rows(rows.len()).map(|i| rows.start + i) {
                 let (row, mut at) = (&data[k * dim..], 0);
                 let (mut squares, mut stray) = (Pack::zero(simd), Pack::<T, S>::zero(simd).bits());
                 while at <= k {
@@ -68,7 +113,7 @@ impl Support {
                 judge(k, Pack::<T, S>::from_bits(stray).eq(0.0).all(), start + squares.sum())?;
             }
         );
-        Ok(false)
+        Ok(())
     }
 
     fn verify_symmetric<T: Real>(
@@ -114,10 +159,16 @@ fn is_symmetric<T: Real>(data: &[T], dim: usize) -> bool {
 
 /// The same for rows of at least a pack. The last strip of rows, and of columns, may overlap.
 #[inline(always)]
-fn is_symmetric_by_packs<T: Real, S: Simd>(simd: S, data: &[T], dim: usize, pulse: &Pulse) -> bool {
+fn is_symmetric_by_packs<T: Real, S: Simd>(
+    simd: S,
+    data: &[T],
+    dim: usize,
+    rows: Range<usize>,
+    pulse: &Pulse,
+) -> bool {
     let mut gaps = Pack::<T, S>::zero(simd).bits();
-    for strip in pulse.rows(dim.div_ceil(T::LANES)) {
-        let i = (strip * T::LANES).min(dim - T::LANES);
+    for strip in pulse.rows(rows.len().div_ceil(T::LANES)) {
+        let i = (rows.start + strip * T::LANES).min(dim - T::LANES);
         let mut rows = [data; 16];
         for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
             *row = &data[(i + lane) * dim..][..dim];

@@ -29,8 +29,8 @@ impl Support {
         let mut partials = packing.partials(sums.len());
         let support = self;
         vectorized!(|simd| specialized!(
-            support,
-            [Self::Simplex, Self::LogSimplex],
+            support as Support,
+            [Support::Simplex, Support::LogSimplex],
             for group in packing.groups(simd, sums.len(), pulse) {
                 let [sum] = sweep!(group, |_, x| [support.summands(x)]);
                 group.put(sum, &mut partials);

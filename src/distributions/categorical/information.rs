@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::weights::{Given, Rests, times_ln};
-use crate::batch::{Block, Gather, Group, Partials, Pulse, Rows, Walk, fill};
+use crate::batch::{Block, Gather, Group, Partials, Pulse, Rows, Tally, Walk, fill, tally};
 use crate::distributions::family::{Out, pair_shape};
 use crate::error::Result;
 use crate::math::{Mask, Pack, Real, Simd, lanewise, specialized, vectorized};
@@ -27,26 +27,12 @@ impl<'a, T: Real> Averager<'a, T> {
         }
     }
 
-    /// Sweeps a group, where `terms` gives w and w·f.
+    /// Takes the tally of w and w·f.
     #[inline(always)]
-    fn add<S: Simd, const N: usize>(
-        &mut self,
-        (group, given): (Group<S>, Given),
-        operands: [&Block<T>; N],
-        terms: impl Fn([Pack<T, S>; N]) -> [Pack<T, S>; 2],
-    ) {
-        let mut largest = group.zero();
-        let [others, sum] = group.sweep(
-            operands,
-            #[inline(always)]
-            |_, packs| {
-                let [weight, term] = terms(packs);
-                [largest.keep_larger(weight), term]
-            },
-        );
-        group.put(sum, &mut self.sums);
+    fn put<S: Simd>(&mut self, group: Group<S>, given: Given, tally: Tally<Pack<T, S>>) {
+        group.put(tally.sum, &mut self.sums);
         if given == Given::Logits {
-            self.found.put(group, largest, others);
+            self.found.put(group, tally.largest, tally.others);
         }
     }
 
@@ -76,19 +62,15 @@ impl<T: Real> CategoricalBatch<T> {
             for out in run.data.chunks_mut(packing.block()) {
                 let (x, peaks) = rows.take(out.len());
                 vectorized!(|simd| specialized!(
-                    given,
+                    given as Given,
                     Given::ALL,
                     for group in packing.groups(simd, out.len(), pulse) {
                         let peak = group.get(peaks);
-                        means.add(
-                            (group, given),
-                            [&x],
-                            #[inline(always)]
-                            |[x]| {
-                                let weight = given.weight(x, peak);
-                                [weight, given.weight_times_ln(weight, x, peak)]
-                            },
-                        );
+                        let tally = tally!(group, 0.0, |x| {
+                            let weight = given.weight(x, peak);
+                            [weight, given.weight_times_ln(weight, x, peak)]
+                        });
+                        means.put(group, given, tally);
                     }
                 ));
                 let rests = means.finish(out);
@@ -127,28 +109,24 @@ fn add_divergences<T: Real>(
 ) {
     let (p_given, q_given) = (own.given, other.given);
     vectorized!(|simd| specialized!(
-        p_given,
+        p_given as Given,
         Given::ALL,
         specialized!(
-            q_given,
+            q_given as Given,
             Given::ALL,
             for group in own.packing.groups(simd, p_peaks.len(), pulse) {
                 let p_peak = group.get(p_peaks);
                 let ratios = Ratios::new([p_given, q_given], [p_peak, group.get(q_peaks)]);
-                means.add(
-                    (group, p_given),
-                    [&p, &q],
-                    #[inline(always)]
-                    |[p, q]| {
-                        let weight = p_given.weight(p, p_peak);
-                        if let Some(ln) = ratios.ordinary_ln(p, q) {
-                            return [weight, weight * ln];
-                        }
-                        // However small its weight, a category that q rules out costs everything.
-                        let ruled_out = p_given.possible(p) & q.eq(q_given.impossible());
-                        [weight, ruled_out.select(f64::INFINITY, times_ln(weight, ratios.ln(p, q)))]
-                    },
-                );
+                let tally = tally!(group, 0.0, |p, q| {
+                    let weight = p_given.weight(p, p_peak);
+                    if let Some(ln) = ratios.ordinary_ln(p, q) {
+                        return [weight, weight * ln];
+                    }
+                    // However small its weight, a category that q rules out costs everything.
+                    let ruled_out = p_given.possible(p) & q.eq(q_given.impossible());
+                    [weight, ruled_out.select(f64::INFINITY, times_ln(weight, ratios.ln(p, q)))]
+                });
+                means.put(group, p_given, tally);
             }
         )
     ));

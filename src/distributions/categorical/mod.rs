@@ -6,6 +6,7 @@ mod information;
 mod normalizing;
 mod sample;
 mod statistics;
+mod sums;
 mod survey;
 pub mod weights;
 
@@ -18,10 +19,10 @@ use self::weights::{Distributions, Given, Rests};
 use super::family::{Argument, Family, Out, Quantity, Statistic, downcast};
 use crate::batch::{
     Arranger, Cache, Gather, Intake, Layout, Packing, Parameter, Rows, Vectors, View, Walk, fill,
-    map, sweep, zeroed,
+    map, tally, zeroed,
 };
 use crate::error::Result;
-use crate::math::{Pack, Real, lanewise, vectorized};
+use crate::math::{Real, lanewise, vectorized};
 use crate::random::Draws;
 
 /// The most categories.
@@ -93,11 +94,9 @@ impl<T: Real> CategoricalBatch<T> {
                     let (x, peaks) = rows.take(out.len());
                     vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
                         // Probabilities have had their rests from the start.
-                        let (peak, mut largest) = (group.get(peaks), Pack::zero(simd));
-                        let [others] = sweep!(group, |_, x| [
-                            largest.keep_larger(Given::Logits.weight(x, peak))
-                        ]);
-                        rests.put(group, largest, others);
+                        let peak = group.get(peaks);
+                        let tally = tally!(group, 0.0, |x| [Given::Logits.weight(x, peak), x]);
+                        rests.put(group, tally.largest, tally.others);
                     });
                     rests.finish(out);
                 }

@@ -6,13 +6,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::CategoricalBatch;
-use super::weights::{Distributions, Given};
-use crate::batch::{
-    BLOCK, Cache, Offsets, Pulse, Rows, Walk, Workspace, clear, count, fill, join, sweep, zeroed,
-};
+use super::sums::{PIECE, Summer};
+use crate::batch::{BLOCK, Cache, Offsets, Pulse, Rows, Walk, clear, count, fill, join, zeroed};
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
-use crate::math::{Real, specialized, vectorized};
+use crate::math::Real;
 use crate::random::{Draws, Purpose, Reader};
 
 /// What a batch keeps to speed up its draws.
@@ -23,63 +21,6 @@ pub struct Tables {
     sums: Cache<Vec<f64>>,
     /// For each stored row, the labels of u = 0, 1/cells, …, 1.
     guide: Cache<Vec<u32>>,
-}
-
-/// Makes the running sums of consecutive rows.
-struct Summer<'a, T: Real> {
-    batch: &'a CategoricalBatch<T>,
-    rows: Distributions<'a, T>,
-    weights: Vec<T>,
-    spare: Workspace<T>,
-}
-
-impl<'a, T: Real> Summer<'a, T> {
-    fn new(batch: &'a CategoricalBatch<T>, walk: &'a Walk, first: usize) -> Self {
-        Self {
-            batch,
-            rows: batch.distributions(walk, first),
-            weights: Vec::new(),
-            spare: Workspace::default(),
-        }
-    }
-
-    /// Fills `out` with those of at most a block of rows.
-    fn fill(&mut self, out: &mut [f64], pulse: &Pulse) -> Result<()> {
-        let CategoricalBatch { count: k, given, packing, .. } = *self.batch;
-        if self.weights.len() < out.len() {
-            self.weights = zeroed(out.len())?;
-        }
-        let (weights, count) = (&mut self.weights[..out.len()], out.len() / k);
-        let (x, peaks) = self.rows.take(count);
-        packing.write(weights, &mut self.spare, |weights| {
-            vectorized!(|simd| specialized!(
-                given,
-                Given::ALL,
-                for group in packing.groups(simd, count, pulse) {
-                    let peak = group.get(peaks);
-                    sweep!(group, |at, x| group.write(given.weight(x, peak), weights, at));
-                }
-            ));
-        });
-        vectorized!(|_simd| for (weights, out) in
-            weights.chunks_exact(k).zip(out.chunks_exact_mut(k))
-        {
-            // Adding in fours keeps the chain of dependent additions short, and still gives a
-            // weight of 0 no room at all.
-            let ((fours, last), (out, last_out), mut total) =
-                (weights.as_chunks::<4>(), out.as_chunks_mut::<4>(), 0.0);
-            for i in pulse.steps(fours.len(), 1) {
-                let [a, b, c, d] = fours[i].map(T::wide);
-                out[i] = [a, a + b, a + b + c, a + b + c + d].map(|sum| total + sum);
-                total = out[i][3];
-            }
-            for (out, weight) in last_out.iter_mut().zip(last) {
-                total += weight.wide();
-                *out = total;
-            }
-        });
-        Ok(())
-    }
 }
 
 /// u < 1 puts the target below the total, so the last sum need not be looked at.
@@ -108,7 +49,8 @@ impl<T: Real> CategoricalBatch<T> {
                 let mut summer = Summer::new(self, &walk, first);
                 run.data
                     .chunks_mut(self.packing.block() * self.count)
-                    .try_for_each(|out| summer.fill(out, pulse))
+                    .for_each(|out| summer.fill(out, pulse));
+                Ok(())
             })?;
             Ok(sums)
         });
@@ -253,10 +195,15 @@ impl<'a, T: Real> Labeller<'a, T> {
         let (k, cells, block) = (self.batch.count, self.batch.cells(), self.batch.packing.block());
         let (uniforms, mut rows) = (self.uniforms.take(labels.len()), self.rows.clone());
         match self.method {
+            Method::Unkept if k > PIECE => {
+                for (label, &u) in labels.iter_mut().zip(uniforms) {
+                    *label = self.summer.label_of_long_row(u, pulse) as u32;
+                }
+            }
             Method::Unkept => {
                 let mut sums = zeroed(block.min(labels.len()) * k)?;
                 for (labels, uniforms) in labels.chunks_mut(block).zip(uniforms.chunks(block)) {
-                    self.summer.fill(&mut sums[..labels.len() * k], pulse)?;
+                    self.summer.fill(&mut sums[..labels.len() * k], pulse);
                     for ((label, &u), sums) in
                         labels.iter_mut().zip(uniforms).zip(sums.chunks_exact(k))
                     {

@@ -76,7 +76,7 @@ impl<T: Real> CategoricalBatch<T> {
                     let ($peak, $total) = (group.get(peaks), group.get(totals));
                     let $share = 1.0 / ($total + 1.0);
                     specialized!(
-                        $given,
+                        $given as Given,
                         Given::ALL,
                         sweep!(group, |at, $x| group.write($entry, out, at))
                     );

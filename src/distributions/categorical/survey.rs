@@ -3,11 +3,11 @@
 use super::MAX_CATEGORIES;
 use super::weights::{Given, Rests};
 use crate::batch::{
-    Arranger, Block, Layout, Packing, Pulse, Rows, View, Violation, count, fill, screen, sweep,
-    zeroed,
+    Arranger, Block, Layout, Packing, Pulse, Rows, Tally, View, Violation, count, fill, screen,
+    tally, zeroed,
 };
 use crate::error::{Error, Result};
-use crate::math::{Pack, Real, lanewise, vectorized};
+use crate::math::{Real, lanewise, vectorized};
 
 /// What is known of legal parameters.
 pub struct Survey<T> {
@@ -36,21 +36,24 @@ impl<T: Real> Survey<T> {
         let (copy, cost) =
             (copy.map(|copy| Rows::new(copy, k)), 1.0 + (k * size_of::<T>()) as f64 / 20.0);
         fill((tables, copy), cost, |first, ((peaks, mut rests), mut copy), pulse| {
-            let (mut arranger, mut tally) =
+            let (mut arranger, mut lanes) =
                 (Arranger::new(packing, lowest), Rests::new(packing, peaks.data.len()));
             for (done, peaks) in
                 (0..).step_by(packing.block()).zip(peaks.data.chunks_mut(packing.block()))
             {
                 let (original, count) = (&parameter.data[(first + done) * k..], peaks.len());
                 let mut copy = copy.as_mut().map(|copy| &mut copy.data[done * k..]);
-                let legal = screen(&original[..count * k], lowest, copy.as_deref_mut(), pulse);
+                let legal =
+                    screen(&original[..count * k], lowest, copy.as_deref_mut(), Some(pulse))?;
                 let x = arranger.dense(copy.as_deref().unwrap_or(original), count);
                 let rests = rests.as_mut().map(|rests| &mut rests.data[done..][..count]);
-                sum_up(&x, (k, packing), &mut tally, peaks, rests, pulse);
-                let mut faults =
-                    (0..count).filter_map(|i| Some((i, diagnose(&x.vector(i)[..k], given)?)));
-                if !(legal && all(peaks, |peak| peak > T::of(lowest)))
-                    && let Some((i, violation)) = faults.next()
+                sum_up(&x, (k, packing), &mut lanes, peaks, rests, pulse);
+                if legal && all(peaks, |peak| peak > T::of(lowest)) {
+                    continue;
+                }
+                pulse.check()?;
+                if let Some((i, violation)) =
+                    (0..count).find_map(|i| Some((i, diagnose(&x.vector(i)[..k], given)?)))
                 {
                     let events = View { layout: rows.clone(), ..*parameter };
                     return Err(events.refuse(first + done + i, &shape, violation));
@@ -66,28 +69,22 @@ impl<T: Real> Survey<T> {
 fn sum_up<T: Real>(
     x: &Block<T>,
     (k, packing): (usize, Packing),
-    tally: &mut Rests<T>,
+    lanes: &mut Rests<T>,
     peaks: &mut [T],
     rests: Option<&mut [T]>,
     pulse: &Pulse,
 ) {
     let Some(rests) = rests else {
         vectorized!(|simd| for group in packing.groups(simd, peaks.len(), pulse) {
-            let mut peak = Pack::splat(simd, T::of(f64::NEG_INFINITY));
-            sweep!(group, |_, x| {
-                peak = peak.max(x);
-                []
-            });
-            group.put(peak, &mut tally.largest);
+            group.put(tally!(group, f64::NEG_INFINITY, |x| [x, x]).largest, &mut lanes.largest);
         });
-        return tally.largest.largest(peaks);
+        return lanes.largest.largest(peaks);
     };
     vectorized!(|simd| for group in packing.groups(simd, peaks.len(), pulse) {
-        let mut peak = Pack::zero(simd);
-        let [others] = sweep!(group, |_, x| [peak.keep_larger(x)]);
-        tally.put(group, peak, others);
+        let Tally { largest, others, .. } = tally!(group, 0.0, |x| [x, x]);
+        lanes.put(group, largest, others);
     });
-    tally.finish_with_largest(rests, Some(peaks));
+    lanes.finish_with_largest(rests, Some(peaks));
     lanewise!(rests, |rests, peaks| rests / peaks);
     if all(rests, |rest| rest <= T::of(T::HUGE)) {
         return;

@@ -76,7 +76,7 @@ impl<T: Real> Distributions<'_, T> {
 
 /// Adds up all but the largest number of each vector in a block, with no subtraction.
 ///
-/// A sweep keeps the `largest` of each lane with [`Pack::keep_larger`], and sums the `others`.
+/// [`Group::tally`] gives each lane's part, as does a sweep that uses [`Pack::keep_larger`].
 pub struct Rests<T> {
     pub(super) largest: Partials<T>,
     others: Partials<T>,

@@ -183,14 +183,25 @@ impl<T: Real> Reading<'_, T> {
         else {
             return Ok(());
         };
+        let (offsets, mut starts) = (&mut self.offsets, Vec::new());
+        starts.resize_with(diagonal.len() / dim, || offsets.step());
+        let legs = (Rows::new(diagonal, 1), Rows::new(rest, 1));
+        pulse.fill(
+            legs,
+            3.0 + (dim * size_of::<T>()) as f64 / 60.0,
+            |first, (diagonal, rest), _| {
+                vectorized!(|simd| {
+                    let (mut factor, mut k) = (first / dim, first % dim);
+                    for (diagonal, rest) in diagonal.data.iter_mut().zip(rest.data) {
+                        let row = &data[starts[factor] + k * dim..];
+                        (*diagonal, *rest) = (row[k], length(simd, row, k));
+                        (factor, k) = if k + 1 < dim { (factor, k + 1) } else { (factor + 1, 0) };
+                    }
+                });
+                Ok(())
+            },
+        )?;
         vectorized!(|simd| {
-            for (diagonal, rest) in diagonal.chunks_exact_mut(dim).zip(rest.chunks_exact_mut(dim)) {
-                let factor = &data[self.offsets.step()..];
-                for k in pulse.rows(dim) {
-                    let row = &factor[k * dim..];
-                    (diagonal[k], rest[k]) = (row[k], length(simd, row, k));
-                }
-            }
             for at in pack_starts(diagonal) {
                 let (own, other) =
                     (Pack::load(simd, &diagonal[at..]), Pack::load(simd, &rest[at..]));

@@ -148,9 +148,9 @@ impl<T: Real> Reading<'_, T> {
             })?;
         }
         let underflows = vectorized!(|simd| specialized!(
-            given,
+            given as Given,
             Given::ALL,
-            specialized!(log_space, [true, false], {
+            specialized!(log_space as bool, [true, false], {
                 let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
                 let mut least = -nothing;
                 for group in packing.groups(simd, count, pulse) {

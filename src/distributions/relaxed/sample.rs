@@ -56,7 +56,7 @@ impl<T: Real> RelaxedBatch<T> {
                 let noise = noise.dense(out, count);
                 // Each step is taken for the whole block, so that no vector waits for its own sums.
                 vectorized!(|simd| specialized!(
-                    given,
+                    given as Given,
                     Given::ALL,
                     for group in packing.groups(simd, count, pulse) {
                         let (peak, mut best) =
@@ -71,7 +71,7 @@ impl<T: Real> RelaxedBatch<T> {
                 ));
                 bests.largest(&mut totals);
                 vectorized!(|simd| specialized!(
-                    log_space,
+                    log_space as bool,
                     [true, false],
                     for group in packing.groups(simd, count, pulse) {
                         let (best, tau, mut largest) =

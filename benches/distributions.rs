@@ -2,14 +2,13 @@
 //!
 //! Every benchmark checks its answer. Outputs are allocated once, outside the timing.
 
+mod plain;
+
 use std::f64::consts::PI;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use elliptope::{Categorical, HalfCauchy, LKJCholesky};
-use rand::rngs::SmallRng;
-use rand::{RngExt, SeedableRng};
-use rand_distr::{Distribution, Gamma, StandardNormal};
 
 /// The numbers in a batch of draws.
 const NUMBERS: usize = 1 << 20;
@@ -49,26 +48,6 @@ macro_rules! benchmarks {
 
             const TYPE: &str = stringify!($T);
 
-            /// The Onion method as one would write it with rand_distr: row k is k normals and the
-            /// root of a gamma variate, normalised. Like ours, it writes the zeros too.
-            fn plain_loop(gammas: &[Gamma<$T>], rng: &mut SmallRng, out: &mut [$T]) {
-                let dim = gammas.len();
-                for factor in out.chunks_exact_mut(dim * dim) {
-                    factor.fill(0.0);
-                    factor[0] = 1.0;
-                    for (k, row) in factor.chunks_exact_mut(dim).enumerate().skip(1) {
-                        let mut squared_length = gammas[k].sample(rng);
-                        row[k] = squared_length.sqrt();
-                        for z in &mut row[..k] {
-                            *z = rng.sample(StandardNormal);
-                            squared_length += *z * *z;
-                        }
-                        let scale = squared_length.sqrt().recip();
-                        row[..=k].iter_mut().for_each(|x| *x *= scale);
-                    }
-                }
-            }
-
             pub fn lkj(criterion: &mut Criterion) {
                 for dim in [4, 16, 64] {
                     let lkj = LKJCholesky::new(dim, ETA as $T).unwrap();
@@ -80,11 +59,8 @@ macro_rules! benchmarks {
                     let ours = |out: &mut [$T]| lkj.sample_into(7, 0, out).unwrap();
                     measure(criterion, (&group, "elliptope"), length, ours, check);
 
-                    let shape = |k| ETA as $T + (dim - 1 - k) as $T / 2.0;
-                    let gammas: Vec<_> =
-                        (0..dim).map(|k| Gamma::new(shape(k), 2.0).unwrap()).collect();
-                    let plain =
-                        |out: &mut [$T]| plain_loop(&gammas, &mut SmallRng::seed_from_u64(7), out);
+                    let mut onion = plain::$module::Onion::new(dim, ETA as $T);
+                    let plain = |out: &mut [$T]| onion.fill(out);
                     measure(criterion, (&group, "plain loop"), length, plain, check);
 
                     let mut factors = vec![0.0; length];

@@ -105,18 +105,17 @@ impl<T: Real> Categorical<T> {
 
     /// Writes the log-probability of each label, refusing one that is K or more.
     pub fn log_prob_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        self.0.log_prob_of_labels(&View::batch("value", labels, &[])?, true, &mut out)
+        self.0.score_labels(&View::batch("value", labels, &[])?, true, true, &mut out)
     }
 
     /// [`log_prob_into`](Self::log_prob_into), but with −∞ for a label that is K or more.
     pub fn log_prob_unchecked_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        self.0.log_prob_of_labels(&View::batch("value", labels, &[])?, false, &mut out)
+        self.0.score_labels(&View::batch("value", labels, &[])?, false, true, &mut out)
     }
 
     /// Writes the probability of each label.
-    pub fn prob_into(&self, labels: &[usize], out: &mut [T]) -> Result<()> {
-        self.log_prob_into(labels, out)?;
-        exponentiate(out)
+    pub fn prob_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
+        self.0.score_labels(&View::batch("value", labels, &[])?, true, false, &mut out)
     }
 
     /// Writes the gradient of the summed log-probabilities by the K parameters as they were given.

@@ -130,7 +130,7 @@ mod prelude {
         collect, draws_from_rng, fill_with_draws, information, sampling_and_scoring, statistics,
     };
     pub use crate::batch::{Parameter, View};
-    pub use crate::distributions::family::{Argument, Family, Quantity, Statistic, exponentiate};
+    pub use crate::distributions::family::{Argument, Family, Quantity, Statistic};
     pub use crate::error::Result;
     pub use crate::math::Real;
     pub use crate::random::{Draws, Seed};

@@ -17,6 +17,7 @@ pub struct Gather<'a, T> {
 }
 
 impl<'a, T: Copy + Default> Gather<'a, T> {
+    #[inline]
     pub fn new(data: &'a [T], walk: &'a Walk, first: usize) -> Self {
         Self { data, walk, offsets: walk.from(first), position: first, buffer: Vec::new() }
     }
@@ -28,10 +29,7 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
             let phase = self.position % period;
             self.position += count;
             if self.buffer.len() < phase + count {
-                self.offsets = self.walk.from(0);
-                self.buffer.resize(period, T::default());
-                self.copy_runs(0);
-                self.buffer = self.buffer.repeat((phase + count).div_ceil(period));
+                self.lay_out(period, phase + count);
             }
             return &self.buffer[phase..phase + count];
         }
@@ -43,6 +41,16 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
         copy_run(&self.data[offset..], self.walk.stride(), &mut self.buffer[..length]);
         self.copy_runs(length);
         &self.buffer
+    }
+
+    fn lay_out(&mut self, period: usize, length: usize) {
+        if period == 1 {
+            return self.buffer.resize(length, self.data[0]);
+        }
+        self.offsets = self.walk.from(0);
+        self.buffer.resize(period, T::default());
+        self.copy_runs(0);
+        self.buffer = self.buffer.repeat(length.div_ceil(period));
     }
 
     fn copy_runs(&mut self, mut done: usize) {

@@ -158,6 +158,7 @@ impl Walk {
     }
 
     /// The offsets from element `first` on, without end.
+    #[inline]
     pub fn from(&self, first: usize) -> Offsets<'_> {
         let mut offsets = Offsets {
             outer: &self.axes[1..],

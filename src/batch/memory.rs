@@ -1,6 +1,7 @@
 //! Where results and tables go.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::{Pulse, count};
@@ -121,6 +122,20 @@ impl<V> Cache<V> {
         }
         let table = Arc::new(make()?);
         Ok(self.0.get_or_init(|| table))
+    }
+}
+
+/// How much has been asked for without a table, so that one is made once it would have paid.
+#[derive(Debug, Default)]
+pub struct Demand(AtomicUsize);
+
+impl Demand {
+    /// Adds `count`, and returns the total before it.
+    pub fn add(&self, count: usize) -> usize {
+        // Threads that race may lose a count, which is cheaper than their waiting for each other.
+        let before = self.0.load(Relaxed);
+        self.0.store(before.saturating_add(count), Relaxed);
+        before
     }
 }
 

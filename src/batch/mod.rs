@@ -16,7 +16,7 @@ mod view;
 
 pub use elementwise::{BLOCK, Gather, map};
 pub use layout::{Layout, Offsets, Shape, Walk, broadcast, count, join, unravel};
-pub use memory::{Cache, Output, Workspace, clear, zeroed};
+pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
 pub use packing::{Arranger, Block, Packing, Vectors};
 #[cfg(feature = "python")]
 pub use parallel::{Job, set_host};

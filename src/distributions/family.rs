@@ -29,7 +29,10 @@ pub trait Family<T: Real>: Any + Send + Sync {
 
     fn prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
         self.log_prob(value, validate, out)?;
-        exponentiate(out.reserved())
+        fill(Rows::new(out.reserved(), 1), 0.6, |_, Rows { data, .. }, _| {
+            lanewise!(data, |data| data.exp());
+            Ok(())
+        })
     }
 
     /// How many of the last axes of a value must be dense for its density.
@@ -124,12 +127,4 @@ pub fn check_cotangent<T>(cotangent: &View<T>, shape: &[usize]) -> Result<()> {
         return Ok(());
     }
     Err(cotangent.wrong_shape(format!("it must broadcast to {}", Tuple(shape))))
-}
-
-/// Turns log-densities into densities.
-pub fn exponentiate<T: Real>(values: &mut [T]) -> Result<()> {
-    fill(Rows::new(values, 1), 0.6, |_, Rows { data, .. }, _| {
-        lanewise!(data, |data| data.exp());
-        Ok(())
-    })
 }

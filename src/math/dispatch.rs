@@ -50,6 +50,7 @@ pub fn align_stack() {
 }
 
 /// Evaluates the body with `simd` bound to the token of the instruction set in use.
+/// `vectorized!(simd, body)` takes a token that the caller has.
 #[cfg(target_arch = "x86_64")]
 macro_rules! vectorized {
     (|$simd:ident| $body:expr) => {

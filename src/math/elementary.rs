@@ -6,7 +6,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 use super::coefficients::SINGLE;
-use super::{Mask, Pack, Real, Simd};
+use super::{Mask, Pack, Real, Simd, vectorized};
 
 /// ln 2 cut short enough that its product with any exponent is exact, and the rest of it.
 const LN_2_HIGH: f64 = 0.693359375;
@@ -71,14 +71,21 @@ impl<T: Real, S: Simd> Pack<T, S> {
     /// The logarithm of anything.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn ln(self) -> Self {
-        let normal = self.is_normal();
-        if normal.all() {
-            return self.ln_normal();
-        }
-        let (e, m) = normal.select(self, self * (1.0 / T::EPSILON)).split_exponent();
-        let ln = Self::ln_reduced(normal.select(e, e - f64::from(T::FRACTION_BITS)), m - 1.0);
-        let ln = self.gt(T::HUGE).select(self, ln);
-        self.gt(0.0).select(ln, self.eq(0.0).select(f64::NEG_INFINITY, f64::NAN))
+        if self.is_normal().all() { self.ln_normal() } else { self.ln_rarely() }
+    }
+
+    /// Out of line, since it would otherwise be most of the code of many kernels.
+    #[cold]
+    #[inline(never)]
+    fn ln_rarely(self) -> Self {
+        let simd = self.simd();
+        vectorized!(simd, {
+            let normal = self.is_normal();
+            let (e, m) = normal.select(self, self * (1.0 / T::EPSILON)).split_exponent();
+            let ln = Self::ln_reduced(normal.select(e, e - f64::from(T::FRACTION_BITS)), m - 1.0);
+            let ln = self.gt(T::HUGE).select(self, ln);
+            self.gt(0.0).select(ln, self.eq(0.0).select(f64::NEG_INFINITY, f64::NAN))
+        })
     }
 
     /// ln(1 + x) for finite x > −1.
@@ -105,7 +112,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
         if (in_range | zero).all() {
             return ln;
         }
-        in_range.select(ln, self.ln() - denominator.ln())
+        in_range.select(ln, self.ln_rarely() - denominator.ln_rarely())
     }
 
     /// n, as `ROUNDER + n`, and exp(r) − 1, where x = n · ln 2 + r.

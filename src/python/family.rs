@@ -12,13 +12,11 @@ use super::bijector::PyBijector;
 use super::input::{Input, Precision, typed, with_labels};
 use super::output::NewArray;
 use super::parameter::Offer;
-use crate::batch::{Cache, Output};
+use crate::batch::Cache;
 use crate::bijector::Bijector;
 use crate::distributions::categorical::weights::Given;
 use crate::distributions::categorical::{CategoricalBatch, PerCategory};
-use crate::distributions::family::{
-    Argument, Family, NO_DERIVATIVE, Quantity, Statistic, exponentiate,
-};
+use crate::distributions::family::{Argument, Family, NO_DERIVATIVE, Quantity, Statistic};
 use crate::distributions::half_cauchy::HalfCauchyBatch;
 use crate::distributions::lkj::{Form, LkjBatch};
 use crate::distributions::relaxed::RelaxedBatch;
@@ -257,8 +255,7 @@ impl PyFamily {
         compute!(self, py, self.precision_for(&value), |family, out| {
             if self.labels {
                 with_labels!(value, |labels| categorical(family)?
-                    .log_prob_of_labels(labels, validate, out))?;
-                if log { Ok(()) } else { exponentiate(out.reserved()) }
+                    .score_labels(labels, validate, log, out))
             } else {
                 let value = &value.view(family.dense_axes(validate))?;
                 if log {

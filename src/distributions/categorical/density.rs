@@ -1,10 +1,10 @@
 //! Log-probabilities of labels and of points of the simplex.
 
-use super::CategoricalBatch;
 use super::weights::times_ln;
+use super::{CategoricalBatch, PerCategory};
 use crate::batch::{
-    Arranger, BLOCK, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, broadcast, fill,
-    sweep,
+    Arranger, BLOCK, Block, Cache, Demand, Gather, Partials, Pulse, Rows, Shape, Vectors, View,
+    broadcast, fill, sweep,
 };
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
@@ -12,25 +12,48 @@ use crate::math::{Pack, Real, lanewise, vectorized};
 use crate::support::Support;
 use crate::support::label::{Label, not_a_label};
 
+/// The probability of every stored category and its logarithm, once enough labels have been scored.
+#[derive(Debug, Default)]
+pub struct Lookups<T> {
+    labels: Demand,
+    probs: Cache<Vec<T>>,
+    logs: Cache<Vec<T>>,
+}
+
 impl<T: Real> CategoricalBatch<T> {
+    /// With more labels than categories it pays to finish the categories, not the labels.
+    fn lookup(&self, labels: usize, log: bool) -> Result<Option<&[T]>> {
+        let Lookups { labels: demand, probs, logs } = &*self.lookups;
+        let (table, quantity) =
+            if log { (logs, PerCategory::NormalizedLogits) } else { (probs, PerCategory::Probs) };
+        if table.get().is_none()
+            && demand.add(labels).saturating_add(labels) <= self.parameter.data().len()
+        {
+            return Ok(None);
+        }
+        Ok(Some(table.get_or_make(|| self.tabulate(quantity))?))
+    }
+
     pub(super) fn labels_shape<L>(&self, labels: &View<L>) -> Result<Shape> {
         broadcast(self.batch_shape(), labels.name, labels.shape())
     }
 
-    pub fn log_prob_of_labels<L: Label>(
+    /// Their probabilities, or the logarithms of those.
+    pub fn score_labels<L: Label>(
         &self,
         labels: &View<L>,
         validate: bool,
+        log: bool,
         out: Out<T>,
     ) -> Result<()> {
         let (shape, k) = (self.labels_shape(labels)?, self.count);
         let out = out.reserve(&shape)?;
         let (label_walk, row_walk) = (labels.layout.over(&shape), self.rows.over(&shape));
-        // With more labels than categories it pays to finish the categories, not the labels.
-        let finished = out.len() > self.parameter.data().len();
-        let data = if finished { self.stored_log_probs()? } else { self.parameter.data() };
-        let (impossible, rests) =
-            (if finished { f64::NEG_INFINITY } else { self.given.impossible() }, self.rests()?);
+        let (given, rests, table) = (self.given, self.rests()?, self.lookup(out.len(), log)?);
+        let (data, impossible) = match table {
+            Some(table) => (table, if log { f64::NEG_INFINITY } else { 0.0 }),
+            None => (self.parameter.data(), given.impossible()),
+        };
         fill(Rows::new(out, 1), if row_walk.is_constant() { 0.6 } else { 4.0 }, |first, run, _| {
             let (mut values, mut rows) =
                 (Gather::new(labels.data, &label_walk, first), row_walk.from(first));
@@ -53,10 +76,12 @@ impl<T: Real> CategoricalBatch<T> {
                 if let Some((i, value)) = illegal.filter(|_| validate) {
                     return Err(labels.refuse(first + i, &shape, not_a_label(value)));
                 }
-                if !finished {
+                if table.is_none() {
                     let (peaks, rests) = (peaks.take(out.len()), rests.take(out.len()));
-                    lanewise!(out, |out, peaks, rests| self.given.ln_weight(out, peaks)
-                        - rests.ln_1p());
+                    lanewise!(out, |out, peaks, rests| match log {
+                        true => given.ln_weight(out, peaks) - rests.ln_1p(),
+                        false => given.weight(out, peaks) * (1.0 / (rests + 1.0)),
+                    });
                 }
             }
             Ok(())

@@ -12,6 +12,7 @@ pub mod weights;
 
 use std::sync::Arc;
 
+use self::density::Lookups;
 use self::sample::Tables;
 pub use self::statistics::PerCategory;
 use self::survey::Survey;
@@ -40,7 +41,7 @@ pub struct CategoricalBatch<T: Real> {
     peaks: Arc<Vec<T>>,
     rests: Cache<Vec<T>>,
     ln_totals: Cache<Vec<T>>,
-    log_probs: Cache<Vec<T>>,
+    lookups: Arc<Lookups<T>>,
     as_logits: Cache<Self>,
     tables: Arc<Tables>,
 }
@@ -59,7 +60,7 @@ impl<T: Real> CategoricalBatch<T> {
             peaks: Arc::new(peaks),
             rests: rests.map(Cache::from).unwrap_or_default(),
             ln_totals: Cache::default(),
-            log_probs: Cache::default(),
+            lookups: Arc::default(),
             as_logits: Cache::default(),
             tables: Arc::default(),
         })
@@ -124,10 +125,6 @@ impl<T: Real> CategoricalBatch<T> {
         let mut table = zeroed(self.parameter.data().len())?;
         self.write_per_category(quantity, &self.stored_rows(), &mut table)?;
         Ok(table)
-    }
-
-    fn stored_log_probs(&self) -> Result<&[T]> {
-        Ok(self.log_probs.get_or_make(|| self.tabulate(PerCategory::NormalizedLogits))?)
     }
 
     /// These distributions in the form that is quickest for taking `count` log-weights.

@@ -3,11 +3,11 @@
 //! The sums and the 52-bit u are `f64` in either precision. The sums of a row are made as they
 //! are needed, or kept in a table, perhaps with a guide into it; the labels are the same.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use super::CategoricalBatch;
 use super::sums::{PIECE, Summer};
-use crate::batch::{BLOCK, Cache, Offsets, Pulse, Rows, Walk, clear, count, fill, join, zeroed};
+use crate::batch::{
+    BLOCK, Cache, Demand, Offsets, Pulse, Rows, Walk, clear, count, fill, join, zeroed,
+};
 use crate::distributions::family::{Family, Out};
 use crate::error::Result;
 use crate::math::Real;
@@ -16,7 +16,7 @@ use crate::random::{Draws, Purpose, Reader};
 /// What a batch keeps to speed up its draws.
 #[derive(Debug, Default)]
 pub struct Tables {
-    sampled_before: AtomicBool,
+    labels: Demand,
     /// The running sums of each stored row.
     sums: Cache<Vec<f64>>,
     /// For each stored row, the labels of u = 0, 1/cells, …, 1.
@@ -96,10 +96,15 @@ impl<T: Real> CategoricalBatch<T> {
 
     /// Makes the tables that `labels` more labels are worth.
     fn method(&self, labels: usize) -> Result<Method<'_>> {
-        let (rows, again) = (self.peaks.len(), self.tables.sampled_before.swap(true, Relaxed));
-        if labels / self.cells() >= rows.div_ceil(2) || self.tables.guide.get().is_some() {
+        if let Some((sums, guide)) = self.tables.sums.get().zip(self.tables.guide.get()) {
+            return Ok(Method::Guided(sums, guide));
+        }
+        let (rows, earlier) = (self.peaks.len(), self.tables.labels.add(labels));
+        // Earlier calls may pay for a guide of a few megabytes. A larger one is no larger than the
+        // result of the call that makes it.
+        if labels.saturating_add(earlier.min(1 << 19)) / self.cells() >= rows.div_ceil(2) {
             Ok(Method::Guided(self.sums()?, self.guide()?))
-        } else if again || labels > rows {
+        } else if earlier > 0 || labels > rows {
             Ok(Method::Sums(self.sums()?))
         } else {
             Ok(Method::Unkept)
@@ -151,7 +156,8 @@ impl<T: Real> CategoricalBatch<T> {
 
     pub(super) fn sample_one_hot(&self, draws: &Draws, out: Out<T>) -> Result<()> {
         let out = out.reserve(&join(&self.draws_shape(draws), &[self.count]))?;
-        let (k, together) = (self.count, (4 * BLOCK).div_ceil(self.count));
+        // Short rows get their ones while they are in cache, and long ones are cleared in one go.
+        let (k, together) = (self.count, if self.count < 64 { BLOCK / 4 } else { BLOCK });
         self.draw(draws, (out, k), |labels, out, pulse| {
             for (out, labels) in out.chunks_mut(together * k).zip(labels.chunks(together)) {
                 clear(out, pulse);

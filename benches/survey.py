@@ -106,7 +106,9 @@ def _categorical() -> Iterator[Cell]:
     yield from _grid(name, _as(one_hot, _BATCHES[:3]), [m.MEAN, m.VARIANCE], **options)
     yield from _grid(name, _as(one_hot, _BATCHES[1:3]), [m.LOG_PROB], strided=True, **options)
     yield from _grid(name, _as(one_hot, _BATCHES[:3]), [m.CHECK], peers=_TORCH, building=False)
-    yield from _grid(name, _CHOICES[:3:2] + _CHOICES[5:6], [m.PROB, m.LOG_PROB_GRAD], peers=_NUMPY, building=True)
+    yield from _grid(
+        name, _CHOICES[:3:2] + _CHOICES[5:6], [m.PROB, m.LOG_PROB_GRAD], peers=_NUMPY, building=True
+    )
     for kind in ("RelaxedOneHotCategorical", "ExpRelaxedCategorical"):
         relaxed = _as(kind, _CHOICES[:3] + _CHOICES[6:])
         yield from _grid("relaxed", relaxed, [m.SAMPLE, m.LOG_PROB], peers=_TORCH, building=True)

@@ -43,7 +43,7 @@ def flatten(cls):
 
 def find_source(cls):
     """Have pdoc read a class's source, which it cannot find under the public module's name."""
-    public, cls.__module__ = cls.__module__, cls.sample.__module__
+    public, cls.__module__ = cls.__module__, cls.__init__.__module__
     pdoc.doc_ast.get_source(cls)
     cls.__module__ = public
 

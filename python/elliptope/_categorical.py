@@ -39,7 +39,9 @@ class OverCategories(Distribution):
         return read_only(self._tables[name])
 
     def _argument(self, name: str) -> Any:
-        return read_only(self._categorical.parameter) if name == "probs" else getattr(self, name)
+        if name in ("probs", "logits"):
+            return read_only(self._categorical.parameter)
+        return super()._argument(name)
 
     @property
     def probs(self) -> Array:
@@ -71,7 +73,7 @@ class _Choice(OverCategories):
         dtype: DTypeLike | None = None,
     ) -> None:
         name, weights = given(probs, logits)
-        self._core = Family.categorical(self._labels, probs is None, weights, dtype, False)
+        self._core = Family.categorical(self._labels, name, weights, dtype)
         self._categorical, self._names, self._tables = self._core, (name,), {}
         self._validate = validate_args is None or validates(validate_args)
 

@@ -37,27 +37,36 @@ class Bijector:
 @final
 class Family:
     @staticmethod
-    def half_cauchy(scale: ArrayLike, dtype: DTypeLike | None, shared: bool) -> Family: ...
+    def half_cauchy(
+        scale: ArrayLike, dtype: DTypeLike | None = None, *, shared: bool = False
+    ) -> Family: ...
     @staticmethod
     def lkj(
         dim: int,
         full: bool,
         scale_prior: Family | None,
         concentration: ArrayLike,
-        dtype: DTypeLike | None,
-        shared: bool,
+        dtype: DTypeLike | None = None,
+        *,
+        shared: bool = False,
     ) -> Family: ...
     @staticmethod
     def categorical(
-        labels: bool, logits: bool, weights: ArrayLike, dtype: DTypeLike | None, shared: bool
+        labels: bool,
+        given: str,
+        weights: ArrayLike,
+        dtype: DTypeLike | None = None,
+        *,
+        shared: bool = False,
     ) -> Family: ...
     @staticmethod
     def relaxed(
         one_hot: Family,
         log_space: bool,
         temperature: ArrayLike,
-        dtype: DTypeLike | None,
-        shared: bool,
+        dtype: DTypeLike | None = None,
+        *,
+        shared: bool = False,
     ) -> Family: ...
     @property
     def parameter(self) -> Array: ...

@@ -40,6 +40,9 @@ class Distribution:
     #: The constructor's arguments that are also attributes, in its order.
     _names: tuple[str, ...]
 
+    def __init__(self) -> None:
+        raise TypeError("Distribution is a base class: make one of its subclasses")
+
     @property
     def batch_shape(self) -> Shape:
         """The shape that the parameters broadcast to."""
@@ -189,8 +192,8 @@ class Distribution:
         return self._core.statistic("stddev")
 
     def _argument(self, name: str) -> Any:
-        """What the constructor was given, once converted."""
-        return getattr(self, name)
+        """What the constructor was given, once converted, whatever a subclass makes of it."""
+        return getattr(_own_class(self), name).fget(self)
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:

@@ -37,7 +37,7 @@ class HalfCauchy(Unconstrainable):
     def __init__(
         self, scale: ArrayLike, validate_args: bool | None = None, *, dtype: DTypeLike | None = None
     ) -> None:
-        self._core = Family.half_cauchy(scale, dtype, False)
+        self._core = Family.half_cauchy(scale, dtype)
         self._validate = validate_args is None or validates(validate_args)
 
     @classmethod

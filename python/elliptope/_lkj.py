@@ -73,7 +73,7 @@ class _Correlation(_LKJFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._core = Family.lkj(dim, self._full, None, concentration, dtype, False)
+        self._core = Family.lkj(dim, self._full, None, concentration, dtype)
         self._validate = validate_args is None or validates(validate_args)
 
     @classmethod
@@ -116,7 +116,7 @@ class _Covariance(_LKJFamily):
         if scale_prior.dtype != dtype:
             scale_prior = HalfCauchy(scale_prior.scale, dtype=dtype)
         self._scale_prior = scale_prior
-        self._core = Family.lkj(dim, self._full, scale_prior._core, concentration, dtype, False)
+        self._core = Family.lkj(dim, self._full, scale_prior._core, concentration, dtype)
         self._validate = validate_args is None or validates(validate_args)
 
     @property

@@ -28,9 +28,9 @@ class _Relaxed(OverCategories):
     ) -> None:
         name, weights = given(probs, logits)
         dtype = choose_dtype(dtype, temperature=temperature, **{name: weights})
-        self._categorical = Family.categorical(False, probs is None, weights, dtype, False)
+        self._categorical = Family.categorical(False, name, weights, dtype)
         log_space = self._support is constraints.log_simplex
-        self._core = Family.relaxed(self._categorical, log_space, temperature, dtype, False)
+        self._core = Family.relaxed(self._categorical, log_space, temperature, dtype)
         self._names, self._tables = ("temperature", name), {}
         self._validate = validate_args is None or validates(validate_args)
 

@@ -8,7 +8,7 @@ use super::{Block, Packing, Pulse, Rows, Workspace};
 use crate::math::{Pack, Real, Simd, pack_starts, vectorized};
 
 /// The packs of a vector that outgrows one core's cache, and is worth sharing among threads.
-const SHARED_FROM: usize = 1 << 14;
+const VERY_LONG: usize = 1 << 14;
 /// The packs that a thread then tallies at once.
 const SEGMENT: usize = 1 << 11;
 
@@ -167,7 +167,7 @@ impl<S: Simd> Group<'_, S> {
         terms: impl Fn([Pack<T, S>; N]) -> [Pack<T, S>; 2] + Sync,
     ) -> Tally<Pack<T, S>> {
         let Self { simd, packing, pulse, first } = self;
-        if packing.length <= SHARED_FROM * T::LANES {
+        if packing.length <= VERY_LONG * T::LANES {
             return self.tally_over(0..packing.length * packing.together, operands, lowest, &terms);
         }
         let whole = tally_segments(packing.length, SEGMENT * T::LANES, pulse, &|range, pulse| {
@@ -311,8 +311,12 @@ macro_rules! sweep {
     };
 }
 
-/// `tally!(group, lowest, |a, b| [a, a * b])` is [`Group::tally`] in the same way.
+/// `tally!(group, lowest, |a, b| [a, a * b])` is [`Group::tally`] in the same way, and `only |a| a`
+/// has no second term.
 macro_rules! tally {
+    ($group:ident, $lowest:expr, only |$operand:ident| $term:expr) => {
+        $crate::batch::tally!($group, $lowest, |$operand| [$term, $operand.constant(0.0)])
+    };
     ($group:ident, $lowest:expr, |$($operand:ident),*| $body:expr) => {
         $group.tally(
             [$(&$operand),*],

@@ -124,10 +124,14 @@ impl Bijector {
         out: &mut dyn Output<T>,
     ) -> Result<()> {
         let (out, walk, size) = (out.reserve(x.shape())?, x.layout.over(x.shape()), self.size());
-        // Positive for a ln σ, and negative for a ln cosh x.
+        if out.is_empty() {
+            return Ok(());
+        }
+        // Powers are divided by a bound on their sum, so that only the result can overflow.
+        let bound = (2 * (self.dim() as u64).pow(3)).next_power_of_two() as f64;
         let (mut powers, packing) = (zeroed(size)?, Packing::new::<T>(size));
         fill(Rows::new(&mut powers, 1), 0.5, |first, run, _| {
-            self.write_powers(first, run.data);
+            self.write_powers(first, 1.0 / bound, run.data);
             Ok(())
         })?;
         let everywhere = Layout::dense(&[]).over(&[]);
@@ -145,22 +149,27 @@ impl Bijector {
                     group.put(sum, &mut sums);
                 });
                 sums.sums(out);
+                lanewise!(out, |out| out * bound);
             }
             Ok(())
         })
     }
 
-    /// The signed powers of the places in x from `first` on.
-    fn write_powers<T: Real>(&self, first: usize, out: &mut [T]) {
+    /// The powers of the places in x from `first` on, times `scale`: positive for a ln σ, and
+    /// negative for a ln cosh x.
+    fn write_powers<T: Real>(&self, first: usize, scale: f64, out: &mut [T]) {
         let mut k = (2 * first.saturating_sub(self.log_scales())).isqrt();
         for (place, out) in (first..).zip(out) {
             while place >= self.row(k).end {
                 k += 1;
             }
-            *out = T::of(match place.checked_sub(self.log_scales()) {
-                None => Self::sigma_power(place),
-                Some(_) => -self.sech_power(k, place - self.row(k).start),
-            });
+            *out = T::of(
+                scale
+                    * match place.checked_sub(self.log_scales()) {
+                        None => Self::sigma_power(place),
+                        Some(_) => -self.sech_power(k, place - self.row(k).start),
+                    },
+            );
         }
     }
 

@@ -267,6 +267,12 @@ mod tests {
     }
 
     #[test]
+    fn the_rough_exponential_has_seven_digits() {
+        let ulp = worst_error!(f64, |u| 1.0 - 81.0 * u, |x| x.exp_roughly(), libm::exp);
+        assert!(ulp * f64::EPSILON < 1e-7, "{ulp}");
+    }
+
+    #[test]
     fn special_values_follow_ieee() {
         let x = [0.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, 710.0, 1e300, -1e300];
         let (mut ln, mut exp) = (x, x);

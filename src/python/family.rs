@@ -137,7 +137,12 @@ macro_rules! compute {
 #[pymethods]
 impl PyFamily {
     #[staticmethod]
-    fn half_cauchy<'py>(scale: &Object<'py>, dtype: &Object<'py>, shared: bool) -> PyResult<Self> {
+    #[pyo3(signature = (scale, dtype = None, *, shared = false))]
+    fn half_cauchy<'py>(
+        scale: &Object<'py>,
+        dtype: Option<&Object<'py>>,
+        shared: bool,
+    ) -> PyResult<Self> {
         let mut scale = Offer::new("scale", scale, dtype, shared)?;
         typed!(scale.precision(), |T| Ok(Self::new(
             HalfCauchyBatch::<T>::new(scale.intake(0)?)?,
@@ -146,12 +151,13 @@ impl PyFamily {
     }
 
     #[staticmethod]
+    #[pyo3(signature = (dim, full, scale_prior, concentration, dtype = None, *, shared = false))]
     fn lkj<'py>(
         dim: &Object,
         full: bool,
         scale_prior: Option<&Self>,
         concentration: &Object<'py>,
-        dtype: &Object<'py>,
+        dtype: Option<&Object<'py>>,
         shared: bool,
     ) -> PyResult<Self> {
         let dim = arguments::integer("dim", dim, 2, MAX_DIM)? as usize;
@@ -164,15 +170,16 @@ impl PyFamily {
     }
 
     #[staticmethod]
+    #[pyo3(signature = (labels, given, weights, dtype = None, *, shared = false))]
     fn categorical<'py>(
         labels: bool,
-        logits: bool,
+        given: &str,
         weights: &Object<'py>,
-        dtype: &Object<'py>,
+        dtype: Option<&Object<'py>>,
         shared: bool,
     ) -> PyResult<Self> {
         let (name, given) =
-            if logits { ("logits", Given::Logits) } else { ("probs", Given::Probs) };
+            if given == "logits" { ("logits", Given::Logits) } else { ("probs", Given::Probs) };
         let mut weights = Offer::new(name, weights, dtype, shared)?;
         typed!(weights.precision(), |T| {
             let batch = CategoricalBatch::<T>::new(weights.intake(1)?, given)?;
@@ -181,11 +188,12 @@ impl PyFamily {
     }
 
     #[staticmethod]
+    #[pyo3(signature = (one_hot, log_space, temperature, dtype = None, *, shared = false))]
     fn relaxed<'py>(
         one_hot: &Self,
         log_space: bool,
         temperature: &Object<'py>,
-        dtype: &Object<'py>,
+        dtype: Option<&Object<'py>>,
         shared: bool,
     ) -> PyResult<Self> {
         let mut tau = Offer::new("temperature", temperature, dtype, shared)?;

@@ -30,7 +30,7 @@ impl<'py> Offer<'py> {
     pub fn new(
         name: &'static str,
         object: &Object<'py>,
-        dtype: &Object<'py>,
+        dtype: Option<&Object<'py>>,
         shared: bool,
     ) -> PyResult<Self> {
         let py = object.py();
@@ -53,10 +53,10 @@ impl<'py> Offer<'py> {
     fn clean<T: Real + Element>(
         name: &'static str,
         object: &Object<'py>,
-        dtype: &Object<'py>,
+        dtype: Option<&Object<'py>>,
     ) -> PyResult<Option<Self>> {
         let (py, own) = (object.py(), T::get_dtype(object.py()));
-        if !dtype.is_none() && !dtype.is(&own) {
+        if dtype.is_some_and(|dtype| !dtype.is(&own)) {
             return Ok(None);
         }
         if let Ok(number) = object.cast_exact::<PyFloat>().map(|number| T::of(number.value()))

@@ -72,16 +72,21 @@ impl State {
 
 /// Calls `wait` without the GIL. Its argument says, cheaply, whether a signal handler has raised.
 pub fn interruptible<R: Send>(py: Python, wait: impl FnOnce(&dyn Fn() -> bool) -> R + Send) -> R {
-    let main_thread = Cell::new(true);
+    let main_thread = Cell::new(None);
     py.detach(move || {
         wait(&|| {
-            if !main_thread.get() || POLLED.get().elapsed() < POLL_INTERVAL {
+            if main_thread.get() == Some(false) || POLLED.get().elapsed() < POLL_INTERVAL {
                 return false;
             }
             let raised = Python::try_attach(|py| {
                 // Only the main thread gets signals, so any other need not take the GIL again.
-                let checked = py.check_signals().and_then(|()| is_main_thread(py));
-                checked.map(|main| main_thread.set(main)).map_err(|error| raise(py, error)).is_err()
+                let checked = py
+                    .check_signals()
+                    .and_then(|()| main_thread.get().map_or_else(|| is_main_thread(py), Ok));
+                checked
+                    .map(|main| main_thread.set(Some(main)))
+                    .map_err(|error| raise(py, error))
+                    .is_err()
             });
             POLLED.set(Instant::now());
             raised.unwrap_or(false)

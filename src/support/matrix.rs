@@ -7,8 +7,8 @@ use crate::batch::{Pulse, Violation};
 use crate::math::{Pack, Real, Simd, unrolled, vectorized};
 
 /// The rows of a matrix that threads may share, and how many they take at least.
-const SHARED_FROM: usize = 256;
-const STRIP: usize = 16;
+const SHARED_DIM: usize = 256;
+const SHARED_ROWS: usize = 16;
 
 const FINITE: &str = "it must be finite, and not NaN";
 
@@ -23,7 +23,7 @@ impl Support {
         dim: usize,
         pulse: &Pulse,
     ) -> Result<bool, Violation> {
-        if dim >= SHARED_FROM && pulse.has_spare_threads() && self.passes_in_parts(data, dim, pulse)
+        if dim >= SHARED_DIM && pulse.has_spare_threads() && self.passes_in_parts(data, dim, pulse)
         {
             return Ok(self.is_full());
         }
@@ -39,9 +39,9 @@ impl Support {
     /// Whether threads find nothing to report or to tolerate in a large matrix.
     #[inline(never)]
     fn passes_in_parts<T: Real>(self, data: &[T], dim: usize, pulse: &Pulse) -> bool {
-        let cost = (STRIP * dim * size_of::<T>()) as f64 / 30.0;
-        pulse.all(dim.div_ceil(STRIP), cost, |first, count, pulse| {
-            let rows = first * STRIP..dim.min((first + count) * STRIP);
+        let cost = (SHARED_ROWS * dim * size_of::<T>()) as f64 / 30.0;
+        pulse.all(dim.div_ceil(SHARED_ROWS), cost, |first, count, pulse| {
+            let rows = first * SHARED_ROWS..dim.min((first + count) * SHARED_ROWS);
             vectorized!(|simd| match self.is_full() {
                 true => self.is_flawless(simd, data, dim, rows, pulse),
                 false => self.verify_factor(simd, data, dim, rows, pulse).is_ok(),

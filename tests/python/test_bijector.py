@@ -159,6 +159,14 @@ def test_partial_correlations_are_independent_betas(dtype, dim, eta, reach):
 
 
 @each_dtype
+def test_a_log_jacobian_overflows_only_if_its_value_does(dtype):
+    """At d = 3 the powers of the σ add up to 6, and those of the sech x to 4."""
+    bijector, huge = build(el.LKJCholeskyCov, 3, dtype=dtype).bijector, np.finfo(dtype).max
+    found = bijector.log_det_jacobian(np.outer([0.4, 0.9, -0.9], [huge] * 6).astype(dtype))
+    assert_allclose(found, [0.8 * huge, np.inf, -np.inf], rtol=TOLERANCE[dtype])
+
+
+@each_dtype
 def test_a_half_cauchy_has_a_density_beyond_the_range_of_exp(dtype):
     x = np.array([[-1e4], [1e4]], dtype)
     logp, grad = el.HalfCauchy(1.0, dtype=dtype).unconstrained_log_prob_and_grad(x)

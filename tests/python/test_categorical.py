@@ -144,6 +144,68 @@ def test_log_prob_does_not_depend_on_how_many_are_asked_for(given, dtype):
     np.testing.assert_array_equal(el.Categorical(**{given: rows}).log_prob(1), many[1])
 
 
+@both_forms
+def test_prob_is_the_entry_of_probs_before_and_after_there_is_a_table(given, dtype):
+    dist = el.Categorical(**{given: hard_rows(given, dtype)}, validate_args=False)
+    for label in [0, 1, 2] * 2:
+        np.testing.assert_array_equal(dist.prob(label), dist.probs[:, label], strict=True)
+        assert not dist.prob(3).any()
+
+
+@both_forms
+def test_every_length_agrees_with_the_formulas_and_with_a_row_alone(given, dtype):
+    """Lengths around each way of packing, in batches that end in the middle of a pack."""
+    rng, close = np.random.default_rng(5), {"rtol": 200 * np.finfo(dtype).eps}
+    for k in [*range(1, 83), 127, 128, 129, 1023, 1024, 1025]:
+        rows = rng.uniform(0.1, 3, (2, 37, k)).astype(dtype)
+        weights = rows.astype(float) if given == "probs" else np.exp(rows.astype(float))
+        p, q = weights / weights.sum(-1, keepdims=True)
+        labels = rng.integers(k, size=37)
+
+        def results(rows, labels, k=k):
+            dist, other = (el.OneHotCategorical(**{given: own}) for own in rows)
+            log_prob = dist.log_prob(np.eye(k, dtype=dtype)[labels])
+            return dist.probs, dist.entropy(), el.kl_divergence(dist, other), log_prob
+
+        picked = p[np.arange(37), labels]
+        truths = p, -(p * np.log(p)).sum(-1), (p * np.log(p / q)).sum(-1), np.log(picked)
+        batch, alone = results(rows, labels), results(rows[:, -1], labels[-1])
+        for found, truth, last in zip(batch, truths, alone, strict=True):
+            np.testing.assert_allclose(found, truth, **close, atol=close["rtol"] / k)
+            np.testing.assert_array_equal(found[-1], last)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("categories", [100, 300_000])
+def test_long_rows_of_probabilities_whose_sum_overflows(categories, dtype):
+    dist = el.Categorical(np.full(categories, np.finfo(dtype).max / 2, dtype))
+    assert_relative("probs", dist.probs[-1:], [mp.mpf(1) / categories])
+    assert_sums("entropy", dist.entropy(), [[mp.log(categories)]])
+
+
+@both_forms
+@pytest.mark.parametrize("label", [0, 1, 2])
+def test_gradients_keep_their_digits_at_hard_rows(label, given, dtype):
+    """By one label, by several, and by a one-hot vector. Where p is near 1, 1 − p would cancel."""
+    rows, limits = hard_rows(given, dtype), np.finfo(dtype)
+    dist, vectors = el.Categorical(**{given: rows}), el.OneHotCategorical(**{given: rows})
+    found = [
+        dist.log_prob_grad(label)[given],
+        dist.log_prob_grad([[label]] * 2)[given] / 2,
+        vectors.log_prob_grad(np.eye(3, dtype=dtype)[label])[given],
+    ]
+    assert not np.isnan(found).any()
+    for i, row in enumerate(rows):
+        ln_p = log_probs(given, row)[label]
+        truth = 0 if ln_p == -INF else -mp.expm1(ln_p)
+        if truth and truth < limits.tiny:
+            continue
+        if truth and given == "probs":
+            truth /= exact(row[label])
+        if truth < limits.max / 2:
+            assert_relative("gradient", np.array([own[i, label] for own in found]), [truth] * 3)
+
+
 def test_attributes():
     from_logits, from_probs = el.Categorical(logits=[5, 5, -INF]), el.Categorical([2, 2, 0])
     assert from_logits.logits.tolist() == [5, 5, -INF]
@@ -205,7 +267,7 @@ def test_draws_from_hard_rows_follow_the_law(given, dtype):
 
 
 @both_forms
-@pytest.mark.parametrize("categories", [3, 16, 37, 700])
+@pytest.mark.parametrize("categories", [3, 16, 37, 700, 1025, 2048])
 def test_tables_never_change_the_labels(categories, given, dtype):
     """One draw of a fresh distribution uses no table, a few use sums, and many use a guide too."""
     rng = np.random.default_rng(3)
@@ -216,7 +278,7 @@ def test_tables_never_change_the_labels(categories, given, dtype):
     def fresh():
         return el.Categorical(**{given: rows}, dtype=dtype)
 
-    guided = fresh().sample(5000, rng=4)
+    guided = fresh().sample(max(5000, 20 * categories), rng=4)
     for start in range(0, 5000, 250):
         np.testing.assert_array_equal(fresh().sample(250, rng=4, start=start), guided[start:][:250])
     for start in range(100):

@@ -57,6 +57,28 @@ def test_log_prob(dtype):
     assert_sums("log_prob", el.HalfCauchy(s).log_prob(x), terms)
 
 
+def test_prob(dtype):
+    """Far from 1 it may come from its logarithm, and then carries that one's error."""
+    s, x = pairs(dtype)
+    found, truths = (
+        el.HalfCauchy(s).prob(x),
+        each(lambda s, x: 2 * s / mp.pi / (s * s + x * x), s, x),
+    )
+    moderate = (np.maximum(s, x) < 1e9) & (s > 1e-9)
+    assert_ulp("prob", found[moderate], np.array(truths)[moderate])
+    with np.errstate(over="ignore", under="ignore"):
+        from_logs = np.exp(el.HalfCauchy(s).log_prob(x))
+    limits = np.finfo(dtype)
+    np.testing.assert_allclose(found, from_logs, rtol=limits.maxexp * limits.eps, atol=limits.tiny)
+
+
+def test_a_rare_value_changes_none_of_its_neighbours(dtype):
+    dist, x = el.HalfCauchy(1.5, dtype=dtype), np.linspace(-1, 9, 50, dtype=dtype)
+    beside = np.append(x, np.finfo(dtype).max)
+    for method in (dist.log_prob, dist.prob):
+        np.testing.assert_array_equal(method(beside)[:-1], method(x))
+
+
 def test_entropy(dtype):
     s = positive_numbers(dtype, 300)
     assert_sums("entropy", el.HalfCauchy(s).entropy(), each(lambda s: [mp.log(2 * mp.pi * s)], s))

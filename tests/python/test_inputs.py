@@ -85,6 +85,16 @@ def test_values_in_any_layout(case):
     assert_same(dist.log_prob(values.swapaxes(0, 1)), expected.swapaxes(0, 1))
     repeated = np.broadcast_to(values[:, :1], values.shape)
     assert_same(dist.log_prob(repeated), dist.log_prob(repeated.copy()))
+    scattered = np.broadcast_to(strided(values)[:, :1], values.shape)
+    assert_same(dist.log_prob(scattered), dist.log_prob(repeated))
+
+
+@pytest.mark.parametrize("dim", [2, 5])
+def test_unvalidated_factors_in_any_layout(dim):
+    dist = el.LKJCholesky(dim, [0.5, 2.0, 3.0], validate_args=False)
+    factors = dist.sample(7, rng=1)
+    for layout in (*LAYOUTS, lambda array: array.swapaxes(-1, -2).copy().swapaxes(-1, -2)):
+        assert_same(dist.log_prob(layout(factors)), dist.log_prob(factors))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

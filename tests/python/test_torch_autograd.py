@@ -232,6 +232,15 @@ def test_unsupported_derivatives_raise(name):
         result.sum().backward()
 
 
+def test_the_gradient_of_a_certain_categorys_stddev_keeps_its_digits():
+    """With σ² = p(1 − p), its derivative by the category's own logit is σ(1 − 2p) / 2."""
+    logits = torch.tensor([0.0, -40.0, -41.0], dtype=torch.float64, requires_grad=True)
+    stddev = et.OneHotCategorical(logits=logits).stddev[0]
+    torch.testing.assert_close(
+        torch.autograd.grad(stddev, logits)[0][0], -stddev / 2, atol=0, rtol=1e-12
+    )
+
+
 def test_second_derivatives_raise():
     scale = leaf(2.0)
 

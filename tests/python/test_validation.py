@@ -96,6 +96,11 @@ def test_type_errors(call, message):
         call()
 
 
+def test_the_base_class_cannot_be_made():
+    with pytest.raises(TypeError, match="base class"):
+        el.Distribution()
+
+
 def test_kl_needs_two_of_one_class():
     with refused("Categorical and OneHotCategorical", NotImplementedError):
         el.kl_divergence(el.Categorical([1]), el.OneHotCategorical([1]))

@@ -37,7 +37,7 @@ class OverCategories(Distribution):
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
         weights = readable(parameters[0], dtype, 1)
-        return Family.categorical(self._labels, self._names[0] == "logits", weights, None, True)
+        return Family.categorical(self._labels, self._names[0], weights, shared=True)
 
     def _expanded(self, cls: type, batch_shape: Sequence[int], instance: Self | None) -> Self:
         new = super()._expanded(cls, batch_shape, instance)

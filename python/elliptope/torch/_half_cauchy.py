@@ -40,7 +40,7 @@ class HalfCauchy(Distribution):
         return (self.scale,)
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
-        return Family.half_cauchy(readable(parameters[0], dtype), None, True)
+        return Family.half_cauchy(readable(parameters[0], dtype), shared=True)
 
     def _compute(self, family: Family, quantity: str, value: Array, strict: bool) -> Array:
         if quantity == "log_prob":

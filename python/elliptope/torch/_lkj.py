@@ -32,8 +32,8 @@ class _LKJFamily(Distribution):
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
         eta, *scale = parameters
-        prior = Family.half_cauchy(readable(scale[0], dtype), None, True) if scale else None
-        return Family.lkj(self.dim, self._full, prior, readable(eta, dtype), None, True)
+        prior = Family.half_cauchy(readable(scale[0], dtype), shared=True) if scale else None
+        return Family.lkj(self.dim, self._full, prior, readable(eta, dtype), shared=True)
 
     def _shown(self) -> dict[str, Any]:
         return {"dim": self.dim} | super()._shown()

@@ -45,7 +45,7 @@ class _Relaxed(OverCategories):
 
     def _family(self, dtype: torch.dtype, *parameters: Array) -> Family:
         one_hot = super()._family(dtype, *parameters)
-        return Family.relaxed(one_hot, self._log_space, readable(parameters[1], dtype), None, True)
+        return Family.relaxed(one_hot, self._log_space, readable(parameters[1], dtype), shared=True)
 
     def _statistic(self, name: str, constant: bool = False) -> Tensor:
         if name in ("probs", "normalized_logits"):

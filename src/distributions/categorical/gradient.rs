@@ -68,8 +68,7 @@ impl<T: Real> CategoricalBatch<T> {
         self.by_parameters(Source::InPlace, &one, out)
     }
 
-    /// With a single label, normalising is one product for each category: −g · p by the logits,
-    /// and −g / Σ probs by the probs. The label's own entry then gets its g, or g / prob.
+    /// With a single label the gradient by the logits is −g · p, but for g · (1 − p) at the label.
     fn one_label_each<L: Label>(
         &self,
         labels: &View<L>,
@@ -84,20 +83,19 @@ impl<T: Real> CategoricalBatch<T> {
             let (mut rows, mut spare) = (self.distributions(&walk, first), Workspace::default());
             let (mut rests, mut gs) =
                 (Gather::new(rests, &walk, first), Gather::new(cotangent.data, &g_walk, first));
-            let (mut labels, mut factors) =
-                (Gather::new(labels.data, &label_walk, first), Vec::new());
+            let mut labels = Gather::new(labels.data, &label_walk, first);
+            let (mut picked, mut factors) = (Vec::new(), Vec::new());
             for out in run.data.chunks_mut(packing.block() * k) {
                 let count = out.len() / k;
                 let ((x, peaks), rests) = (rows.take(count), rests.take(count));
                 let (labels, gs) = (labels.take(count), gs.take(count));
-                let pick = |i: usize| {
-                    let picked = labels[i].category(k).map(|j| (j, x.vector(i)[j]));
-                    picked.filter(|(_, x)| x.wide() > given.impossible())
-                };
-                factors.clear();
-                factors.extend((0..count).map(|i| pick(i).map_or(T::ZERO, |_| -gs[i])));
-                lanewise!(factors, |factors, rests, peaks| {
-                    given.by_parameter(factors / (rests + 1.0), peaks)
+                picked.clear();
+                picked.extend(labels.iter().enumerate().map(|(i, label)| {
+                    label.category(k).map_or(T::of(given.impossible()), |j| x.vector(i)[j])
+                }));
+                factors.resize(count, T::ZERO);
+                lanewise!(factors, |gs, picked, rests, peaks| {
+                    given.by_parameter(given.possible(picked).keep(-gs / (rests + 1.0)), peaks)
                 });
                 if given == Given::Probs {
                     out.chunks_exact_mut(k)
@@ -118,13 +116,12 @@ impl<T: Real> CategoricalBatch<T> {
                         });
                     });
                 }
-                for (i, (j, x)) in (0..count).filter_map(|i| Some((i, pick(i)?))) {
-                    let (own, entry) = (
-                        if given == Given::Probs { gs[i] / x } else { gs[i] },
-                        &mut out[i * k + j],
-                    );
-                    // At the peak the two terms may cancel, and the rest is their difference.
-                    *entry = if x == peaks[i] { -factors[i] * rests[i] } else { own + *entry };
+                lanewise!(picked, |picked, gs, rests, peaks| {
+                    let complement = (1.0 - given.weight(picked, peaks) + rests) / (rests + 1.0);
+                    given.by_parameter(gs * complement, picked)
+                });
+                for ((out, label), &entry) in out.chunks_exact_mut(k).zip(labels).zip(&picked) {
+                    label.category(k).inspect(|&j| out[j] = entry);
                 }
             }
             Ok(())

@@ -1,5 +1,8 @@
 //! Gradients by the parameters, in two steps. Each quantity gives cotangents c of the normalised
 //! logits, as if those were free. Normalising then makes the gradient by the logits cⱼ − pⱼ Σc.
+//!
+//! Where one category dominates, its own term would cancel in that. So the c of the peak is summed
+//! apart from the others, and its gradient is (cⱼ · rest − Σ others) / (1 + rest).
 
 use super::CategoricalBatch;
 use super::information::Ratios;
@@ -40,8 +43,9 @@ struct Cotangents<'a, T: Real> {
     /// c, or for a statistic c/p, since p = 0 has a derivative by probs.
     cs: Workspace<T>,
     probs: Workspace<T>,
-    partials: Partials<T>,
-    sums: Vec<T>,
+    /// Σc over the categories at the peak, and over those below it.
+    partials: [Partials<T>; 2],
+    sums: [Vec<T>; 2],
 }
 
 impl<T: Real> CategoricalBatch<T> {
@@ -99,7 +103,14 @@ impl<T: Real> CategoricalBatch<T> {
 impl<'a, T: Real> Cotangents<'a, T> {
     fn new(source: Source<'a, T>, packing: Packing, rows: usize) -> Result<Self> {
         let (cs, probs) = (packing.workspace(rows)?, packing.workspace(rows)?);
-        Ok(Self { source, packing, cs, probs, partials: packing.partials(rows), sums: Vec::new() })
+        Ok(Self {
+            source,
+            packing,
+            cs,
+            probs,
+            partials: [(); 2].map(|()| packing.partials(rows)),
+            sums: Default::default(),
+        })
     }
 
     /// The first step. A constant in a logarithm adds a multiple of p to c, which cancels.
@@ -118,11 +129,12 @@ impl<'a, T: Real> Cotangents<'a, T> {
                         let kept = $kept;
                         group.keep(kept, cs, at);
                         group.keep($p, probs, at);
-                        [kept * $to_c]
+                        let (c, at_peak) = (kept * $to_c, $x.eq(peak));
+                        [at_peak.keep(c), (!at_peak).keep(c)]
                     })
                 };
             }
-            let [sum] = match *source {
+            let [at_peak, below] = match *source {
                 Source::Logits(_) | Source::InPlace => {
                     keep!(|x, y, weight, p| given.possible(x).keep(y * g), 1.0)
                 }
@@ -169,10 +181,13 @@ impl<'a, T: Real> Cotangents<'a, T> {
                     )
                 }
             };
-            group.put(sum, partials);
+            group.put(at_peak, &mut partials[0]);
+            group.put(below, &mut partials[1]);
         });
-        sums.resize(factors.len(), T::ZERO);
-        partials.sums(sums);
+        for (partials, sums) in partials.iter().zip(sums) {
+            sums.resize(factors.len(), T::ZERO);
+            partials.sums(sums);
+        }
     }
 
     /// The second step.
@@ -180,21 +195,27 @@ impl<'a, T: Real> Cotangents<'a, T> {
         let (given, x, cs, probs) = (own.given, own.vectors, &*self.cs, &*self.probs);
         let of_probs = matches!(self.source, Source::Statistic(..));
         let homogeneous = matches!(self.source, Source::Entropy | Source::KlTo(_));
-        vectorized!(|simd| for group in self.packing.groups(simd, self.sums.len(), pulse) {
-            let (sum, mut by_total) = (group.get(&self.sums), group.get(own.peaks));
-            if given == Given::Probs {
-                by_total = 1.0 / (group.get(own.rests) + 1.0) / by_total;
-            }
+        vectorized!(|simd| for group in self.packing.groups(simd, own.peaks.len(), pulse) {
+            let (at_peak, below) = (group.get(&self.sums[0]), group.get(&self.sums[1]));
+            let (peak, rest, sum) = (group.get(own.peaks), group.get(own.rests), at_peak + below);
+            let share = 1.0 / (rest + 1.0);
+            let through_total = sum * share / peak;
             sweep!(group, |at, x| {
-                let (c, p) = (group.recall(cs, at), group.recall(probs, at));
-                let gradient = match (given, of_probs) {
-                    (Given::Logits, true) => given.possible(x).keep(p * (c - sum)),
-                    (Given::Probs, true) => (c - sum) * by_total,
-                    (Given::Probs, false) if !homogeneous => {
-                        given.by_parameter(c, x) - sum * by_total
-                    }
-                    _ => given.by_parameter(p.mul_add(-sum, c), x),
-                };
+                let (kept, p, is_peak) =
+                    (group.recall(cs, at), group.recall(probs, at), x.eq(peak));
+                let c = if of_probs { kept * p } else { kept };
+                let by_logit =
+                    is_peak.select((c * rest - (at_peak - c + below)) * share, p.mul_add(-sum, c));
+                let mut gradient = given.by_parameter(by_logit, x);
+                if given == Given::Probs && !homogeneous {
+                    // This form also holds where p is 0, but both its terms can overflow.
+                    let direct = if of_probs {
+                        (kept - sum) * share / peak
+                    } else {
+                        given.by_parameter(c, x) - through_total
+                    };
+                    gradient = (is_peak | direct.is_nan()).select(gradient, direct);
+                }
                 group.write(gradient, out, at)
             });
         });

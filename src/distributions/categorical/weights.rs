@@ -39,7 +39,7 @@ impl Given {
         if self == Self::Logits { x - peak } else { x.ln_ratio(peak) }
     }
 
-    /// w ln w, given the weight w. One that is subnormal may have too small a logarithm.
+    /// w ln w, given the weight w. For a subnormal w it is rough, and too small to matter.
     #[inline(always)]
     pub fn weight_times_ln<T: Real, S: Simd>(
         self,

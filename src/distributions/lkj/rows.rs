@@ -136,7 +136,7 @@ fn write_long<T: Real, S: Simd>(
     }
 }
 
-/// [`write_long`] for whole factors whose rows take a few `packs`: masking all of them spares the loops.
+/// [`write_long`] for whole factors whose rows take a few `packs`, all masked to spare the loops.
 #[inline(always)]
 fn write_masked<T: Real, S: Simd>(
     simd: S,

@@ -120,7 +120,8 @@ impl<T: Real> LkjBatch<T> {
                     sigmas.clear();
                 }
                 sigmas.extend_from_slice(scales);
-                unrolled!(dim in [2, 3, 4, 5, 6, 7], short_products(dim, &rows[..block.factors * size], out), {
+                let factors = &rows[..rows.len().min(block.factors * size)];
+                unrolled!(dim in [2, 3, 4, 5, 6, 7], short_products(dim, factors, out), {
                     let mut rows = rows.chunks_exact(dim);
                     for factor in 0..block.factors {
                         for (k, row) in block.rows.clone().zip(&mut rows) {

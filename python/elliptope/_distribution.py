@@ -41,6 +41,7 @@ class Distribution:
     _names: tuple[str, ...]
 
     def __init__(self) -> None:
+        """Only its subclasses can be made."""
         raise TypeError("Distribution is a base class: make one of its subclasses")
 
     @property

@@ -15,7 +15,6 @@ const BLOCK_BYTES: usize = 8192;
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
     pub(super) length: usize,
-    pub(super) transposed: bool,
     /// The vectors in a group, and the room that each takes in a workspace.
     pub(super) together: usize,
     pub(super) width: usize,
@@ -35,7 +34,13 @@ impl Packing {
         let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
         // A number for each vector of a block should fill whole packs too.
         let block = if width <= 64 * T::LANES { block.next_multiple_of(T::LANES) } else { block };
-        Self { length, transposed, together, width, block }
+        Self { length, together, width, block }
+    }
+
+    /// Not a field, since copying the bytes around a `bool` would stall the loop over groups.
+    #[inline(always)]
+    pub(super) fn transposed(self) -> bool {
+        self.together > 1
     }
 
     /// The vectors in a block.
@@ -56,11 +61,11 @@ impl Packing {
         spare: &mut Workspace<T>,
         kernel: impl FnOnce(&mut [T]),
     ) {
-        if self.transposed {
+        if self.transposed() {
             spare.grow(self.transposed_size::<T>(out.len() / self.length));
         }
-        kernel(if self.transposed { spare } else { out });
-        if self.transposed {
+        kernel(if self.transposed() { spare } else { out });
+        if self.transposed() {
             vectorized!(|simd| untranspose(simd, self.length, spare, out));
         }
     }
@@ -149,7 +154,7 @@ impl<'a, T: Real> Block<'a, T> {
     /// Starts with the packs of the group whose first vector is `first`.
     #[inline(always)]
     pub(super) fn group(&self, packing: Packing, first: usize) -> &'a [T] {
-        if packing.transposed {
+        if packing.transposed() {
             &self.transposed[first * self.step * packing.length..]
         } else {
             self.vector(first)
@@ -195,7 +200,7 @@ impl<T: Real> Arranger<T> {
 
     fn arrange(&mut self, data: &[T]) {
         let Self { packing, starts, transposed: out, end } = self;
-        if packing.transposed {
+        if packing.transposed() {
             out.grow(packing.transposed_size::<T>(starts.len()));
             vectorized!(|simd| transpose(simd, packing.length, data, starts, out));
         } else {
@@ -248,7 +253,7 @@ mod tests {
     use super::*;
 
     fn transposing_is_undone<T: Real>() {
-        for length in (1..=Packing::RUN).filter(|&length| Packing::new::<T>(length).transposed) {
+        for length in (1..=Packing::RUN).filter(|&length| Packing::new::<T>(length).transposed()) {
             for count in [1, T::LANES, 2 * T::LANES + 1, 3 * T::LANES + 3] {
                 let data: Vec<T> = (0..count * length).map(|i| T::of(i as f64)).collect();
                 let (packing, mut out) = (Packing::new::<T>(length), vec![T::ZERO; data.len()]);

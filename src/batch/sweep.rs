@@ -17,8 +17,8 @@ impl Packing {
     pub fn partials<T: Real>(self, vectors: usize) -> Partials<T> {
         let vectors = vectors.min(self.block()).next_multiple_of(T::LANES);
         let mut lanes = Workspace::default();
-        lanes.grow(vectors * if self.transposed { 1 } else { T::LANES });
-        Partials { lanes, transposed: self.transposed }
+        lanes.grow(vectors * if self.transposed() { 1 } else { T::LANES });
+        Partials { lanes, transposed: self.transposed() }
     }
 
     #[inline(always)]
@@ -113,7 +113,7 @@ impl<S: Simd> Group<'_, S> {
     /// Each lane's entry in a table that has one for each vector of the block.
     #[inline(always)]
     pub fn get<T: Real>(self, table: &[T]) -> Pack<T, S> {
-        if self.packing.transposed {
+        if self.packing.transposed() {
             Pack::load(self.simd, &table[self.first..])
         } else {
             Pack::splat(self.simd, table[self.first])
@@ -123,7 +123,7 @@ impl<S: Simd> Group<'_, S> {
     /// Sets aside lanes that are to be reduced to a number for each vector.
     #[inline(always)]
     pub fn put<T: Real>(self, lanes: Pack<T, S>, partials: &mut Partials<T>) {
-        let stride = if self.packing.transposed { 1 } else { T::LANES };
+        let stride = if self.packing.transposed() { 1 } else { T::LANES };
         lanes.store(&mut partials.lanes[self.first * stride..][..T::LANES]);
     }
 

@@ -9,9 +9,10 @@ from typing import Any
 Call = Callable[[], Any]
 
 BUDGET = 0.05  # Seconds of repeats that one side of one cell gets by default.
-# On a virtual machine, fresh pages can be slow for the first several calls.
-_FEWEST_REPEATS = 10
-_MOST_SECONDS = 0.25  # After this long, three repeats are enough.
+# A virtual machine that gives idle memory back to its host can be slow to hand a second thread
+# fresh pages, for dozens of calls.
+_FEWEST_REPEATS = 40
+_MOST_SECONDS = 0.5  # After this long, three repeats are enough.
 _SHORTEST_REPEAT = 1e-3  # Quicker calls are timed in loops this long.
 _WARM_FROM_THE_START = 0.1  # A call this long dwarfs whatever a first call costs.
 

@@ -67,7 +67,7 @@ impl<T: Real> Factorizer<T> {
 }
 
 /// The largest matrices that [`pivots_side_by_side`] is quicker for.
-pub const SIDE_BY_SIDE: usize = 24;
+pub const SIDE_BY_SIDE: usize = 32;
 
 /// The pivots that [`Factorizer`] finds, but for a small matrix in each lane, where a matrix
 /// by itself would leave lanes idle. A matrix that is not positive definite gets a pivot that

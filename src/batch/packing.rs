@@ -29,7 +29,17 @@ impl Packing {
         // Transposing adds about a quarter to a kernel. It saves the padding, and a start that
         // costs about a pack.
         let padded = length.next_multiple_of(T::LANES);
-        let transposed = length <= Self::RUN && length + length / 4 < padded + T::LANES;
+        Self::with::<T>(length, length <= Self::RUN && length + length / 4 < padded + T::LANES)
+    }
+
+    /// For kernels that write vectors and add nothing up, whose results no packing changes. They
+    /// would pay for transposing twice.
+    pub fn for_writing<T: Real>(length: usize) -> Self {
+        Self::with::<T>(length, length < 2 * T::LANES)
+    }
+
+    fn with<T: Real>(length: usize, transposed: bool) -> Self {
+        let padded = length.next_multiple_of(T::LANES);
         let (together, width) = if transposed { (T::LANES, length) } else { (1, padded) };
         let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
         // A number for each vector of a block should fill whole packs too.

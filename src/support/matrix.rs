@@ -59,12 +59,14 @@ impl Support {
         rows: Range<usize>,
         pulse: &Pulse,
     ) -> bool {
-        let symmetric = match dim < T::LANES {
-            true => unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim)),
-            false => is_symmetric_by_packs(simd, data, dim, rows.clone(), pulse),
+        let unit = |dim: usize, rows: Range<usize>| {
+            self != Self::CorrMatrix
+                || rows.fold(true, |all, k| all & (data[k * dim + k] == T::ONE))
         };
-        symmetric
-            & (self != Self::CorrMatrix || rows.into_iter().all(|k| data[k * dim + k] == T::ONE))
+        if dim < T::LANES {
+            return unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim) & unit(dim, 0..dim));
+        }
+        is_symmetric_by_packs(simd, data, dim, rows.clone(), pulse) & unit(dim, rows)
     }
 
     #[inline(always)]

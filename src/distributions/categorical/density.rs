@@ -65,13 +65,10 @@ impl<T: Real> CategoricalBatch<T> {
                     Some(j) => row[j],
                     None => note_illegal(&mut illegal, i, value, impossible),
                 };
-                let pairs = out.iter_mut().zip(values).enumerate();
-                if row_walk.is_constant() {
-                    pairs.for_each(|(i, (out, &value))| *out = pick(i, &data[..k], value));
-                } else {
-                    pairs.for_each(|(i, (out, &value))| {
-                        *out = pick(i, &data[rows.step() * k..][..k], value)
-                    });
+                let done =
+                    if row_walk.is_constant() { look_up(&data[..k], values, out) } else { 0 };
+                for (i, (out, &value)) in out.iter_mut().zip(values).enumerate().skip(done) {
+                    *out = pick(i, &data[rows.step() * k..][..k], value);
                 }
                 if let Some((i, value)) = illegal.filter(|_| validate) {
                     return Err(labels.refuse(first + i, &shape, not_a_label(value)));
@@ -156,6 +153,20 @@ impl<T: Real> CategoricalBatch<T> {
         picks.sums(out);
         one_hot
     }
+}
+
+/// Picks from one row, eight labels a turn, and says how far it got before an illegal one or the
+/// last few.
+#[inline(never)]
+fn look_up<T: Real, L: Label>(row: &[T], labels: &[L], out: &mut [T]) -> usize {
+    let eights = labels.as_chunks::<8>().0.iter().zip(out.as_chunks_mut::<8>().0);
+    for (turn, (labels, out)) in eights.enumerate() {
+        for (out, label) in out.iter_mut().zip(labels) {
+            let Some(j) = label.category(row.len()) else { return 8 * turn };
+            *out = row[j];
+        }
+    }
+    labels.len() / 8 * 8
 }
 
 #[cold]

@@ -76,11 +76,11 @@ impl<T: Real> CategoricalBatch<T> {
         shape: &[usize],
         out: &mut [T],
     ) -> Result<()> {
-        let (k, given, packing, rests) = (self.count, self.given, self.packing, self.rests()?);
+        let (k, given, packing, rests) = (self.count, self.given, self.for_writing, self.rests()?);
         let [walk, label_walk, g_walk] =
             [&self.rows, &labels.layout, &cotangent.layout].map(|layout| layout.over(shape));
         fill(Rows::new(out, k), 5.0 + self.row_cost(), |first, run, pulse| {
-            let (mut rows, mut spare) = (self.distributions(&walk, first), Workspace::default());
+            let (mut rows, mut spare) = (self.packed(packing, &walk, first), Workspace::default());
             let (mut rests, mut gs) =
                 (Gather::new(rests, &walk, first), Gather::new(cotangent.data, &g_walk, first));
             let mut labels = Gather::new(labels.data, &label_walk, first);
@@ -131,7 +131,7 @@ impl<T: Real> CategoricalBatch<T> {
     /// The normalised logits, with 0 for an impossible category.
     fn by_value(&self, value: &View<T>, cotangent: &View<T>, out: Out<T>) -> Result<()> {
         let ((events, shape), k, given, packing) =
-            (self.events(value)?, self.count, self.given, self.packing);
+            (self.events(value)?, self.count, self.given, self.for_writing);
         check_cotangent(cotangent, &shape)?;
         let ([walk, g_walk], totals) =
             ([&self.rows, &cotangent.layout].map(|layout| layout.over(&shape)), self.ln_totals()?);
@@ -143,7 +143,7 @@ impl<T: Real> CategoricalBatch<T> {
             self.row_cost(),
             |first, out, pulse| {
                 let (mut rows, mut spare) =
-                    (self.distributions(&walk, first), Workspace::default());
+                    (self.packed(packing, &walk, first), Workspace::default());
                 let (mut totals, mut gs) = (
                     Gather::new(totals, &walk, first),
                     Gather::new(cotangent.data, &g_walk, first),

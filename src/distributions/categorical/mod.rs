@@ -36,6 +36,7 @@ pub struct CategoricalBatch<T: Real> {
     pub given: Given,
     pub count: usize,
     pub packing: Packing,
+    for_writing: Packing,
     /// The batch, with strides in stored rows. The tables below have an entry for each of those.
     pub rows: Layout,
     peaks: Arc<Vec<T>>,
@@ -56,6 +57,7 @@ impl<T: Real> CategoricalBatch<T> {
             given,
             count: categories,
             packing: Packing::new::<T>(categories),
+            for_writing: Packing::for_writing::<T>(categories),
             rows,
             peaks: Arc::new(peaks),
             rests: rests.map(Cache::from).unwrap_or_default(),
@@ -68,7 +70,16 @@ impl<T: Real> CategoricalBatch<T> {
 
     /// Reads the rows that `walk` finds, from element `first` on.
     pub fn distributions<'a>(&'a self, walk: &'a Walk, first: usize) -> Distributions<'a, T> {
-        let arranger = Arranger::new(self.packing, self.given.impossible());
+        self.packed(self.packing, walk, first)
+    }
+
+    fn packed<'a>(
+        &'a self,
+        packing: Packing,
+        walk: &'a Walk,
+        first: usize,
+    ) -> Distributions<'a, T> {
+        let arranger = Arranger::new(packing, self.given.impossible());
         let parameters = Vectors::new(self.parameter.data(), (walk, self.count), first, arranger);
         Distributions { parameters, peaks: Gather::new(&self.peaks, walk, first) }
     }

@@ -48,7 +48,7 @@ impl<T: Real> CategoricalBatch<T> {
             fill(Rows::new(&mut sums, self.count), 3.0 * self.row_cost(), |first, run, pulse| {
                 let mut summer = Summer::new(self, &walk, first);
                 run.data
-                    .chunks_mut(self.packing.block() * self.count)
+                    .chunks_mut(self.for_writing.block() * self.count)
                     .for_each(|out| summer.fill(out, pulse));
                 Ok(())
             })?;
@@ -198,7 +198,8 @@ impl<'a, T: Real> Labeller<'a, T> {
     }
 
     fn fill(&mut self, labels: &mut [u32], pulse: &Pulse) -> Result<()> {
-        let (k, cells, block) = (self.batch.count, self.batch.cells(), self.batch.packing.block());
+        let (k, cells, block) =
+            (self.batch.count, self.batch.cells(), self.batch.for_writing.block());
         let (uniforms, mut rows) = (self.uniforms.take(labels.len()), self.rows.clone());
         match self.method {
             Method::Unkept if k > PIECE => {

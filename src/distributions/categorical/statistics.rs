@@ -31,11 +31,11 @@ impl<T: Real> CategoricalBatch<T> {
         out: &mut [T],
     ) -> Result<()> {
         let (k, packing, walk, rests) =
-            (self.count, self.packing, rows.over(&rows.shape), self.rests()?);
+            (self.count, self.for_writing, rows.over(&rows.shape), self.rests()?);
         let totals =
             if quantity == PerCategory::NormalizedLogits { self.ln_totals()? } else { rests };
         fill(Rows::new(out, k), self.row_cost(), |first, run, pulse| {
-            let (mut rows, mut spare) = (self.distributions(&walk, first), Workspace::default());
+            let (mut rows, mut spare) = (self.packed(packing, &walk, first), Workspace::default());
             let mut totals = Gather::new(totals, &walk, first);
             for out in run.data.chunks_mut(packing.block() * k) {
                 let ((x, peaks), totals) = (rows.take(out.len() / k), totals.take(out.len() / k));
@@ -69,7 +69,7 @@ impl<T: Real> CategoricalBatch<T> {
         out: &mut [T],
         pulse: &Pulse,
     ) {
-        let (given, packing) = (self.given, self.packing);
+        let (given, packing) = (self.given, self.for_writing);
         macro_rules! write_each {
             (|$x:ident, $peak:ident, $total:ident, $share:ident, $given:ident| $entry:expr) => {
                 vectorized!(|simd| for group in packing.groups(simd, peaks.len(), pulse) {

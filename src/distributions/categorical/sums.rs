@@ -20,7 +20,7 @@ impl<'a, T: Real> Summer<'a, T> {
     pub fn new(batch: &'a CategoricalBatch<T>, walk: &'a Walk, first: usize) -> Self {
         Self {
             batch,
-            rows: batch.distributions(walk, first),
+            rows: batch.packed(batch.for_writing, walk, first),
             weights: Vec::new(),
             spare: Workspace::default(),
         }
@@ -28,7 +28,7 @@ impl<'a, T: Real> Summer<'a, T> {
 
     /// Fills `out` with those of at most a block of rows.
     pub fn fill(&mut self, out: &mut [f64], pulse: &Pulse) {
-        let CategoricalBatch { count: k, given, packing, .. } = *self.batch;
+        let CategoricalBatch { count: k, given, for_writing: packing, .. } = *self.batch;
         let (count, weights) = (out.len() / k, &mut self.weights);
         let (x, peaks) = self.rows.take(count);
         if k > PIECE {

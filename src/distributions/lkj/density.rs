@@ -155,13 +155,16 @@ impl<T: Real> Reading<'_, T> {
         let Scoring { lkj, events, shape, .. } = self.scoring;
         let (support, mut offsets) = (lkj.support(), self.offsets.clone());
         vectorized!(|simd| {
-            let mut symmetric = true;
-            for position in self.position..self.position + count {
-                let value = &events.data[offsets.step()..];
-                let verdict = support.verify_matrix(simd, value, lkj.dim, pulse);
-                symmetric &=
-                    verdict.map_err(|violation| events.refuse(position, shape, violation))?;
-            }
+            let (dim, mut symmetric) = (lkj.dim, true);
+            unrolled!(
+                dim,
+                for position in self.position..self.position + count {
+                    let verdict =
+                        support.verify_matrix(simd, &events.data[offsets.step()..], dim, pulse);
+                    symmetric &=
+                        verdict.map_err(|violation| events.refuse(position, shape, violation))?;
+                }
+            );
             Ok(symmetric)
         })
     }

@@ -132,8 +132,8 @@ impl Pulse<'_> {
         done.is_err() || all.into_inner()
     }
 
-    /// 0, `step`, 2·`step`, … below `end`. An interrupt ends
-    /// the steps early, and [`fill`] then discards the result.
+    /// 0, `step`, 2·`step`, … below `end`. An interrupt ends the steps early, and [`fill`] then
+    /// discards the result.
     #[inline(always)]
     pub fn steps(&self, end: usize, step: usize) -> Steps<'_> {
         self.pausing(end, step, 1 << 20)

@@ -311,10 +311,10 @@ macro_rules! sweep {
     };
 }
 
-/// `tally!(group, lowest, |a, b| [a, a * b])` is [`Group::tally`] in the same way, and `only |a| a`
-/// has no second term.
+/// `tally!(group, lowest, |a, b| [a, a * b])` is [`Group::tally`] in the same way. The second term
+/// may be left out.
 macro_rules! tally {
-    ($group:ident, $lowest:expr, only |$operand:ident| $term:expr) => {
+    ($group:ident, $lowest:expr, |$operand:ident| [$term:expr]) => {
         $crate::batch::tally!($group, $lowest, |$operand| [$term, $operand.constant(0.0)])
     };
     ($group:ident, $lowest:expr, |$($operand:ident),*| $body:expr) => {

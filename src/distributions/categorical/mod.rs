@@ -107,7 +107,7 @@ impl<T: Real> CategoricalBatch<T> {
                     vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
                         // Probabilities have had their rests from the start.
                         let peak = group.get(peaks);
-                        let tally = tally!(group, 0.0, only | x | Given::Logits.weight(x, peak));
+                        let tally = tally!(group, 0.0, |x| [Given::Logits.weight(x, peak)]);
                         rests.put(group, tally.largest, tally.others);
                     });
                     rests.finish(out);

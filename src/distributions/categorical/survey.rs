@@ -76,12 +76,12 @@ fn sum_up<T: Real>(
 ) {
     let Some(rests) = rests else {
         vectorized!(|simd| for group in packing.groups(simd, peaks.len(), pulse) {
-            group.put(tally!(group, f64::NEG_INFINITY, only | x | x).largest, &mut lanes.largest);
+            group.put(tally!(group, f64::NEG_INFINITY, |x| [x]).largest, &mut lanes.largest);
         });
         return lanes.largest.largest(peaks);
     };
     vectorized!(|simd| for group in packing.groups(simd, peaks.len(), pulse) {
-        let Tally { largest, others, .. } = tally!(group, 0.0, only | x | x);
+        let Tally { largest, others, .. } = tally!(group, 0.0, |x| [x]);
         lanes.put(group, largest, others);
     });
     lanes.finish_with_largest(rests, Some(peaks));

@@ -70,13 +70,14 @@ impl<T: Real> CategoricalBatch<T> {
         let (sums, cells) = (self.sums()?, self.cells());
         let guide = self.tables.guide.get_or_make(|| {
             let mut guide = zeroed(self.peaks.len() * (cells + 1))?;
-            fill(Rows::new(&mut guide, cells + 1), 3.0 * cells as f64, |first, run, _| {
+            let cost = 3.0 * (cells + self.count) as f64;
+            fill(Rows::new(&mut guide, cells + 1), cost, |first, run, pulse| {
                 let rows = sums[first * self.count..].chunks_exact(self.count);
                 for (guide, sums) in run.data.chunks_exact_mut(cells + 1).zip(rows) {
                     // Cell c gets the number of sums at or below c · width. Mark each count in
                     // the first cell that has it, then carry the counts to the right.
                     let width = sums[self.count - 1] / cells as f64;
-                    for (label, &sum) in (1..).zip(&sums[..self.count - 1]) {
+                    for (label, sum) in (1..).zip(pulse.steps(self.count - 1, 1).map(|j| sums[j])) {
                         let cell = (sum / width) as i64;
                         let cell = cell + i64::from(cell as f64 * width < sum);
                         let cell = cell - i64::from(cell > 0 && (cell - 1) as f64 * width >= sum);

@@ -41,7 +41,8 @@ impl<T: Real> LkjBatch<T> {
             plan.source(first * dim).visit(factors, pulse, |done, block, rows, sigmas| {
                 let out = &mut out[done * portfolios..][..block.factors * portfolios];
                 let height = block.rows.len();
-                vectorized!(|simd| for (p, w) in weights.data.chunks_exact(dim).enumerate() {
+                let each = pulse.rows(portfolios).zip(weights.data.chunks_exact(dim));
+                vectorized!(|simd| for (p, w) in each {
                     let partial = &mut partial[p * width..][..width];
                     let out = out[p..].iter_mut().step_by(portfolios).enumerate();
                     unrolled!(

@@ -6,7 +6,7 @@ VENV ?= .venv
 python := $(VENV)/bin/python
 install := $(python) -m pip install --quiet --disable-pip-version-check
 # The directories are listed too, so that deleting a file also rebuilds.
-sources := Cargo.toml Cargo.lock pyproject.toml $(shell find src)
+sources := Cargo.toml Cargo.lock build.rs pyproject.toml $(shell find src)
 
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH)

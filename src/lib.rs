@@ -7,6 +7,7 @@ mod batch;
 mod bijector;
 mod distributions;
 mod error;
+mod family;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod math;
@@ -17,13 +18,13 @@ mod random;
 mod support;
 
 pub use api::{
-    Categorical, ExpRelaxedCategorical, HalfCauchy, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov,
-    OneHotCategorical, RelaxedOneHotCategorical, split_covariance,
+    Argument, Categorical, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, Law,
+    OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind, split_covariance,
 };
 pub use bijector::Bijector;
-pub use distributions::family::Argument;
+pub use distributions::scale::laws::*;
 pub use error::{Error, Result};
-pub use math::{Real, instruction_set};
+pub use math::instruction_set;
 pub use random::Seed;
 pub use support::Support;
 

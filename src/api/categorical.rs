@@ -1,6 +1,14 @@
-use super::prelude::*;
-use crate::distributions::categorical::weights::Given;
-use crate::distributions::categorical::{CategoricalBatch, PerCategory};
+//! Choices among categories.
+
+use super::kind::{Choice, Label, OneHot, OverCategories};
+use super::{Law, Real, call, collect, draws_to_fill, uniform, values};
+use crate::distributions::categorical::{
+    LABELS_FROM_LOGITS, LABELS_FROM_PROBS, ONE_HOT_FROM_LOGITS, ONE_HOT_FROM_PROBS,
+};
+use crate::error::Result;
+use crate::family::calls::{self, Table};
+use crate::family::{Categories, Labels, LabelsOut};
+use crate::random::Seed;
 
 /// A choice among K categories, as a label from 0 to K − 1.
 ///
@@ -14,76 +22,50 @@ use crate::distributions::categorical::{CategoricalBatch, PerCategory};
 /// assert!(!labels.contains(&1));
 /// # Ok::<(), elliptope::Error>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct Categorical<T: Real>(CategoricalBatch<T>);
+pub type Categorical<T> = Law<T, Choice<Label>>;
 
 /// A choice among K categories, as a vector with a single 1.
 ///
 /// With one seed its draws are those of [`Categorical`]. Any point e of the simplex has the
 /// log-probability Σ eⱼ ln pⱼ.
-#[derive(Clone, Debug)]
-pub struct OneHotCategorical<T: Real>(CategoricalBatch<T>);
+pub type OneHotCategorical<T> = Law<T, Choice<OneHot>>;
 
-pub(super) fn from_probs<T: Real>(probs: &[T]) -> Result<CategoricalBatch<T>> {
-    CategoricalBatch::new(Parameter::vector("probs", probs), Given::Probs)
+impl<T: Real, K: OverCategories> Law<T, K> {
+    fn choice(&self) -> &dyn Categories<T> {
+        self.family.categories().expect("its kind has categories")
+    }
+
+    /// K.
+    pub fn categories(&self) -> usize {
+        self.choice().count()
+    }
+
+    /// The probabilities, normalised.
+    pub fn probs(&self) -> Vec<T> {
+        collect(|cx, out| calls::table(cx, self.choice(), Table::Probs, out))
+    }
+
+    /// The logits as they were given, or else the logarithms of the probabilities.
+    pub fn logits(&self) -> Vec<T> {
+        let given = self.family.parameters().into_iter().find(|it| it.name() == "logits");
+        given.map_or_else(|| self.normalized_logits(), |logits| logits.data().to_vec())
+    }
+
+    /// The logarithms of the probabilities.
+    pub fn normalized_logits(&self) -> Vec<T> {
+        collect(|cx, out| calls::table(cx, self.choice(), Table::NormalizedLogits, out))
+    }
 }
-
-pub(super) fn from_logits<T: Real>(logits: &[T]) -> Result<CategoricalBatch<T>> {
-    CategoricalBatch::new(Parameter::vector("logits", logits), Given::Logits)
-}
-
-/// The parameters of the `CategoricalBatch` at `self.$field`.
-macro_rules! category_parameters {
-    ($($field:tt).+) => {
-        /// K.
-        pub fn categories(&self) -> usize {
-            self.$($field).+.count
-        }
-
-        /// The probabilities, normalised.
-        pub fn probs(&self) -> Vec<T> {
-            collect(|out| self.$($field).+.per_category(PerCategory::Probs, out))
-        }
-
-        /// The logits as they were given, or else the logarithms of the probabilities.
-        pub fn logits(&self) -> Vec<T> {
-            collect(|out| self.$($field).+.logits(out))
-        }
-
-        /// The logarithms of the probabilities.
-        pub fn normalized_logits(&self) -> Vec<T> {
-            collect(|out| self.$($field).+.per_category(PerCategory::NormalizedLogits, out))
-        }
-    };
-}
-
-pub(super) use category_parameters;
-
-macro_rules! both_forms {
-    ($($name:ident),*) => {$(
-        impl<T: Real> $name<T> {
-            /// From probabilities that are finite, at least 0 and not all 0, with any sum.
-            pub fn new(probs: &[T]) -> Result<Self> {
-                from_probs(probs).map(Self)
-            }
-
-            /// From unnormalised logarithms of probabilities. −∞ rules a category out.
-            pub fn from_logits(logits: &[T]) -> Result<Self> {
-                from_logits(logits).map(Self)
-            }
-
-            category_parameters!(0);
-            information!();
-        }
-    )*};
-}
-
-both_forms!(Categorical, OneHotCategorical);
 
 impl<T: Real> Categorical<T> {
-    /// The labels, as a set.
-    pub fn support(&self) -> Support {
-        Support::Labels(self.categories())
+    /// From probabilities that are finite, at least 0 and not all 0, with any sum.
+    pub fn new(probs: &[T]) -> Result<Self> {
+        Self::build(&LABELS_FROM_PROBS, 0, None, &[(probs, &[probs.len()])])
+    }
+
+    /// From unnormalised logarithms of probabilities. −∞ rules a category out.
+    pub fn from_logits(logits: &[T]) -> Result<Self> {
+        Self::build(&LABELS_FROM_LOGITS, 0, None, &[(logits, &[logits.len()])])
     }
 
     /// The labels, in order.
@@ -93,48 +75,59 @@ impl<T: Real> Categorical<T> {
 
     /// The first likeliest label.
     pub fn mode(&self) -> usize {
-        collect(|out| self.0.modes(out))[0] as usize
+        collect(|cx, out| calls::modes(cx, self.choice(), out))[0] as usize
     }
 
     /// Fills `out` with draws number `start`, `start + 1`, … of `seed`.
     pub fn sample_into(&self, seed: impl Into<Seed>, start: u64, out: &mut [usize]) -> Result<()> {
-        fill_with_draws((seed.into(), start), (out, &[]), |draws, out| {
-            self.0.sample_labels(draws, out)
+        draws_to_fill(seed.into(), start, out.len(), &[], |cx, draws| {
+            self.choice().sample_labels(cx, draws, LabelsOut::Indices(out))
         })
     }
 
     /// Writes the log-probability of each label, refusing one that is K or more.
-    pub fn log_prob_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        self.0.score_labels(&View::batch("value", labels, &[])?, true, true, &mut out)
+    pub fn log_prob_into(&self, labels: &[usize], out: &mut [T]) -> Result<()> {
+        self.score_labels(labels, true, true, out)
     }
 
     /// [`log_prob_into`](Self::log_prob_into), but with −∞ for a label that is K or more.
-    pub fn log_prob_unchecked_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        self.0.score_labels(&View::batch("value", labels, &[])?, false, true, &mut out)
+    pub fn log_prob_unchecked_into(&self, labels: &[usize], out: &mut [T]) -> Result<()> {
+        self.score_labels(labels, false, true, out)
     }
 
     /// Writes the probability of each label.
-    pub fn prob_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        self.0.score_labels(&View::batch("value", labels, &[])?, true, false, &mut out)
+    pub fn prob_into(&self, labels: &[usize], out: &mut [T]) -> Result<()> {
+        self.score_labels(labels, true, false, out)
     }
 
     /// Writes the gradient of the summed log-probabilities by the K parameters as they were given.
     pub fn log_prob_grad_into(&self, labels: &[usize], mut out: &mut [T]) -> Result<()> {
-        let (labels, one) = (View::batch("value", labels, &[])?, [T::ONE]);
-        self.0.labels_vjp(&labels, &View::dense("", &one, &[]), &mut out)
+        let labels = Labels::Indices(values(labels, &[])?);
+        call(|cx| calls::labels_grad(cx, self.choice(), &labels, &mut out))
+    }
+
+    fn score_labels(&self, labels: &[usize], validate: bool, log: bool, mut out: &mut [T]) -> Result<()> {
+        let labels = Labels::Indices(values(labels, &[])?);
+        call(|cx| calls::score_labels(cx, self.choice(), &labels, validate, log, &mut out))
     }
 }
 
 impl<T: Real> rand::distr::Distribution<usize> for Categorical<T> {
     fn sample<R: rand::Rng + ?Sized>(&self, rng: &mut R) -> usize {
-        self.0.label_of(super::uniform(rng)[0]).unwrap_or_else(|error| panic!("{error}"))
+        let label = call(|cx| self.choice().label_from_uniform(cx, uniform(rng.next_u64())));
+        label.unwrap_or_else(|error| panic!("{error}"))
     }
 }
 
 impl<T: Real> OneHotCategorical<T> {
-    /// [`Support::Simplex`].
-    pub fn support(&self) -> Support {
-        Support::Simplex
+    /// From probabilities that are finite, at least 0 and not all 0, with any sum.
+    pub fn new(probs: &[T]) -> Result<Self> {
+        Self::build(&ONE_HOT_FROM_PROBS, 0, None, &[(probs, &[probs.len()])])
+    }
+
+    /// From unnormalised logarithms of probabilities. −∞ rules a category out.
+    pub fn from_logits(logits: &[T]) -> Result<Self> {
+        Self::build(&ONE_HOT_FROM_LOGITS, 0, None, &[(logits, &[logits.len()])])
     }
 
     /// The K one-hot vectors, in order.
@@ -142,9 +135,4 @@ impl<T: Real> OneHotCategorical<T> {
         let count = self.categories();
         (0..count).map(move |hot| (0..count).map(|j| T::from(j == hot)).collect())
     }
-
-    sampling_and_scoring!();
-    statistics!(Vec<T>, std::convert::identity);
 }
-
-draws_from_rng!(OneHotCategorical);

@@ -1,7 +1,13 @@
-use super::categorical::{category_parameters, from_logits, from_probs};
-use super::prelude::*;
-use crate::distributions::categorical::{CategoricalBatch, PerCategory};
-use crate::distributions::relaxed::RelaxedBatch;
+//! Differentiable stand-ins for one-hot choices.
+
+use super::kind::{LogSpace, Relaxed, Simplex};
+use super::{Argument, Law, Real, call};
+use crate::batch::View;
+use crate::distributions::relaxed::{
+    LOG_SPACE_FROM_LOGITS, LOG_SPACE_FROM_PROBS, SIMPLEX_FROM_LOGITS, SIMPLEX_FROM_PROBS,
+};
+use crate::error::Result;
+use crate::family::{Definition, calls};
 
 /// The Concrete, or Gumbel-softmax, distribution: points of the simplex that tend to one-hot
 /// vectors as the temperature falls.
@@ -16,66 +22,52 @@ use crate::distributions::relaxed::RelaxedBatch;
 /// assert!(draw[0] == 0.0 && relaxed.support().contains(&draw));
 /// # Ok::<(), elliptope::Error>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct RelaxedOneHotCategorical<T: Real>(RelaxedBatch<T>);
+pub type RelaxedOneHotCategorical<T> = Law<T, Relaxed<Simplex>>;
 
 /// The logarithm of a [`RelaxedOneHotCategorical`], exact at any temperature. An impossible
 /// category is −∞.
-#[derive(Clone, Debug)]
-pub struct ExpRelaxedCategorical<T: Real>(RelaxedBatch<T>);
+pub type ExpRelaxedCategorical<T> = Law<T, Relaxed<LogSpace>>;
 
-macro_rules! both_forms {
-    ($($name:ident on $support:ident),*) => {$(
-        impl<T: Real> $name<T> {
-            /// From a positive, finite temperature, and probabilities that need not sum to 1.
-            pub fn new(temperature: T, probs: &[T]) -> Result<Self> {
-                batch(temperature, from_probs(probs)?, Support::$support).map(Self)
-            }
+impl<T: Real> RelaxedOneHotCategorical<T> {
+    /// From a positive, finite temperature, and probabilities that need not sum to 1.
+    pub fn new(temperature: T, probs: &[T]) -> Result<Self> {
+        Self::relax(&SIMPLEX_FROM_PROBS, temperature, probs)
+    }
 
-            /// From a positive, finite temperature, and logits. −∞ rules a category out.
-            pub fn from_logits(temperature: T, logits: &[T]) -> Result<Self> {
-                batch(temperature, from_logits(logits)?, Support::$support).map(Self)
-            }
-
-            /// The temperature.
-            pub fn temperature(&self) -> T {
-                self.0.temperature.data()[0]
-            }
-
-            /// The set that draws lie in.
-            pub fn support(&self) -> Support {
-                Support::$support
-            }
-
-            category_parameters!(0.categorical);
-            sampling_and_scoring!();
-
-            /// Writes the gradient of Σ cotangent · draw by a parameter, for draws of this
-            /// distribution, with their random numbers held fixed.
-            pub fn rsample_vjp_into(
-                &self,
-                draws: &[T],
-                cotangent: &[T],
-                by: Argument,
-                mut out: &mut [T],
-            ) -> Result<()> {
-                let draws = View::batch("draws", draws, self.0.event_shape())?;
-                let cotangent = View::batch("cotangent", cotangent, self.0.event_shape())?;
-                self.0.vjp(Quantity::Draws(&draws), by, &cotangent, &mut out)
-            }
-        }
-
-        draws_from_rng!($name);
-    )*};
+    /// From a positive, finite temperature, and logits. −∞ rules a category out.
+    pub fn from_logits(temperature: T, logits: &[T]) -> Result<Self> {
+        Self::relax(&SIMPLEX_FROM_LOGITS, temperature, logits)
+    }
 }
 
-both_forms!(RelaxedOneHotCategorical on Simplex, ExpRelaxedCategorical on LogSimplex);
+impl<T: Real> ExpRelaxedCategorical<T> {
+    /// From a positive, finite temperature, and probabilities that need not sum to 1.
+    pub fn new(temperature: T, probs: &[T]) -> Result<Self> {
+        Self::relax(&LOG_SPACE_FROM_PROBS, temperature, probs)
+    }
 
-fn batch<T: Real>(
-    temperature: T,
-    categorical: CategoricalBatch<T>,
-    support: Support,
-) -> Result<RelaxedBatch<T>> {
-    let temperature = Parameter::scalar("temperature", temperature);
-    RelaxedBatch::new(temperature, categorical, support == Support::LogSimplex)
+    /// From a positive, finite temperature, and logits. −∞ rules a category out.
+    pub fn from_logits(temperature: T, logits: &[T]) -> Result<Self> {
+        Self::relax(&LOG_SPACE_FROM_LOGITS, temperature, logits)
+    }
+}
+
+impl<T: Real, Space> Law<T, Relaxed<Space>> {
+    fn relax(definition: &'static Definition, temperature: T, weights: &[T]) -> Result<Self> {
+        Self::build(definition, 0, None, &[(&[temperature], &[]), (weights, &[weights.len()])])
+    }
+
+    /// The temperature.
+    pub fn temperature(&self) -> T {
+        self.parameter(0)[0]
+    }
+
+    /// Writes the gradient of Σ cotangent · draw by a parameter, for draws of this distribution,
+    /// with their random numbers held fixed.
+    pub fn rsample_vjp_into(&self, draws: &[T], cotangent: &[T], by: Argument, mut out: &mut [T]) -> Result<()> {
+        let draws = View::batch("draws", draws, self.family.event_shape())?;
+        let cotangent = View::batch("cotangent", cotangent, self.family.event_shape())?;
+        let mut outs = self.only(by, &mut out)?;
+        call(|cx| calls::rsample_vjp(cx, &*self.family, &draws, &cotangent, &mut outs))
+    }
 }

@@ -1,7 +1,6 @@
 //! Elementwise work on broadcast operands.
 
-use super::layout::Offsets;
-use super::{Output, Rows, View, Walk, fill};
+use super::{BroadcastIndex, Context, Cost, Layout, Rows, View};
 use crate::error::Result;
 
 /// The elements that a kernel gets at once: few enough that its operands stay in the first cache.
@@ -10,35 +9,53 @@ pub const BLOCK: usize = 1024;
 /// Reads a broadcast operand as consecutive slices, in place where it can.
 pub struct Gather<'a, T> {
     data: &'a [T],
-    walk: &'a Walk,
-    offsets: Offsets<'a>,
+    /// The offset of the start of `data`.
+    origin: usize,
+    index: BroadcastIndex,
+    /// Of a pattern that repeats, if it is short enough to be laid out only once.
+    period: Option<usize>,
     position: usize,
     buffer: Vec<T>,
 }
 
 impl<'a, T: Copy + Default> Gather<'a, T> {
+    /// Reads `data`, which has this layout, for the elements of `shape` from `first` on.
     #[inline]
-    pub fn new(data: &'a [T], walk: &'a Walk, first: usize) -> Self {
-        Self { data, walk, offsets: walk.from(first), position: first, buffer: Vec::new() }
+    pub fn new(data: &'a [T], layout: &Layout, shape: &[usize], first: usize) -> Self {
+        let index = layout.index(shape, first);
+        let period = index.period().filter(|&period| period <= BLOCK);
+        Self { data, origin: 0, index, period, position: first, buffer: Vec::new() }
+    }
+
+    /// For `data` that is only a tile of the operand, from the element at `origin` on.
+    pub fn starting_at(self, origin: usize) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// Whether every element is the same one.
+    pub fn is_constant(&self) -> bool {
+        self.index.is_constant()
     }
 
     /// The next `count` elements.
     pub fn take(&mut self, count: usize) -> &[T] {
-        if let Some(period) = self.walk.period().filter(|&period| period <= BLOCK) {
-            // Short repeating patterns, scalars among them, are laid out only once.
+        if let Some(period) = self.period {
             let phase = self.position % period;
             self.position += count;
-            if self.buffer.len() < phase + count {
+            if count == 1 && period == 1 {
+                return &self.data[..1];
+            } else if self.buffer.len() < phase + count {
                 self.lay_out(period, phase + count);
             }
             return &self.buffer[phase..phase + count];
         }
-        let (offset, length) = self.offsets.run(count);
-        if length == count && (self.walk.stride() == 1 || count == 1) {
+        let (offset, length) = self.index.run(count);
+        let offset = offset - self.origin;
+        if length == count && (self.index.stride() == 1 || count == 1) {
             return &self.data[offset..offset + count];
         }
         self.buffer.resize(count, T::default());
-        copy_run(&self.data[offset..], self.walk.stride(), &mut self.buffer[..length]);
+        copy_run(&self.data[offset..], self.index.stride(), &mut self.buffer[..length]);
         self.copy_runs(length);
         &self.buffer
     }
@@ -47,7 +64,7 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
         if period == 1 {
             return self.buffer.resize(length, self.data[0]);
         }
-        self.offsets = self.walk.from(0);
+        self.index.seek(0);
         self.buffer.resize(period, T::default());
         self.copy_runs(0);
         self.buffer = self.buffer.repeat(length.div_ceil(period));
@@ -55,8 +72,9 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
 
     fn copy_runs(&mut self, mut done: usize) {
         while done < self.buffer.len() {
-            let (offset, length) = self.offsets.run(self.buffer.len() - done);
-            copy_run(&self.data[offset..], self.walk.stride(), &mut self.buffer[done..][..length]);
+            let (offset, length) = self.index.run(self.buffer.len() - done);
+            let from = &self.data[offset - self.origin..];
+            copy_run(from, self.index.stride(), &mut self.buffer[done..][..length]);
             done += length;
         }
     }
@@ -71,33 +89,20 @@ fn copy_run<T: Copy>(from: &[T], stride: usize, to: &mut [T]) {
     }
 }
 
-/// Fills a result of `shape`, a block at a time, from operands that broadcast to it. An element
-/// takes about `cost` nanoseconds.
+/// Fills `out`, which has this `shape`, a block at a time from operands that broadcast to it.
 pub fn map<T: Copy + Default + Sync, O: Send, const N: usize>(
+    cx: &Context,
     shape: &[usize],
     operands: [&View<T>; N],
-    out: &mut dyn Output<O>,
-    cost: f64,
+    out: &mut [O],
+    cost: Cost,
     kernel: impl Fn([&[T]; N], &mut [O]) + Sync,
 ) -> Result<()> {
-    let walks = operands.map(|operand| operand.layout.over(shape));
-    fill(Rows::new(out.reserve(shape)?, 1), cost, |first, rows, _| {
-        map_run(operands, &walks, first, rows.data, &kernel);
+    cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
+        let mut gathers = operands.map(|operand| operand.gather(shape, first));
+        for block in run.data.chunks_mut(BLOCK) {
+            kernel(gathers.each_mut().map(|gather| gather.take(block.len())), block);
+        }
         Ok(())
     })
-}
-
-/// One thread's part of [`map`].
-pub(super) fn map_run<T: Copy + Default, O, const N: usize>(
-    operands: [&View<T>; N],
-    walks: &[Walk; N],
-    first: usize,
-    out: &mut [O],
-    kernel: &impl Fn([&[T]; N], &mut [O]),
-) {
-    let mut gathers: [_; N] =
-        std::array::from_fn(|i| Gather::new(operands[i].data, &walks[i], first));
-    for block in out.chunks_mut(BLOCK) {
-        kernel(gathers.each_mut().map(|gather| gather.take(block.len())), block);
-    }
 }

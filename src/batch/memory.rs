@@ -4,15 +4,13 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::{Pulse, count};
+use super::{Context, count};
 use crate::error::{Error, Result};
 
 /// The destination of a result whose shape the callee works out.
 pub trait Output<T> {
     /// Memory for an array of this shape, in C order.
     fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]>;
-    /// That memory again.
-    fn reserved(&mut self) -> &mut [T];
 }
 
 impl<T> Output<T> for &mut [T] {
@@ -23,20 +21,12 @@ impl<T> Output<T> for &mut [T] {
         let expected = format!("the result has {} numbers", count(shape));
         Err(Error::Shape { name: "out", shape: vec![self.len()], expected })
     }
-
-    fn reserved(&mut self) -> &mut [T] {
-        self
-    }
 }
 
 impl<T: bytemuck::Zeroable> Output<T> for Vec<T> {
     fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]> {
         *self = zeroed(count(shape))?;
         Ok(self)
-    }
-
-    fn reserved(&mut self) -> &mut [T] {
-        self
     }
 }
 
@@ -98,8 +88,8 @@ impl<T> DerefMut for Workspace<T> {
 
 /// Fills with zeros, listening for an interrupt.
 #[inline]
-pub fn clear<T: bytemuck::Zeroable>(out: &mut [T], pulse: &Pulse) {
-    for at in pulse.steps(out.len(), 1 << 20) {
+pub fn clear<T: bytemuck::Zeroable>(cx: &Context, out: &mut [T]) {
+    for at in cx.steps(out.len(), 1 << 20) {
         let end = out.len().min(at + (1 << 20));
         bytemuck::fill_zeroes(&mut out[at..end]);
     }

@@ -1,28 +1,37 @@
 //! Running kernels over broadcast arrays, on many threads.
 //!
-//! [`fill`] hands runs of a result to threads. A [`Walk`] says where each element of the result
-//! finds its operand, so nothing is ever broadcast in memory. [`map`] joins the two for
-//! elementwise work, and [`pull_back`] goes the other way, for gradients.
+//! A [`Context`] hands runs of a result to threads. A [`BroadcastIndex`] says where each element
+//! of the result finds its operand, so nothing is ever broadcast in memory. [`map`] joins the two
+//! for elementwise work, and [`sum_gradients`] goes the other way.
 
+mod broadcast;
+mod context;
+mod cost;
 mod elementwise;
+mod gradient;
+mod group;
+mod index;
+mod items;
+mod job;
 mod layout;
 mod memory;
 mod packing;
-mod parallel;
 mod parameter;
-mod pull_back;
-mod sweep;
+mod reduction;
 mod view;
 
+pub use broadcast::{Broadcast, tiles};
+pub use context::Context;
+pub use cost::Cost;
 pub use elementwise::{BLOCK, Gather, map};
-pub use layout::{Layout, Offsets, Shape, Walk, broadcast, count, join, unravel};
+pub use gradient::{Gradient, sum_gradients};
+pub use group::Groups;
+pub use index::BroadcastIndex;
+pub use items::Rows;
+pub use job::{Host, Job, current_pool};
+pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
-pub use packing::{Arranger, Block, Packing, Vectors};
-#[cfg(feature = "python")]
-pub use parallel::{Job, set_host};
-pub use parallel::{Pulse, Rows, fill};
-pub use parameter::{Intake, Parameter, screen};
-pub use pull_back::{pull_back, pull_back_map, scatter_add};
-pub use sweep::{Group, Partials, Tally};
-pub(crate) use sweep::{sweep, tally};
-pub use view::{View, Violation};
+pub use packing::{Arranger, Packing, VectorBlock, Vectors};
+pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
+pub use reduction::{Partials, Reductions};
+pub use view::{View, Violation, events_in};

@@ -3,20 +3,23 @@
 //! A long vector fills packs by itself, and its sum is a sum across lanes. Short ones would waste
 //! lanes and time that way, so they are transposed: a pack then holds the same entry of many
 //! vectors, and each lane keeps its own sum.
+//!
+//! Either way, kernels take vectors a *block* at a time: as many as fit in the first cache.
 
-use super::{Offsets, Walk, Workspace};
+use super::{BroadcastIndex, View, Workspace};
 use crate::error::Result;
-use crate::math::{Pack, Real, Simd, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 
 /// About how many bytes of an operand are taken at once.
 const BLOCK_BYTES: usize = 8192;
 
-/// The arrangement for one length.
+/// How vectors of one length are laid into packs.
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
     pub(super) length: usize,
-    /// The vectors in a group, and the room that each takes in a workspace.
+    /// The vectors in a group: one, or one for each lane.
     pub(super) together: usize,
+    /// The room that each vector takes in a workspace.
     pub(super) width: usize,
     block: usize,
 }
@@ -25,7 +28,7 @@ impl Packing {
     /// The most packs that are added up in `T`. Only a vector that is not transposed has more.
     pub(super) const RUN: usize = 64;
 
-    pub fn new<T: Real>(length: usize) -> Self {
+    pub fn new<T: Float>(length: usize) -> Self {
         // Transposing adds about a quarter to a kernel. It saves the padding, and a start that
         // costs about a pack.
         let padded = length.next_multiple_of(T::LANES);
@@ -34,11 +37,11 @@ impl Packing {
 
     /// For kernels that write vectors and add nothing up, whose results no packing changes. They
     /// would pay for transposing twice.
-    pub fn for_writing<T: Real>(length: usize) -> Self {
+    pub fn for_writing<T: Float>(length: usize) -> Self {
         Self::with::<T>(length, length < 2 * T::LANES)
     }
 
-    fn with<T: Real>(length: usize, transposed: bool) -> Self {
+    fn with<T: Float>(length: usize, transposed: bool) -> Self {
         let padded = length.next_multiple_of(T::LANES);
         let (together, width) = if transposed { (T::LANES, length) } else { (1, padded) };
         let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
@@ -59,13 +62,13 @@ impl Packing {
     }
 
     /// Room for a block of at most `vectors` vectors, in the order that groups sweep them.
-    pub fn workspace<T: Real>(self, vectors: usize) -> Result<Workspace<T>> {
+    pub fn workspace<T: Float>(self, vectors: usize) -> Result<Workspace<T>> {
         Workspace::new(vectors.min(self.block).next_multiple_of(self.together) * self.width)
     }
 
     /// Has `kernel` write whole vectors with [`Group::write`](super::Group::write), and leaves
     /// them in `out`.
-    pub fn write<T: Real>(
+    pub fn write<T: Float>(
         self,
         out: &mut [T],
         spare: &mut Workspace<T>,
@@ -81,13 +84,13 @@ impl Packing {
     }
 
     /// The last group's columns are moved in whole quarters, and so may run past it.
-    fn transposed_size<T: Real>(self, vectors: usize) -> usize {
+    fn transposed_size<T: Float>(self, vectors: usize) -> usize {
         (vectors.div_ceil(T::LANES) * self.length + T::QUARTER) * T::LANES
     }
 }
 
 #[inline(always)]
-fn transpose<T: Real, S: Simd>(
+fn transpose<T: Float, S: Simd>(
     simd: S,
     length: usize,
     data: &[T],
@@ -97,7 +100,8 @@ fn transpose<T: Real, S: Simd>(
     let width = length.next_multiple_of(T::QUARTER);
     for (group, starts) in starts.chunks(T::LANES).enumerate() {
         let out = &mut out[group * length * T::LANES..][..width * T::LANES];
-        let (mut rows, mut roomy) = ([&[][..]; 16], true);
+        let mut rows = [&[][..]; 16];
+        let mut roomy = true;
         for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
             // Spare lanes repeat a vector, so that they pass any check that it does.
             *row = &data[*starts.get(lane).unwrap_or(&starts[0])..];
@@ -120,7 +124,7 @@ fn transpose<T: Real, S: Simd>(
 }
 
 #[inline(always)]
-fn untranspose<T: Real, S: Simd>(simd: S, length: usize, groups: &[T], out: &mut [T]) {
+fn untranspose<T: Float, S: Simd>(simd: S, length: usize, groups: &[T], out: &mut [T]) {
     let size = length * T::LANES;
     for start in (0..out.len()).step_by(size) {
         let (group, out) = (&groups[start..], &mut out[start..]);
@@ -144,9 +148,11 @@ fn untranspose<T: Real, S: Simd>(simd: S, length: usize, groups: &[T], out: &mut
 
 /// A block of one operand's vectors.
 #[derive(Clone, Copy)]
-pub struct Block<'a, T> {
+pub struct VectorBlock<'a, T> {
     data: &'a [T],
+    /// Where each vector starts in `data`.
     starts: &'a [usize],
+    /// The same vectors, if they are short ones.
     transposed: &'a [T],
     /// 1, or 0 if all the vectors are the same one.
     step: usize,
@@ -154,7 +160,7 @@ pub struct Block<'a, T> {
     end: &'a [T; 32],
 }
 
-impl<'a, T: Real> Block<'a, T> {
+impl<'a, T: Float> VectorBlock<'a, T> {
     /// Starts with vector `i`, and may run on past it.
     #[inline(always)]
     pub fn vector(&self, i: usize) -> &'a [T] {
@@ -179,7 +185,7 @@ impl<'a, T: Real> Block<'a, T> {
     }
 }
 
-/// Makes blocks.
+/// Makes a [`VectorBlock`] of some vectors, transposing them if they are short.
 pub struct Arranger<T> {
     packing: Packing,
     end: [T; 32],
@@ -187,7 +193,7 @@ pub struct Arranger<T> {
     transposed: Workspace<T>,
 }
 
-impl<T: Real> Arranger<T> {
+impl<T: Float> Arranger<T> {
     /// The lanes past the end of a vector will hold `padding`.
     pub fn new(packing: Packing, padding: f64) -> Self {
         Self {
@@ -199,7 +205,7 @@ impl<T: Real> Arranger<T> {
     }
 
     /// The first `count` vectors of `data`, where they lie one after another.
-    pub fn dense<'a>(&'a mut self, data: &'a [T], count: usize) -> Block<'a, T> {
+    pub fn dense<'a>(&'a mut self, data: &'a [T], count: usize) -> VectorBlock<'a, T> {
         let length = self.packing.length;
         if self.starts.len() != count {
             self.starts = (0..count).map(|i| i * length).collect();
@@ -218,38 +224,46 @@ impl<T: Real> Arranger<T> {
         }
     }
 
-    fn block<'a>(&'a self, data: &'a [T], step: usize) -> Block<'a, T> {
-        Block { data, starts: &self.starts, transposed: &self.transposed, step, end: &self.end }
+    fn block<'a>(&'a self, data: &'a [T], step: usize) -> VectorBlock<'a, T> {
+        VectorBlock {
+            data,
+            starts: &self.starts,
+            transposed: &self.transposed,
+            step,
+            end: &self.end,
+        }
     }
 }
 
 /// Reads a broadcast operand as consecutive blocks.
 pub struct Vectors<'a, T> {
     data: &'a [T],
-    offsets: Offsets<'a>,
+    index: BroadcastIndex,
     /// How many numbers an offset of 1 stands for.
     unit: usize,
     constant: bool,
     arranger: Arranger<T>,
 }
 
-impl<'a, T: Real> Vectors<'a, T> {
-    pub fn new(
-        data: &'a [T],
-        (walk, unit): (&'a Walk, usize),
-        first: usize,
-        arranger: Arranger<T>,
-    ) -> Self {
-        Self { data, offsets: walk.from(first), unit, constant: walk.is_constant(), arranger }
+impl<'a, T: Float> Vectors<'a, T> {
+    pub fn new(data: &'a [T], index: BroadcastIndex, unit: usize, arranger: Arranger<T>) -> Self {
+        Self { data, constant: index.is_constant(), index, unit, arranger }
     }
 
-    pub fn take(&mut self, count: usize) -> Block<'_, T> {
-        let (starts, count) = (&mut self.arranger.starts, if self.constant { 1 } else { count });
+    /// Reads the `events` of an array for the elements of `shape` from `first` on.
+    pub fn of(events: &View<'a, T>, shape: &[usize], first: usize, arranger: Arranger<T>) -> Self {
+        Self::new(events.data, events.layout.index(shape, first), 1, arranger)
+    }
+
+    /// The next `count` vectors.
+    pub fn take(&mut self, count: usize) -> VectorBlock<'_, T> {
+        let starts = &mut self.arranger.starts;
+        let count = if self.constant { 1 } else { count };
         if !self.constant || starts.is_empty() {
             starts.clear();
             while starts.len() < count {
-                let (offset, length) = self.offsets.run(count - starts.len());
-                let (first, step) = (offset * self.unit, self.offsets.stride() * self.unit);
+                let (offset, length) = self.index.run(count - starts.len());
+                let (first, step) = (offset * self.unit, self.index.stride() * self.unit);
                 starts.extend((0..length).map(|i| first + i * step));
             }
             self.arranger.arrange(self.data);
@@ -262,7 +276,7 @@ impl<'a, T: Real> Vectors<'a, T> {
 mod tests {
     use super::*;
 
-    fn transposing_is_undone<T: Real>() {
+    fn transposing_is_undone<T: Float>() {
         for length in (1..=Packing::RUN).filter(|&length| Packing::new::<T>(length).transposed()) {
             for count in [1, T::LANES, 2 * T::LANES + 1, 3 * T::LANES + 3] {
                 let data: Vec<T> = (0..count * length).map(|i| T::of(i as f64)).collect();

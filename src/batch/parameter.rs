@@ -1,47 +1,91 @@
-//! The arrays that a distribution keeps, and how they are taken in.
+//! The arrays that a distribution keeps, and the rules that they must meet.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Layout, Pulse, Rows, View, fill, zeroed};
+use super::{Broadcast, Context, Cost, Gather, Layout, Rows, View, Violation};
 use crate::error::Result;
-use crate::math::{Pack, Real, vectorized};
+use crate::math::{Float, Pack, vectorized};
 
-/// A parameter array, in memory that Rust or a binding owns. It is dense but for repeating axes.
-#[derive(Clone)]
-pub struct Parameter<T> {
+/// One row of a family's table of parameters.
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
     pub name: &'static str,
-    memory: Arc<dyn AsRef<[T]> + Send + Sync>,
-    pub layout: Layout,
+    /// How many of its last axes belong to one distribution. The others are batch axes.
+    pub event_rank: usize,
+    pub constraint: Constraint,
 }
 
-impl<T: Real> Parameter<T> {
-    pub fn new(
-        name: &'static str,
-        memory: impl AsRef<[T]> + Send + Sync + 'static,
-        layout: Layout,
-    ) -> Self {
-        Self { name, memory: Arc::new(memory), layout }
+impl Declaration {
+    /// One number for each distribution.
+    pub const fn scalar(name: &'static str, constraint: Constraint) -> Self {
+        Self { name, event_rank: 0, constraint }
     }
+}
 
-    pub fn scalar(name: &'static str, value: T) -> Self {
-        Self::new(name, [value], Layout::dense(&[]))
-    }
+/// What each number of a parameter must be.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Constraint {
+    Finite,
+    Positive,
+    NonNegative,
+    /// Finite, or −∞.
+    Logit,
+}
 
-    pub fn vector(name: &'static str, values: &[T]) -> Self {
-        Self::new(name, values.to_vec(), Layout::dense(&[values.len()]))
-    }
-
-    /// The parameter, if all of it is positive and finite.
-    pub fn positive(mut intake: impl Intake<T>) -> Result<Self> {
-        let (View { data, .. }, copy) = intake.open();
-        let positive = screen(data, T::TINY * T::EPSILON, copy, None)?;
-        let parameter = intake.keep();
-        if !positive {
-            parameter.view().require_positive()?;
+impl Constraint {
+    /// The least legal number. The greatest is always the largest finite one.
+    pub fn lowest<T: Float>(self) -> f64 {
+        match self {
+            Self::Finite => -T::HUGE,
+            Self::Positive => T::TINY * T::EPSILON,
+            Self::NonNegative => 0.0,
+            Self::Logit => f64::NEG_INFINITY,
         }
-        Ok(parameter)
+    }
+
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::Finite => "it must be finite",
+            Self::Positive => "it must be positive and finite",
+            Self::NonNegative => "it must be finite and at least 0",
+            Self::Logit => "it must be finite, or -inf to mask its category",
+        }
+    }
+
+    /// Refuses the first number of `array` that is not legal.
+    pub fn require<T: Float>(self, cx: &Context, array: &View<T>) -> Result<()> {
+        let (lowest, highest) = (T::of(self.lowest::<T>()), T::of(T::HUGE));
+        let legal = |x| (x >= lowest) & (x <= highest);
+        array.require(cx, legal, |x| Violation::entry(&[], x, self.rule()))
+    }
+
+    /// Whether all of `data` is legal. It is written to `copy` in the same pass.
+    pub fn check_and_copy<T: Float>(self, cx: &Context, data: &[T], copy: Option<&mut [T]>) -> bool {
+        let items = (data.len(), copy.map(|copy| Rows::new(copy, 1)));
+        cx.all(items, Cost::stream::<T>(1), |first, (count, copy), _| {
+            let copy = copy.map(|copy| &mut copy.data[..count]);
+            all_at_least(&data[first..][..count], self.lowest::<T>(), copy)
+        })
+    }
+}
+
+/// Memory that Rust or a binding owns.
+pub trait Memory<T>: AsRef<[T]> + AsMut<[T]> + Send + Sync {}
+
+impl<T, M: AsRef<[T]> + AsMut<[T]> + Send + Sync> Memory<T> for M {}
+
+/// A parameter array that has been checked. It is dense but for repeating batch axes.
+#[derive(Clone)]
+pub struct Parameter<T> {
+    pub declaration: &'static Declaration,
+    pub layout: Layout,
+    memory: Arc<dyn Memory<T>>,
+}
+
+impl<T: Float> Parameter<T> {
+    pub fn name(&self) -> &'static str {
+        self.declaration.name
     }
 
     pub fn data(&self) -> &[T] {
@@ -52,67 +96,73 @@ impl<T: Real> Parameter<T> {
         &self.layout.shape
     }
 
+    /// Its batch axes.
+    pub fn batch(&self) -> Broadcast {
+        Broadcast::of(&self.layout.outer(self.declaration.event_rank))
+    }
+
     pub fn view(&self) -> View<'_, T> {
-        View { name: self.name, data: self.data(), layout: self.layout.clone() }
+        View { name: self.name(), data: self.data(), layout: self.layout.clone() }
     }
 
-    pub fn widen(&self) -> Result<Parameter<f64>> {
-        let (narrow, mut wide) = (self.data(), zeroed(self.data().len())?);
-        fill(Rows::new(&mut wide, 1), 0.5, |first, rows, _| {
-            rows.data.iter_mut().zip(&narrow[first..]).for_each(|(wide, x)| *wide = x.wide());
-            Ok(())
-        })?;
-        Ok(Parameter::new(self.name, wide, self.layout.clone()))
+    /// Reads it for the elements of `shape` from `first` on.
+    #[inline]
+    pub fn gather(&self, shape: &[usize], first: usize) -> Gather<'_, T> {
+        Gather::new(self.data(), &self.layout, shape, first)
     }
 }
 
-impl<T: Real> fmt::Debug for Parameter<T> {
+impl<T: Float> fmt::Debug for Parameter<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.data().fmt(f)
+        write!(f, "{}: {:?}", self.name(), self.data())
     }
 }
 
-/// Numbers that are to become a [`Parameter`]. Those that their owner might change are copied,
-/// in the pass that checks them.
-pub trait Intake<T> {
-    /// The numbers, and the room that they must be copied to, if any.
-    fn open(&mut self) -> (View<'_, T>, Option<&mut [T]>);
-    fn keep(self) -> Parameter<T>;
+/// Numbers that are to become a [`Parameter`]. Those that their owner might change are copied, in
+/// the pass that checks them.
+pub struct Unchecked<'a, T> {
+    parameter: Parameter<T>,
+    /// The caller's numbers, if the parameter's memory has yet to be filled from them.
+    original: Option<&'a [T]>,
 }
 
-impl<T: Real> Intake<T> for Parameter<T> {
-    fn open(&mut self) -> (View<'_, T>, Option<&mut [T]>) {
-        (self.view(), None)
+impl<'a, T: Float> Unchecked<'a, T> {
+    pub fn new(
+        declaration: &'static Declaration,
+        layout: Layout,
+        memory: impl Memory<T> + 'static,
+        original: Option<&'a [T]>,
+    ) -> Self {
+        debug_assert!(layout.is_compact(declaration.event_rank));
+        Self { parameter: Parameter { declaration, layout, memory: Arc::new(memory) }, original }
     }
 
-    fn keep(self) -> Self {
-        self
-    }
-}
-
-/// Whether all of `data` is from `lowest` to the largest finite number. It is copied meanwhile.
-pub fn screen<T: Real>(
-    data: &[T],
-    lowest: f64,
-    copy: Option<&mut [T]>,
-    pulse: Option<&Pulse>,
-) -> Result<bool> {
-    let (legal, cost) = (AtomicBool::new(true), size_of::<T>() as f64 / 30.0);
-    let items = (data.len(), copy.map(|copy| Rows::new(copy, 1)));
-    let work = |first, (count, copy): (usize, Option<Rows<T>>), _: &Pulse| {
-        if !screen_run(&data[first..][..count], lowest, copy.map(|copy| &mut copy.data[..count])) {
-            legal.store(false, Relaxed);
+    /// The parameter, if every number meets its constraint.
+    pub fn check(mut self, cx: &Context) -> Result<Parameter<T>> {
+        let constraint = self.parameter.declaration.constraint;
+        let (numbers, copy) = self.open();
+        if !constraint.check_and_copy(cx, numbers.data, copy) {
+            constraint.require(cx, &self.parameter.view())?;
         }
-        Ok(())
-    };
-    match pulse {
-        Some(pulse) => pulse.fill(items, cost, work),
-        None => fill(items, cost, work),
-    }?;
-    Ok(legal.into_inner())
+        cx.check().map(|()| self.parameter)
+    }
+
+    /// For a family that makes that pass itself: the numbers, and where to copy them, if anywhere.
+    pub fn open(&mut self) -> (View<'_, T>, Option<&mut [T]>) {
+        let Some(data) = self.original else { return (self.parameter.view(), None) };
+        let Parameter { declaration, layout, memory } = &mut self.parameter;
+        let memory = Arc::get_mut(memory).expect("nothing shares the memory yet");
+        (View { name: declaration.name, data, layout: layout.clone() }, Some(memory.as_mut()))
+    }
+
+    /// The parameter, after that pass.
+    pub fn accept(self) -> Parameter<T> {
+        self.parameter
+    }
 }
 
-fn screen_run<T: Real>(data: &[T], lowest: f64, copy: Option<&mut [T]>) -> bool {
+/// Whether all of `data` is from `lowest` to the largest finite number.
+fn all_at_least<T: Float>(data: &[T], lowest: f64, copy: Option<&mut [T]>) -> bool {
     vectorized!(|simd| {
         let (packs, lowest) = (data.chunks_exact(T::LANES), Pack::splat(simd, T::of(lowest)));
         let last = Pack::load(simd, packs.remainder());

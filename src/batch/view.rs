@@ -1,8 +1,8 @@
 //! Arrays that are borrowed for a call.
 
-use super::{BLOCK, Gather, Layout, Shape, count, fill, join, unravel};
+use super::{BLOCK, Context, Cost, Gather, Layout, Shape, count, join, unravel};
 use crate::error::{Error, Result, Tuple};
-use crate::math::{Real, vectorized};
+use crate::math::{Float, vectorized};
 
 /// A borrowed array with a name for error messages. Axes that make up an event are dense.
 #[derive(Clone)]
@@ -19,12 +19,7 @@ impl<'a, T> View<'a, T> {
 
     /// A slice as a sequence of events.
     pub fn batch(name: &'static str, data: &'a [T], event: &[usize]) -> Result<Self> {
-        let size = count(event);
-        if !data.len().is_multiple_of(size) {
-            let expected = format!("its length must be a multiple of {size}");
-            return Err(Self::dense(name, data, &[data.len()]).wrong_shape(expected));
-        }
-        Ok(Self::dense(name, data, &join(&[data.len().checked_div(size).unwrap_or(0)], event)))
+        Ok(Self::dense(name, data, &join(&[events_in(name, data.len(), event)?], event)))
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -60,17 +55,23 @@ impl<'a, T> View<'a, T> {
     }
 }
 
-impl<T: Copy + Default + Sync> View<'_, T> {
+impl<'a, T: Copy + Default + Sync> View<'a, T> {
+    /// Reads it for the elements of `shape` from `first` on.
+    #[inline]
+    pub fn gather(&self, shape: &[usize], first: usize) -> Gather<'a, T> {
+        Gather::new(self.data, &self.layout, shape, first)
+    }
+
     /// Refuses the first element that is not `legal`.
     pub fn require(
         &self,
+        cx: &Context,
         legal: impl Fn(T) -> bool + Sync,
         violation: impl Fn(T) -> Violation + Sync,
     ) -> Result<()> {
         let stored = self.layout.stored_shape();
-        let walk = self.layout.over(&stored);
-        fill(count(&stored), 0.2, |first, length, _| {
-            let mut gather = Gather::new(self.data, &walk, first);
+        cx.for_each(count(&stored), Cost::stream::<T>(1), |first, length, _| {
+            let mut gather = self.gather(&stored, first);
             for start in (first..first + length).step_by(BLOCK) {
                 let block = gather.take(BLOCK.min(first + length - start));
                 if !vectorized!(|_simd| block.iter().fold(true, |all, &x| all & legal(x)))
@@ -84,11 +85,14 @@ impl<T: Copy + Default + Sync> View<'_, T> {
     }
 }
 
-impl<T: Real> View<'_, T> {
-    pub fn require_positive(&self) -> Result<()> {
-        let legal = |x| (x > T::ZERO) & (x <= T::of(T::HUGE));
-        self.require(legal, |x| Violation::entry(&[], x, "it must be positive and finite"))
+/// How many events there are in a slice of this `length`.
+pub fn events_in(name: &'static str, length: usize, event: &[usize]) -> Result<usize> {
+    let size = count(event);
+    if !length.is_multiple_of(size) {
+        let expected = format!("its length must be a multiple of {size}");
+        return Err(Error::Shape { name, shape: vec![length], expected });
     }
+    Ok(length.checked_div(size).unwrap_or(0))
 }
 
 /// What is wrong with one event.
@@ -102,7 +106,7 @@ pub struct Violation {
 
 impl Violation {
     #[cold]
-    pub fn entry<T: Real>(at: &[usize], value: T, rule: &'static str) -> Self {
+    pub fn entry<T: Float>(at: &[usize], value: T, rule: &'static str) -> Self {
         Self::measured(at, "is", value.wide(), rule)
     }
 

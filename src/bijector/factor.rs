@@ -1,281 +1,155 @@
 //! The maps onto Cholesky factors. Rows are independent, so they are taken a block at a time,
 //! whether that is many small factors or a part of a large one.
 
-use super::Bijector;
-use crate::batch::{
-    Arranger, BLOCK, Layout, Output, Packing, Pulse, Rows, Vectors, View, Violation, count, fill,
-    join, sweep, zeroed,
-};
+use super::{Bijector, bounded_exp};
+use crate::batch::{BLOCK, Context, Cost, Rows, View};
 use crate::error::Result;
-use crate::math::{Pack, Real, Simd, hypot, lanewise, vectorized};
+use crate::math::{Float, Pack, lanewise, vectorized};
 
-/// Row k of one point. Each slice has k + 1 numbers, of which the last is for the diagonal.
-struct Row<'a, T> {
-    k: usize,
-    tanh: &'a [T],
-    /// The length of the factor's row from each entry on.
-    remainders: &'a [T],
+/// Row k of a run's point number `point`, whose input starts at `offset`.
+#[derive(Clone, Copy)]
+pub(super) struct RowAddress {
+    pub point: usize,
+    pub offset: usize,
+    pub k: usize,
 }
 
-/// Row k of a thread's point number `point`, whose input starts at `offset`.
-#[derive(Clone, Copy)]
-struct Place {
-    point: usize,
-    offset: usize,
-    k: usize,
+/// What a block of rows is made of, with k + 1 numbers for row k. The last is for the diagonal.
+#[derive(Default)]
+struct Stick<T> {
+    tanh: Vec<T>,
+    ln_cosh: Vec<T>,
+    /// The length of the factor's row from each entry on: σₖ · Π sech xₖᵢ over i < j.
+    remainders: Vec<T>,
+}
+
+impl<T: Float> Stick<T> {
+    fn break_up(&mut self, cx: &Context, bijector: &Bijector, x: &[T], rows: &[RowAddress]) {
+        let Self { tanh, ln_cosh, remainders } = self;
+        tanh.clear();
+        for row in rows {
+            tanh.extend(x[row.offset..][bijector.row(row.k)].iter().chain(&[T::ZERO]));
+        }
+        ln_cosh.resize(tanh.len(), T::ZERO);
+        ln_cosh_and_tanh(cx, tanh, ln_cosh);
+        remainders.clear();
+        for row in rows {
+            let mut ln = if bijector.log_scales() > 0 { x[row.offset + row.k].wide() } else { 0.0 };
+            remainders.extend(ln_cosh[remainders.len()..][..=row.k].iter().map(|ln_cosh| {
+                let before = ln;
+                ln -= ln_cosh.wide();
+                T::of(before)
+            }));
+        }
+        lanewise!(remainders, |remainders| bounded_exp(remainders));
+    }
+
+    /// The tanh and the remainders of each row.
+    fn rows<'a>(&'a self, rows: &'a [RowAddress]) -> impl Iterator<Item = (RowAddress, &'a [T], &'a [T])> {
+        rows.iter().scan(0, |start, &row| {
+            let own = *start..*start + row.k + 1;
+            *start = own.end;
+            Some((row, &self.tanh[own.clone()], &self.remainders[own]))
+        })
+    }
 }
 
 impl Bijector {
-    /// Shares out the points of `shape`, and calls `visit(first, places, out, room)` on blocks of
-    /// their rows. A thread's `out` starts at point `first`, and `room` is its to keep.
-    fn each_block<T: Real, R: Default>(
+    /// Shares out the points of `shape`, each with `width` numbers of `out`. For each run, the
+    /// visitor that `start(first)` makes is called with blocks of rows and the run's `out`.
+    pub(super) fn for_each_block<T: Float, V: FnMut(&Context, &[RowAddress], &mut [T]) -> Result<()>>(
         &self,
-        (input, shape): (&View<T>, &[usize]),
-        (out, event): (&mut dyn Output<T>, &[usize]),
-        visit: impl Fn(usize, &[Place], &mut [T], &mut R, &Pulse) -> Result<()> + Sync,
+        cx: &Context,
+        input: &View<T>,
+        shape: &[usize],
+        (out, width): (&mut [T], usize),
+        start: impl Fn(usize) -> V + Sync,
     ) -> Result<()> {
-        let (walk, width) = (input.layout.over(shape), count(event));
-        let out = Rows::new(out.reserve(&join(shape, event))?, width);
-        fill(out, 10.0 + 6.0 * self.size() as f64, |first, run, pulse| {
-            let (mut offsets, mut room) = (walk.from(first), R::default());
-            let (mut places, mut entries) = (Vec::new(), 0);
+        cx.for_each(Rows::new(out, width), Cost::scalar(10 + 6 * self.size()), |first, run, cx| {
+            let (mut index, mut visit) = (input.layout.index(shape, first), start(first));
+            let (mut rows, mut entries) = (Vec::new(), 0);
             for point in 0..run.data.len() / width {
-                let offset = offsets.step();
-                for k in pulse.rows(self.dim()) {
-                    places.push(Place { point, offset, k });
+                let offset = index.step();
+                for k in cx.rows(self.dim()) {
+                    rows.push(RowAddress { point, offset, k });
                     entries += k + 1;
                     if entries >= BLOCK {
-                        visit(first, &places, run.data, &mut room, pulse)?;
-                        places.clear();
+                        visit(cx, &rows, run.data)?;
+                        rows.clear();
                         entries = 0;
                     }
                 }
             }
-            visit(first, &places, run.data, &mut room, pulse)
+            visit(cx, &rows, run.data)
         })
     }
 
-    /// Calls `visit(position, row, out)` on each row of each x, with the point's own `out`.
-    fn each_row<T: Real>(
-        &self,
-        (x, shape): (&View<T>, &[usize]),
-        (out, event): (&mut dyn Output<T>, &[usize]),
-        visit: impl Fn(usize, Row<T>, &mut [T]) + Sync,
-    ) -> Result<()> {
-        let width = count(event);
-        let ln_scale = |place: &Place| {
-            if self.log_scales() > 0 { x.data[place.offset + place.k] } else { T::ZERO }
-        };
-        self.each_block(
-            (x, shape),
-            (out, event),
-            |first, places, out, room: &mut [Vec<T>; 3], pulse| {
-                let [tanh, ln_cosh, remainders] = room;
-                tanh.clear();
-                for place in places {
-                    tanh.extend(x.data[place.offset..][self.row(place.k)].iter().chain(&[T::ZERO]));
-                }
-                ln_cosh.resize(tanh.len(), T::ZERO);
-                ln_cosh_and_tanh(tanh, ln_cosh, pulse);
-                remainders.clear();
-                for place in places {
-                    let (mut ln, start) = (ln_scale(place).wide(), remainders.len());
-                    remainders.extend(ln_cosh[start..][..=place.k].iter().map(|ln_cosh| {
-                        let before = ln;
-                        ln -= ln_cosh.wide();
-                        T::of(before)
-                    }));
-                }
-                lanewise!(remainders, |remainders| bounded_exp(remainders));
-                let mut start = 0;
-                for &Place { point, k, .. } in places {
-                    let row = Row {
-                        k,
-                        tanh: &tanh[start..][..=k],
-                        remainders: &remainders[start..][..=k],
-                    };
-                    visit(first + point, row, &mut out[point * width..][..width]);
-                    start += k + 1;
+    pub(super) fn factors<T: Float>(&self, cx: &Context, x: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+        let dim = self.dim();
+        self.for_each_block(cx, x, shape, (out, dim * dim), |_| {
+            let mut stick = Stick::default();
+            move |cx, rows, out| {
+                stick.break_up(cx, self, x.data, rows);
+                for (row, tanh, remainders) in stick.rows(rows) {
+                    write_row(tanh, remainders, &mut out[(row.point * dim + row.k) * dim..][..dim]);
                 }
                 Ok(())
-            },
-        )
-    }
-
-    pub(super) fn factors<T: Real>(&self, x: &View<T>, out: &mut dyn Output<T>) -> Result<()> {
-        self.each_row(
-            (x, x.shape()),
-            (out, self.event_shape()),
-            |_, Row { k, tanh, remainders }, out| {
-                let out = &mut out[k * self.dim()..][..self.dim()];
-                for ((out, &tanh), &remainder) in out.iter_mut().zip(tanh).zip(remainders) {
-                    *out = tanh * remainder;
-                }
-                out[k] = remainders[k].within(T::TINY, T::HUGE);
-                out[k + 1..].fill(T::ZERO);
-            },
-        )
-    }
-
-    /// A weighted sum of ln σ and ln cosh x.
-    pub(super) fn factor_log_det_jacobians<T: Real>(
-        &self,
-        x: &View<T>,
-        out: &mut dyn Output<T>,
-    ) -> Result<()> {
-        let (out, walk, size) = (out.reserve(x.shape())?, x.layout.over(x.shape()), self.size());
-        if out.is_empty() {
-            return Ok(());
-        }
-        // Powers are divided by a bound on their sum, so that only the result can overflow.
-        let bound = (2 * (self.dim() as u64).pow(3)).next_power_of_two() as f64;
-        let (mut powers, packing) = (zeroed(size)?, Packing::new::<T>(size));
-        fill(Rows::new(&mut powers, 1), 0.5, |first, run, _| {
-            self.write_powers(first, 1.0 / bound, run.data);
-            Ok(())
-        })?;
-        let everywhere = Layout::dense(&[]).over(&[]);
-        fill(Rows::new(out, 1), 1.0 + (size * size_of::<T>()) as f64 / 2.0, |first, run, pulse| {
-            let vectors =
-                |data, walk| Vectors::new(data, (walk, 1), first, Arranger::new(packing, 0.0));
-            let (mut points, mut powers) = (vectors(x.data, &walk), vectors(&powers, &everywhere));
-            let mut sums = packing.partials(run.data.len());
-            for out in run.data.chunks_mut(packing.block()) {
-                let (x, powers) = (points.take(out.len()), powers.take(out.len()));
-                vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
-                    let [sum] = sweep!(group, |_, x, powers| [
-                        powers * powers.gt(0.0).select(x, x.ln_cosh().0)
-                    ]);
-                    group.put(sum, &mut sums);
-                });
-                sums.sums(out);
-                lanewise!(out, |out| out * bound);
             }
-            Ok(())
         })
     }
 
-    /// The powers of the places in x from `first` on, times `scale`: positive for a ln σ, and
-    /// negative for a ln cosh x.
-    fn write_powers<T: Real>(&self, first: usize, scale: f64, out: &mut [T]) {
-        let mut k = (2 * first.saturating_sub(self.log_scales())).isqrt();
-        for (place, out) in (first..).zip(out) {
-            while place >= self.row(k).end {
-                k += 1;
-            }
-            *out = T::of(
-                scale
-                    * match place.checked_sub(self.log_scales()) {
-                        None => Self::sigma_power(place),
-                        Some(_) => -self.sech_power(k, place - self.row(k).start),
-                    },
-            );
-        }
-    }
-
-    pub(super) fn factor_vjps<T: Real>(
-        &self,
-        x: &View<T>,
-        cotangent: &View<T>,
-        shape: &[usize],
-        out: &mut dyn Output<T>,
-    ) -> Result<()> {
-        let walk = cotangent.layout.over(shape);
-        self.each_row(
-            (x, shape),
-            (out, &[self.size()]),
-            |position, Row { k, tanh, remainders }, out| {
-                let g = &cotangent.data[walk.offset(position) + k * self.dim()..][..=k];
-                // Σ cotangent · entry over the entries to the right, which all hold sech xₖⱼ.
-                let mut right = g[k].wide() * remainders[k].wide();
-                for (j, out) in out[self.row(k)].iter_mut().enumerate().rev() {
-                    let [g, tanh, before, after] =
-                        [g[j], tanh[j], remainders[j], remainders[j + 1]].map(T::wide);
-                    let sech = if before == 0.0 { 0.0 } else { after / before };
-                    *out = T::of(g * sech * after - tanh * right);
-                    right += g * tanh * before;
-                }
-                if self.log_scales() > 0 {
-                    out[k] = T::of(right);
-                }
-            },
-        )
-    }
-
-    /// xₖⱼ = asinh(Lₖⱼ / the length of the row to its right), which has no 1 − y in it.
-    pub(super) fn invert_factors<T: Real>(
-        &self,
-        factors: &View<T>,
-        out: &mut dyn Output<T>,
-    ) -> Result<()> {
-        let (dim, size, shape) = (self.dim(), self.size(), factors.shape());
-        self.each_block(
-            (factors, shape),
-            (out, &[size]),
-            |first, places, out, room: &mut [Vec<T>; 3], pulse| {
-                let entries = places.iter().map(|place| place.k + 1).sum();
-                room.iter_mut().for_each(|room| room.resize(entries, T::ZERO));
-                let ([x, longer, shorter], mut start) = (room, 0);
-                for &Place { point, offset, k } in places {
-                    let (factor, row) =
-                        (&factors.data[offset..], &factors.data[offset + k * dim..][..=k]);
-                    let refuse = |violation| factors.refuse(first + point, shape, violation);
+    pub(super) fn factor_vjps<T: Float>(&self, cx: &Context, x: &View<T>, cotangents: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+        let (dim, size) = (self.dim(), self.size());
+        self.for_each_block(cx, x, shape, (out, size), |first| {
+            let (mut stick, mut index, mut start) = (Stick::default(), cotangents.layout.index(shape, first), 0);
+            move |cx, rows, out| {
+                stick.break_up(cx, self, x.data, rows);
+                for (RowAddress { point, k, .. }, tanh, remainders) in stick.rows(rows) {
                     if k == 0 {
-                        vectorized!(|simd| self.support.verify_matrix(simd, factor, dim, pulse))
-                            .map_err(refuse)?;
+                        start = index.step();
                     }
-                    if row[k] == T::ZERO {
-                        return Err(refuse(Violation::entry(
-                            &[k, k],
-                            row[k],
-                            "it must be positive",
-                        )));
-                    }
-                    let mut length = row[k].wide();
-                    for (at, &entry) in (start..start + k).zip(row).rev() {
-                        (x[at], shorter[at]) = (entry, T::of(length));
-                        length = hypot(length, entry.wide()).min(T::HUGE);
-                        longer[at] = T::of(length);
-                    }
-                    // The diagonal's place takes σ, marked by a shorter length of 0.
-                    (x[start + k], longer[start + k], shorter[start + k]) =
-                        (T::ZERO, T::of(length), T::ZERO);
-                    start += k + 1;
-                }
-                lanewise!(x, |x, longer, shorter| {
-                    let (sinh, is_scale) = (x.abs() / shorter, shorter.eq(0.0));
-                    let (small, cosine) = (sinh.lt(1.0), x.abs() / longer);
-                    let ln = small
-                        .select(sinh * (1.0 + cosine / (1.0 + shorter / longer)), cosine)
-                        .ln_1p();
-                    let rest = (!small).keep(longer.ln_ratio(is_scale.select(1.0, shorter)));
-                    is_scale.select(rest, (ln + rest).copysign(x))
-                });
-                let mut x = &x[..];
-                for &Place { point, k, .. } in places {
-                    let out = &mut out[point * size..][..size];
-                    out[self.row(k)].copy_from_slice(&x[..k]);
+                    let (cotangent, out) = (&cotangents.data[start + k * dim..][..=k], &mut out[point * size..]);
+                    let by_ln_sigma = pull_back_row(cotangent, tanh, remainders, &mut out[self.row(k)]);
                     if self.log_scales() > 0 {
-                        out[k] = x[k];
+                        out[k] = T::of(by_ln_sigma);
                     }
-                    x = &x[k + 1..];
                 }
                 Ok(())
-            },
-        )
+            }
+        })
     }
 }
 
-/// exp x, but at most the largest number.
-#[inline(always)]
-pub(super) fn bounded_exp<T: Real, S: Simd>(x: Pack<T, S>) -> Pack<T, S> {
-    let exp = x.exp();
-    exp.gt(T::HUGE).select(T::HUGE, exp)
+/// Lₖⱼ = tanh xₖⱼ · remainderⱼ, and the diagonal is the last remainder.
+fn write_row<T: Float>(tanh: &[T], remainders: &[T], out: &mut [T]) {
+    let k = tanh.len() - 1;
+    for ((out, &tanh), &remainder) in out.iter_mut().zip(tanh).zip(remainders) {
+        *out = tanh * remainder;
+    }
+    out[k] = remainders[k].within(T::TINY, T::HUGE);
+    out[k + 1..].fill(T::ZERO);
+}
+
+/// Writes the derivatives of Σⱼ gⱼ Lₖⱼ by a row's x, and returns the one by ln σₖ:
+///
+/// ```text
+/// by xₖⱼ = gⱼ · sech² xₖⱼ · remainderⱼ − tanh xₖⱼ · Σ gᵢ Lₖᵢ over i > j
+/// ```
+fn pull_back_row<T: Float>(g: &[T], tanh: &[T], remainders: &[T], out: &mut [T]) -> f64 {
+    let k = out.len();
+    let mut right = g[k].wide() * remainders[k].wide();
+    for (j, out) in out.iter_mut().enumerate().rev() {
+        let [g, tanh, before, after] = [g[j], tanh[j], remainders[j], remainders[j + 1]].map(T::wide);
+        let sech = if before == 0.0 { 0.0 } else { after / before };
+        *out = T::of(g * sech * after - tanh * right);
+        right += g * tanh * before;
+    }
+    right
 }
 
 /// Replaces `x` by tanh x, and writes ln cosh x.
-pub fn ln_cosh_and_tanh<T: Real>(x: &mut [T], ln_cosh: &mut [T], pulse: &Pulse) {
-    vectorized!(|simd| for at in pulse.steps(x.len(), T::LANES) {
+pub fn ln_cosh_and_tanh<T: Float>(cx: &Context, x: &mut [T], ln_cosh: &mut [T]) {
+    vectorized!(|simd| for at in cx.steps(x.len(), T::LANES) {
         let (ln, tanh) = Pack::load(simd, &x[at..]).ln_cosh();
         ln.store(&mut ln_cosh[at..]);
         tanh.store(&mut x[at..]);

@@ -1,14 +1,16 @@
 //! Maps from unconstrained vectors onto supports, for optimisers and gradient-based samplers.
 
 mod factor;
+mod inverse;
+mod jacobian;
 
 use std::ops::Range;
 
-use self::factor::bounded_exp;
 pub use self::factor::ln_cosh_and_tanh;
-use crate::batch::{Output, View, broadcast, join, map};
+use crate::batch::{Broadcast, Constraint, Context, Cost, View, join, map};
 use crate::error::{Error, Result};
-use crate::math::{Real, lanewise};
+use crate::family::calls::Out;
+use crate::math::{Float, Pack, Simd, lanewise};
 use crate::matrix::{MAX_DIM, below_diagonal};
 use crate::support::Support;
 
@@ -58,27 +60,6 @@ impl Bijector {
         self.log_scales() + below_diagonal(self.dim())
     }
 
-    /// Writes the value of each x.
-    pub fn forward_into<T: Real>(&self, x: &[T], mut out: &mut [T]) -> Result<()> {
-        self.forward(&View::batch("x", x, &[self.size()])?, &mut out)
-    }
-
-    /// Writes the x of each value, which must be in the support.
-    pub fn inverse_into<T: Real>(&self, values: &[T], mut out: &mut [T]) -> Result<()> {
-        self.inverse(&View::batch("value", values, self.event_shape())?, &mut out)
-    }
-
-    /// Writes ln |det ∂value/∂x| at each x, over the free entries of the value.
-    pub fn log_det_jacobian_into<T: Real>(&self, x: &[T], mut out: &mut [T]) -> Result<()> {
-        self.log_det_jacobian(&View::batch("x", x, &[self.size()])?, &mut out)
-    }
-
-    /// Writes the gradient by each x of Σ cotangent · value.
-    pub fn vjp_into<T: Real>(&self, x: &[T], cotangent: &[T], mut out: &mut [T]) -> Result<()> {
-        let cotangent = View::batch("cotangent", cotangent, self.event_shape())?;
-        self.vjp(&View::batch("x", x, &[self.size()])?, &cotangent, &mut out)
-    }
-
     fn dim(&self) -> usize {
         self.event[0]
     }
@@ -111,60 +92,71 @@ impl Bijector {
         (k + 1) as i64 as f64
     }
 
-    pub(crate) fn forward<T: Real>(&self, x: &View<T>, out: &mut dyn Output<T>) -> Result<()> {
-        let x = x.events(&[self.size()])?;
-        if self.support != Support::Positive {
-            return self.factors(&x, out);
-        }
-        map(x.shape(), [&x], out, 1.0, |[x], out| {
-            lanewise!(out, |x| {
-                let exp = bounded_exp(x);
-                exp.lt(T::TINY).select(T::TINY, exp)
-            });
+    pub(crate) fn forward<T: Float>(&self, cx: &Context, x: &View<T>, out: Out<T>) -> Result<()> {
+        let points = x.events(&[self.size()])?;
+        write_distinct(cx, &Broadcast::of(&points.layout), self.event_shape(), out, |shape, out| {
+            if self.support != Support::Positive {
+                return self.factors(cx, &points, shape, out);
+            }
+            map(cx, shape, [&points], out, Cost::elementary::<T>(1), |[x], out| {
+                lanewise!(out, |x| {
+                    let exp = bounded_exp(x);
+                    exp.lt(T::TINY).select(T::TINY, exp)
+                });
+            })
         })
     }
 
-    pub(crate) fn log_det_jacobian<T: Real>(
-        &self,
-        x: &View<T>,
-        out: &mut dyn Output<T>,
-    ) -> Result<()> {
-        let x = x.events(&[self.size()])?;
-        if self.support != Support::Positive {
-            return self.factor_log_det_jacobians(&x, out);
-        }
-        map(x.shape(), [&x], out, 0.3, |[x], out| lanewise!(out, |x| x))
+    pub(crate) fn log_det_jacobian<T: Float>(&self, cx: &Context, x: &View<T>, out: Out<T>) -> Result<()> {
+        let points = x.events(&[self.size()])?;
+        write_distinct(cx, &Broadcast::of(&points.layout), &[], out, |shape, out| {
+            if self.support != Support::Positive {
+                return self.factor_log_det_jacobians(cx, &points, shape, out);
+            }
+            map(cx, shape, [&points], out, Cost::stream::<T>(1), |[x], out| out.copy_from_slice(x))
+        })
     }
 
     /// The result has one gradient for each element that x and the cotangent broadcast to.
-    pub(crate) fn vjp<T: Real>(
-        &self,
-        x: &View<T>,
-        cotangent: &View<T>,
-        out: &mut dyn Output<T>,
-    ) -> Result<()> {
-        let (x, cotangent) = (x.events(&[self.size()])?, cotangent.events(self.event_shape())?);
-        let shape = broadcast(x.shape(), cotangent.name, cotangent.shape())?;
-        if self.support != Support::Positive {
-            return self.factor_vjps(&x, &cotangent, &shape, out);
-        }
-        map(
-            &join(&shape, &[1]),
-            [&x.with_last_axis(), &cotangent.with_last_axis()],
-            out,
-            1.0,
-            |[x, g], out| {
+    pub(crate) fn vjp<T: Float>(&self, cx: &Context, x: &View<T>, cotangent: &View<T>, out: Out<T>) -> Result<()> {
+        let (points, cotangents) = (x.events(&[self.size()])?, cotangent.events(self.event_shape())?);
+        let result = Broadcast::of(&points.layout).with(cotangent.name, &Broadcast::of(&cotangents.layout))?;
+        write_distinct(cx, &result, &[self.size()], out, |shape, out| {
+            if self.support != Support::Positive {
+                return self.factor_vjps(cx, &points, &cotangents, shape, out);
+            }
+            map(cx, shape, [&points, &cotangents], out, Cost::elementary::<T>(1), |[x, g], out| {
                 lanewise!(out, |x, g| g * bounded_exp(x));
-            },
-        )
+            })
+        })
     }
 
-    pub(crate) fn inverse<T: Real>(&self, value: &View<T>, out: &mut dyn Output<T>) -> Result<()> {
-        if self.support != Support::Positive {
-            return self.invert_factors(&value.events(self.event_shape())?, out);
-        }
-        value.require_positive()?;
-        let value = value.with_last_axis();
-        map(value.shape(), [&value], out, 1.2, |[value], out| lanewise!(out, |value| value.ln()))
+    pub(crate) fn inverse<T: Float>(&self, cx: &Context, value: &View<T>, out: Out<T>) -> Result<()> {
+        let values = value.events(self.event_shape())?;
+        write_distinct(cx, &Broadcast::of(&values.layout), &[self.size()], out, |shape, out| {
+            if self.support != Support::Positive {
+                return self.invert_factors(cx, &values, shape, out);
+            }
+            Constraint::Positive.require(cx, &values)?;
+            map(cx, shape, [&values], out, Cost::elementary::<T>(1), |[x], out| lanewise!(out, |x| x.ln()))
+        })
     }
+}
+
+/// Has `write(shape, out)` fill in the distinct elements of a result, and repeats them.
+fn write_distinct<T: Float>(
+    cx: &Context,
+    result: &Broadcast,
+    event: &[usize],
+    out: Out<T>,
+    write: impl FnOnce(&[usize], &mut [T]) -> Result<()>,
+) -> Result<()> {
+    result.write(cx, out.reserve(&join(&result.shape, event))?, |out| write(&result.distinct, out))
+}
+
+/// exp x, but at most the largest number.
+#[inline(always)]
+fn bounded_exp<T: Float, S: Simd>(x: Pack<T, S>) -> Pack<T, S> {
+    let exp = x.exp();
+    exp.gt(T::HUGE).select(T::HUGE, exp)
 }

@@ -1,7 +1,28 @@
-//! The mathematics of each family, over arrays of parameters.
+//! The families of distributions, over arrays of parameters.
 
 pub mod categorical;
-pub mod family;
-pub mod half_cauchy;
 pub mod lkj;
+pub mod matrices;
 pub mod relaxed;
+pub mod scale;
+
+use crate::family::Definition;
+
+/// Every definition, for a binding that is given a class and its parameters by name.
+pub fn definitions() -> impl Iterator<Item = &'static Definition> {
+    let others = [
+        &lkj::CORRELATION_FACTOR,
+        &lkj::CORRELATION,
+        &lkj::COVARIANCE_FACTOR,
+        &lkj::COVARIANCE,
+        &categorical::LABELS_FROM_PROBS,
+        &categorical::LABELS_FROM_LOGITS,
+        &categorical::ONE_HOT_FROM_PROBS,
+        &categorical::ONE_HOT_FROM_LOGITS,
+        &relaxed::SIMPLEX_FROM_PROBS,
+        &relaxed::SIMPLEX_FROM_LOGITS,
+        &relaxed::LOG_SPACE_FROM_PROBS,
+        &relaxed::LOG_SPACE_FROM_LOGITS,
+    ];
+    scale::definitions().chain(others)
+}

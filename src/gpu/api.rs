@@ -4,11 +4,13 @@ use super::device::WORD;
 use super::task::Task;
 use super::transfer::Host;
 use super::{Destination, Gpu};
-use crate::batch::View;
-use crate::distributions::lkj::LkjBatch;
+use crate::batch::{View, count};
+use crate::family::Family;
+use crate::api::call;
+use crate::kind::Lkj;
 use crate::error::{Error, Result};
 use crate::random::{Draws, Seed};
-use crate::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov};
+use crate::{LKJCholesky, Law};
 
 impl LKJCholesky<f32> {
     /// [`sample_into`](Self::sample_into) on a GPU, into memory or into one of its buffers.
@@ -21,41 +23,35 @@ impl LKJCholesky<f32> {
         start: u64,
         out: impl Into<Destination<'a>>,
     ) -> Result<()> {
-        fill(gpu, &self.0, None, (seed.into(), start), out.into())
+        fill(gpu, &*self.family, None, (seed.into(), start), out.into())
     }
 }
 
-macro_rules! quadratic_forms {
-    ($($name:ident),*) => {$(
-        impl $name<f32> {
-            /// [`sample_quadratic_form_into`](Self::sample_quadratic_form_into) on a GPU, into
-            /// memory or into one of its buffers. No matrix leaves the device.
-            pub fn sample_quadratic_form_on<'a>(
-                &self,
-                gpu: &Gpu,
-                weights: &[f32],
-                seed: impl Into<Seed>,
-                start: u64,
-                out: impl Into<Destination<'a>>,
-            ) -> Result<()> {
-                let weights = View::batch("weights", weights, &[self.dim()])?;
-                fill(gpu, &self.0, Some(&weights), (seed.into(), start), out.into())
-            }
-        }
-    )*};
+impl<Form, Of> Law<f32, Lkj<Form, Of>> {
+    /// [`sample_quadratic_form_into`](Self::sample_quadratic_form_into) on a GPU, into memory or
+    /// into one of its buffers. No matrix leaves the device.
+    pub fn sample_quadratic_form_on<'a>(
+        &self,
+        gpu: &Gpu,
+        weights: &[f32],
+        seed: impl Into<Seed>,
+        start: u64,
+        out: impl Into<Destination<'a>>,
+    ) -> Result<()> {
+        let weights = View::batch("weights", weights, &[self.dim()])?;
+        fill(gpu, &*self.family, Some(&weights), (seed.into(), start), out.into())
+    }
 }
-
-quadratic_forms!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov);
 
 /// Makes as many draws as `out` holds.
 fn fill(
     gpu: &Gpu,
-    lkj: &LkjBatch<f32>,
+    lkj: &dyn Family<f32>,
     weights: Option<&View<f32>>,
     (seed, start): (Seed, u64),
     out: Destination,
 ) -> Result<()> {
-    let size = weights.map_or(lkj.dim * lkj.dim, |weights| weights.shape()[0]);
+    let size = weights.map_or(count(lkj.event_shape()), |weights| weights.shape()[0]);
     let length = match &out {
         Destination::Host(memory) => memory.len(),
         Destination::Device(slice) if (slice.offset() | slice.size()).is_multiple_of(WORD) => {
@@ -71,7 +67,8 @@ fn fill(
         return Err(Error::Shape { name: "out", shape: vec![length], expected });
     }
     let shape = [length.checked_div(size).unwrap_or(0)];
-    let task = Task::new(lkj, weights, &Draws::new(seed, start, &shape)?)?;
+    let draws = Draws::new(seed, start, &shape)?;
+    let task = call(|cx| Task::new(cx, lkj, weights, &draws))?;
     let host = Host { threads: rayon::current_num_threads(), interrupted: &|| false };
     gpu.run(&task, Some(out), &host)
 }

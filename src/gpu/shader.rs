@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 use crate::math::coefficients::SINGLE;
 use crate::random::gamma::{MAX_RETRIES, SERIES_BELOW, TEST_SERIES};
 use crate::random::stream::{CHACHA_CONSTANTS, SIDE};
-use crate::random::{Purpose, Stream};
+use crate::random::{Owner, Purpose, Stream};
 
 /// The invocations in a workgroup.
 const WORKGROUP: u32 = 128;
@@ -33,7 +33,7 @@ pub enum Pass {
 const ENTRY_POINTS: [&str; 6] = ["variates", "rows", "entries", "exposures", "columns", "forms"];
 
 fn source() -> String {
-    let retries = Stream::new(0.into(), Purpose::GammaRetry);
+    let retries = Stream::new(0.into(), Owner::SHARED, Purpose::GammaRetry);
     let one_attempt = std::array::from_fn(|i| retries.counter(1, 0)[i] - retries.counter(0, 0)[i]);
     // Few enough digits that its product with any exponent is exact.
     let ln_2_high = (LN_2 * 512.0).round() / 512.0;

@@ -6,13 +6,15 @@ use bytemuck::{Pod, Zeroable};
 
 use super::MAX_DIM;
 use super::shader::{Pass, STREAMS};
-use crate::batch::{Gather, Parameter, Shape, View, count, join};
-use crate::distributions::family::Family;
-use crate::distributions::lkj::{Form, LkjBatch};
+use crate::batch::{Context, Parameter, Shape, View, count, join};
+use crate::distributions::matrices::quadratic_form_shape;
+use crate::family::calls::draws_shape;
+use crate::family::{Family, same_family};
+use crate::distributions::lkj::{Form, Lkj};
 use crate::error::{Error, Result};
 use crate::matrix::below_diagonal;
 use crate::random::stream::SIDE;
-use crate::random::{Draws, Purpose};
+use crate::random::{Draws, Owner, Purpose};
 
 const TILE: usize = SIDE * SIDE;
 /// The words that rounding every stream out to whole tiles can add.
@@ -20,7 +22,7 @@ const TILE_SLACK: usize = 2 * TILE * STREAMS.len();
 
 /// Factors to draw, or quadratic forms of them.
 pub struct Task<'a> {
-    lkj: &'a LkjBatch<f32>,
+    lkj: &'a Lkj<f32>,
     draws: Draws<'a>,
     weights: Option<&'a [f32]>,
     /// Of the result.
@@ -90,15 +92,18 @@ struct Tiles {
 impl<'a> Task<'a> {
     /// The quadratic forms of dense `weights` or, without any, the factors themselves.
     pub fn new(
-        lkj: &'a LkjBatch<f32>,
+        cx: &Context,
+        family: &'a dyn Family<f32>,
         weights: Option<&View<'a, f32>>,
         draws: &Draws<'a>,
     ) -> Result<Self> {
+        let lkj: &Lkj<f32> =
+            same_family(family).map_err(|_| Error::Unsupported("only the LKJ laws run on a GPU"))?;
         Error::check_limit("dim on a GPU", lkj.dim as i128, 2, MAX_DIM)?;
         let shape = match weights {
-            Some(weights) => lkj.quadratic_form_shape(weights, draws)?,
+            Some(weights) => quadratic_form_shape(cx, lkj, weights, draws)?,
             None if lkj.form == Form::Factor && lkj.scale_prior.is_none() => {
-                join(&lkj.draws_shape(draws), lkj.event_shape())
+                join(&draws_shape(lkj, draws), lkj.event_shape())
             }
             None => return Err(Error::Unsupported("only LKJCholesky samples matrices on a GPU")),
         };
@@ -106,7 +111,7 @@ impl<'a> Task<'a> {
     }
 
     fn factors(&self) -> usize {
-        count(&self.lkj.draws_shape(&self.draws))
+        count(&draws_shape(self.lkj, &self.draws))
     }
 
     fn portfolios(&self) -> usize {
@@ -144,7 +149,7 @@ impl<'a> Task<'a> {
             .min(budget.products / (portfolios.max(1) * products))
             .min(budget.results / results)
             .clamp(1, most);
-        let distinct = factors.min(count(self.lkj.batch_shape()));
+        let distinct = factors.min(count(&self.lkj.batch().shape));
         Cut {
             factors,
             portfolios,
@@ -168,17 +173,18 @@ impl<'a> Task<'a> {
 
     fn chunk(&self, factors: Range<usize>, portfolios: Range<usize>) -> Chunk {
         let Self { lkj, draws, weights, .. } = self;
-        let (dim, per_draw) = (lkj.dim, count(lkj.batch_shape()));
-        let first_factor = draws.position(per_draw, factors.start);
+        let (dim, per_draw) = (lkj.dim, count(&lkj.batch().shape));
+        let address = draws.address(Owner::SHARED, per_draw, factors.start);
+        let first_factor = address.position;
 
         // Parameters repeat from draw to draw, so one draw's worth is always enough.
         let gather = |parameter: &Parameter<f32>, event: &[usize]| {
-            let walk = parameter.layout.over(&join(&lkj.draws_shape(draws), event));
-            let mut values = Gather::new(parameter.data(), &walk, factors.start * count(event));
+            let shape = join(&draws_shape(*lkj, draws), event);
+            let mut values = parameter.gather(&shape, factors.start * count(event));
             values.take(factors.len().min(per_draw) * count(event)).to_vec()
         };
         let etas = gather(&lkj.concentration, &[]);
-        let scales = lkj.scale_prior.as_ref().map_or(Vec::new(), |it| gather(&it.scale, &[dim]));
+        let scales = lkj.scale_prior.as_ref().map_or(Vec::new(), |it| gather(&it.parameters[0], &[dim]));
         let weights = &weights.unwrap_or_default()[portfolios.start * dim..portfolios.end * dim];
 
         let mut tiles = 0;
@@ -191,7 +197,7 @@ impl<'a> Task<'a> {
                 tiles += (skipped + factors.len() * per_factor).div_ceil(TILE);
             }
             Tiles {
-                counter: draws.stream(purpose).counter(0, tile * SIDE as u128),
+                counter: address.stream(purpose).counter(0, tile * SIDE as u128),
                 first: first as u32,
                 at: (first * TILE + skipped) as u32,
                 padding: [0; 2],
@@ -199,7 +205,7 @@ impl<'a> Task<'a> {
         });
 
         let (rows, forms) = (factors.len() * dim, factors.len() * portfolios.len());
-        let retries = draws.stream(Purpose::GammaRetry);
+        let retries = address.stream(Purpose::GammaRetry);
         let header = Header {
             key: retries.key,
             retries: retries.counter(0, first_factor * (dim - 1) as u128),

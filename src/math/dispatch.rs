@@ -3,7 +3,7 @@
 //! Whatever a kernel calls on a [`Pack`](super::Pack) must be `#[inline(always)]`, closures
 //! included: only code inlined into [`vectorized!`] is compiled with the chosen instructions.
 //! A variable that a kernel captures is no constant within it.
-//! Debug builds leave the methods of packs out of line, or a kernel's stack frame takes megabytes.
+//! Unoptimised builds leave the methods of packs out of line, or a kernel's stack frame takes megabytes.
 
 use std::sync::LazyLock;
 

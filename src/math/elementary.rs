@@ -6,19 +6,19 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 use super::coefficients::SINGLE;
-use super::{Mask, Pack, Real, Simd, vectorized};
+use super::{Mask, Pack, Float, Simd, vectorized};
 
 /// ln 2 cut short enough that its product with any exponent is exact, and the rest of it.
 const LN_2_HIGH: f64 = 0.693359375;
 const LN_2_LOW: f64 = -2.1219444005469057e-4;
 
-impl<T: Real, S: Simd> Pack<T, S> {
+impl<T: Float, S: Simd> Pack<T, S> {
     /// Adding this rounds a small number to an integer and leaves it in the low bits.
     const ROUNDER: f64 = 1.5 / T::EPSILON;
 
     /// Σ coefficients[i] · selfⁱ, four terms at a time: kernels wait on chains of dependent
     /// operations more than they run out of arithmetic, and Horner's rule is one long chain.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
         let square = self * self;
         let mut fours = coefficients.chunks(4).rev();
@@ -29,7 +29,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
         value
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn cubic(self, square: Self, coefficients: &[f64]) -> Self {
         match *coefficients {
             [a] => self.constant(a),
@@ -41,7 +41,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The exponent e, and m in [√½, √2), of a positive normal number m · 2ᵉ.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn split_exponent(self) -> (Self, Self) {
         let (one, lowest) = (self.constant(1.0).bits(), self.constant(FRAC_1_SQRT_2).bits());
         let (raised, rounder) = (self.bits() + (one - lowest), self.constant(Self::ROUNDER).bits());
@@ -52,7 +52,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// e · ln 2 + ln(1 + f), for 1 + f in [√½, √2].
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn ln_reduced(e: Self, f: Self) -> Self {
         let s = f / (f + 2.0);
         let s2 = s * s;
@@ -62,14 +62,14 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The logarithm of a positive normal number.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln_normal(self) -> Self {
         let (e, m) = self.split_exponent();
         Self::ln_reduced(e, m - 1.0)
     }
 
     /// The logarithm of anything.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln(self) -> Self {
         if self.is_normal().all() { self.ln_normal() } else { self.ln_rarely() }
     }
@@ -89,7 +89,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln(1 + x) for finite x > −1.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln_1p(self) -> Self {
         let (e, m) = (self + 1.0).split_exponent();
         // Where the exponent is not 0 the logarithm is large enough to bear rounding 1 + x.
@@ -97,14 +97,14 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln x, or ln(1 − x) in the lanes of `complement`, for normal x < 1.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln_or_ln_1m(self, complement: Mask<T, S>) -> Self {
         let (e, m) = complement.select(1.0 - self, self).split_exponent();
         Self::ln_reduced(e, (complement & e.eq(0.0)).select(-self, m - 1.0))
     }
 
     /// ln(self / denominator), also where the quotient is out of range.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln_ratio(self, denominator: Self) -> Self {
         let ratio = self / denominator;
         let (in_range, zero) = (ratio.is_normal(), self.eq(0.0));
@@ -116,7 +116,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// n, as `ROUNDER + n`, and exp(r) − 1, where x = n · ln 2 + r.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn exp_reduced(self) -> (Self, Self) {
         let rounded = self.mul_add(LOG2_E, Self::ROUNDER);
         let n = rounded - Self::ROUNDER;
@@ -125,7 +125,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// 2ⁿ from `ROUNDER + n`, if it is normal.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn power_of_two(self) -> Self {
         Self::from_bits((self.bits() << T::FRACTION_BITS) + self.constant(1.0).bits())
     }
@@ -134,29 +134,29 @@ impl<T: Real, S: Simd> Pack<T, S> {
     const VANISHING: f64 = if size_of::<T>() == 4 { -104.0 } else { -745.2 };
 
     /// exp x for x ≤ 0.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn exp_nonpositive(self) -> Self {
         // A scale that is too large, and a last factor to undo that, reach the subnormal numbers.
         let (rounded, exp_m1) = self.exp_reduced();
         let raised = (rounded.bits() << T::FRACTION_BITS) + self.constant(16.0 / T::EPSILON).bits();
         let scale = Self::from_bits(raised);
-        (!self.lt(Self::VANISHING)).keep(exp_m1.mul_add(scale, scale)) * (T::EPSILON / 16.0)
+        (!self.lt(Self::VANISHING)).select_or_zero(exp_m1.mul_add(scale, scale)) * (T::EPSILON / 16.0)
     }
 
     /// The exponential of anything.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn exp(self) -> Self {
         // Two factors reach the subnormal numbers, and overflow when they should.
         let (rounded, exp_m1) = self.exp_reduced();
         let half = (rounded - Self::ROUNDER).mul_add(0.5, Self::ROUNDER);
         let (first, second) =
             (half.power_of_two(), (rounded - half + Self::ROUNDER).power_of_two());
-        let exp = (!self.lt(Self::VANISHING)).keep(exp_m1.mul_add(first, first) * second);
+        let exp = (!self.lt(Self::VANISHING)).select_or_zero(exp_m1.mul_add(first, first) * second);
         self.gt(-Self::VANISHING).select(f64::INFINITY, exp)
     }
 
     /// exp x to about seven digits, with x held between −80 and 1: enough to check a sum of 1.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn exp_roughly(self) -> Self {
         let x = self.lt(-80.0).select(-80.0, self.gt(1.0).select(1.0, self));
         let rounded = x.mul_add(LOG2_E, Self::ROUNDER);
@@ -165,7 +165,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// exp(x) − 1 for |x| ≤ 80.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn exp_m1(self) -> Self {
         let (rounded, exp_m1) = self.exp_reduced();
         let scale = rounded.power_of_two();
@@ -173,7 +173,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln(1 + eˣ) and its derivative.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn softplus(self) -> (Self, Self) {
         let small = (-self.abs()).exp_nonpositive();
         let negative = self.lt(0.0);
@@ -181,7 +181,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// ln cosh x and its derivative, tanh x.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn ln_cosh(self) -> (Self, Self) {
         // Past 20, cosh grows as eˣ does to the last bit.
         let bounded = self.abs().gt(20.0).select(20.0, self.abs());
@@ -193,7 +193,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The sine and cosine of an angle of at most half a right angle, given in right angles.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn sin_cos_right_angles(self) -> (Self, Self) {
         let square = self * self;
         let low = FRAC_PI_2 - T::of(FRAC_PI_2).wide() + 6.123233995736766e-17;
@@ -203,7 +203,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The arctangent, in right angles, of a number in [0, 1].
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn atan_right_angles(self) -> Self {
         let square = self * self;
         let low = FRAC_2_PI - T::of(FRAC_2_PI).wide() - 3.935735335036497e-17;

@@ -4,9 +4,7 @@
 //! the small excess e(x) = lnΓ(x + ½) − lnΓ(x) − ½ ln x ≈ −1/(8x) directly. It climbs by
 //! e(x) = e(x + 1) − ½ ln(1 + 1/(4x(x + 1))) to where an asymptotic series is exact.
 
-use super::{Pack, Simd};
-
-type Wide<S> = Pack<f64, S>;
+use super::{Simd, Wide};
 
 const STEPS: u32 = 16;
 
@@ -33,25 +31,20 @@ pub fn ln_half_step<S: Simd>(x: Wide<S>) -> Wide<S> {
     x.ln_normal().mul_add(0.5, u * (u * u).polynomial(&SERIES) - climb(x))
 }
 
-/// The first and second derivatives of [`ln_half_step`]: differences of digammas and trigammas.
+/// The derivative of [`ln_half_step`]: a difference of digammas.
 #[inline(always)]
-pub fn ln_half_step_derivatives<S: Simd>(x: Wide<S>) -> (Wide<S>, Wide<S>) {
+pub fn ln_half_step_derivative<S: Simd>(x: Wide<S>) -> Wide<S> {
     let u = 1.0 / (x + f64::from(STEPS));
-    let (mut first, mut second) = (u * 0.5, u * u * -0.5);
-    let mut power = u * u;
+    let (mut derivative, mut power) = (u * 0.5, u * u);
     for (n, coefficient) in (0..).zip(SERIES) {
-        let order = f64::from(2 * n + 1);
-        first += power * (-order * coefficient);
-        second += power * u * (order * (order + 1.0) * coefficient);
+        derivative += power * (-f64::from(2 * n + 1) * coefficient);
         power = power * u * u;
     }
     for step in 0..STEPS {
         let y = x + f64::from(step);
-        let term = 1.0 / (y * y.mul_add(2.0, 1.0));
-        first += term;
-        second += term * (term * y.mul_add(-4.0, -1.0).max(f64::MIN));
+        derivative += 1.0 / (y * y.mul_add(2.0, 1.0));
     }
-    (first, second)
+    derivative
 }
 
 /// e(x) − e(x + gap), to full relative accuracy even when the gap is tiny beside x.

@@ -1,6 +1,6 @@
 //! Euclidean lengths that are quick for ordinary numbers and right for all.
 
-use super::{Pack, Real, Simd};
+use super::{Pack, Float, Simd};
 
 /// √(x² + y²).
 #[inline]
@@ -11,10 +11,10 @@ pub fn hypot(x: f64, y: f64) -> f64 {
 
 /// The length of the vector of `n` numbers that `data` starts with, or at most the largest number.
 #[inline(always)]
-pub fn length<T: Real, S: Simd>(simd: S, data: &[T], n: usize) -> T {
+pub fn length<T: Float, S: Simd>(simd: S, data: &[T], n: usize) -> T {
     let mut squares = Pack::zero(simd);
     for at in (0..n).step_by(T::LANES) {
-        let x = Pack::load(simd, &data[at..]).keep_first(n - at);
+        let x = Pack::load(simd, &data[at..]).zero_from(n - at);
         squares += x * x;
     }
     let squares = squares.sum().wide();

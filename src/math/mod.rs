@@ -4,10 +4,11 @@
 pub mod coefficients;
 mod dispatch;
 mod elementary;
+mod float;
+mod float_mode;
 pub mod gamma_ratio;
 mod length;
 mod pack;
-mod real;
 mod transpose;
 
 #[cfg(target_arch = "x86_64")]
@@ -15,6 +16,7 @@ pub use dispatch::align_stack;
 pub use dispatch::{instruction_set, level};
 pub(crate) use dispatch::{lanewise, specialized, unrolled, vectorized};
 pub use fearless_simd::Simd;
+pub use float::Float;
+pub use float_mode::DefaultFloatMode;
 pub use length::{hypot, length};
-pub use pack::{Mask, Pack, pack_starts};
-pub use real::Real;
+pub use pack::{Mask, Pack, Wide, pack_starts};

@@ -5,11 +5,11 @@
 
 use fearless_simd::{prelude::*, u32x4, u32x16, u64x8};
 
-use super::{Pack, Real};
+use super::{Pack, Float};
 
-impl<T: Real, S: Simd> Pack<T, S> {
-    /// The first [`T::QUARTER`](super::real::Precision::QUARTER) columns of the rows `row(lane)`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+impl<T: Float, S: Simd> Pack<T, S> {
+    /// The first [`T::QUARTER`](super::Float::QUARTER) columns of the rows `row(lane)`.
+    #[cfg_attr(optimized, inline(always))]
     pub fn columns<'a>(simd: S, row: impl Fn(usize) -> &'a [T]) -> [Self; 4] {
         let mut words = [u32x16::splat(simd, 0); 4];
         for (first, words) in words[..T::QUARTER].iter_mut().enumerate() {
@@ -27,7 +27,7 @@ impl<T: Real, S: Simd> Pack<T, S> {
     }
 
     /// The reverse: writes each lane's row in turn, `stride` numbers after the one before.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     pub fn store_rows([a, b, c, d]: [Self; 4], out: &mut [T], stride: usize) {
         let words = transpose_quarters::<T, S>([a.words(), b.words(), c.words(), d.words()]);
         for i in 0..4 {
@@ -40,19 +40,19 @@ impl<T: Real, S: Simd> Pack<T, S> {
         }
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn from_words(words: u32x16<S>) -> Self {
         Self::from_bits(words.bitcast())
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[cfg_attr(optimized, inline(always))]
     fn words(self) -> u32x16<S> {
         self.bits().bitcast()
     }
 }
 
-#[cfg_attr(not(debug_assertions), inline(always))]
-fn transpose_quarters<T: Real, S: Simd>([a, b, c, d]: [u32x16<S>; 4]) -> [u32x16<S>; 4] {
+#[cfg_attr(optimized, inline(always))]
+fn transpose_quarters<T: Float, S: Simd>([a, b, c, d]: [u32x16<S>; 4]) -> [u32x16<S>; 4] {
     if T::QUARTER == 2 {
         let [a, b] = trade_pairs(a, b);
         return [a, b, c, d];
@@ -63,7 +63,7 @@ fn transpose_quarters<T: Real, S: Simd>([a, b, c, d]: [u32x16<S>; 4]) -> [u32x16
 }
 
 /// Trades the odd words of `a` for the even ones of `b`.
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[cfg_attr(optimized, inline(always))]
 fn trade_words<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
     const LOW: u64 = u32::MAX as u64;
     let (a, b): (u64x8<S>, u64x8<S>) = (a.bitcast(), b.bitcast());
@@ -71,7 +71,7 @@ fn trade_words<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
 }
 
 /// The same for pairs of words.
-#[cfg_attr(not(debug_assertions), inline(always))]
+#[cfg_attr(optimized, inline(always))]
 fn trade_pairs<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
     let (a_turned, b_turned) = (a.slide_within_blocks::<2>(a), b.slide_within_blocks::<2>(b));
     [a_turned.slide_within_blocks::<2>(b), a.slide_within_blocks::<2>(b_turned)]

@@ -1,10 +1,13 @@
-//! The triangular matrix algebra of the full-matrix distributions.
+//! Triangular products, Cholesky factors, triangular solves, and what positive definite means.
 
-mod factorizer;
-mod square;
+mod condition;
+mod definite;
+mod panels;
+mod side_by_side;
 
-pub use factorizer::{Factorizer, SIDE_BY_SIDE, pivots_side_by_side};
-pub use square::{Square, Triangle};
+pub use condition::ConditionScreen;
+pub use definite::{Factorizer, Matrices, margin};
+pub use panels::{Panels, Triangle};
 
 /// The most rows that a matrix may have.
 pub const MAX_DIM: u64 = 32_768;

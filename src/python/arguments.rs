@@ -1,42 +1,31 @@
 //! Arguments that are not arrays.
 
-use pyo3::call::PyCallArgs;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyInt, PyTuple};
+use pyo3::types::{PyBytes, PyInt, PyString};
 
 use super::Object;
 use crate::batch::Shape;
-use crate::distributions::family::{Argument, Curve};
+use crate::family::Curve;
 use crate::random::{Draws, Seed};
 use crate::support::Support;
 
-/// Calls a function of `elliptope._inputs`.
-pub fn coerce<'py>(
-    py: Python<'py>,
-    function: &str,
-    arguments: impl PyCallArgs<'py>,
-) -> PyResult<Object<'py>> {
-    static INPUTS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    let inputs =
-        INPUTS.get_or_try_init(py, || py.import("elliptope._inputs").map(Bound::unbind))?;
-    inputs.bind(py).call_method1(function, arguments)
-}
+/// NumPy's limit.
+const MAX_AXES: usize = 64;
 
-/// The value of a plain `int` that fits.
-fn plain_integer(object: &Object) -> Option<u64> {
-    object.is_exact_instance_of::<PyInt>().then(|| object.extract().ok())?
-}
-
-pub fn integer(name: &str, object: &Object, min: u64, max: u64) -> PyResult<u64> {
-    match plain_integer(object) {
-        Some(value) if (min..=max).contains(&value) => Ok(value),
-        _ => coerce(object.py(), "integer", (name, object, min, max))?.extract(),
+/// `value` as an int, if it is an integer from `low` to `high`.
+#[pyfunction]
+pub fn integer(name: &str, value: &Object, low: u64, high: u64) -> PyResult<u64> {
+    if let Ok(number) = value.extract::<u64>() && (low..=high).contains(&number) {
+        return Ok(number);
     }
+    Err(match value.py().import("operator")?.call_method1("index", (value,)) {
+        Ok(number) => PyValueError::new_err(format!("{name} is {}, but must be from {low} to {high}", number.str()?)),
+        Err(_) => PyTypeError::new_err(format!("{name} is {}, but must be an integer", value.repr()?)),
+    })
 }
 
-/// What `sample_shape`, `rng` and `start` ask for.
+/// What `sample_shape`, a seed and `start` ask for.
 pub struct Request {
     seed: Seed,
     start: u64,
@@ -44,24 +33,13 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(sample_shape: &Object, rng: &Object, start: &Object) -> PyResult<Self> {
-        let py = rng.py();
-        let length =
-            |object: &Object| Ok(integer("sample_shape", object, 0, Draws::LIMIT)? as usize);
-        let shape = match sample_shape.cast::<PyTuple>() {
-            Ok(axes) => axes.iter().map(|axis| length(&axis)).collect::<PyResult<_>>()?,
-            _ if sample_shape.is_exact_instance_of::<PyInt>() => {
-                Shape::from_slice(&[length(sample_shape)?])
-            }
-            _ => return Self::new(&coerce(py, "shape", (sample_shape,))?, rng, start),
-        };
-        let start = integer("start", start, 0, Draws::LIMIT)?;
-        let seed = if let Some(seed) = plain_integer(rng) {
-            seed.into()
-        } else if rng.is_none() && start == 0 {
-            super::entropy::fresh_seed()
-        } else {
-            coerce(py, "key", (rng, start))?.extract::<[u8; 32]>()?.into()
+    /// The `seed` is an int of 64 bits, 32 bytes, or `None` for a fresh one.
+    pub fn new(sample_shape: &Object, seed: &Object, start: &Object) -> PyResult<Self> {
+        let (shape, start) = (shape(sample_shape)?, integer("start", start, 0, Draws::LIMIT)?);
+        let seed = match seed.cast::<PyBytes>() {
+            Ok(key) => key.extract::<[u8; 32]>()?.into(),
+            _ if seed.is_none() => super::entropy::fresh_seed(),
+            _ => seed.extract::<u64>()?.into(),
         };
         Ok(Self { seed, start, shape })
     }
@@ -71,6 +49,21 @@ impl Request {
     }
 }
 
+/// One integer, or several.
+fn shape(object: &Object) -> PyResult<Shape> {
+    let length = |object: &Object| Ok(integer("sample_shape", object, 0, Draws::LIMIT)? as usize);
+    let is_single = object.is_instance_of::<PyInt>() || object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
+    let Some(axes) = (!is_single).then(|| object.try_iter().ok()).flatten() else {
+        return Ok(Shape::from_slice(&[length(object)?]));
+    };
+    // An iterator may never end.
+    let shape: Shape = axes.take(MAX_AXES + 1).map(|axis| length(&axis?)).collect::<PyResult<_>>()?;
+    if shape.len() > MAX_AXES {
+        return Err(PyValueError::new_err(format!("sample_shape has more than {MAX_AXES} axes")));
+    }
+    Ok(shape)
+}
+
 pub fn curve(name: &str) -> PyResult<Curve> {
     match name {
         "cdf" => Ok(Curve::Cdf),
@@ -78,17 +71,6 @@ pub fn curve(name: &str) -> PyResult<Curve> {
         "icdf" => Ok(Curve::Icdf),
         "isf" => Ok(Curve::Isf),
         _ => Err(unknown("quantity", name)),
-    }
-}
-
-pub fn argument(name: &str) -> PyResult<Argument> {
-    match name {
-        "value" => Ok(Argument::Value),
-        "concentration" => Ok(Argument::Concentration),
-        "scale" | "scale_prior" => Ok(Argument::Scale),
-        "probs" | "logits" => Ok(Argument::Weights),
-        "temperature" => Ok(Argument::Temperature),
-        _ => Err(unknown("argument", name)),
     }
 }
 

@@ -3,13 +3,14 @@
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use super::Object;
+use super::parameter::require_in_range;
+use super::{Object, call};
 use super::arguments::Request;
 use super::family::PyFamily;
-use super::input::Input;
+use super::input::{Input, Precision};
 use super::output::NewArray;
 use super::threads::{get_num_threads, interruptible};
-use crate::batch::Output;
+use crate::batch::{Constraint, Output};
 use crate::error::{Error, Result};
 use crate::gpu::{Destination, Fault, Gpu, Host, Task, adapters};
 
@@ -45,16 +46,21 @@ pub fn gpu_sample<'py>(
     out: &Object<'py>,
     read_back: bool,
 ) -> PyResult<Option<Object<'py>>> {
-    let lkj = family.float32_lkj().ok_or_else(|| {
-        PyValueError::new_err(
+    if family.precision() != Precision::Single {
+        return Err(PyValueError::new_err(
             "the GPU computes in float32, but this distribution is float64: \
              build it with dtype=\"float32\", or use device=\"cpu\"",
-        )
-    })?;
+        ));
+    }
     let (py, request) = (rng.py(), Request::new(sample_shape, rng, start)?);
     let mut weights = weights.map(|weights| Input::new("weights", weights)).transpose()?;
-    let weights = weights.as_mut().map(|weights| weights.view(2)).transpose()?;
-    let task = Task::new(lkj, weights.as_ref(), &request.draws()?)?;
+    let task = call(|cx| -> PyResult<_> {
+        let weights = weights.as_mut().map(|weights| {
+            require_in_range::<f32>(cx, weights, Constraint::Finite)?;
+            weights.view(cx, 2)
+        });
+        Ok(Task::new(cx, family.get(cx, py)?, weights.transpose()?.as_ref(), &request.draws()?)?)
+    })?;
     let gpu = py.detach(|| -> Result<_> {
         let Some(index) = adapter else { return Gpu::hardware() };
         adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()

@@ -1,17 +1,20 @@
-//! Reading NumPy arrays in place.
+//! Reading NumPy arrays: in place where that is possible, and otherwise through a copy.
 
 use std::ptr::NonNull;
 
 use numpy::prelude::*;
-use numpy::{Element, PyArrayDyn, PyUntypedArray};
+use numpy::PyUntypedArray;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
 
 use super::Object;
-use super::arguments::coerce;
-use super::output::NewArray;
-use crate::batch::{Layout, View, map};
+use super::output::{NewArray, Plain};
+use crate::batch::{Context, Cost, Layout, Output, View, map};
+use crate::error::Result;
+use crate::family::Labels;
+
+pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
 /// What to compute in and what to return. Of several inputs, the greatest decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,153 +38,211 @@ macro_rules! typed {
     };
 }
 
-/// Evaluates the body with `labels` a view of the input, as integers if they are.
-macro_rules! with_labels {
-    ($input:ident, |$labels:ident| $body:expr) => {
-        if $input.fits_int64() {
-            let $labels = &$input.view::<i64>(0)?;
-            $body
-        } else {
-            let $labels = &$input.view::<f64>(0)?;
-            $body
-        }
-    };
-}
+pub(super) use typed;
 
-pub(super) use {typed, with_labels};
+/// Whether the core can take this as it is. The Python layer converts anything else first.
+#[pyfunction]
+pub fn can_read(object: &Object) -> bool {
+    Content::of(object).is_some()
+}
 
 /// An array argument of real numbers.
 pub struct Input<'py> {
-    name: &'static str,
-    source: Source<'py>,
-    precision: Precision,
+    pub name: &'static str,
+    py: Python<'py>,
+    content: Content<'py>,
     /// What is read if the array cannot be as it is.
-    copy: Option<Bound<'py, PyUntypedArray>>,
+    copy: Option<Array<'py>>,
 }
 
-enum Source<'py> {
-    Array(Bound<'py, PyUntypedArray>),
+enum Content<'py> {
+    Array(Array<'py>, Dtype),
     /// A Python number, and room for it as any element type.
     Number(f64, [u64; 1]),
 }
 
+/// NumPy's kind of a dtype, and its size in bytes.
+type Dtype = (u8, usize);
+
+impl<'py> Content<'py> {
+    fn of(object: &Object<'py>) -> Option<Self> {
+        if object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>() {
+            return Some(Self::Number(object.extract().ok()?, [0]));
+        }
+        let array = object.cast_exact::<PyUntypedArray>().ok()?;
+        let descriptor = array.dtype();
+        let dtype @ (_, size) = (descriptor.kind(), descriptor.itemsize());
+        let known = matches!(dtype, (b'f', 4 | 8) | (b'i' | b'u' | b'b', 1 | 2 | 4 | 8));
+        let mut axes = array.shape().iter().zip(array.strides());
+        let readable = known
+            && descriptor.is_native_byteorder() != Some(false)
+            && array.is_aligned()
+            && axes.all(|(&length, &bytes)| length <= 1 || bytes >= 0 && bytes % size as isize == 0);
+        readable.then(|| Self::Array(array.clone(), dtype))
+    }
+}
+
 /// A type that an input can be read as.
-pub trait Readable: Element + bytemuck::Pod + Default {
-    fn from_number(number: f64) -> Self;
+pub trait Readable: Plain {
+    const DTYPE: Dtype;
+
+    fn from_real(number: f64) -> Self;
+    fn from_integer(number: i64) -> Self;
 }
 
 macro_rules! readable {
-    ($($element:ty),*) => {$(
+    ($($element:ty = $kind:literal),*) => {$(
         impl Readable for $element {
-            fn from_number(number: f64) -> Self {
+            const DTYPE: Dtype = ($kind, size_of::<Self>());
+
+            fn from_real(number: f64) -> Self {
+                number as Self
+            }
+
+            fn from_integer(number: i64) -> Self {
                 number as Self
             }
         }
     )*};
 }
 
-readable!(f32, f64, i64);
+readable!(f32 = b'f', f64 = b'f', i64 = b'i');
 
 impl<'py> Input<'py> {
     pub fn new(name: &'static str, object: &Object<'py>) -> PyResult<Self> {
-        if (object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>())
-            && let Ok(number) = object.extract::<f64>()
-        {
-            let fits = f64::from(number as f32) == number;
-            let precision = if fits { Precision::Single } else { Precision::Narrowed };
-            return Ok(Self { name, source: Source::Number(number, [0]), precision, copy: None });
-        }
-        let array = match object.cast_exact::<PyUntypedArray>() {
-            Ok(array) if b"fiub".contains(&array.dtype().kind()) => array.clone(),
-            _ => coerce(object.py(), "real", (name, object))?.cast_into()?,
-        };
-        let precision = match (array.dtype().kind(), array.dtype().itemsize()) {
-            (b'f', ..=4) | (_, ..=2) => Precision::Single,
-            (b'f', _) => Precision::Double,
-            _ => Precision::Narrowed,
-        };
-        Ok(Self { name, source: Source::Array(array), precision, copy: None })
+        let content = Content::of(object).ok_or_else(|| unreadable(name))?;
+        Ok(Self { name, py: object.py(), content, copy: None })
     }
 
     pub fn precision(&self) -> Precision {
-        self.precision
+        match self.content {
+            Content::Number(number, _) if f64::from(number as f32) == number => Precision::Single,
+            Content::Array(_, (b'f', 4) | (_, ..=2)) => Precision::Single,
+            Content::Array(_, (b'f', _)) => Precision::Double,
+            _ => Precision::Narrowed,
+        }
     }
 
-    fn dtype(&self) -> Option<(u8, usize)> {
-        let Source::Array(array) = &self.source else { return None };
-        Some((array.dtype().kind(), array.dtype().itemsize()))
+    /// Whether it is an array of float32, or `None` for a Python number, which has no dtype.
+    pub fn is_float32(&self) -> Option<bool> {
+        let Content::Array(_, dtype) = self.content else { return None };
+        Some(dtype == f32::DTYPE)
     }
 
-    pub fn is_float32_array(&self) -> bool {
-        self.dtype() == Some((b'f', 4))
+    /// Whether rounding it to `f32` could make a number 0 or infinite.
+    pub fn is_float64(&self) -> bool {
+        matches!(self.content, Content::Number(..) | Content::Array(_, f64::DTYPE))
     }
 
-    pub fn fits_int64(&self) -> bool {
-        matches!(self.dtype(), Some((b'i' | b'b', _) | (b'u', ..=4)))
+    pub fn shape(&self) -> &[usize] {
+        if let Content::Array(array, _) = &self.content { array.shape() } else { &[] }
+    }
+
+    pub fn labels(&mut self, cx: &Context) -> PyResult<Labels<'_>> {
+        Ok(match self.content {
+            Content::Array(_, (b'i' | b'b', _) | (b'u', ..=4)) => Labels::Integers(self.view(cx, 0)?),
+            _ => Labels::Floats(self.view(cx, 0)?),
+        })
     }
 
     /// The numbers as `E`, with the last `event_rank` axes dense: in place if they are already.
-    pub fn view<E: Readable>(&mut self, event_rank: usize) -> PyResult<View<'_, E>> {
-        let array = match &mut self.source {
-            Source::Array(array) => array,
-            Source::Number(number, room) => {
-                let room = &mut bytemuck::cast_slice_mut(room)[..1];
-                room[0] = E::from_number(*number);
-                return Ok(View::dense(self.name, room, &[]));
-            }
-        };
-        let (py, name) = (array.py(), self.name);
-        match read::<E>(name, array) {
-            Some(view) if view.layout.has_dense_events(event_rank) => Ok(view),
-            Some(strided) => {
-                let (stored, mut copy) =
-                    (strided.layout.stored_events(event_rank), NewArray::new(py));
-                map(&stored, [&strided], &mut copy, 0.7, |[from], to| to.copy_from_slice(from))?;
-                let copy = self.copy.insert(copy.into_object()?.cast_into()?);
-                let mut view = read(name, copy).ok_or_else(|| unreadable(name))?;
+    pub fn view<E: Readable>(&mut self, cx: &Context, event_rank: usize) -> PyResult<View<'_, E>> {
+        if !self.is_in_place::<E>(|layout| layout.has_dense_events(event_rank)) {
+            self.copy = Some(self.converted::<E>(cx, event_rank)?);
+        }
+        let name = self.name;
+        match (&mut self.content, &self.copy) {
+            (Content::Array(array, _), Some(copy)) => {
                 // The axes that were cut to length 1 have a stride of 0, and so repeat again.
-                view.layout.shape = strided.layout.shape;
+                let mut view = read(name, copy);
+                view.layout.shape = array.shape().into();
                 Ok(view)
             }
-            None => {
-                let copy = coerce(py, "readable", (&*array, E::get_dtype(py), event_rank))?;
-                read(name, self.copy.insert(copy.cast_into()?)).ok_or_else(|| unreadable(name))
+            (Content::Array(array, _), None) => Ok(read(name, array)),
+            (Content::Number(number, room), _) => {
+                let room = &mut bytemuck::cast_slice_mut(room)[..1];
+                room[0] = E::from_real(*number);
+                Ok(View::dense(name, room, &[]))
             }
         }
     }
+
+    /// Whether it needs no copy to be read as `E` with a layout that is `suitable`.
+    pub fn is_in_place<E: Readable>(&self, suitable: impl Fn(&Layout) -> bool) -> bool {
+        let Content::Array(array, dtype) = &self.content else { return true };
+        *dtype == E::DTYPE && (array.is_c_contiguous() || suitable(&locate::<E>(array).1))
+    }
+
+    /// A new array of `E` in C order, in which each batch axis that repeats has length 1.
+    pub fn converted<E: Readable>(&self, cx: &Context, event_rank: usize) -> PyResult<Array<'py>> {
+        let mut out = NewArray::<E>::always_array(self.py);
+        let Content::Array(array, dtype) = &self.content else {
+            let Content::Number(number, _) = self.content else { unreachable!() };
+            out.reserve(&[])?[0] = E::from_real(number);
+            return Ok(out.into_object()?.cast_into()?);
+        };
+        let job = Conversion { cx, array, event_rank, out: &mut out };
+        match dtype {
+            (b'f', 4) => job.run(|x: f32| E::from_real(x.into())),
+            (b'f', _) => job.run(E::from_real),
+            (b'i', 1) => job.run(|x: i8| E::from_integer(x.into())),
+            (b'i', 2) => job.run(|x: i16| E::from_integer(x.into())),
+            (b'i', 4) => job.run(|x: i32| E::from_integer(x.into())),
+            (b'i', _) => job.run(E::from_integer),
+            (b'b', _) => job.run(|x: u8| E::from_integer((x != 0).into())),
+            (_, 1) => job.run(|x: u8| E::from_integer(x.into())),
+            (_, 2) => job.run(|x: u16| E::from_integer(x.into())),
+            (_, 4) => job.run(|x: u32| E::from_integer(x.into())),
+            _ => job.run(|x: u64| E::from_real(x as f64)),
+        }?;
+        Ok(out.into_object()?.cast_into()?)
+    }
 }
 
-fn read<'a, E: Readable>(
-    name: &'static str,
-    array: &'a Bound<PyUntypedArray>,
-) -> Option<View<'a, E>> {
-    let (memory, layout) = locate(array)?;
+struct Conversion<'a, E> {
+    cx: &'a Context<'a>,
+    array: &'a Array<'a>,
+    event_rank: usize,
+    out: &'a mut dyn Output<E>,
+}
+
+impl<E: Send> Conversion<'_, E> {
+    fn run<F: bytemuck::Pod + Default + Sync>(self, convert: impl Fn(F) -> E + Sync) -> Result<()> {
+        let from = read::<F>("", self.array);
+        let shape = from.layout.stored_events(self.event_rank);
+        map(self.cx, &shape, [&from], self.out.reserve(&shape)?, Cost::scalar(1), |[from], to| {
+            to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+        })
+    }
+}
+
+fn read<'a, E: bytemuck::Pod>(name: &'static str, array: &'a Array) -> View<'a, E> {
+    let (memory, layout) = locate(array);
     // SAFETY: the memory is the array's, which is alive while it is borrowed. Like any reader of a
     // NumPy array we cannot stop other threads writing to it, but every bit pattern is an `E`, and
     // no index is trusted because a number was checked earlier.
-    Some(View { name, data: unsafe { memory.as_ref() }, layout })
+    View { name, data: unsafe { memory.as_ref() }, layout }
 }
 
-/// The memory that an array spans and its layout there, if it is of aligned `E`s and runs forwards.
-pub fn locate<E: Element>(array: &Bound<PyUntypedArray>) -> Option<(NonNull<[E]>, Layout)> {
-    let array = array.cast::<PyArrayDyn<E>>().ok()?;
+/// The memory that an array spans, and its layout there.
+///
+/// It panics if another thread has made the array unreadable since it was found readable.
+pub fn locate<E>(array: &Array) -> (NonNull<[E]>, Layout) {
     let (mut layout, mut last) = (Layout::dense(array.shape()), 0);
     if array.is_empty() {
-        return Some((NonNull::slice_from_raw_parts(NonNull::dangling(), 0), layout));
+        return (NonNull::slice_from_raw_parts(NonNull::dangling(), 0), layout);
     }
-    for ((stride, &length), &bytes) in
-        layout.strides.iter_mut().zip(array.shape()).zip(array.strides())
-    {
-        let bytes = usize::try_from(if length > 1 { bytes } else { 0 }).ok();
-        *stride = bytes.filter(|bytes| bytes % size_of::<E>() == 0)? / size_of::<E>();
+    for ((stride, &length), &bytes) in layout.strides.iter_mut().zip(array.shape()).zip(array.strides()) {
+        let bytes = usize::try_from(if length > 1 { bytes } else { 0 }).expect("it runs forwards");
+        *stride = bytes / size_of::<E>();
         last += (length - 1) * *stride;
     }
-    let start = NonNull::new(array.data()).filter(|start| start.is_aligned())?;
-    Some((NonNull::slice_from_raw_parts(start, last + 1), layout))
+    // SAFETY: `array` is a live NumPy array.
+    let start = NonNull::new(unsafe { (*array.as_array_ptr()).data }.cast::<E>());
+    let start = start.filter(|start| start.is_aligned() && array.dtype().itemsize() == size_of::<E>());
+    (NonNull::slice_from_raw_parts(start.expect("it holds aligned elements"), last + 1), layout)
 }
 
-pub fn unreadable(name: &str) -> PyErr {
-    PyTypeError::new_err(format!(
-        "{name} must be an aligned array in C order, of the distribution's dtype"
-    ))
+fn unreadable(name: &str) -> PyErr {
+    PyTypeError::new_err(format!("{name} must be a number, or an aligned array of native numbers"))
 }

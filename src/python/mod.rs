@@ -1,6 +1,6 @@
 //! The extension module `elliptope._core`: arrays to slices, errors to exceptions, and threads.
 //!
-//! Clean arguments are read here directly. Anything else goes through `elliptope._inputs` first.
+//! Calls go one way: the Python layer converts what this module cannot read before it calls.
 
 mod arguments;
 mod bijector;
@@ -9,6 +9,7 @@ mod family;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod input;
+mod methods;
 mod output;
 mod parameter;
 mod threads;
@@ -16,9 +17,11 @@ mod threads;
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
-use self::input::{Input, Precision, typed, with_labels};
-use self::output::NewArray;
-use crate::distributions::lkj;
+use self::input::{Input, Precision, typed};
+use self::output::{NewArray, NewMask};
+use crate::batch::{Context, Output};
+use crate::distributions::matrices;
+use crate::math::DefaultFloatMode;
 use crate::support::label;
 use crate::{Error, Support};
 
@@ -44,39 +47,42 @@ fn raise(py: Python, exception: PyErr) -> Error {
     Error::Interrupted
 }
 
+/// Makes a call into the core, whose large jobs release the GIL.
+fn call<R>(work: impl FnOnce(&Context) -> R) -> R {
+    Context::enter(threads::run, work)
+}
+
 /// Whether each event of `value` is in a support.
 #[pyfunction]
 fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult<Object<'py>> {
-    let (mut input, mut out) = (Input::new("value", value)?, NewArray::new(value.py()));
-    match arguments::support(support, categories)? {
-        Support::Labels(count) => {
-            with_labels!(input, |labels| label::check(count, labels, &mut out))
-        }
-        support => typed!(input.precision(), |T| support
-            .check(&input.view::<T>(support.rank())?, &mut out)),
-    }?;
-    out.into_object()
-}
-
-/// Refuses a value that `log_prob` would.
-#[pyfunction]
-fn verify(support: &str, categories: usize, value: &Object) -> PyResult<()> {
-    let mut input = Input::new("value", value)?;
-    Ok(match arguments::support(support, categories)? {
-        Support::Labels(count) => with_labels!(input, |labels| label::verify(count, labels)),
-        support => typed!(input.precision(), |T| support.verify(&input.view::<T>(support.rank())?)),
-    }?)
+    let (mut input, mut out) = (Input::new("value", value)?, NewMask(NewArray::new(value.py())));
+    call(|cx| -> PyResult<()> {
+        Ok(match arguments::support(support, categories)? {
+            Support::Labels(count) => {
+                let labels = input.labels(cx)?;
+                label::check(cx, count, &labels, out.reserve(&labels.layout().shape)?)
+            }
+            support => typed!(input.precision(), |T| support.check(cx, &input.view::<T>(cx, support.rank())?, &mut out)),
+        }?)
+    })?;
+    out.0.into_object()
 }
 
 #[pyfunction]
 fn split_covariance<'py>(cov: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
     let mut input = Input::new("cov", cov)?;
-    let precision = if input.is_float32_array() { Precision::Single } else { Precision::Double };
-    typed!(precision, |T| {
+    let precision = if input.is_float32() == Some(true) { Precision::Single } else { Precision::Double };
+    call(|cx| typed!(precision, |T| {
         let (mut sigma, mut corr) = (NewArray::new(cov.py()), NewArray::new(cov.py()));
-        lkj::split_covariance(&input.view::<T>(2)?, &mut sigma, &mut corr)?;
+        matrices::split_covariance(cx, &input.view::<T>(cx, 2)?, &mut sigma, &mut corr)?;
         Ok((sigma.into_object()?, corr.into_object()?))
-    })
+    }))
+}
+
+/// `function()`, with this thread in the default floating-point mode meanwhile.
+#[pyfunction]
+fn in_default_float_mode<'py>(function: &Object<'py>) -> PyResult<Object<'py>> {
+    DefaultFloatMode::run(|| function.call0())
 }
 
 /// The vector instructions in use: "avx512", "avx2", "neon" or "portable".
@@ -101,11 +107,12 @@ mod _core {
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{check, instruction_set, split_covariance, verify};
+    use super::{check, in_default_float_mode, instruction_set, split_covariance};
+    #[pymodule_export]
+    use super::{arguments::integer, input::can_read, parameter::choose_dtype};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
-        crate::batch::set_host(super::threads::run);
         super::entropy::init(module.py())?;
         module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
         module.add("MAX_DIM", crate::matrix::MAX_DIM)?;

@@ -1,28 +1,33 @@
 //! Writing results straight into NumPy arrays.
 
-use numpy::npyffi::npy_intp;
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, npy_intp};
 use numpy::prelude::*;
-use numpy::{Element, PY_ARRAY_API, PyArrayDyn, PyReadwriteArrayDyn};
-use pyo3::exceptions::PyValueError;
+use numpy::{Element, PY_ARRAY_API, PyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 
-use super::arguments::coerce;
 use super::input::Precision;
 use super::{Object, raise};
-use crate::batch::{Output, View, map};
-use crate::error::{Error, Result};
-use crate::math::Real;
+use crate::batch::{Context, Cost, Output, View, map};
+use crate::error::{Error, Result, Tuple};
+use crate::math::Float;
+
+/// An element type of which every bit pattern is a value. `bool` is not one.
+pub trait Plain: Element + bytemuck::Pod + Default {}
+
+impl<E: Element + bytemuck::Pod + Default> Plain for E {}
 
 /// The result of a call: a new array, a NumPy scalar, or the caller's `out`.
 pub struct NewArray<'py, E: Element> {
     py: Python<'py>,
     out: Option<Object<'py>>,
-    place: Place<'py, E>,
+    /// Whether a result of shape () is a NumPy scalar.
+    as_scalar: bool,
+    memory: Memory<'py, E>,
 }
 
-enum Place<'py, E: Element> {
+enum Memory<'py, E: Element> {
     Scalar([E; 1]),
     Fresh(Bound<'py, PyArrayDyn<E>>),
     Lent(PyReadwriteArrayDyn<'py, E>),
@@ -30,7 +35,11 @@ enum Place<'py, E: Element> {
 
 impl<'py, E: Element + Default> NewArray<'py, E> {
     pub fn new(py: Python<'py>) -> Self {
-        Self { py, out: None, place: Place::Scalar([E::default()]) }
+        Self { py, out: None, as_scalar: true, memory: Memory::Scalar([E::default()]) }
+    }
+
+    pub fn always_array(py: Python<'py>) -> Self {
+        Self { as_scalar: false, ..Self::new(py) }
     }
 
     /// Writes into `out`, unless that is `None`.
@@ -39,11 +48,11 @@ impl<'py, E: Element + Default> NewArray<'py, E> {
     }
 
     pub fn into_object(mut self) -> PyResult<Object<'py>> {
-        match (&mut self.place, self.out) {
+        match (&mut self.memory, self.out) {
             (_, Some(out)) => Ok(out),
-            (Place::Fresh(array), _) => Ok(array.clone().into_any()),
-            (Place::Lent(array), _) => Ok(array.as_any().clone()),
-            (Place::Scalar(value), _) => {
+            (Memory::Fresh(array), _) => Ok(array.clone().into_any()),
+            (Memory::Lent(array), _) => Ok(array.as_any().clone()),
+            (Memory::Scalar(value), _) => {
                 let (py, dtype) = (self.py, E::get_dtype(self.py));
                 // SAFETY: NumPy copies one `E` from `value`, and returns a new reference or null.
                 unsafe {
@@ -56,71 +65,106 @@ impl<'py, E: Element + Default> NewArray<'py, E> {
         }
     }
 
-    fn borrow(&self, out: &Object<'py>, shape: &[usize]) -> PyResult<Place<'py, E>> {
-        coerce(self.py, "check_out", (out, PyTuple::new(self.py, shape)?, E::get_dtype(self.py)))?;
-        let array = out.cast::<PyArrayDyn<E>>()?.try_readwrite();
-        // `out` is looked at once more, since another thread may have reshaped it meanwhile.
-        let array = array.ok().filter(|array| array.shape() == shape && array.is_c_contiguous());
-        array.map(Place::Lent).ok_or_else(|| PyValueError::new_err("out is in use by another call"))
+    fn reserve_with(&mut self, shape: &[usize], allocate: Allocator<'py, E>) -> Result<&mut [E]> {
+        if let Some(out) = &self.out {
+            self.memory = Memory::Lent(borrow(out, shape).map_err(|error| raise(self.py, error))?);
+        } else if !(shape.is_empty() && self.as_scalar) {
+            self.memory = Memory::Fresh(allocate(self.py, shape)?);
+        }
+        Ok(self.as_slice())
+    }
+
+    fn as_slice(&mut self) -> &mut [E] {
+        match &mut self.memory {
+            Memory::Scalar(value) => value,
+            // SAFETY: nothing else has seen this array yet, and its bytes are valid elements.
+            Memory::Fresh(array) => unsafe { array.as_slice_mut() }.unwrap_or_default(),
+            Memory::Lent(array) => array.as_slice_mut().unwrap_or_default(),
+        }
     }
 }
 
-impl<'py, T: Real + Element> NewArray<'py, T> {
+impl<'py, T: Float + Element> NewArray<'py, T> {
     /// The result, in the type that `precision` returns.
-    pub fn finish(mut self, precision: Precision) -> PyResult<Object<'py>> {
+    pub fn finish(mut self, cx: &Context, precision: Precision) -> PyResult<Object<'py>> {
         if precision != Precision::Narrowed {
             return self.into_object();
         }
-        let shape =
-            if let Place::Fresh(array) = &self.place { array.shape().to_vec() } else { Vec::new() };
+        let shape = if let Memory::Fresh(array) = &self.memory { array.shape().to_vec() } else { Vec::new() };
         let mut narrow = NewArray::<f32>::new(self.py);
-        map(
-            &shape,
-            [&View::dense("", self.reserved(), &shape)],
-            &mut narrow,
-            0.5,
-            |[from], to| {
-                to.iter_mut().zip(from).for_each(|(to, from)| *to = from.wide() as f32);
-            },
-        )?;
+        let wide = View::dense("", self.as_slice(), &shape);
+        map(cx, &shape, [&wide], narrow.reserve(&shape)?, Cost::stream::<f64>(2), |[from], to| {
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = from.wide() as f32);
+        })?;
         narrow.into_object()
     }
 }
 
-impl<E: Element + Default> Output<E> for NewArray<'_, E> {
+impl<E: Plain> Output<E> for NewArray<'_, E> {
     fn reserve(&mut self, shape: &[usize]) -> Result<&mut [E]> {
-        if let Some(out) = &self.out {
-            self.place = self.borrow(out, shape).map_err(|error| raise(self.py, error))?;
-        } else if !shape.is_empty() {
-            self.place = Place::Fresh(empty(self.py, shape)?);
-        }
-        Ok(self.reserved())
-    }
-
-    fn reserved(&mut self) -> &mut [E] {
-        match &mut self.place {
-            Place::Scalar(value) => value,
-            // SAFETY: nothing else has seen this array yet.
-            Place::Fresh(array) => unsafe { array.as_slice_mut() }.unwrap_or_default(),
-            Place::Lent(array) => array.as_slice_mut().unwrap_or_default(),
-        }
+        self.reserve_with(shape, empty)
     }
 }
 
-/// A new array. `PyArray::new` would panic where this raises `MemoryError`.
-pub fn empty<'py, E: Element>(
-    py: Python<'py>,
-    shape: &[usize],
-) -> Result<Bound<'py, PyArrayDyn<E>>> {
+/// A new array of truth values, which starts as all false.
+pub struct NewMask<'py>(pub NewArray<'py, bool>);
+
+impl Output<bool> for NewMask<'_> {
+    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [bool]> {
+        self.0.reserve_with(shape, |py, shape| allocate(py, shape, true))
+    }
+}
+
+/// The caller's `out`, if it can hold a result of this shape.
+fn borrow<'py, E: Element>(out: &Object<'py>, shape: &[usize]) -> PyResult<PyReadwriteArrayDyn<'py, E>> {
+    let Some(array) = out.cast::<PyUntypedArray>().ok().filter(|_| !out.hasattr("mask").unwrap_or(true)) else {
+        let message = format!("out must be a NumPy array without a mask, not {}", out.get_type().name()?);
+        return Err(PyTypeError::new_err(message));
+    };
+    let Ok(array) = array.cast::<PyArrayDyn<E>>() else {
+        let wanted = E::get_dtype(out.py());
+        let message = format!("out has dtype {}, but the result has dtype {wanted}", array.dtype());
+        return Err(PyTypeError::new_err(message));
+    };
+    // SAFETY: `array` is a live NumPy array.
+    let writable = unsafe { (*array.as_array_ptr()).flags } & NPY_ARRAY_WRITEABLE != 0;
+    let fault = match () {
+        _ if array.shape() != shape => {
+            format!("has shape {}, but the result has shape {}", Tuple(array.shape()), Tuple(shape))
+        }
+        _ if !writable => "is read-only, but must be writable".into(),
+        _ if !array.is_c_contiguous() => "must be C-contiguous".into(),
+        _ if !array.is_aligned() => "must be aligned".into(),
+        _ => match array.try_readwrite() {
+            Ok(array) => return Ok(array),
+            Err(_) => "is in use by another call".into(),
+        },
+    };
+    Err(PyValueError::new_err(format!("out {fault}")))
+}
+
+type Allocator<'py, E> = fn(Python<'py>, &[usize]) -> Result<Bound<'py, PyArrayDyn<E>>>;
+
+/// A new array that holds whatever bytes the allocator left. Kernels write each number before they
+/// read it, and zeroing it first would add a tenth or more to the quickest of them.
+pub fn empty<'py, E: Plain>(py: Python<'py>, shape: &[usize]) -> Result<Bound<'py, PyArrayDyn<E>>> {
+    allocate(py, shape, false)
+}
+
+/// `PyArray::new` would panic where this raises `MemoryError`.
+fn allocate<'py, E: Element>(py: Python<'py>, shape: &[usize], zeroed: bool) -> Result<Bound<'py, PyArrayDyn<E>>> {
     let bytes = shape.iter().try_fold(size_of::<E>(), |bytes, &n| bytes.checked_mul(n.max(1)));
     if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
         return Err(Error::OutOfMemory { shape: shape.to_vec() });
     }
     let mut axes: SmallVec<[npy_intp; 8]> = shape.iter().map(|&n| n as npy_intp).collect();
-    let dtype = E::get_dtype(py).into_dtype_ptr();
+    let (rank, axes, dtype) = (axes.len() as _, axes.as_mut_ptr(), E::get_dtype(py).into_dtype_ptr());
     // SAFETY: NumPy takes over `dtype`, and returns a new array of that type or null.
     let array = unsafe {
-        let array = PY_ARRAY_API.PyArray_Empty(py, axes.len() as _, axes.as_mut_ptr(), dtype, 0);
+        let array = match zeroed {
+            true => PY_ARRAY_API.PyArray_Zeros(py, rank, axes, dtype, 0),
+            false => PY_ARRAY_API.PyArray_Empty(py, rank, axes, dtype, 0),
+        };
         Bound::from_owned_ptr_or_err(py, array).map(|array| array.cast_into_unchecked())
     };
     array.map_err(|error| raise(py, error))

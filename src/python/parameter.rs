@@ -1,140 +1,120 @@
-//! Taking in a distribution's parameter.
+//! Taking a private copy of a distribution's parameter, in its dtype.
 
 use std::ptr::NonNull;
 
 use numpy::prelude::*;
-use numpy::{Element, PyUntypedArray};
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
+use pyo3::types::PyTuple;
 
 use super::Object;
-use super::input::{Precision, locate, unreadable};
+use super::input::{Array, Input, Precision, Readable, locate};
 use super::output::empty;
-use crate::batch::{Intake, Layout, Parameter, View};
+use crate::batch::{Constraint, Context, Declaration, Unchecked, Violation};
 use crate::distributions::categorical::MAX_CATEGORIES;
-use crate::math::Real;
+use crate::error::Error;
+use crate::math::Float;
+use crate::matrix::MAX_DIM;
 
-type Array<'py> = Bound<'py, PyUntypedArray>;
-
-/// A parameter in its dtype, and dense but for repeating batch axes.
-pub struct Offer<'py> {
-    name: &'static str,
-    /// The array that the distribution keeps.
-    pub kept: Array<'py>,
-    /// The caller's array, if `kept` has yet to be copied from it.
-    original: Option<Array<'py>>,
+/// The dtype of a distribution: `dtype` if there is one, or else float32 if all of `parameters`
+/// that are arrays are, and otherwise float64.
+#[pyfunction]
+#[pyo3(signature = (dtype, *parameters))]
+pub fn choose_dtype<'py>(dtype: &Object<'py>, parameters: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyArrayDescr>> {
+    let inputs = parameters.iter().map(|it| Input::new("a parameter", &it)).collect::<PyResult<Vec<_>>>()?;
+    Ok(descriptor(dtype.py(), choose_precision(dtype, &inputs)?))
 }
 
-impl<'py> Offer<'py> {
-    /// A `shared` array must be readable as it is, and must not change.
-    pub fn new(
-        name: &'static str,
-        object: &Object<'py>,
-        dtype: Option<&Object<'py>>,
-        shared: bool,
-    ) -> PyResult<Self> {
-        let py = object.py();
-        if shared {
-            return Ok(Self { name, kept: object.clone().cast_into()?, original: None });
-        }
-        let clean = match Self::clean::<f64>(name, object, dtype)? {
-            None => Self::clean::<f32>(name, object, dtype)?,
-            offer => offer,
-        };
-        if let Some(offer) = clean {
-            return Ok(offer);
-        }
-        let private =
-            py.import("elliptope._parameters")?.call_method1("private", (name, object, dtype))?;
-        Self::new(name, &private, dtype, true)
-    }
+pub fn descriptor(py: Python, precision: Precision) -> Bound<PyArrayDescr> {
+    if precision == Precision::Single { numpy::dtype::<f32>(py) } else { numpy::dtype::<f64>(py) }
+}
 
-    /// The usual case, for which Python would cost more than a small call does.
-    fn clean<T: Real + Element>(
-        name: &'static str,
-        object: &Object<'py>,
-        dtype: Option<&Object<'py>>,
-    ) -> PyResult<Option<Self>> {
-        let (py, own) = (object.py(), T::get_dtype(object.py()));
-        if dtype.is_some_and(|dtype| !dtype.is(&own)) {
-            return Ok(None);
-        }
-        if let Ok(number) = object.cast_exact::<PyFloat>().map(|number| T::of(number.value()))
-            && (T::TINY..=T::HUGE).contains(&number.wide())
-        {
-            let kept = empty::<T>(py, &[])?;
-            kept.readwrite().as_slice_mut()?[0] = number;
-            return Ok(Some(Self { name, kept: kept.as_untyped().clone(), original: None }));
-        }
-        let is_clean = |array: &&Array| {
-            let modest = (1..=MAX_CATEGORIES).contains(&(array.len() as u64));
-            array.dtype().is(&own) && array.is_c_contiguous() && array.is_aligned() && modest
-        };
-        let Some(array) = object.cast_exact().ok().filter(is_clean) else { return Ok(None) };
-        let kept = empty::<T>(py, array.shape())?.as_untyped().clone();
-        Ok(Some(Self { name, kept, original: Some(array.clone()) }))
+pub fn choose_precision(dtype: &Object, parameters: &[Input]) -> PyResult<Precision> {
+    if dtype.is_none() {
+        let single = parameters.iter().filter_map(Input::is_float32).reduce(|a, b| a && b);
+        return Ok(if single == Some(true) { Precision::Single } else { Precision::Double });
     }
-
-    pub fn precision(&self) -> Precision {
-        if self.kept.dtype().itemsize() == 4 { Precision::Single } else { Precision::Double }
-    }
-
-    /// What a constructor takes, once.
-    pub fn intake<T: Real + Element>(&mut self, event_rank: usize) -> PyResult<Incoming<T>> {
-        let name = self.name;
-        let hold = |array: &Array| -> PyResult<_> {
-            let (memory, layout) = locate(array)
-                .filter(|(_, layout)| layout.is_compact(event_rank))
-                .ok_or_else(|| unreadable(name))?;
-            Ok((Held { _array: array.clone().unbind(), memory }, layout))
-        };
-        let ((kept, layout), original) =
-            (hold(&self.kept)?, self.original.take().as_ref().map(hold).transpose()?);
-        // Another thread may have resized the original meanwhile.
-        if original.as_ref().is_some_and(|(held, _)| held.memory.len() != kept.memory.len()) {
-            return Err(unreadable(name));
-        }
-        Ok(Incoming { name, kept, original: original.map(|(held, _)| held), layout })
+    let Ok(chosen) = PyArrayDescr::new(dtype.py(), dtype) else {
+        let message = format!("dtype is {}, but must be float32 or float64", dtype.repr()?);
+        return Err(PyTypeError::new_err(message));
+    };
+    match (chosen.kind(), chosen.itemsize()) {
+        (b'f', 4) => Ok(Precision::Single),
+        (b'f', 8) => Ok(Precision::Double),
+        _ => Err(PyValueError::new_err(format!("dtype is {chosen}, but must be float32 or float64"))),
     }
 }
 
-/// The memory of an [`Offer`].
-pub struct Incoming<T> {
-    name: &'static str,
-    kept: Held<T>,
-    original: Option<Held<T>>,
-    layout: Layout,
+/// Refuses a number that rounding to `T` would make infinite, or a positive one that it would make 0.
+pub fn require_in_range<T: Float>(cx: &Context, input: &mut Input, constraint: Constraint) -> PyResult<()> {
+    if size_of::<T>() == size_of::<f64>() || !input.is_float64() {
+        return Ok(());
+    }
+    let overflows = |x: f64| x.is_finite() & (x as f32).is_infinite();
+    let vanishes = |x: f64| (constraint == Constraint::Positive) & (x > 0.0) & (x as f32 == 0.0);
+    let violation = |x| {
+        let rule = if overflows(x) { "that is infinite in float32" } else { "that is 0 in float32" };
+        Violation::entry(&[], x, rule)
+    };
+    Ok(input.view::<f64>(cx, 0)?.require(cx, |x| !(overflows(x) | vanishes(x)), violation)?)
 }
 
-impl<T: Real> Intake<T> for Incoming<T> {
-    fn open(&mut self) -> (View<'_, T>, Option<&mut [T]>) {
-        let (data, copy) = match &self.original {
-            // SAFETY: beside an original, `kept` is a new array that nothing else has read.
-            Some(original) => (original.as_ref(), Some(unsafe { self.kept.memory.as_mut() })),
-            None => (self.kept.as_ref(), None),
-        };
-        (View { name: self.name, data, layout: self.layout.clone() }, copy)
-    }
-
-    fn keep(self) -> Parameter<T> {
-        Parameter::new(self.name, self.kept, self.layout)
-    }
+/// What a constructor takes, and the array that will hold it. That array has length 1 on each batch
+/// axis along which the input repeats.
+pub fn take_in<'a, 'py, T: Float + Readable>(
+    cx: &Context,
+    py: Python<'py>,
+    declaration: &'static Declaration,
+    input: &'a mut Input<'py>,
+) -> PyResult<(Unchecked<'a, T>, Array<'py>)> {
+    let rank = declaration.event_rank;
+    refuse_large_event(declaration, input.shape())?;
+    require_in_range::<T>(cx, input, declaration.constraint)?;
+    let shape = input.shape().into();
+    let (kept, original) = if input.is_in_place::<T>(|layout| layout.is_compact(rank)) {
+        let view = input.view::<T>(cx, rank)?;
+        (empty::<T>(py, &view.layout.stored_events(rank))?.as_untyped().clone(), Some(view.data))
+    } else {
+        (input.converted::<T>(cx, rank)?, None)
+    };
+    let (memory, mut layout) = locate(&kept);
+    layout.shape = shape;
+    let held = Held { _array: kept.clone().unbind(), memory };
+    Ok((Unchecked::new(declaration, layout, held, original), kept))
 }
 
-/// A NumPy array's memory, kept alive.
+/// Before an event that NumPy has broadcast is spelled out.
+fn refuse_large_event(declaration: &Declaration, shape: &[usize]) -> Result<(), Error> {
+    let (name, most) = match declaration.constraint {
+        Constraint::NonNegative | Constraint::Logit => ("the number of categories", MAX_CATEGORIES),
+        _ => ("dim", MAX_DIM),
+    };
+    let mut event = shape.iter().rev().take(declaration.event_rank);
+    event.try_for_each(|&length| Error::check_limit(name, length as i128, 1, most))
+}
+
+/// The memory of a new NumPy array, kept alive. Python sees it only once it is final, and read-only.
 struct Held<T> {
     _array: Py<PyUntypedArray>,
     memory: NonNull<[T]>,
 }
 
-// SAFETY: the memory is only read, and `Py` may be sent and shared.
-unsafe impl<T: Sync> Send for Held<T> {}
+// SAFETY: it stands for a slice that it alone writes to, and `Py` may be sent and shared.
+unsafe impl<T: Send + Sync> Send for Held<T> {}
 // SAFETY: as above.
-unsafe impl<T: Sync> Sync for Held<T> {}
+unsafe impl<T: Send + Sync> Sync for Held<T> {}
 
 impl<T> AsRef<[T]> for Held<T> {
     fn as_ref(&self) -> &[T] {
-        // SAFETY: as in `input::read`.
+        // SAFETY: the array is alive, and every bit pattern is a `T`.
         unsafe { self.memory.as_ref() }
+    }
+}
+
+impl<T> AsMut<[T]> for Held<T> {
+    fn as_mut(&mut self) -> &mut [T] {
+        // SAFETY: only a constructor has `&mut self`, and until it ends nothing else sees the array.
+        unsafe { self.memory.as_mut() }
     }
 }

@@ -31,6 +31,26 @@ struct Helpers {
     process: u32,
 }
 
+impl Helpers {
+    fn borrow(&self, wanted: usize) -> Loan<'_> {
+        let (Ok(idle) | Err(idle)) =
+            self.idle.fetch_update(Relaxed, Relaxed, |idle| Some(idle.saturating_sub(wanted)));
+        Loan { from: self, count: idle.min(wanted) }
+    }
+}
+
+/// Helpers that a call has taken. They go back however it ends, a panic included.
+struct Loan<'a> {
+    from: &'a Helpers,
+    count: usize,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.from.idle.fetch_add(self.count, Relaxed);
+    }
+}
+
 struct State {
     threads: Option<usize>,
     helpers: Option<Arc<Helpers>>,
@@ -102,20 +122,16 @@ fn is_main_thread(py: Python) -> PyResult<bool> {
         .eq(threading.call_method0("get_ident")?)
 }
 
+/// The [`Host`](crate::batch::Host) of calls from Python.
 pub fn run(job: &Job) -> Result<()> {
     Python::attach(|py| {
         let wanted = job.useful_threads.min(THREAD_LIMIT.get().map_or(usize::MAX, usize::from)) - 1;
         let helpers =
             if wanted > 0 { state(py).helpers().map_err(|error| raise(py, error))? } else { None };
-        let Some(Helpers { pool, idle, .. }) = helpers.as_deref() else {
-            interruptible(py, |poll| job.run(None, 0, Some(poll)));
-            return Ok(());
-        };
-        let (Ok(found) | Err(found)) =
-            idle.fetch_update(Relaxed, Relaxed, |n| Some(n.saturating_sub(wanted)));
-        interruptible(py, |poll| {
-            job.run(Some(pool), found.min(wanted), Some(poll));
-            idle.fetch_add(found.min(wanted), Relaxed);
+        let loan = helpers.as_deref().map(|helpers| helpers.borrow(wanted));
+        interruptible(py, |poll| match loan {
+            Some(loan) => job.run(Some(&loan.from.pool), loan.count, Some(poll)),
+            None => job.run(None, 0, Some(poll)),
         });
         Ok(())
     })

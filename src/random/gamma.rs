@@ -18,8 +18,8 @@ use std::f64::consts::SQRT_2;
 
 use super::normal::box_muller;
 use super::stream::{SIDE, Tile};
-use super::{Draws, Purpose, Reader, Stream};
-use crate::math::{Pack, Real, Simd, lanewise, vectorized};
+use super::{Address, Purpose, Reader, Stream};
+use crate::math::{Pack, Float, Simd, lanewise, vectorized};
 
 /// A variate is rejected this often with a chance below 1e-80; it then keeps the value d.
 pub const MAX_RETRIES: u8 = 64;
@@ -52,14 +52,14 @@ struct Proposal<T> {
     u: T,
 }
 
-impl<T: Real> GammaRoots<T> {
-    pub fn new(draws: &Draws, position: u128) -> Self {
+impl<T: Float> GammaRoots<T> {
+    pub fn new(first: Address) -> Self {
         Self {
-            position,
-            normals: Reader::normal(draws.stream(Purpose::GammaNormal), position),
-            uniforms: Reader::uniform(draws.stream(Purpose::GammaUniform), position),
-            boosts: Reader::uniform(draws.stream(Purpose::GammaBoost), position),
-            retries: draws.stream(Purpose::GammaRetry),
+            position: first.position,
+            normals: first.normals(Purpose::GammaNormal),
+            uniforms: first.uniforms(Purpose::GammaUniform),
+            boosts: first.uniforms(Purpose::GammaBoost),
+            retries: first.stream(Purpose::GammaRetry),
             shapes: Vec::new(),
             root_d: Vec::new(),
             slopes: Vec::new(),
@@ -182,7 +182,7 @@ impl<T: Real> GammaRoots<T> {
         exponents.resize(out.len(), T::ZERO);
         // As one loop this would be a single long chain. In a large factor few packs need either.
         lanewise!(exponents, |u, shapes| match shapes.lt(1.0) {
-            boosted if boosted.any() => boosted.keep(u.ln_normal() / (shapes + shapes)),
+            boosted if boosted.any() => boosted.select_or_zero(u.ln_normal() / (shapes + shapes)),
             _ => u.constant(0.0),
         });
         lanewise!(out, |out, exponents| match exponents.lt(0.0).any() {
@@ -194,6 +194,6 @@ impl<T: Real> GammaRoots<T> {
 
 /// √(d · (1 + t)³).
 #[inline(always)]
-fn root<T: Real, S: Simd>(root_d: Pack<T, S>, t: Pack<T, S>) -> Pack<T, S> {
+fn root<T: Float, S: Simd>(root_d: Pack<T, S>, t: Pack<T, S>) -> Pack<T, S> {
     root_d.mul_add(t, root_d) * (t + 1.0).sqrt()
 }

@@ -6,10 +6,11 @@ mod reader;
 pub mod stream;
 
 pub use reader::Reader;
-pub use stream::{Purpose, Seed, Stream};
+pub use stream::{Owner, Purpose, Seed, Stream};
 
 use crate::batch::count;
 use crate::error::{Error, Result};
+use crate::math::Float;
 
 /// Which draws a call asks for.
 #[derive(Clone, Copy)]
@@ -35,12 +36,38 @@ impl<'a> Draws<'a> {
         Ok(Self { seed, start, shape })
     }
 
-    /// The place in a stream of item `item` of this call, when a draw has `per_draw` items.
-    pub fn position(&self, per_draw: usize, item: usize) -> u128 {
-        u128::from(self.start) * per_draw as u128 + item as u128
+    /// The address of item number `item` of this call, when a draw has `per_draw` items.
+    pub fn address(&self, owner: Owner, per_draw: usize, item: usize) -> Address {
+        let position = u128::from(self.start) * per_draw as u128 + item as u128;
+        Address { seed: self.seed, owner, position }
+    }
+}
+
+/// One place in each of an owner's streams.
+#[derive(Clone, Copy)]
+pub struct Address {
+    seed: Seed,
+    owner: Owner,
+    pub position: u128,
+}
+
+impl Address {
+    /// The address of part number `part` of this item, when every item has `parts`.
+    pub fn part(self, parts: usize, part: usize) -> Self {
+        Self { position: self.position * parts as u128 + part as u128, ..self }
     }
 
     pub fn stream(&self, purpose: Purpose) -> Stream {
-        Stream::new(self.seed, purpose)
+        Stream::new(self.seed, self.owner, purpose)
+    }
+
+    /// Variates that are uniform on (0, 1), from here on.
+    pub fn uniforms<T: Float>(&self, purpose: Purpose) -> Reader<T> {
+        Reader::uniform(self.stream(purpose), self.position)
+    }
+
+    /// Normal variates of variance ½, from here on.
+    pub fn normals<T: Float>(&self, purpose: Purpose) -> Reader<T> {
+        Reader::normal(self.stream(purpose), self.position)
     }
 }

@@ -9,14 +9,14 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use crate::math::{Pack, Real, Simd, vectorized};
+use crate::math::{Pack, Float, Simd, vectorized};
 
 /// The pairs of packs that go through one stage before the next begins.
 const STAGED: usize = 32;
 
 /// Turns each two packs of random words, radii then angles, into two packs of independent
 /// normals, none of them 0.
-pub fn box_muller<T: Real>(words: &mut [T]) {
+pub fn box_muller<T: Float>(words: &mut [T]) {
     // In one loop, each turn would be too long for the processor to overlap it with the next.
     vectorized!(|simd| for words in words.chunks_mut(STAGED * 2 * T::LANES) {
         let (pair, top_bit) = (2 * T::LANES, 8 * size_of::<T>() as u32 - 1);
@@ -42,7 +42,7 @@ pub fn box_muller<T: Real>(words: &mut [T]) {
 
 /// first + x · P(x).
 #[inline(always)]
-fn series<T: Real, S: Simd>(x: Pack<T, S>, coefficients: &[f64], first: f64) -> Pack<T, S> {
+fn series<T: Float, S: Simd>(x: Pack<T, S>, coefficients: &[f64], first: f64) -> Pack<T, S> {
     x.mul_add(x.polynomial(coefficients), first)
 }
 
@@ -51,7 +51,7 @@ mod tests {
     use super::*;
     use crate::math::lanewise;
 
-    fn extreme_words_give_ordinary_variates<T: Real>() {
+    fn extreme_words_give_ordinary_variates<T: Float>() {
         for (radius, angle) in [(0, 0), (0, u8::MAX), (u8::MAX, 0), (u8::MAX, u8::MAX)] {
             let word = |byte| bytemuck::pod_read_unaligned::<T>(&[byte; 8][..size_of::<T>()]);
             let mut normals = [vec![word(radius); T::LANES], vec![word(angle); T::LANES]].concat();

@@ -3,7 +3,7 @@
 use super::normal::box_muller;
 use super::stream::{SIDE, Stream, Tile};
 use crate::batch::Workspace;
-use crate::math::{Pack, Real, lanewise};
+use crate::math::{Pack, Float, lanewise};
 
 /// Variates from some place in a stream on. Variate i comes from the stream's word i, counted in
 /// words as wide as `T`.
@@ -21,7 +21,7 @@ pub struct Reader<T> {
     generated: usize,
 }
 
-impl<T: Real> Reader<T> {
+impl<T: Float> Reader<T> {
     const PER_TILE: usize = SIDE * T::LANES;
     const PAIR: usize = 2 * T::LANES;
 
@@ -87,11 +87,11 @@ impl<T: Real> Reader<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Purpose;
+    use crate::random::{Owner, Purpose};
 
     #[test]
     fn variates_do_not_depend_on_how_they_are_read() {
-        let stream = Stream::new(1.into(), Purpose::Direction);
+        let stream = Stream::new(1.into(), Owner::SHARED, Purpose::Direction);
         let all = Reader::<f32>::normal(stream, 0).take(9000)[..9000].to_vec();
         let (mut reader, mut position) = (Reader::<f32>::normal(stream, 300), 300);
         for (skipped, count) in [(0, 0), (0, 1), (0, 211), (0, 700), (3, 5), (2000, 3), (0, 4000)] {

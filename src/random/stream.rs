@@ -4,7 +4,7 @@
 //! one little-endian 128-bit counter:
 //!
 //! ```text
-//! bits 127..120  purpose    bits 119..112  attempt    bits 111..0  block
+//! bits 127..120 purpose    bits 119..112 attempt    bits 111..104 owner    bits 103..0 block
 //! ```
 //!
 //! Sixteen consecutive blocks are interleaved into a tile of 256 words, because that is how they
@@ -48,10 +48,23 @@ impl From<[u8; 32]> for Seed {
     }
 }
 
-/// What a stream is for. No two uses share random bits.
+/// The law that a set of streams belongs to, so that no two laws share random bits.
+///
+/// A block's number is far below 2¹⁰⁴, since a seed has 2⁴⁸ draws and one draw must fit in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner(pub u8);
+
+impl Owner {
+    /// The LKJ, half-Cauchy and categorical laws, whose purposes keep them apart.
+    pub const SHARED: Self = Self(0);
+    // Numbers from 64 on are the scale laws', each of which declares its own.
+}
+
+/// What one of an owner's streams is for.
 #[derive(Clone, Copy)]
 pub enum Purpose {
-    HalfCauchy = 1,
+    /// The main variates of a scale law by itself.
+    Scale = 1,
     Categorical = 2,
     /// The normals that give a row of an LKJ factor its direction.
     Direction = 3,
@@ -59,25 +72,31 @@ pub enum Purpose {
     GammaUniform = 5,
     GammaBoost = 6,
     GammaRetry = 7,
+    /// Those of a scale law that is a covariance's prior.
     CovarianceScale = 8,
     Gumbel = 9,
+    /// The fixed vectors that estimate how near a matrix is to singular.
+    Probe = 10,
 }
 
-/// One seed's words for one purpose.
+/// One seed's words for one owner and purpose.
 #[derive(Clone, Copy)]
 pub struct Stream {
     pub key: [u32; 8],
+    owner: Owner,
     purpose: Purpose,
 }
 
 impl Stream {
-    pub fn new(seed: Seed, purpose: Purpose) -> Self {
-        Self { key: seed.0, purpose }
+    pub fn new(seed: Seed, owner: Owner, purpose: Purpose) -> Self {
+        Self { key: seed.0, owner, purpose }
     }
 
     /// State words 12 to 15 of a block.
     pub fn counter(&self, attempt: u8, block: u128) -> [u32; 4] {
-        let counter = (self.purpose as u128) << 120 | u128::from(attempt) << 112 | block;
+        debug_assert!(block < 1 << 104);
+        let address = u32::from_be_bytes([0, self.purpose as u8, attempt, self.owner.0]);
+        let counter = u128::from(address) << 104 | block;
         [0, 32, 64, 96].map(|shift| (counter >> shift) as u32)
     }
 
@@ -211,19 +230,19 @@ mod tests {
         let key: [u8; 32] = std::array::from_fn(|i| 7 * i as u8 + 1);
         let reference = |purpose: u64, attempt: u64, block: u128, word: u128| {
             let mut rng = rand_chacha::ChaCha8Rng::from_seed(key);
-            rng.set_stream(purpose << 56 | attempt << 48 | (block >> 64) as u64);
+            rng.set_stream(purpose << 56 | attempt << 48 | 65 << 40 | (block >> 64) as u64);
             rng.set_word_pos(u128::from(block as u64) * 16 + word);
             rng.next_u32()
         };
         let mut tiles = [[[0; SIDE]; SIDE]; 2];
-        for first in [0, (1 << 28) - 1, (1 << 60) - 1, 1 << 100] {
-            Stream::new(key.into(), Purpose::Direction).fill(first, &mut tiles);
+        for first in [0, (1 << 28) - 1, (1 << 60) - 1, 1 << 99] {
+            Stream::new(key.into(), Owner(65), Purpose::Direction).fill(first, &mut tiles);
             for (w, &word) in (first * 256..).zip(tiles.as_flattened().as_flattened()) {
                 assert_eq!(word, reference(3, 0, w / 256 * 16 + w % 16, w / 16 % 16));
             }
         }
         let blocks = [5, 1 << 70, 3];
-        Stream::new(key.into(), Purpose::GammaRetry).scattered(
+        Stream::new(key.into(), Owner(65), Purpose::GammaRetry).scattered(
             2,
             blocks.into_iter(),
             &mut tiles[0],

@@ -1,8 +1,9 @@
 //! Labels, as the integers or the floats that users hold them in.
 
-use crate::batch::{Output, View, Violation, map};
+use crate::batch::{Context, Cost, View, Violation, map};
 use crate::error::Result;
-use crate::math::Real;
+use crate::family::Labels;
+use crate::math::Float;
 
 /// A type that labels can be given in.
 pub trait Label: Copy + Default + Sync {
@@ -33,7 +34,7 @@ impl Label for usize {
     }
 }
 
-impl<T: Real> Label for T {
+impl<T: Float> Label for T {
     #[inline(always)]
     fn category(self, count: usize) -> Option<usize> {
         let whole = self.wide() as i64;
@@ -51,18 +52,37 @@ pub fn not_a_label(value: impl Label) -> Violation {
     Violation::entry(&[], value.number(), rule)
 }
 
-pub fn check<L: Label>(
-    categories: usize,
+/// Writes whether each of the `labels` is one of `count` categories.
+pub fn check(cx: &Context, count: usize, labels: &Labels, out: &mut [bool]) -> Result<()> {
+    match labels {
+        Labels::Integers(labels) => check_each(cx, count, labels, out),
+        Labels::Indices(labels) => check_each(cx, count, labels, out),
+        Labels::Floats(labels) => check_each(cx, count, labels, out),
+    }
+}
+
+/// Refuses the first that is not.
+pub fn verify(cx: &Context, count: usize, labels: &Labels) -> Result<()> {
+    match labels {
+        Labels::Integers(labels) => verify_each(cx, count, labels),
+        Labels::Indices(labels) => verify_each(cx, count, labels),
+        Labels::Floats(labels) => verify_each(cx, count, labels),
+    }
+}
+
+fn check_each<L: Label>(
+    cx: &Context,
+    count: usize,
     labels: &View<L>,
-    out: &mut dyn Output<bool>,
+    out: &mut [bool],
 ) -> Result<()> {
-    map(labels.shape(), [labels], out, 0.5, |[labels], out| {
-        out.iter_mut()
-            .zip(labels)
-            .for_each(|(out, label)| *out = label.category(categories).is_some());
+    map(cx, labels.shape(), [labels], out, Cost::stream::<L>(1), |[labels], out| {
+        for (out, label) in out.iter_mut().zip(labels) {
+            *out = label.category(count).is_some();
+        }
     })
 }
 
-pub fn verify<L: Label>(categories: usize, labels: &View<L>) -> Result<()> {
-    labels.require(|label| label.category(categories).is_some(), not_a_label)
+fn verify_each<L: Label>(cx: &Context, count: usize, labels: &View<L>) -> Result<()> {
+    labels.require(cx, |label| label.category(count).is_some(), not_a_label)
 }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::{Support, is_one};
-use crate::batch::{Pulse, Violation};
-use crate::math::{Pack, Real, Simd, unrolled, vectorized};
+use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
+use crate::error::Result;
+use crate::math::{Pack, Float, Simd, unrolled, vectorized};
+use crate::matrix::{Factorizer, Matrices};
 
 /// The rows of a matrix that threads may share, and how many they take at least.
 const SHARED_DIM: usize = 256;
@@ -13,51 +15,103 @@ const SHARED_ROWS: usize = 16;
 const FINITE: &str = "it must be finite, and not NaN";
 
 impl Support {
+    /// Whether each of the matrices at `events` is in the set.
+    pub(super) fn check_matrices<T: Float>(self, cx: &Context, events: &View<T>, dim: usize, out: &mut [bool]) -> Result<()> {
+        let cost = if self.is_full() { Factorizer::cost(dim) } else { Self::matrix_cost::<T>(dim) };
+        cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
+            let mut index = events.layout.index(events.shape(), first);
+            let mut factorizer = Factorizer::new(dim);
+            for out in run.data.chunks_mut(BLOCK.div_ceil(dim)) {
+                let (mut starts, mut symmetric) = (Vec::new(), true);
+                for out in out.iter_mut() {
+                    let start = index.clone().step();
+                    let verdict = self.verify_run(cx, events.data, dim, &mut index, 1);
+                    *out = verdict.is_ok() && (0..dim).all(|k| events.data[start + k * dim + k] > T::ZERO);
+                    if *out && self.is_full() {
+                        starts.push(start);
+                        symmetric &= matches!(verdict, Ok(true));
+                    }
+                }
+                let mut ln_dets = vec![0.0; starts.len()];
+                factorizer.factor(cx, Matrices { data: events.data, starts: &starts, symmetric }, &mut ln_dets, None)?;
+                for (out, ln_det) in out.iter_mut().filter(|inside| **inside).zip(ln_dets) {
+                    *out = ln_det > f64::NEG_INFINITY;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The cost of checking that one matrix is well formed.
+    pub(crate) fn matrix_cost<T>(dim: usize) -> Cost {
+        Cost::scalar(4 * dim) + Cost::stream::<T>(dim * dim)
+    }
+
+    /// Checks the next `count` matrices, and finds the first that is malformed. Otherwise says
+    /// whether all are full matrices that are exactly symmetric.
+    pub(crate) fn verify_run<T: Float>(
+        self,
+        cx: &Context,
+        data: &[T],
+        dim: usize,
+        index: &mut BroadcastIndex,
+        count: usize,
+    ) -> Result<bool, (usize, Violation)> {
+        vectorized!(|simd| {
+            let mut symmetric = true;
+            unrolled!(dim, for i in 0..count {
+                let verdict = self.verify_matrix(simd, &data[index.step()..], dim, cx);
+                symmetric &= verdict.map_err(|violation| (i, violation))?;
+            });
+            Ok(symmetric)
+        })
+    }
+
     /// Checks the matrix that `data` starts with, but lets a singular one pass. Says whether it is
     /// a full matrix that is exactly symmetric.
     #[inline(always)]
-    pub(crate) fn verify_matrix<T: Real, S: Simd>(
+    pub(crate) fn verify_matrix<T: Float, S: Simd>(
         self,
         simd: S,
         data: &[T],
         dim: usize,
-        pulse: &Pulse,
+        cx: &Context,
     ) -> Result<bool, Violation> {
-        if dim >= SHARED_DIM && pulse.has_spare_threads() && self.passes_in_parts(data, dim, pulse)
+        if dim >= SHARED_DIM && cx.has_spare_threads() && self.passes_in_parts(data, dim, cx)
         {
             return Ok(self.is_full());
         }
         if !self.is_full() {
-            return self.verify_factor(simd, data, dim, 0..dim, pulse).map(|()| false);
+            return self.verify_factor(simd, data, dim, 0..dim, cx).map(|()| false);
         }
-        if self.is_flawless(simd, data, dim, 0..dim, pulse) {
+        if self.is_flawless(simd, data, dim, 0..dim, cx) {
             return Ok(true);
         }
-        self.verify_symmetric(data, dim, pulse).map(|()| false)
+        self.verify_symmetric(data, dim, cx).map(|()| false)
     }
 
     /// Whether threads find nothing to report or to tolerate in a large matrix.
     #[inline(never)]
-    fn passes_in_parts<T: Real>(self, data: &[T], dim: usize, pulse: &Pulse) -> bool {
-        let cost = (SHARED_ROWS * dim * size_of::<T>()) as f64 / 30.0;
-        pulse.all(dim.div_ceil(SHARED_ROWS), cost, |first, count, pulse| {
+    fn passes_in_parts<T: Float>(self, data: &[T], dim: usize, cx: &Context) -> bool {
+        let cost = Cost::stream::<T>(SHARED_ROWS * dim);
+        cx.all(dim.div_ceil(SHARED_ROWS), cost, |first, count, cx| {
             let rows = first * SHARED_ROWS..dim.min((first + count) * SHARED_ROWS);
             vectorized!(|simd| match self.is_full() {
-                true => self.is_flawless(simd, data, dim, rows, pulse),
-                false => self.verify_factor(simd, data, dim, rows, pulse).is_ok(),
+                true => self.is_flawless(simd, data, dim, rows, cx),
+                false => self.verify_factor(simd, data, dim, rows, cx).is_ok(),
             })
         })
     }
 
     /// Whether some `rows` of a full matrix pass with no need of a tolerance, as most do.
     #[inline(always)]
-    fn is_flawless<T: Real, S: Simd>(
+    fn is_flawless<T: Float, S: Simd>(
         self,
         simd: S,
         data: &[T],
         dim: usize,
         rows: Range<usize>,
-        pulse: &Pulse,
+        cx: &Context,
     ) -> bool {
         let unit = |dim: usize, rows: Range<usize>| {
             self != Self::CorrMatrix
@@ -66,17 +120,17 @@ impl Support {
         if dim < T::LANES {
             return unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim) & unit(dim, 0..dim));
         }
-        is_symmetric_by_packs(simd, data, dim, rows.clone(), pulse) & unit(dim, rows)
+        is_symmetric_by_packs(simd, data, dim, rows.clone(), cx) & unit(dim, rows)
     }
 
     #[inline(always)]
-    fn verify_factor<T: Real, S: Simd>(
+    fn verify_factor<T: Float, S: Simd>(
         self,
         simd: S,
         data: &[T],
         dim: usize,
         rows: Range<usize>,
-        pulse: &Pulse,
+        cx: &Context,
     ) -> Result<(), Violation> {
         // Only a correlation's rows must have unit length, but any row must be finite.
         let (weight, start) =
@@ -100,16 +154,16 @@ impl Support {
                 }
                 judge(k, triangular, squares)?;
             },
-            for k in pulse.rows(rows.len()).map(|i| rows.start + i) {
+            for k in cx.rows(rows.len()).map(|i| rows.start + i) {
                 let (row, mut at) = (&data[k * dim..], 0);
                 let (mut squares, mut stray) = (Pack::zero(simd), Pack::<T, S>::zero(simd).bits());
                 while at <= k {
-                    let x = Pack::load(simd, &row[at..]).keep_first(k + 1 - at);
+                    let x = Pack::load(simd, &row[at..]).zero_from(k + 1 - at);
                     (squares, at) = (x.mul_add(x * weight, squares), at + T::LANES);
                 }
                 at = k + 1;
                 while at < dim {
-                    stray |= Pack::load(simd, &row[at..]).keep_first(dim - at).bits();
+                    stray |= Pack::load(simd, &row[at..]).zero_from(dim - at).bits();
                     at += T::LANES;
                 }
                 judge(k, Pack::<T, S>::from_bits(stray).eq(0.0).all(), start + squares.sum())?;
@@ -118,14 +172,14 @@ impl Support {
         Ok(())
     }
 
-    fn verify_symmetric<T: Real>(
+    fn verify_symmetric<T: Float>(
         self,
         data: &[T],
         dim: usize,
-        pulse: &Pulse,
+        cx: &Context,
     ) -> Result<(), Violation> {
         let (matrix, tolerance) = (&data[..dim * dim], Self::tolerance(dim));
-        for i in pulse.rows(dim) {
+        for i in cx.rows(dim) {
             let row = &matrix[i * dim..][..dim];
             if let Some((j, &x)) = row.iter().enumerate().find(|(_, x)| !x.wide().is_finite()) {
                 return Err(Violation::entry(&[i, j], x, FINITE));
@@ -149,7 +203,7 @@ impl Support {
 
 /// Whether mirror images differ by 0, which also shows that they are finite.
 #[inline(always)]
-fn is_symmetric<T: Real>(data: &[T], dim: usize) -> bool {
+fn is_symmetric<T: Float>(data: &[T], dim: usize) -> bool {
     let (matrix, mut symmetric) = (&data[..dim * dim], true);
     for i in 0..dim {
         for j in 0..=i {
@@ -161,15 +215,15 @@ fn is_symmetric<T: Real>(data: &[T], dim: usize) -> bool {
 
 /// The same for rows of at least a pack. The last strip of rows, and of columns, may overlap.
 #[inline(always)]
-fn is_symmetric_by_packs<T: Real, S: Simd>(
+fn is_symmetric_by_packs<T: Float, S: Simd>(
     simd: S,
     data: &[T],
     dim: usize,
     rows: Range<usize>,
-    pulse: &Pulse,
+    cx: &Context,
 ) -> bool {
     let mut gaps = Pack::<T, S>::zero(simd).bits();
-    for strip in pulse.rows(rows.len().div_ceil(T::LANES)) {
+    for strip in cx.rows(rows.len().div_ceil(T::LANES)) {
         let i = (rows.start + strip * T::LANES).min(dim - T::LANES);
         let mut rows = [data; 16];
         for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
@@ -186,7 +240,7 @@ fn is_symmetric_by_packs<T: Real, S: Simd>(
 }
 
 #[cold]
-fn diagnose_factor<T: Real>(row: &[T], k: usize, squared_length: f64) -> Violation {
+fn diagnose_factor<T: Float>(row: &[T], k: usize, squared_length: f64) -> Violation {
     for (j, &x) in row.iter().enumerate() {
         let rule = if !x.wide().is_finite() {
             FINITE

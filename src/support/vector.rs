@@ -1,73 +1,155 @@
 //! Checking points of the simplex, and their logarithms.
 
 use super::{Support, is_one};
-use crate::batch::{Arranger, Block, Packing, Pulse, Violation, sweep};
-use crate::math::{Pack, Real, Simd, specialized, vectorized};
-
-/// The first vector of a block that is malformed, and why.
-type Verdict = Result<(), (usize, Violation)>;
+use crate::batch::{
+    Arranger, Context, Cost, Groups, Packing, Partials, Rows, VectorBlock, Vectors, View,
+    Violation, count,
+};
+use crate::error::Result;
+use crate::math::{Float, vectorized};
 
 impl Support {
-    pub(super) fn arranger<T: Real>(self, packing: Packing) -> Arranger<T> {
-        Arranger::new(packing, if self == Self::LogSimplex { f64::NEG_INFINITY } else { 0.0 })
-    }
-
-    /// Terms that add up to 1 for a point of the simplex, and to NaN if it has a negative entry.
-    #[inline(always)]
-    fn summands<T: Real, S: Simd>(self, x: Pack<T, S>) -> Pack<T, S> {
-        if self == Self::LogSimplex { x.exp_roughly() } else { x.lt(0.0).select(f64::NAN, x) }
-    }
-
-    pub(super) fn sum_vectors<T: Real>(
+    /// Writes whether each of the `events`, vectors of `n` numbers, is in this set.
+    pub(crate) fn check_vectors<T: Float>(
         self,
-        x: &Block<T>,
+        cx: &Context,
+        events: &View<T>,
         n: usize,
-        sums: &mut [T],
-        pulse: &Pulse,
-    ) {
+        out: &mut [bool],
+    ) -> Result<()> {
         let packing = Packing::new::<T>(n);
-        let mut partials = packing.partials(sums.len());
-        let support = self;
-        vectorized!(|simd| specialized!(
-            support as Support,
-            [Support::Simplex, Support::LogSimplex],
-            for group in packing.groups(simd, sums.len(), pulse) {
-                let [sum] = sweep!(group, |_, x| [support.summands(x)]);
-                group.put(sum, &mut partials);
+        cx.for_each(Rows::new(out, 1), self.vector_cost::<T>(n), |first, run, cx| {
+            let mut vectors = Vectors::of(events, events.shape(), first, self.arranger(packing));
+            let mut checker = SimplexChecker::new(self, n, run.data.len());
+            for out in run.data.chunks_mut(packing.block()) {
+                let sums = checker.sums(cx, &vectors.take(out.len()), out.len());
+                let tolerance = Self::tolerance(n);
+                out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = is_one(sum, tolerance));
             }
-        ));
-        partials.sums(sums);
+            Ok(())
+        })
     }
 
-    /// Checks as many vectors of `n` numbers as there are `sums` to work in.
-    pub(crate) fn verify_vectors<T: Real>(
+    /// Refuses the first that is not.
+    pub(crate) fn verify_vectors<T: Float>(
         self,
-        vectors: &Block<T>,
+        cx: &Context,
+        events: &View<T>,
         n: usize,
-        sums: &mut [T],
-        pulse: &Pulse,
-    ) -> Verdict {
-        self.sum_vectors(vectors, n, sums, pulse);
-        let tolerance = Self::tolerance(n);
-        match sums.iter().position(|&sum| !is_one(sum, tolerance)) {
-            Some(i) => Err((i, self.diagnose_vector(&vectors.vector(i)[..n]))),
+    ) -> Result<()> {
+        let packing = Packing::new::<T>(n);
+        let stored = events.layout.stored_shape();
+        cx.for_each(count(&stored), self.vector_cost::<T>(n), |first, length, cx| {
+            let mut vectors = Vectors::of(events, &stored, first, self.arranger(packing));
+            let mut checker = SimplexChecker::new(self, n, length);
+            for start in (first..first + length).step_by(packing.block()) {
+                let count = packing.block().min(first + length - start);
+                let verdict = checker.verify(cx, &vectors.take(count), count);
+                verdict.map_err(|(i, violation)| events.refuse(start + i, &stored, violation))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// What a vector has for a category that it gives nothing.
+    #[inline(always)]
+    pub(crate) fn absent(self) -> f64 {
+        if self == Self::LogSimplex { f64::NEG_INFINITY } else { 0.0 }
+    }
+
+    /// Pads vectors with absent categories.
+    pub(crate) fn arranger<T: Float>(self, packing: Packing) -> Arranger<T> {
+        Arranger::new(packing, self.absent())
+    }
+
+    fn vector_cost<T>(self, n: usize) -> Cost {
+        Cost::scalar(3)
+            + if self == Self::LogSimplex { Cost::elementary::<T>(n) } else { Cost::stream::<T>(n) }
+    }
+}
+
+/// Checks blocks of vectors, for a density that has them in cache anyway.
+pub struct SimplexChecker<T> {
+    support: Support,
+    n: usize,
+    partials: Partials<T>,
+    sums: Vec<T>,
+}
+
+impl<T: Float> SimplexChecker<T> {
+    /// For blocks of at most `vectors` vectors of `n` numbers, in [`Packing::new`].
+    pub fn new(support: Support, n: usize, vectors: usize) -> Self {
+        debug_assert!(matches!(support, Support::Simplex | Support::LogSimplex));
+        Self {
+            support,
+            n,
+            partials: Partials::new(Packing::new::<T>(n), vectors),
+            sums: Vec::new(),
+        }
+    }
+
+    /// Fails with the first of `count` vectors that is malformed, and why.
+    pub fn verify(
+        &mut self,
+        cx: &Context,
+        vectors: &VectorBlock<T>,
+        count: usize,
+    ) -> Result<(), (usize, Violation)> {
+        let tolerance = Support::tolerance(self.n);
+        match self.sums(cx, vectors, count).iter().position(|&sum| !is_one(sum, tolerance)) {
+            Some(i) => Err((i, diagnose(self.support, &vectors.vector(i)[..self.n]))),
             None => Ok(()),
         }
     }
 
-    #[cold]
-    fn diagnose_vector<T: Real>(self, vector: &[T]) -> Violation {
-        let (lowest, entry_rule, measure) = match self {
-            Self::LogSimplex => {
-                (f64::NEG_INFINITY, "it must be a number", "has exponentials that sum to")
-            }
-            _ => (0.0, "a point of the simplex has entries of at least 0", "sums to"),
-        };
-        let term = |x: &T| if self == Self::LogSimplex { libm::exp(x.wide()) } else { x.wide() };
-        let sum = T::of(vector.iter().map(term).sum()).wide();
-        match vector.iter().enumerate().find(|(_, x)| !(x.wide() >= lowest)) {
-            Some((j, &x)) => Violation::entry(&[j], x, entry_rule),
-            None => Violation::measured(&[], measure, sum, "a point of the simplex sums to 1"),
+    /// A number for each vector that is 1 if it is in the set.
+    fn sums(&mut self, cx: &Context, vectors: &VectorBlock<T>, count: usize) -> &[T] {
+        let groups = Packing::new::<T>(self.n).groups(cx, count);
+        match self.support {
+            Support::LogSimplex => sum_exponentials(groups, vectors, &mut self.partials),
+            _ => sum_entries(groups, vectors, &mut self.partials),
         }
+        self.sums.resize(count, T::ZERO);
+        self.partials.add_up(&mut self.sums);
+        &self.sums
+    }
+}
+
+/// Σ xⱼ, or NaN if an entry is negative.
+fn sum_entries<T: Float>(groups: Groups, vectors: &VectorBlock<T>, sums: &mut Partials<T>) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let [sum] = group.sweep(
+            [vectors],
+            #[inline(always)]
+            |_, [x]| [x.lt(0.0).select(f64::NAN, x)],
+        );
+        group.put(sum, sums);
+    });
+}
+
+/// Σ exp xⱼ, to the few digits that the tolerance needs.
+fn sum_exponentials<T: Float>(groups: Groups, vectors: &VectorBlock<T>, sums: &mut Partials<T>) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let [sum] = group.sweep(
+            [vectors],
+            #[inline(always)]
+            |_, [x]| [x.exp_roughly()],
+        );
+        group.put(sum, sums);
+    });
+}
+
+#[cold]
+fn diagnose<T: Float>(support: Support, vector: &[T]) -> Violation {
+    let log_space = support == Support::LogSimplex;
+    let (entry_rule, measure) = match log_space {
+        true => ("it must be a number", "has exponentials that sum to"),
+        false => ("a point of the simplex has entries of at least 0", "sums to"),
+    };
+    let term = |x: &T| if log_space { libm::exp(x.wide()) } else { x.wide() };
+    let sum = T::of(vector.iter().map(term).sum()).wide();
+    match vector.iter().enumerate().find(|(_, x)| !(x.wide() >= support.absent())) {
+        Some((j, &x)) => Violation::entry(&[j], x, entry_rule),
+        None => Violation::measured(&[], measure, sum, "a point of the simplex sums to 1"),
     }
 }

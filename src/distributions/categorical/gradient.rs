@@ -1,173 +1,292 @@
-//! Gradients of log-probabilities, and the choice of a method for the others.
+//! Gradients of summed log-probabilities.
+//!
+//! The values of a row matter only through their *counts* c: the sum of the vectors, or how often
+//! each label occurs. The summed log-probability is Σ cⱼ ln pⱼ, and its gradient by the logits is
+//! cⱼ − pⱼ Σc. An impossible category counts for nothing.
 
 use super::CategoricalBatch;
-use super::normalizing::Source;
-use super::weights::Given;
+use super::labels::pick;
+use super::totals::Totals;
+use super::weights::{Given, WeightBlock};
 use crate::batch::{
-    Gather, Layout, Rows, View, Workspace, count, fill, pull_back, scatter_add, sweep,
-};
-use crate::distributions::family::{
-    Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic, check_cotangent, downcast,
+    Arranger, Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, Workspace, count,
 };
 use crate::error::Result;
-use crate::math::{Real, lanewise, vectorized};
+use crate::family::Values;
+use crate::math::{Float, lanewise, vectorized};
 use crate::support::label::Label;
 
-impl<T: Real> CategoricalBatch<T> {
-    pub(super) fn gradient(
+impl<T: Float> CategoricalBatch<T> {
+    /// By the values: the sum of ln p over the rows that score each, with 0 in place of −∞.
+    pub(super) fn gradient_by_vectors(
         &self,
-        of: Quantity<T>,
-        by: Argument,
-        cotangent: &View<T>,
-        out: Out<T>,
+        cx: &Context,
+        values: &Values<T>,
+        out: &mut [T],
     ) -> Result<()> {
-        let one = [T::ONE];
-        let one = View::dense("", &one, &[]);
-        let (source, factor) = match (of, by) {
-            (Quantity::LogProb(value), Argument::Value) => {
-                return self.by_value(value, cotangent, out);
+        let (k, packing) = (self.count, self.for_writing);
+        let ln_totals = self.ln_totals(cx)?;
+        let totals = Totals::new(&self.layout, values.shape, values.events.shape());
+        totals.of_rows(cx, k, self.row_cost(), out, &|terms, out, cx| {
+            let mut reader = self.weights().reader(packing, &totals.terms, terms.start);
+            let mut spare = Workspace::default();
+            for (out, ln_totals) in
+                out.chunks_mut(packing.block() * k).zip(ln_totals[terms].chunks(packing.block()))
+            {
+                let rows = reader.take(ln_totals.len());
+                let groups = packing.groups(cx, ln_totals.len());
+                packing.write(out, &mut spare, |out| {
+                    write_finite_ln_probs(groups, &rows, ln_totals, out)
+                });
             }
-            (_, by) if by != Argument::Weights => return Err(NO_DERIVATIVE),
-            (Quantity::LogProb(value), _) => (Source::Logits(value), cotangent),
-            (Quantity::NormalizedLogits, _) => (Source::Logits(cotangent), &one),
-            (Quantity::Statistic(which), _) if which != Statistic::Mode => {
-                (Source::Statistic(which, cotangent), &one)
-            }
-            (Quantity::Entropy, _) => (Source::Entropy, cotangent),
-            (Quantity::KlTo(q), _) => (Source::KlTo(downcast(q)?), cotangent),
-            (Quantity::KlFrom(p), _) => (Source::KlFrom(downcast(p)?), cotangent),
-            _ => return Err(NO_DERIVATIVE),
-        };
-        self.by_parameters(source, factor, out.reserve(self.parameter.shape())?)
+        })
     }
 
-    /// The gradient of Σ cotangent · log_prob(labels) by the parameters.
-    pub fn labels_vjp<L: Label>(
+    /// By the parameters, at points of the simplex.
+    pub(super) fn gradient_at_vectors(
         &self,
-        labels: &View<L>,
-        cotangent: &View<T>,
-        out: Out<T>,
+        cx: &Context,
+        values: &Values<T>,
+        out: &mut [T],
     ) -> Result<()> {
-        let (shape, k, one) = (self.labels_shape(labels)?, self.count, [T::ONE]);
-        check_cotangent(cotangent, &shape)?;
-        let (out, one) = (out.reserve(self.parameter.shape())?, View::dense("", &one, &[]));
-        if count(&shape) == count(self.batch_shape()) && k < 1 << 20 {
-            return self.one_label_each(labels, cotangent, &shape, out);
+        let (k, events) = (self.count, &values.events);
+        if count(values.shape) == count(&self.batch.shape) {
+            return self.gradient_at_counts(cx, Some(events), values.shape, out);
         }
-        let rows = Layout::dense(self.batch_shape());
-        let walks = [&rows, &labels.layout, &cotangent.layout].map(|layout| layout.over(&shape));
-        scatter_add(count(&shape), 3.0, out, |items, sums, _| {
-            let [mut rows, mut values, mut gs] =
-                walks.each_ref().map(|walk| walk.from(items.start));
-            for _ in items {
-                let (row, g) = (rows.step(), cotangent.data[gs.step()]);
-                labels.data[values.step()].category(k).inspect(|j| sums[row * k + j] += g.wide());
+        let totals = Totals::new(&events.layout, values.shape, &self.batch.shape);
+        totals.of_rows(cx, k, Cost::stream::<T>(4 * k), out, &|terms, out, _| {
+            let mut starts = events.layout.index(&totals.terms, terms.start);
+            let mut left = out;
+            while !left.is_empty() {
+                // Vectors that follow one another are copied in one go.
+                let (start, length) =
+                    starts.run(if starts.stride() == k { left.len() / k } else { 1 });
+                let (run, later) = left.split_at_mut(length * k);
+                run.copy_from_slice(&events.data[start..][..run.len()]);
+                left = later;
             }
-            Ok(())
         })?;
-        self.by_parameters(Source::InPlace, &one, out)
+        self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }
 
-    /// With a single label the gradient by the logits is −g · p, but for g · (1 − p) at the label.
-    fn one_label_each<L: Label>(
+    /// By the parameters, at labels.
+    pub(super) fn gradient_at_labels<L: Label>(
         &self,
+        cx: &Context,
         labels: &View<L>,
-        cotangent: &View<T>,
         shape: &[usize],
         out: &mut [T],
     ) -> Result<()> {
-        let (k, given, packing, rests) = (self.count, self.given, self.for_writing, self.rests()?);
-        let [walk, label_walk, g_walk] =
-            [&self.rows, &labels.layout, &cotangent.layout].map(|layout| layout.over(shape));
-        fill(Rows::new(out, k), 5.0 + self.row_cost(), |first, run, pulse| {
-            let (mut rows, mut spare) = (self.packed(packing, &walk, first), Workspace::default());
-            let (mut rests, mut gs) =
-                (Gather::new(rests, &walk, first), Gather::new(cotangent.data, &g_walk, first));
-            let mut labels = Gather::new(labels.data, &label_walk, first);
-            let (mut picked, mut factors) = (Vec::new(), Vec::new());
+        // A longer row would go too long without looking for an interrupt.
+        if count(shape) == count(&self.batch.shape) && self.count < 1 << 20 {
+            return self.gradient_at_one_label_each(cx, labels, shape, out);
+        }
+        Totals::new(&labels.layout, shape, &self.batch.shape)
+            .of_labels(cx, self.count, labels, out)?;
+        self.gradient_at_counts(cx, None, &self.batch.shape, out)
+    }
+
+    /// Each row's counts are one of the `vectors`, or else they are in `out`.
+    fn gradient_at_counts(
+        &self,
+        cx: &Context,
+        vectors: Option<&View<T>>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let (k, packing) = (self.count, self.packing);
+        let rests = self.rests(cx)?;
+        cx.for_each(Rows::new(out, k), self.row_cost() * 2, |first, run, cx| {
+            let length = run.data.len() / k;
+            let mut reader = self.weights().reader(packing, shape, first);
+            let mut rests = self.gather(rests, shape, first);
+            let mut vectors =
+                vectors.map(|it| Vectors::of(it, shape, first, Arranger::new(packing, 0.0)));
+            let mut in_place = Arranger::new(packing, 0.0);
+            let mut kept = packing.workspace(length)?;
+            let mut partials = [(); 2].map(|()| Partials::new(packing, length));
+            let mut sums = [(); 2].map(|()| vec![T::ZERO; length.min(packing.block())]);
+            let mut spare = Workspace::default();
             for out in run.data.chunks_mut(packing.block() * k) {
                 let count = out.len() / k;
-                let ((x, peaks), rests) = (rows.take(count), rests.take(count));
-                let (labels, gs) = (labels.take(count), gs.take(count));
-                picked.clear();
-                picked.extend(labels.iter().enumerate().map(|(i, label)| {
-                    label.category(k).map_or(T::of(given.impossible()), |j| x.vector(i)[j])
-                }));
-                factors.resize(count, T::ZERO);
-                lanewise!(factors, |gs, picked, rests, peaks| {
-                    given.by_parameter(given.possible(picked).keep(-gs / (rests + 1.0)), peaks)
+                let (rows, rests) = (reader.take(count), rests.take(count));
+                let groups = packing.groups(cx, count);
+                let counts = match &mut vectors {
+                    Some(vectors) => vectors.take(count),
+                    None => in_place.dense(out, count),
+                };
+                sum_counts(groups, &rows, &counts, &mut kept, &mut partials);
+                partials.iter().zip(&mut sums).for_each(|(partials, sums)| partials.add_up(sums));
+                packing.write(out, &mut spare, |out| {
+                    write_gradients(groups, &rows, rests, &kept, &sums, out)
                 });
-                if given == Given::Probs {
-                    out.chunks_exact_mut(k)
-                        .zip(&factors)
-                        .for_each(|(out, &factor)| out.fill(factor));
-                } else {
-                    packing.write(out, &mut spare, |out| {
-                        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                            let (given, peak, factor) =
-                                (Given::Logits, group.get(peaks), group.get(&factors));
-                            sweep!(group, |at, x| {
-                                group.write(
-                                    given.possible(x).keep(given.weight(x, peak) * factor),
-                                    out,
-                                    at,
-                                )
-                            });
-                        });
-                    });
-                }
-                lanewise!(picked, |picked, gs, rests, peaks| {
-                    let complement = (1.0 - given.weight(picked, peaks) + rests) / (rests + 1.0);
-                    given.by_parameter(gs * complement, picked)
-                });
-                for ((out, label), &entry) in out.chunks_exact_mut(k).zip(labels).zip(&picked) {
-                    label.category(k).inspect(|&j| out[j] = entry);
-                }
             }
             Ok(())
         })
     }
 
-    /// The normalised logits, with 0 for an impossible category.
-    fn by_value(&self, value: &View<T>, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        let ((events, shape), k, given, packing) =
-            (self.events(value)?, self.count, self.given, self.for_writing);
-        check_cotangent(cotangent, &shape)?;
-        let ([walk, g_walk], totals) =
-            ([&self.rows, &cotangent.layout].map(|layout| layout.over(&shape)), self.ln_totals()?);
-        pull_back(
-            &shape,
-            events.shape(),
-            k,
-            out.reserve(value.shape())?,
-            self.row_cost(),
-            |first, out, pulse| {
-                let (mut rows, mut spare) =
-                    (self.packed(packing, &walk, first), Workspace::default());
-                let (mut totals, mut gs) = (
-                    Gather::new(totals, &walk, first),
-                    Gather::new(cotangent.data, &g_walk, first),
-                );
-                for out in out.chunks_mut(packing.block() * k) {
-                    let count = out.len() / k;
-                    let ((x, peaks), totals, gs) =
-                        (rows.take(count), totals.take(count), gs.take(count));
+    /// With a single label, the gradient by the logits is −p, but for 1 − p at the label.
+    fn gradient_at_one_label_each<L: Label>(
+        &self,
+        cx: &Context,
+        labels: &View<L>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let (k, packing, weights) = (self.count, self.for_writing, self.weights());
+        let rests = self.rests(cx)?;
+        cx.for_each(Rows::new(out, k), Cost::scalar(5) + self.row_cost(), |first, run, cx| {
+            let mut reader = weights.reader(packing, shape, first);
+            let mut index = weights.layout.index(shape, first);
+            let mut rests = self.gather(rests, shape, first);
+            let mut labels = labels.gather(shape, first);
+            let [mut picked, mut factors] =
+                [(); 2].map(|()| vec![T::ZERO; packing.block().min(run.data.len() / k)]);
+            let mut spare = Workspace::default();
+            for out in run.data.chunks_mut(packing.block() * k) {
+                let count = out.len() / k;
+                let (rows, rests, labels) =
+                    (reader.take(count), rests.take(count), labels.take(count));
+                let (picked, factors) = (&mut picked[..count], &mut factors[..count]);
+                pick(&weights, &mut index, labels, picked);
+                unpicked_factors(&rows, rests, picked, factors);
+                if rows.given == Given::Probs {
+                    out.chunks_exact_mut(k)
+                        .zip(&*factors)
+                        .for_each(|(out, &factor)| out.fill(factor));
+                } else {
+                    let groups = packing.groups(cx, count);
                     packing.write(out, &mut spare, |out| {
-                        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                            let (peak, total, g) =
-                                (group.get(peaks), group.get(totals), group.get(gs));
-                            sweep!(group, |at, x| {
-                                group.write(
-                                    given.possible(x).keep((given.ln_weight(x, peak) - total) * g),
-                                    out,
-                                    at,
-                                )
-                            });
-                        });
+                        write_scaled_weights(groups, &rows, factors, out)
                     });
                 }
-                Ok(())
-            },
-        )
+                to_picked_derivatives(&rows, rests, picked);
+                for ((out, label), &derivative) in out.chunks_exact_mut(k).zip(labels).zip(&*picked)
+                {
+                    label.category(k).inspect(|&j| out[j] = derivative);
+                }
+            }
+            Ok(())
+        })
     }
+}
+
+/// ln p, or 0 for an impossible category.
+fn write_finite_ln_probs<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    ln_totals: &[T],
+    out: &mut [T],
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, peak, ln_total) = (rows.given, group.get(rows.peaks), group.get(ln_totals));
+        group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let ln_prob = given.ln_weight(x, peak) - ln_total;
+                group.write(given.possible(x).select_or_zero(ln_prob), out, at)
+            },
+        );
+    });
+}
+
+/// Keeps the counts of the possible categories, and adds up those at the peak and those below it.
+fn sum_counts<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    counts: &VectorBlock<T>,
+    kept: &mut [T],
+    [at_peak, below]: &mut [Partials<T>; 2],
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, peak) = (rows.given, group.get(rows.peaks));
+        let sums = group.sweep(
+            [&rows.parameters, counts],
+            #[inline(always)]
+            |at, [x, c]| {
+                let c = given.possible(x).select_or_zero(c);
+                group.store(c, kept, at);
+                [x.eq(peak).select_or_zero(c), x.ne(peak).select_or_zero(c)]
+            },
+        );
+        group.put(sums[0], at_peak);
+        group.put(sums[1], below);
+    });
+}
+
+/// cⱼ − pⱼ Σc by a logit, and cⱼ/xⱼ − Σc / Σx by a probability.
+///
+/// Where one category dominates, its own terms would cancel in those. So at the peak the derivative
+/// by the logit is (cⱼ · rest − the other counts) / (1 + rest).
+fn write_gradients<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    rests: &[T],
+    counts: &[T],
+    [at_peak, below]: &[Vec<T>; 2],
+    out: &mut [T],
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, peak, rest) = (rows.given, group.get(rows.peaks), group.get(rests));
+        let (at_peak, below) = (group.get(at_peak), group.get(below));
+        let total = at_peak + below;
+        let p_max = 1.0 / (rest + 1.0);
+        let total_over_sum = total * p_max / peak;
+        group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let c = group.load(counts, at);
+                let p = given.weight(x, peak) * p_max;
+                let by_peak = (c * rest - (at_peak - c + below)) * p_max;
+                let mut gradient =
+                    given.by_parameter(x.eq(peak).select(by_peak, p.mul_add(-total, c)), x);
+                if given == Given::Probs {
+                    // This form also holds where p is 0, but both its terms can overflow.
+                    let direct = given.by_parameter(c, x) - total_over_sum;
+                    gradient = (x.eq(peak) | direct.is_nan()).select(gradient, direct);
+                }
+                group.write(gradient, out, at)
+            },
+        );
+    });
+}
+
+/// The derivative by a category other than the `picked` one: −1/Σx by a probability, and its weight
+/// times −1/Σw by a logit. It is 0 if the picked category is impossible.
+fn unpicked_factors<T: Float>(rows: &WeightBlock<T>, rests: &[T], picked: &[T], out: &mut [T]) {
+    let WeightBlock { given, peaks, .. } = *rows;
+    lanewise!(out, |picked, rests, peaks| {
+        given.by_parameter(given.possible(picked).select_or_zero(-1.0 / (rests + 1.0)), peaks)
+    });
+}
+
+/// factor · w, for logits.
+fn write_scaled_weights<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    factors: &[T],
+    out: &mut [T],
+) {
+    debug_assert_eq!(rows.given, Given::Logits);
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (peak, factor) = (group.get(rows.peaks), group.get(factors));
+        group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let scaled = (x - peak).exp_nonpositive() * factor;
+                group.write(Given::Logits.possible(x).select_or_zero(scaled), out, at)
+            },
+        );
+    });
+}
+
+/// Turns each picked parameter into the derivative by it, from 1 − p = (1 − w + rest) / (1 + rest).
+fn to_picked_derivatives<T: Float>(rows: &WeightBlock<T>, rests: &[T], picked: &mut [T]) {
+    let WeightBlock { given, peaks, .. } = *rows;
+    lanewise!(picked, |picked, rests, peaks| {
+        given.by_parameter((1.0 - given.weight(picked, peaks) + rests) / (rests + 1.0), picked)
+    });
 }

@@ -1,202 +1,299 @@
 //! Categorical distributions, over labels or over one-hot vectors.
+//!
+//! Read [`weights`] first: it defines the *peak*, the *weights* and the *rest* of a row.
 
+mod check;
+mod cumulative;
 mod density;
 mod gradient;
 mod information;
-mod normalizing;
+mod labels;
 mod sample;
 mod statistics;
-mod sums;
-mod survey;
+mod tables;
+mod totals;
 pub mod weights;
 
 use std::sync::Arc;
 
-use self::density::Lookups;
-use self::sample::Tables;
-pub use self::statistics::PerCategory;
-use self::survey::Survey;
-use self::weights::{Distributions, Given, Rests};
-use super::family::{Argument, Family, Out, Quantity, Statistic, downcast};
+use self::check::Checked;
+use self::statistics::PerCategory;
+use self::tables::Tables;
+use self::weights::{Given, Weights};
 use crate::batch::{
-    Arranger, Cache, Gather, Intake, Layout, Packing, Parameter, Rows, Vectors, View, Walk, fill,
-    map, tally, zeroed,
+    Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter,
+    Unchecked, map,
 };
-use crate::error::Result;
-use crate::math::{Real, lanewise, vectorized};
+use crate::error::{Error, Result};
+use crate::family::{
+    Arguments, Categories, Definition, Family, Labels, LabelsOut, Shared, Statistic, Values,
+    same_family,
+};
+use crate::math::Float;
 use crate::random::Draws;
+use crate::support::Support;
 
 /// The most categories.
 pub const MAX_CATEGORIES: u64 = (1 << 31) - 1;
 
-/// Categorical distributions, one for each row of an array. As a [`Family`] they are one-hot.
-#[derive(Clone, Debug)]
-pub struct CategoricalBatch<T: Real> {
+pub const PROBS: Declaration =
+    Declaration { name: "probs", event_rank: 1, constraint: Constraint::NonNegative };
+pub const LOGITS: Declaration =
+    Declaration { name: "logits", event_rank: 1, constraint: Constraint::Logit };
+
+pub static LABELS_FROM_PROBS: Definition = Definition {
+    name: "Categorical",
+    parameters: &[PROBS],
+    single: over_labels,
+    double: over_labels,
+};
+pub static LABELS_FROM_LOGITS: Definition = Definition {
+    name: "Categorical",
+    parameters: &[LOGITS],
+    single: over_labels,
+    double: over_labels,
+};
+pub static ONE_HOT_FROM_PROBS: Definition = Definition {
+    name: "OneHotCategorical",
+    parameters: &[PROBS],
+    single: one_hot,
+    double: one_hot,
+};
+pub static ONE_HOT_FROM_LOGITS: Definition = Definition {
+    name: "OneHotCategorical",
+    parameters: &[LOGITS],
+    single: one_hot,
+    double: one_hot,
+};
+
+fn over_labels<T: Float>(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+    let batch = CategoricalBatch::new(cx, arguments.unchecked())?;
+    Ok(Arc::new(CategoricalBatch { one_hot: false, ..batch }))
+}
+
+fn one_hot<T: Float>(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+    Ok(Arc::new(CategoricalBatch::new(cx, arguments.unchecked())?))
+}
+
+const ONLY_LABELS: Error = Error::Unsupported("the values of this distribution are labels");
+
+/// Categorical distributions, one for each row of an array.
+#[derive(Debug)]
+pub struct CategoricalBatch<T: Float> {
     pub parameter: Parameter<T>,
-    pub given: Given,
+    given: Given,
+    /// Whether a value is a vector, and not a label.
+    one_hot: bool,
+    /// K.
     pub count: usize,
+    pub batch: Broadcast,
+    /// The batch, with strides in rows. A row that the batch repeats is stored once.
+    layout: Layout,
     pub packing: Packing,
+    /// The packing for kernels that add nothing up.
     for_writing: Packing,
-    /// The batch, with strides in stored rows. The tables below have an entry for each of those.
-    pub rows: Layout,
-    peaks: Arc<Vec<T>>,
-    rests: Cache<Vec<T>>,
-    ln_totals: Cache<Vec<T>>,
-    lookups: Arc<Lookups<T>>,
-    as_logits: Cache<Self>,
-    tables: Arc<Tables>,
+    peaks: Vec<T>,
+    tables: Tables<T>,
 }
 
-impl<T: Real> CategoricalBatch<T> {
-    pub fn new(mut parameter: impl Intake<T>, given: Given) -> Result<Self> {
-        let (view, copy) = parameter.open();
-        let Survey { categories, rows, peaks, rests } = Survey::new(&view, copy, given)?;
-        drop(view);
+impl<T: Float> CategoricalBatch<T> {
+    /// Over one-hot vectors, from a parameter that is declared as [`PROBS`] or as [`LOGITS`].
+    pub fn new(cx: &Context, mut parameter: Unchecked<T>) -> Result<Self> {
+        let (numbers, copy) = parameter.open();
+        let given = if numbers.name == LOGITS.name { Given::Logits } else { Given::Probs };
+        let Checked { count, layout, peaks, rests } = check::check(cx, given, &numbers, copy)?;
+        drop(numbers);
         Ok(Self {
-            parameter: parameter.keep(),
+            parameter: parameter.accept(),
             given,
-            count: categories,
-            packing: Packing::new::<T>(categories),
-            for_writing: Packing::for_writing::<T>(categories),
-            rows,
-            peaks: Arc::new(peaks),
-            rests: rests.map(Cache::from).unwrap_or_default(),
-            ln_totals: Cache::default(),
-            lookups: Arc::default(),
-            as_logits: Cache::default(),
-            tables: Arc::default(),
+            one_hot: true,
+            count,
+            batch: Broadcast::of(&layout),
+            layout,
+            packing: Packing::new::<T>(count),
+            for_writing: Packing::for_writing::<T>(count),
+            peaks,
+            tables: Tables::new(rests),
         })
     }
 
-    /// Reads the rows that `walk` finds, from element `first` on.
-    pub fn distributions<'a>(&'a self, walk: &'a Walk, first: usize) -> Distributions<'a, T> {
-        self.packed(self.packing, walk, first)
+    pub fn weights(&self) -> Weights<'_, T> {
+        let Self { given, count, ref peaks, ref layout, .. } = *self;
+        Weights { given, count, parameters: self.parameter.data(), peaks, layout }
     }
 
-    fn packed<'a>(
-        &'a self,
-        packing: Packing,
-        walk: &'a Walk,
-        first: usize,
-    ) -> Distributions<'a, T> {
-        let arranger = Arranger::new(packing, self.given.impossible());
-        let parameters = Vectors::new(self.parameter.data(), (walk, self.count), first, arranger);
-        Distributions { parameters, peaks: Gather::new(&self.peaks, walk, first) }
+    /// Reads a table with an entry for each stored row, for the elements of `shape` from `first` on.
+    fn gather<'a>(&self, table: &'a [T], shape: &[usize], first: usize) -> Gather<'a, T> {
+        Gather::new(table, &self.layout, shape, first)
     }
 
-    /// The stored rows, as a batch of one axis.
-    fn stored_rows(&self) -> Layout {
-        Layout::dense(&[self.peaks.len()])
+    /// A pass over one row that takes an exponential or a logarithm of each category.
+    pub fn row_cost(&self) -> Cost {
+        Cost::scalar(3) + Cost::elementary::<T>(self.count)
     }
 
-    /// Nanoseconds for a pass over a row that takes an exponential of each category.
-    pub fn row_cost(&self) -> f64 {
-        3.0 + self.count as f64 * size_of::<T>() as f64 / 8.0
-    }
-
-    /// What the weights of each stored row add up to, less the 1 of its peak.
-    fn rests(&self) -> Result<&[T]> {
-        let rests = self.rests.get_or_make(|| {
-            let (mut table, packing) = (zeroed(self.peaks.len())?, self.packing);
-            let walk = self.stored_rows().over(&[table.len()]);
-            fill(Rows::new(&mut table, 1), self.row_cost(), |first, run, pulse| {
-                let (mut rows, mut rests) =
-                    (self.distributions(&walk, first), Rests::new(packing, run.data.len()));
-                for out in run.data.chunks_mut(packing.block()) {
-                    let (x, peaks) = rows.take(out.len());
-                    vectorized!(|simd| for group in packing.groups(simd, out.len(), pulse) {
-                        // Probabilities have had their rests from the start.
-                        let peak = group.get(peaks);
-                        let tally = tally!(group, 0.0, |x| [Given::Logits.weight(x, peak)]);
-                        rests.put(group, tally.largest, tally.others);
-                    });
-                    rests.finish(out);
-                }
-                Ok(())
-            })?;
-            Ok(table)
-        });
-        Ok(rests?)
-    }
-
-    /// ln(1 + rest) of each stored row.
-    fn ln_totals(&self) -> Result<&[T]> {
-        let (rests, mut table) = (self.rests()?, Vec::new());
-        let totals = self.ln_totals.get_or_make(|| {
-            let rests = View::dense("", rests, &[rests.len()]);
-            map(rests.shape(), [&rests], &mut table, 1.0, |[rests], out| {
-                lanewise!(out, |rests| rests.ln_1p())
-            })?;
-            Ok(table)
-        });
-        Ok(totals?)
-    }
-
-    fn tabulate(&self, quantity: PerCategory) -> Result<Vec<T>> {
-        let mut table = zeroed(self.parameter.data().len())?;
-        self.write_per_category(quantity, &self.stored_rows(), &mut table)?;
-        Ok(table)
-    }
-
-    /// These distributions in the form that is quickest for taking `count` log-weights.
-    pub fn for_logarithms(&self, count: usize) -> Result<&Self> {
-        if self.given == Given::Logits || count < 2 * self.parameter.data().len() {
-            return Ok(self);
-        }
-        self.as_logits.get_or_make(|| {
-            let logits = self.tabulate(PerCategory::LnWeights)?;
-            Self::new(
-                Parameter::new("logits", logits, self.parameter.layout.clone()),
-                Given::Logits,
-            )
-        })
-    }
-
-    pub fn widened(&self) -> Result<CategoricalBatch<f64>> {
-        CategoricalBatch::new(self.parameter.widen()?, self.given)
+    fn require_one_hot(&self) -> Result<()> {
+        if self.one_hot { Ok(()) } else { Err(ONLY_LABELS) }
     }
 }
 
-impl<T: Real> Family<T> for CategoricalBatch<T> {
-    fn batch_shape(&self) -> &[usize] {
-        &self.rows.shape
+impl Given {
+    fn declaration(self) -> Declaration {
+        if self == Self::Logits { LOGITS } else { PROBS }
+    }
+}
+
+impl<T: Float> Family<T> for CategoricalBatch<T> {
+    fn batch(&self) -> &Broadcast {
+        &self.batch
     }
 
     fn event_shape(&self) -> &[usize] {
-        std::slice::from_ref(&self.count)
+        if self.one_hot { std::slice::from_ref(&self.count) } else { &[] }
     }
 
-    fn widen(&self) -> Result<Box<dyn Family<f64>>> {
-        Ok(Box::new(self.widened()?))
+    fn support(&self) -> Support {
+        if self.one_hot { Support::Simplex } else { Support::Labels(self.count) }
     }
 
-    fn sample(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        self.sample_one_hot(draws, out)
+    fn parameters(&self) -> Vec<&Parameter<T>> {
+        vec![&self.parameter]
     }
 
-    fn log_prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
-        self.log_prob_of_vectors(value, validate, out)
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        self.require_one_hot()?;
+        self.draw_one_hot(cx, draws, out)
     }
 
-    fn entropy(&self, out: Out<T>) -> Result<()> {
-        self.entropies(out)
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.require_one_hot()?;
+        self.score_vectors(cx, values, out)
     }
 
-    fn statistic(&self, statistic: Statistic, out: Out<T>) -> Result<()> {
+    fn log_prob_grad(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        self.require_one_hot()?;
+        if values.checks.validate {
+            Support::Simplex.verify_vectors(cx, &values.events, self.count)?;
+        }
+        if let Some(out) = by_value {
+            self.gradient_by_vectors(cx, values, out)?;
+        }
+        match by_parameters {
+            [Some(out)] => self.gradient_at_vectors(cx, values, out),
+            _ => Ok(()),
+        }
+    }
+
+    fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.entropies(cx, out)
+    }
+
+    fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
+        if self.one_hot {
+            return self.per_category(cx, statistic, out);
+        }
+        // Labels are names, and have no moments.
+        map::<T, T, 0>(cx, &self.batch.distinct, [], out, Cost::stream::<T>(1), |[], out| {
+            out.fill(T::of(f64::NAN))
+        })
+    }
+
+    fn kl(
+        &self,
+        cx: &Context,
+        other: &dyn Family<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let other: &Self = same_family(other)?;
+        if other.count != self.count {
+            let expected = format!("p's has shape ({},)", self.count);
+            return Err(Error::Shape {
+                name: "q's row of categories",
+                shape: vec![other.count],
+                expected,
+            });
+        }
+        self.divergences(cx, other, shape, out)
+    }
+
+    fn categories(&self) -> Result<&dyn Categories<T>> {
+        Ok(self)
+    }
+}
+
+impl<T: Float> Categories<T> for CategoricalBatch<T> {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn rows(&self) -> &Broadcast {
+        &self.batch
+    }
+
+    fn per_category(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
         let quantity = match statistic {
             Statistic::Mean => PerCategory::Probs,
-            Statistic::Mode => return self.one_hot_modes(out),
+            Statistic::Mode => return self.one_hot_modes(cx, out),
             Statistic::Variance => PerCategory::Variance,
             Statistic::Stddev => PerCategory::Stddev,
         };
-        self.per_category(quantity, out)
+        self.tabulate(cx, quantity, out)
     }
 
-    fn kl(&self, other: &dyn Family<T>, out: Out<T>) -> Result<()> {
-        self.divergences(downcast(other)?, out)
+    fn normalized_logits(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.tabulate(cx, PerCategory::LnProbs, out)
     }
 
-    fn vjp(&self, of: Quantity<T>, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        self.gradient(of, by, cotangent, out)
+    fn modes(&self, cx: &Context, out: &mut [i64]) -> Result<()> {
+        self.write_modes(cx, out, 1, |label, out, _| out[0] = label as i64)
+    }
+
+    fn sample_labels(&self, cx: &Context, draws: &Draws, out: LabelsOut) -> Result<()> {
+        match out {
+            LabelsOut::Integers(out) => self.draw_labels(cx, draws, out, i64::from),
+            LabelsOut::Indices(out) => self.draw_labels(cx, draws, out, |label| label as usize),
+        }
+    }
+
+    fn label_from_uniform(&self, cx: &Context, uniform: f64) -> Result<usize> {
+        self.invert_first_row(cx, uniform)
+    }
+
+    fn score_labels(
+        &self,
+        cx: &Context,
+        labels: &Labels,
+        shape: &[usize],
+        validate: bool,
+        log: bool,
+        out: &mut [T],
+    ) -> Result<()> {
+        let scorer = labels::Scorer::new(cx, self, shape, validate, log)?;
+        match labels {
+            Labels::Integers(labels) => scorer.score(cx, labels, out),
+            Labels::Indices(labels) => scorer.score(cx, labels, out),
+            Labels::Floats(labels) => scorer.score(cx, labels, out),
+        }
+    }
+
+    fn labels_grad(
+        &self,
+        cx: &Context,
+        labels: &Labels,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        match labels {
+            Labels::Integers(labels) => self.gradient_at_labels(cx, labels, shape, out),
+            Labels::Indices(labels) => self.gradient_at_labels(cx, labels, shape, out),
+            Labels::Floats(labels) => self.gradient_at_labels(cx, labels, shape, out),
+        }
     }
 }

@@ -1,246 +1,277 @@
-//! Drawing by inversion: a label is the number of running sums of weights at or below u · total.
+//! Drawing by inversion: a label is the number of cumulative weights at or below u · Σw.
 //!
-//! The sums and the 52-bit u are `f64` in either precision. The sums of a row are made as they
-//! are needed, or kept in a table, perhaps with a guide into it; the labels are the same.
+//! The cumulative weights and the 52-bit u are `f64` in either precision. There are three ways to
+//! find that number, for ever more draws from each row, and all give the same labels.
+
+use std::ops::Range;
 
 use super::CategoricalBatch;
-use super::sums::{PIECE, Summer};
+use super::cumulative::{CumulativeWeights, PIECE};
 use crate::batch::{
-    BLOCK, Cache, Demand, Offsets, Pulse, Rows, Walk, clear, count, fill, join, zeroed,
+    BLOCK, BroadcastIndex, Cache, Context, Cost, Demand, Rows, clear, count, join, zeroed,
 };
-use crate::distributions::family::{Family, Out};
 use crate::error::Result;
-use crate::math::Real;
-use crate::random::{Draws, Purpose, Reader};
+use crate::math::Float;
+use crate::random::{Draws, Owner, Purpose};
 
 /// What a batch keeps to speed up its draws.
 #[derive(Debug, Default)]
-pub struct Tables {
+pub struct DrawTables {
     labels: Demand,
-    /// The running sums of each stored row.
-    sums: Cache<Vec<f64>>,
-    /// For each stored row, the labels of u = 0, 1/cells, …, 1.
-    guide: Cache<Vec<u32>>,
+    cumulative: Cache<Vec<f64>>,
+    /// A lookup table for each stored row: the labels of u = 0, 1/cells, …, 1.
+    lookup: Cache<Vec<u32>>,
 }
 
-/// u < 1 puts the target below the total, so the last sum need not be looked at.
-#[inline(always)]
-fn search(sums: &[f64], u: f64, candidates: std::ops::Range<usize>) -> usize {
-    let target = u * sums[sums.len() - 1];
-    candidates.start + sums[candidates].partition_point(|&sum| sum <= target)
-}
-
-/// The tables that one call uses.
 #[derive(Clone, Copy)]
 enum Method<'a> {
-    Unkept,
-    Sums(&'a [f64]),
-    Guided(&'a [f64], &'a [u32]),
+    /// Make a row's cumulative weights, search them, and forget them.
+    Accumulate,
+    /// Search cumulative weights that are kept.
+    Search(&'a [f64]),
+    /// Search only between the labels that a lookup table has for the two ends of u's cell.
+    LookUp(&'a [f64], &'a [u32]),
 }
 
-impl<T: Real> CategoricalBatch<T> {
-    fn sums(&self) -> Result<&[f64]> {
-        let sums = self.tables.sums.get_or_make(|| {
-            let (walk, mut sums) = (
-                self.stored_rows().over(&[self.peaks.len()]),
-                zeroed(self.parameter.data().len())?,
-            );
-            fill(Rows::new(&mut sums, self.count), 3.0 * self.row_cost(), |first, run, pulse| {
-                let mut summer = Summer::new(self, &walk, first);
-                run.data
-                    .chunks_mut(self.for_writing.block() * self.count)
-                    .for_each(|out| summer.fill(out, pulse));
-                Ok(())
-            })?;
-            Ok(sums)
-        });
-        Ok(sums?)
-    }
-
-    /// Enough that most draws need no search, while they fit in cache. A power of two, so that
-    /// u · cells is exact.
-    fn cells(&self) -> usize {
-        (16 * self.count)
-            .min(2 * self.count.max(1 << 15))
-            .next_power_of_two()
-            .clamp(1 << 10, 1 << 20)
-    }
-
-    fn guide(&self) -> Result<&[u32]> {
-        let (sums, cells) = (self.sums()?, self.cells());
-        let guide = self.tables.guide.get_or_make(|| {
-            let mut guide = zeroed(self.peaks.len() * (cells + 1))?;
-            let cost = 3.0 * (cells + self.count) as f64;
-            fill(Rows::new(&mut guide, cells + 1), cost, |first, run, pulse| {
-                let rows = sums[first * self.count..].chunks_exact(self.count);
-                for (guide, sums) in run.data.chunks_exact_mut(cells + 1).zip(rows) {
-                    // Cell c gets the number of sums at or below c · width. Mark each count in
-                    // the first cell that has it, then carry the counts to the right.
-                    let width = sums[self.count - 1] / cells as f64;
-                    for (label, sum) in (1..).zip(pulse.steps(self.count - 1, 1).map(|j| sums[j])) {
-                        let cell = (sum / width) as i64;
-                        let cell = cell + i64::from(cell as f64 * width < sum);
-                        let cell = cell - i64::from(cell > 0 && (cell - 1) as f64 * width >= sum);
-                        guide[cells.min(cell as usize)] = label;
-                    }
-                    guide.iter_mut().fold(0, |before, label| {
-                        *label = before.max(*label);
-                        *label
-                    });
-                }
-                Ok(())
-            })?;
-            Ok(guide)
-        });
-        Ok(guide?)
-    }
-
-    /// Makes the tables that `labels` more labels are worth.
-    fn method(&self, labels: usize) -> Result<Method<'_>> {
-        if let Some((sums, guide)) = self.tables.sums.get().zip(self.tables.guide.get()) {
-            return Ok(Method::Guided(sums, guide));
-        }
-        let (rows, earlier) = (self.peaks.len(), self.tables.labels.add(labels));
-        // Earlier calls may pay for a guide of a few megabytes. A larger one is no larger than the
-        // result of the call that makes it.
-        if labels.saturating_add(earlier.min(1 << 19)) / self.cells() >= rows.div_ceil(2) {
-            Ok(Method::Guided(self.sums()?, self.guide()?))
-        } else if earlier > 0 || labels > rows {
-            Ok(Method::Sums(self.sums()?))
-        } else {
-            Ok(Method::Unkept)
-        }
-    }
-
+impl<T: Float> CategoricalBatch<T> {
     /// The label that a uniform `u` gives the first distribution.
-    pub fn label_of(&self, u: f64) -> Result<usize> {
-        Ok(search(&self.sums()?[..self.count], u, 0..self.count - 1))
+    pub(super) fn invert_first_row(&self, cx: &Context, u: f64) -> Result<usize> {
+        Ok(search(&self.cumulative(cx)?[..self.count], u, 0..self.count - 1) as usize)
     }
 
-    /// Draws labels, and has `write(labels, out, pulse)` turn each block into `width` numbers each.
-    fn draw<O: Send>(
+    pub(super) fn draw_labels<L: Send>(
         &self,
+        cx: &Context,
         draws: &Draws,
-        (out, width): (&mut [O], usize),
-        write: impl Fn(&[u32], &mut [O], &Pulse) + Sync,
+        out: &mut [L],
+        convert: impl Fn(u32) -> L + Sync,
     ) -> Result<()> {
-        let (method, walk) =
-            (self.method(out.len() / width)?, self.rows.over(&self.draws_shape(draws)));
-        let cost = match method {
-            Method::Unkept => 2.0 * self.row_cost(),
-            Method::Sums(_) => 3.0 + 2.0 * f64::from(self.count.ilog2()),
-            Method::Guided(..) => 3.0,
-        };
-        fill(Rows::new(out, width), cost + width as f64 / 2.0, |first, run, pulse| {
-            let mut labeller = Labeller::new(self, method, draws, &walk, first);
-            let mut labels = vec![0; BLOCK.min(run.data.len() / width)];
-            for out in run.data.chunks_mut(BLOCK * width) {
-                let labels = &mut labels[..out.len() / width];
-                labeller.fill(labels, pulse)?;
-                write(labels, out, pulse);
-            }
-            Ok(())
+        self.draw(cx, draws, out, 1, &|labels, out, _| {
+            out.iter_mut().zip(labels).for_each(|(out, &label)| *out = convert(label));
         })
     }
 
-    pub fn sample_labels<L: TryFrom<u32> + Default + Send>(
-        &self,
-        draws: &Draws,
-        out: Out<L>,
-    ) -> Result<()> {
-        self.draw(draws, (out.reserve(&self.draws_shape(draws))?, 1), |labels, out, _| {
-            out.iter_mut()
-                .zip(labels)
-                .for_each(|(out, &label)| *out = label.try_into().unwrap_or_default());
-        })
-    }
-
-    pub(super) fn sample_one_hot(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        let out = out.reserve(&join(&self.draws_shape(draws), &[self.count]))?;
+    pub(super) fn draw_one_hot(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        let k = self.count;
         // Short rows get their ones while they are in cache, and long ones are cleared in one go.
-        let (k, together) = (self.count, if self.count < 64 { BLOCK / 4 } else { BLOCK });
-        self.draw(draws, (out, k), |labels, out, pulse| {
+        let together = if k < 64 { BLOCK / 4 } else { BLOCK };
+        self.draw(cx, draws, out, k, &|labels, out, cx| {
             for (out, labels) in out.chunks_mut(together * k).zip(labels.chunks(together)) {
-                clear(out, pulse);
+                clear(cx, out);
                 out.chunks_exact_mut(k)
                     .zip(labels)
                     .for_each(|(row, &label)| row[label as usize] = T::ONE);
             }
         })
     }
-}
 
-/// One thread's consecutive labels.
-struct Labeller<'a, T: Real> {
-    batch: &'a CategoricalBatch<T>,
-    method: Method<'a>,
-    uniforms: Reader<f64>,
-    rows: Offsets<'a>,
-    summer: Summer<'a, T>,
-}
-
-impl<'a, T: Real> Labeller<'a, T> {
-    fn new(
-        batch: &'a CategoricalBatch<T>,
-        method: Method<'a>,
+    /// Draws labels, and has `write(labels, out, cx)` turn them into `width` numbers each.
+    fn draw<O: Send>(
+        &self,
+        cx: &Context,
         draws: &Draws,
-        walk: &'a Walk,
-        first: usize,
-    ) -> Self {
-        let position = draws.position(count(batch.batch_shape()), first);
-        let uniforms = Reader::uniform(draws.stream(Purpose::Categorical), position);
-        Self {
-            batch,
-            method,
-            uniforms,
-            rows: walk.from(first),
-            summer: Summer::new(batch, walk, first),
+        out: &mut [O],
+        width: usize,
+        write: &Write<O>,
+    ) -> Result<()> {
+        let shape = join(draws.shape, &self.batch.shape);
+        let method = self.method(cx, out.len() / width)?;
+        let cost = match method {
+            Method::Accumulate => self.row_cost() * 2,
+            Method::Search(_) => Cost::scalar(3 + 2 * self.count.ilog2() as usize),
+            Method::LookUp(..) => Cost::scalar(3),
+        };
+        cx.for_each(Rows::new(out, width), cost + Cost::stream::<O>(2 * width), |first, run, cx| {
+            let address = draws.address(Owner::SHARED, count(&self.batch.shape), first);
+            let mut uniforms = address.uniforms::<f64>(Purpose::Categorical);
+            let mut rows = self.layout.index(&shape, first);
+            let mut fresh = None;
+            let mut labels = vec![0; BLOCK.min(run.data.len() / width)];
+            for out in run.data.chunks_mut(BLOCK * width) {
+                let labels = &mut labels[..out.len() / width];
+                let uniforms = uniforms.take(labels.len());
+                match method {
+                    Method::Accumulate => {
+                        let fresh = fresh
+                            .get_or_insert_with(|| CumulativeWeights::new(self, &shape, first));
+                        self.accumulate_and_search(cx, fresh, uniforms, labels)?;
+                    }
+                    Method::Search(sums) => {
+                        search_rows(sums, self.count, &mut rows, uniforms, labels)
+                    }
+                    Method::LookUp(sums, table) => {
+                        look_up_rows(
+                            sums,
+                            self.count,
+                            table,
+                            self.cells(),
+                            &mut rows,
+                            uniforms,
+                            labels,
+                        );
+                    }
+                }
+                write(labels, out, cx);
+            }
+            Ok(())
+        })
+    }
+
+    fn accumulate_and_search(
+        &self,
+        cx: &Context,
+        rows: &mut CumulativeWeights<T>,
+        uniforms: &[f64],
+        labels: &mut [u32],
+    ) -> Result<()> {
+        let (k, block) = (self.count, self.for_writing.block());
+        if k > PIECE {
+            for (label, &u) in labels.iter_mut().zip(uniforms) {
+                *label = rows.invert_long_row(cx, u) as u32;
+            }
+            return Ok(());
+        }
+        let mut sums = zeroed(block.min(labels.len()) * k)?;
+        for (labels, uniforms) in labels.chunks_mut(block).zip(uniforms.chunks(block)) {
+            rows.fill(cx, &mut sums[..labels.len() * k]);
+            for ((label, &u), sums) in labels.iter_mut().zip(uniforms).zip(sums.chunks_exact(k)) {
+                *label = search(sums, u, 0..k - 1);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the tables that `labels` more labels are worth.
+    fn method(&self, cx: &Context, labels: usize) -> Result<Method<'_>> {
+        let tables = &self.tables.draws;
+        if let Some((sums, lookup)) = tables.cumulative.get().zip(tables.lookup.get()) {
+            return Ok(Method::LookUp(sums, lookup));
+        }
+        let rows = self.peaks.len();
+        let earlier = tables.labels.add(labels);
+        // Earlier calls may pay for a lookup table of a few megabytes. A larger one is no larger
+        // than the result of the call that makes it.
+        if labels.saturating_add(earlier.min(1 << 19)) / self.cells() >= rows.div_ceil(2) {
+            Ok(Method::LookUp(self.cumulative(cx)?, self.lookup_table(cx)?))
+        } else if earlier > 0 || labels > rows {
+            Ok(Method::Search(self.cumulative(cx)?))
+        } else {
+            Ok(Method::Accumulate)
         }
     }
 
-    fn fill(&mut self, labels: &mut [u32], pulse: &Pulse) -> Result<()> {
-        let (k, cells, block) =
-            (self.batch.count, self.batch.cells(), self.batch.for_writing.block());
-        let (uniforms, mut rows) = (self.uniforms.take(labels.len()), self.rows.clone());
-        match self.method {
-            Method::Unkept if k > PIECE => {
-                for (label, &u) in labels.iter_mut().zip(uniforms) {
-                    *label = self.summer.label_of_long_row(u, pulse) as u32;
-                }
-            }
-            Method::Unkept => {
-                let mut sums = zeroed(block.min(labels.len()) * k)?;
-                for (labels, uniforms) in labels.chunks_mut(block).zip(uniforms.chunks(block)) {
-                    self.summer.fill(&mut sums[..labels.len() * k], pulse);
-                    for ((label, &u), sums) in
-                        labels.iter_mut().zip(uniforms).zip(sums.chunks_exact(k))
+    fn cumulative(&self, cx: &Context) -> Result<&[f64]> {
+        let make = || {
+            let mut sums = zeroed(self.parameter.data().len())?;
+            cx.for_each(
+                Rows::new(&mut sums, self.count),
+                self.row_cost() * 3,
+                |first, run, cx| {
+                    let mut rows = CumulativeWeights::new(self, &self.batch.distinct, first);
+                    run.data
+                        .chunks_mut(self.for_writing.block() * self.count)
+                        .for_each(|out| rows.fill(cx, out));
+                    Ok(())
+                },
+            )?;
+            Ok(sums)
+        };
+        Ok(self.tables.draws.cumulative.get_or_make(make)?)
+    }
+
+    /// Into how many cells a lookup table cuts (0, 1): enough that most draws need no search, while
+    /// they fit in cache. A power of two, so that u · cells is exact.
+    fn cells(&self) -> usize {
+        let wanted = (16 * self.count).min(2 * self.count.max(1 << 15));
+        wanted.next_power_of_two().clamp(1 << 10, 1 << 20)
+    }
+
+    fn lookup_table(&self, cx: &Context) -> Result<&[u32]> {
+        let make = || {
+            let (k, cells) = (self.count, self.cells());
+            let sums = self.cumulative(cx)?;
+            let mut table = zeroed(self.peaks.len() * (cells + 1))?;
+            cx.for_each(
+                Rows::new(&mut table, cells + 1),
+                Cost::scalar(3 * (cells + k)),
+                |first, run, cx| {
+                    for (table, sums) in
+                        run.data.chunks_exact_mut(cells + 1).zip(sums[first * k..].chunks_exact(k))
                     {
-                        *label = search(sums, u, 0..k - 1) as u32;
+                        fill_lookup_table(cx, sums, table);
                     }
-                }
-            }
-            Method::Sums(sums) => {
-                for (label, &u) in labels.iter_mut().zip(uniforms) {
-                    *label = search(&sums[rows.step() * k..][..k], u, 0..k - 1) as u32;
-                }
-            }
-            Method::Guided(sums, guide) => {
-                for (label, &u) in labels.iter_mut().zip(uniforms) {
-                    // The leading bits of 1 + u's fraction are ⌊u · cells⌋.
-                    let fraction = (u + 1f64.next_down()).to_bits() << 12;
-                    let row = rows.step();
-                    let cell =
-                        row * (cells + 1) + (fraction >> (64 - cells.trailing_zeros())) as usize;
-                    let (low, high) = (guide[cell], guide[cell + 1]);
-                    *label = if low == high {
-                        low
-                    } else {
-                        search(&sums[row * k..][..k], u, low as usize..high as usize) as u32
-                    };
-                }
-            }
-        }
-        self.rows = rows;
-        Ok(())
+                    Ok(())
+                },
+            )?;
+            Ok(table)
+        };
+        Ok(self.tables.draws.lookup.get_or_make(make)?)
+    }
+}
+
+type Write<'a, O> = dyn Fn(&[u32], &mut [O], &Context) + Sync + 'a;
+
+/// The number of `sums` at or below u · total, which is known to be from `candidates.start` to
+/// `candidates.end`. Since u < 1, the last sum need never be looked at.
+#[inline(always)]
+fn search(sums: &[f64], u: f64, candidates: Range<usize>) -> u32 {
+    let target = u * sums[sums.len() - 1];
+    (candidates.start + sums[candidates].partition_point(|&sum| sum <= target)) as u32
+}
+
+fn search_rows(
+    sums: &[f64],
+    k: usize,
+    rows: &mut BroadcastIndex,
+    uniforms: &[f64],
+    labels: &mut [u32],
+) {
+    for (label, &u) in labels.iter_mut().zip(uniforms) {
+        *label = search(&sums[rows.step() * k..][..k], u, 0..k - 1);
+    }
+}
+
+fn look_up_rows(
+    sums: &[f64],
+    k: usize,
+    table: &[u32],
+    cells: usize,
+    rows: &mut BroadcastIndex,
+    uniforms: &[f64],
+    labels: &mut [u32],
+) {
+    debug_assert!(cells.is_power_of_two());
+    // A copy stays in registers.
+    let mut index = rows.clone();
+    for (label, &u) in labels.iter_mut().zip(uniforms) {
+        // The leading bits of 1 + u's fraction are ⌊u · cells⌋.
+        let fraction = (u + 1f64.next_down()).to_bits() << 12;
+        let row = index.step();
+        let cell = row * (cells + 1) + (fraction >> (64 - cells.trailing_zeros())) as usize;
+        let (low, high) = (table[cell], table[cell + 1]);
+        *label = if low == high {
+            low
+        } else {
+            search(&sums[row * k..][..k], u, low as usize..high as usize)
+        };
+    }
+    *rows = index;
+}
+
+/// Entry c of a `table` of zeros gets the number of `sums` at or below c · total / cells.
+fn fill_lookup_table(cx: &Context, sums: &[f64], table: &mut [u32]) {
+    let cells = table.len() - 1;
+    let width = sums[sums.len() - 1] / cells as f64;
+    // Mark each number in the first cell that has it, then carry the numbers to the right.
+    for (label, sum) in (1..).zip(cx.steps(sums.len() - 1, 1).map(|j| sums[j])) {
+        let cell = (sum / width) as i64;
+        let cell = cell + i64::from(cell as f64 * width < sum);
+        let cell = cell - i64::from(cell > 0 && (cell - 1) as f64 * width >= sum);
+        table[cells.min(cell as usize)] = label;
+    }
+    let mut highest = 0;
+    for label in table {
+        highest = highest.max(*label);
+        *label = highest;
     }
 }

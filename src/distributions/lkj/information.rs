@@ -1,132 +1,104 @@
-//! Entropy and divergence, and their gradients. Each is a part from η plus a sum over the σₖ.
+//! Entropy and divergence. Each is a part from η plus, for a covariance, a sum over the σₖ.
 
-use super::LkjBatch;
+use super::Lkj;
 use super::constants::Constant;
-use crate::batch::{Gather, Rows, View, fill, join, pull_back_map};
-use crate::distributions::family::{Argument, NO_DERIVATIVE, Out, check_cotangent, pair_shape};
-use crate::distributions::half_cauchy::{LN_2_PI, divergence, divergence_slope};
-use crate::error::Result;
-use crate::math::{Real, lanewise};
+use crate::batch::{BLOCK, Broadcast, Context, Cost, Gather, Rows, broadcast};
+use crate::distributions::scale::{ScaleFamily, Summary};
+use crate::error::{Error, Result};
+use crate::family::Family;
+use crate::math::Float;
 
-impl<T: Real> LkjBatch<T> {
-    pub(super) fn entropies(&self, out: Out<T>) -> Result<()> {
-        // σₖ has entropy ln(2πs), and E ln σₖ = ln s.
-        let constant = self.dim as f64 * LN_2_PI + self.log_jacobian_constant();
-        self.sum_parts(Constant::Entropy, self, out, |[s, _], terms| {
-            lanewise!(terms, |s| s.ln());
-            let terms = terms.iter().enumerate();
-            terms.fold(constant, |sum, (k, ln)| sum + (1.0 + self.scale_power(k)) * ln.wide())
-        })
-    }
+const OTHER_PRIOR: Error =
+    Error::Unsupported("the KL divergence has a closed form only between scale priors of one class");
 
-    pub(super) fn divergences(&self, other: &Self, out: Out<T>) -> Result<()> {
-        self.sum_parts(Constant::Divergence, other, out, |[s1, s2], terms| {
-            lanewise!(terms, |s1, s2| divergence(s1, s2));
-            terms.iter().map(|term| term.wide()).sum()
-        })
-    }
-
-    /// Writes `constant` plus, for covariances, `of_scales(the d scales of each, workspace)`.
-    fn sum_parts(
-        &self,
-        constant: Constant,
-        other: &Self,
-        out: Out<T>,
-        of_scales: impl Fn([&[T]; 2], &mut [T]) -> f64 + Sync,
-    ) -> Result<()> {
-        let (shape, dim, both) = (pair_shape(self, other)?, self.dim, [self, other]);
-        let walks = both.map(|lkj| (lkj.concentration.layout.over(&shape), lkj.scale_walk(&shape)));
-        fill(Rows::new(out.reserve(&shape)?, 1), 2.0 * self.constant_cost(), |first, run, _| {
-            let mut etas =
-                [0, 1].map(|i| Gather::new(both[i].concentration.data(), &walks[i].0, first));
-            let [mut own, mut theirs] = [0, 1].map(|i| both[i].scales(walks[i].1.as_ref(), first));
-            let mut terms = vec![T::ZERO; dim];
-            for out in run.data.chunks_mut(256) {
-                let parts = self.evaluate(constant, etas.each_mut().map(|eta| eta.take(out.len())));
-                for (out, part) in out.iter_mut().zip(parts) {
-                    let scales = own.as_mut().zip(theirs.as_mut());
-                    let rest =
-                        scales.map(|(s, t)| of_scales([s.take(dim), t.take(dim)], &mut terms));
-                    *out = T::of(part + rest.unwrap_or(0.0));
-                }
+impl<T: Float> Lkj<T> {
+    /// The part from σ is Σₖ entropy(σₖ) + scale_power(k) · E ln σₖ.
+    pub(super) fn entropies(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        let shape = &self.batch.distinct;
+        if let Some(prior) = &self.scale_prior {
+            self.sum_over_rows(cx, [prior; 2], shape, out, |parameters, _, [entropies, mean_logs]| {
+                prior.kernels.summaries(Summary::Entropy, parameters, entropies);
+                prior.kernels.summaries(Summary::MeanLog, parameters, mean_logs);
+                Ok(())
+            })?;
+        }
+        let table = self.tabulate_constant(cx, Constant::Entropy)?;
+        cx.for_each(Rows::new(out, 1), Cost::scalar(1), |first, run, _| {
+            let mut entropies = Gather::new(&table, &self.concentration.layout, shape, first);
+            for out in run.data.chunks_mut(BLOCK) {
+                let parts = entropies.take(out.len()).iter();
+                self.add_parts(parts.map(|part| part + self.log_jacobian_constant()), out);
             }
             Ok(())
         })
     }
 
-    pub(super) fn entropy_vjp(&self, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        check_cotangent(cotangent, &self.batch)?;
-        if by == Argument::Concentration {
-            return self.concentration_vjp(Constant::EntropySlope, self, cotangent, out);
+    /// With c the log-normaliser, the part from η is (η₂ − η₁) c′(η₁) − (c(η₂) − c(η₁)).
+    pub(super) fn divergences(&self, cx: &Context, other: &Self, shape: &[usize], out: &mut [T]) -> Result<()> {
+        if let Some((p, q)) = self.scale_prior.as_ref().zip(other.scale_prior.as_ref()) {
+            if p.name != q.name {
+                return Err(OTHER_PRIOR);
+            }
+            self.sum_over_rows(cx, [p, q], shape, out, |p_block, q_block, [divergences, _]| {
+                p.kernels.divergences(p_block, q_block, divergences)
+            })?;
         }
-        let powers: Vec<T> = (0..self.dim).map(|k| T::of(1.0 + self.scale_power(k))).collect();
-        let powers = View::dense("", &powers, &[self.dim]);
-        self.scale_vjp(by, &self.batch, cotangent, &powers, out, |[g, s, power], out| {
-            lanewise!(out, |g, s, power| g * power / s);
+        let elasticities = self.tabulate_constant(cx, Constant::LogNormalizerByLog)?;
+        let normalizers = [self.log_normalizers(cx)?, other.log_normalizers(cx)?];
+        cx.for_each(Rows::new(out, 1), Cost::scalar(3), |first, run, _| {
+            let gather = |table, lkj: &Self| Gather::new(table, &lkj.concentration.layout, shape, first);
+            let mut tables = [gather(&elasticities, self), gather(normalizers[0], self), gather(normalizers[1], other)];
+            let mut etas = [self, other].map(|lkj| lkj.concentration.gather(shape, first));
+            for out in run.data.chunks_mut(BLOCK) {
+                let [by_log, c1, c2] = tables.each_mut().map(|table| table.take(out.len()));
+                let [eta1, eta2] = etas.each_mut().map(|etas| etas.take(out.len()));
+                let part = |i: usize| {
+                    let growth = (eta2[i].wide() - eta1[i].wide()) / eta1[i].wide();
+                    (growth * by_log[i] - (c2[i] - c1[i])).max(0.0)
+                };
+                self.add_parts((0..out.len()).map(part), out);
+            }
+            Ok(())
         })
     }
 
-    /// The gradient of a divergence with `other`, whose derivative by η is `slope`. That by a
-    /// scale is the same whichever way round the divergence is taken.
-    pub(super) fn kl_vjp(
-        &self,
-        other: &Self,
-        slope: Constant,
-        by: Argument,
-        cotangent: &View<T>,
-        out: Out<T>,
-    ) -> Result<()> {
-        let shape = pair_shape(self, other)?;
-        check_cotangent(cotangent, &shape)?;
-        if by == Argument::Concentration {
-            return self.concentration_vjp(slope, other, cotangent, out);
+    /// Adds the parts from η to those from σ, or for correlations just writes them.
+    fn add_parts(&self, parts: impl Iterator<Item = f64>, out: &mut [T]) {
+        let has_scales = self.scale_prior.is_some();
+        for (out, part) in out.iter_mut().zip(parts) {
+            *out = T::of(if has_scales { part + out.wide() } else { part });
         }
-        let theirs = other.scale_prior.as_ref().ok_or(NO_DERIVATIVE)?.scale.view();
-        self.scale_vjp(by, &shape, cotangent, &theirs, out, |[g, s, theirs], out| {
-            lanewise!(out, |g, s, theirs| g * divergence_slope(s, theirs));
-        })
     }
 
-    fn concentration_vjp(
+    /// Writes Σₖ plainₖ + scale_power(k) · weightedₖ for each element of `shape`, where
+    /// `terms(p, q, [plain, weighted])` writes a block of those from the parameters of two priors.
+    fn sum_over_rows(
         &self,
-        slope: Constant,
-        other: &Self,
-        cotangent: &View<T>,
-        out: Out<T>,
-    ) -> Result<()> {
-        let (own, shape) = (self.concentration.view(), pair_shape(self, other)?);
-        let (operands, out) =
-            ([cotangent, &own, &other.concentration.view()], out.reserve(own.shape())?);
-        pull_back_map(
-            &shape,
-            own.shape(),
-            operands,
-            out,
-            self.constant_cost(),
-            |[g, eta, other], out| {
-                for ((out, g), slope) in
-                    out.iter_mut().zip(g).zip(self.evaluate(slope, [eta, other]))
-                {
-                    *out = T::of(g.wide() * slope);
-                }
-            },
-        )
-    }
-
-    /// Pulls `kernel([cotangent, scale, extra])`, which has a term for each row, back to the scale.
-    fn scale_vjp(
-        &self,
-        by: Argument,
+        cx: &Context,
+        priors: [&ScaleFamily<T>; 2],
         shape: &[usize],
-        cotangent: &View<T>,
-        extra: &View<T>,
-        out: Out<T>,
-        kernel: impl Fn([&[T]; 3], &mut [T]) + Sync,
+        out: &mut [T],
+        terms: impl Fn(&[&[T]], &[&[T]], [&mut [T]; 2]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let prior =
-            self.scale_prior.as_ref().filter(|_| by == Argument::Scale).ok_or(NO_DERIVATIVE)?;
-        let (scale, rows) = (prior.scale.view(), join(shape, &[self.dim]));
-        let operands = [&cotangent.with_last_axis(), &scale, extra];
-        pull_back_map(&rows, scale.shape(), operands, out.reserve(scale.shape())?, 2.0, kernel)
+        let [p, q] = priors.map(|prior| prior.batch().outer().distinct);
+        let pairs = broadcast(&p, "q", &q)?;
+        let (dim, rows) = (self.dim, self.rows_shape(&pairs));
+        Broadcast::repeating(&pairs, shape).write(cx, out, |out| {
+            cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(3 * dim), |first, run, _| {
+                let [mut p, mut q] = priors.map(|prior| prior.gather(&rows, first * dim));
+                let (mut plain, mut weighted) = (Vec::new(), Vec::new());
+                for out in run.data.chunks_mut(BLOCK.div_ceil(dim)) {
+                    let count = out.len() * dim;
+                    plain.resize(count, T::ZERO);
+                    weighted.resize(count, T::ZERO);
+                    terms(&p.take(count), &q.take(count), [&mut plain, &mut weighted])?;
+                    for (i, out) in out.iter_mut().enumerate() {
+                        let term = |k| plain[i * dim + k].wide() + self.scale_power(k) * weighted[i * dim + k].wide();
+                        *out = T::of((0..dim).map(term).sum());
+                    }
+                }
+                Ok(())
+            })
+        })
     }
 }

@@ -6,30 +6,51 @@
 //! a = η + (d − 1)/2        bₖ = a − k/2
 //! ```
 //!
-//! The rows of the Cholesky factor L are independent, and Lₖₖ² ~ Beta(bₖ, k/2).
+//! The rows of the Cholesky factor L are independent, and Lₖₖ² ~ Beta(bₖ, k/2). A covariance is such
+//! a correlation matrix R and independent standard deviations σ from a scale law.
 
 mod constants;
 mod density;
 mod gradient;
 mod information;
 mod onion;
-mod quadratic_form;
+mod reader;
 mod rows;
-mod sample;
-mod split;
 mod statistics;
 mod unconstrained;
 
-use self::constants::Constant;
-pub use self::split::split_covariance;
-use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic, downcast};
-use super::half_cauchy::HalfCauchyBatch;
-use crate::batch::{Cache, Gather, Intake, Parameter, Shape, View, Walk, broadcast, join};
+use std::sync::Arc;
+
+use self::onion::LkjRows;
+use super::matrices::{sample_factors, sample_matrices};
+use super::scale::ScaleFamily;
+use crate::batch::{Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Shape, join};
+use crate::bijector::Bijector;
 use crate::error::{Error, Result};
-use crate::math::Real;
+use crate::family::{
+    Arguments, Definition, FactorRows, Family, MatrixLaw, OTHER_CLASS, Shared, Statistic, Values,
+    same_family,
+};
+use crate::math::Float;
 use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
+
+const CONCENTRATION: Declaration = Declaration::scalar("concentration", Constraint::Positive);
+
+pub static CORRELATION_FACTOR: Definition = factor_form("LKJCholesky");
+pub static CORRELATION: Definition = full_form("LKJ");
+/// The covariances are built on their scale prior.
+pub static COVARIANCE_FACTOR: Definition = factor_form("LKJCholeskyCov");
+pub static COVARIANCE: Definition = full_form("LKJCov");
+
+const fn factor_form(name: &'static str) -> Definition {
+    Definition { name, parameters: &[CONCENTRATION], single: Lkj::of_factors, double: Lkj::of_factors }
+}
+
+const fn full_form(name: &'static str) -> Definition {
+    Definition { name, parameters: &[CONCENTRATION], single: Lkj::of_matrices, double: Lkj::of_matrices }
+}
 
 /// How a matrix is written down.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,49 +62,38 @@ pub enum Form {
 
 /// LKJ distributions with an array of concentrations, over correlation matrices R or, given a
 /// prior for σ, over covariance matrices diag(σ) · R · diag(σ).
-#[derive(Clone, Debug)]
-pub struct LkjBatch<T: Real> {
+#[derive(Debug)]
+pub struct Lkj<T: Float> {
     pub dim: usize,
     pub form: Form,
     pub concentration: Parameter<T>,
     /// Its batch shape broadcasts to that of the matrices, followed by d.
-    pub scale_prior: Option<HalfCauchyBatch<T>>,
-    batch: Shape,
+    pub scale_prior: Option<ScaleFamily<T>>,
+    batch: Broadcast,
     event: [usize; 2],
     log_normalizers: Cache<Vec<f64>>,
 }
 
-impl<T: Real> LkjBatch<T> {
-    pub fn new(
-        dim: usize,
-        form: Form,
-        concentration: impl Intake<T>,
-        scale_prior: Option<HalfCauchyBatch<T>>,
-    ) -> Result<Self> {
-        Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
-        let concentration = Parameter::positive(concentration)?;
-        let mut batch = Shape::from_slice(concentration.shape());
-        if let Some(prior) = &scale_prior
-            && let [outer @ .., last] = prior.batch_shape()
-        {
-            if ![1, dim].contains(last) {
-                let expected = format!("its last axis must be 1 or dim = {dim}");
-                let shape = prior.batch_shape().to_vec();
-                return Err(Error::Shape { name: "scale_prior", shape, expected });
-            }
-            batch = broadcast(&batch, "scale_prior", outer)?;
-        }
-        let (event, log_normalizers) = ([dim, dim], Cache::default());
-        Ok(Self { dim, form, concentration, scale_prior, batch, event, log_normalizers })
+impl<T: Float> Lkj<T> {
+    fn of_factors(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
+        Self::build(cx, Form::Factor, arguments)
     }
 
-    pub fn support(&self) -> Support {
-        match (self.form, &self.scale_prior) {
-            (Form::Factor, None) => Support::CorrCholesky,
-            (Form::Factor, Some(_)) => Support::LowerCholesky,
-            (Form::Full, None) => Support::CorrMatrix,
-            (Form::Full, Some(_)) => Support::PositiveDefinite,
-        }
+    fn of_matrices(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
+        Self::build(cx, Form::Full, arguments)
+    }
+
+    fn build(cx: &Context, form: Form, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+        let dim = arguments.dim;
+        Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
+        let concentration = arguments.checked(cx)?;
+        let scale_prior = arguments.inner.map(|prior| scale_prior(&*prior, dim)).transpose()?;
+        let batch = match &scale_prior {
+            Some(prior) => concentration.batch().with("scale_prior", &prior.batch().outer())?,
+            None => concentration.batch(),
+        };
+        let (event, log_normalizers) = ([dim, dim], Cache::default());
+        Ok(Arc::new(Self { dim, form, concentration, scale_prior, batch, event, log_normalizers }))
     }
 
     /// The density has Lₖₖ to the power 2(η − 1) plus this, which comes from the Jacobian.
@@ -114,25 +124,28 @@ impl<T: Real> LkjBatch<T> {
         if doubled { self.dim as f64 * std::f64::consts::LN_2 } else { 0.0 }
     }
 
-    /// Finds the prior's scale for each row of each matrix in `shape`.
-    fn scale_walk(&self, shape: &[usize]) -> Option<Walk> {
-        Some(self.scale_prior.as_ref()?.scale.layout.over(&join(shape, &[self.dim])))
-    }
-
-    /// Reads those scales, from matrix number `first` on.
-    fn scales<'a>(&'a self, walk: Option<&'a Walk>, first: usize) -> Option<Gather<'a, T>> {
-        Some(Gather::new(self.scale_prior.as_ref()?.scale.data(), walk?, first * self.dim))
-    }
-
-    /// `other`, if it is of the same one of the four classes.
-    fn same_class<'a>(&self, other: &'a dyn Family<T>) -> Result<&'a Self> {
-        let other: &Self = downcast(other)?;
-        if other.support() == self.support() { Ok(other) } else { Err(super::family::OTHER_CLASS) }
+    /// The shape of the σ of matrices of this `shape`.
+    fn rows_shape(&self, shape: &[usize]) -> Shape {
+        join(shape, &[self.dim])
     }
 }
 
-impl<T: Real> Family<T> for LkjBatch<T> {
-    fn batch_shape(&self) -> &[usize] {
+/// `prior`, if it is a scale law for `dim` standard deviations.
+fn scale_prior<T: Float>(prior: &dyn Family<T>, dim: usize) -> Result<ScaleFamily<T>> {
+    let prior: &ScaleFamily<T> = same_family(prior)
+        .map_err(|_| Error::Unsupported("a scale prior is a law of one positive number"))?;
+    match prior.batch().shape.last() {
+        Some(&last) if last != 1 && last != dim => Err(Error::Shape {
+            name: "scale_prior",
+            shape: prior.batch().shape.to_vec(),
+            expected: format!("its last axis must be 1 or dim = {dim}"),
+        }),
+        _ => Ok(prior.clone()),
+    }
+}
+
+impl<T: Float> Family<T> for Lkj<T> {
+    fn batch(&self) -> &Broadcast {
         &self.batch
     }
 
@@ -140,21 +153,39 @@ impl<T: Real> Family<T> for LkjBatch<T> {
         &self.event
     }
 
-    fn widen(&self) -> Result<Box<dyn Family<f64>>> {
-        let scale = self.scale_prior.as_ref().map(|prior| prior.scale.widen()).transpose()?;
-        let prior = scale.map(|scale| HalfCauchyBatch { scale });
-        Ok(Box::new(LkjBatch::new(self.dim, self.form, self.concentration.widen()?, prior)?))
-    }
-
-    fn sample(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        match self.form {
-            Form::Factor => self.sample_factors(draws, out),
-            Form::Full => self.sample_matrices(draws, out),
+    fn support(&self) -> Support {
+        match (self.form, &self.scale_prior) {
+            (Form::Factor, None) => Support::CorrCholesky,
+            (Form::Factor, Some(_)) => Support::LowerCholesky,
+            (Form::Full, None) => Support::CorrMatrix,
+            (Form::Full, Some(_)) => Support::PositiveDefinite,
         }
     }
 
-    fn log_prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
-        self.log_density(value, validate, out)
+    fn parameters(&self) -> Vec<&Parameter<T>> {
+        let of_prior = self.scale_prior.iter().flat_map(|prior| &prior.parameters);
+        [&self.concentration].into_iter().chain(of_prior).collect()
+    }
+
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        match self.form {
+            Form::Factor => sample_factors(cx, self, draws, out),
+            Form::Full => sample_matrices(cx, self, draws, out),
+        }
+    }
+
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.log_densities(cx, values, out)
+    }
+
+    fn log_prob_grad(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        self.gradients(cx, values, by_value, by_parameters)
     }
 
     /// A diagonal can be read at any stride.
@@ -162,33 +193,49 @@ impl<T: Real> Family<T> for LkjBatch<T> {
         if self.support() == Support::CorrCholesky && !validate { 0 } else { 2 }
     }
 
-    fn entropy(&self, out: Out<T>) -> Result<()> {
-        self.entropies(out)
+    fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.entropies(cx, out)
     }
 
-    fn statistic(&self, statistic: Statistic, out: Out<T>) -> Result<()> {
-        self.entrywise(statistic, out)
+    fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
+        self.entrywise(cx, statistic, out)
     }
 
-    fn kl(&self, other: &dyn Family<T>, out: Out<T>) -> Result<()> {
-        self.divergences(self.same_class(other)?, out)
-    }
-
-    fn vjp(&self, of: Quantity<T>, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        match of {
-            Quantity::LogProb(value) => self.log_density_vjp(value, by, cotangent, out),
-            Quantity::Entropy => self.entropy_vjp(by, cotangent, out),
-            Quantity::KlTo(q) => {
-                self.kl_vjp(self.same_class(q)?, Constant::DivergenceSlope, by, cotangent, out)
-            }
-            Quantity::KlFrom(p) => self.kl_vjp(
-                self.same_class(p)?,
-                Constant::ReverseDivergenceSlope,
-                by,
-                cotangent,
-                out,
-            ),
-            _ => Err(NO_DERIVATIVE),
+    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+        let other: &Self = same_family(other)?;
+        if other.support() != self.support() {
+            return Err(OTHER_CLASS);
         }
+        self.divergences(cx, other, shape, out)
+    }
+
+    fn bijector(&self) -> Result<Bijector> {
+        match (self.form, &self.scale_prior) {
+            (Form::Factor, None) => Bijector::corr_cholesky(self.dim),
+            (Form::Factor, Some(_)) => Bijector::cov_cholesky(self.dim),
+            (Form::Full, _) => Err(Error::Unsupported("only the factor forms have a bijector")),
+        }
+    }
+
+    fn unconstrained(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
+        self.unconstrained_densities(cx, points, jacobian, log_prob, gradient)
+    }
+
+    fn matrix_law(&self) -> Result<&dyn MatrixLaw<T>> {
+        Ok(self)
+    }
+}
+
+impl<T: Float> MatrixLaw<T> for Lkj<T> {
+    fn row_cost(&self) -> Cost {
+        Cost::variates::<T>(3 + self.dim / 2)
+    }
+
+    fn rows_are_independent(&self) -> bool {
+        true
+    }
+
+    fn factor_rows<'a>(&'a self, draws: &Draws, first: usize) -> Result<Box<dyn FactorRows<T> + 'a>> {
+        Ok(Box::new(LkjRows::new(self, draws, first)))
     }
 }

@@ -1,95 +1,79 @@
 //! Assembling a block of rows from a flat run of normals and one of gamma roots.
 
-use std::ops::Range;
-
-use crate::math::{Pack, Real, Simd, pack_starts, unrolled, vectorized};
+use crate::family::RowBlock;
+use crate::math::{Pack, Float, Simd, pack_starts, unrolled, vectorized};
 use crate::matrix::below_diagonal;
 
-/// The same rows of one or more factors. With more than one, they are all the rows.
-#[derive(Clone, PartialEq)]
-pub struct Block {
-    pub factors: usize,
-    pub rows: Range<usize>,
+/// The rows of a block that are random: row 0 is always (1, 0, …).
+pub fn random_rows(block: &RowBlock) -> std::ops::Range<usize> {
+    block.rows.start.max(1)..block.rows.end
 }
 
-impl Block {
-    /// Row 0 is always (1, 0, …).
-    pub fn random_rows(&self) -> Range<usize> {
-        self.rows.start.max(1)..self.rows.end
-    }
-
-    /// How many normals a factor's rows in this block take before row k.
-    #[inline(always)]
-    pub fn normals_before(&self, k: usize) -> usize {
-        below_diagonal(k) - below_diagonal(self.rows.start)
-    }
-
-    /// `dim` if the block has whole factors, and otherwise 0.
-    fn whole(&self, dim: usize) -> usize {
-        if self.rows.len() == dim { dim } else { 0 }
-    }
-
-    pub fn row_count(&self) -> usize {
-        self.factors * self.rows.len()
-    }
+/// `dim` if the block has whole factors, and otherwise 0.
+fn whole_dim(block: &RowBlock, dim: usize) -> usize {
+    if block.rows.len() == dim { dim } else { 0 }
 }
 
-/// Writes 1/length of each random row to `scales`, and turns its √g in `diagonals` into Lₖₖ.
-/// Both have room for whole packs.
-pub fn normalize<T: Real>(
-    dim: usize,
-    block: &Block,
-    normals: &[T],
-    scales: &mut [T],
-    diagonals: &mut [T],
-) {
-    let (dim, count) = (block.whole(dim), block.factors * block.random_rows().len());
+/// Writes Σz² of each random row to `out`.
+pub fn sum_squares<T: Float>(dim: usize, block: &RowBlock, normals: &[T], out: &mut [T]) {
+    debug_assert_eq!(out.len(), block.factors * random_rows(block).len());
+    let dim = whole_dim(block, dim);
     vectorized!(|simd| unrolled!(
         dim in [2, 3, 4, 5, 6, 7, 8],
-        sum_short_squares(dim, normals, &mut scales[..count]),
-        sum_squares(simd, block, normals, scales)
+        sum_short_squares(dim, normals, out),
+        sum_long_squares(simd, block, normals, out)
     ));
-    vectorized!(|simd| for at in pack_starts(scales) {
-        let (scales, diagonals) = (&mut scales[at..][..T::LANES], &mut diagonals[at..][..T::LANES]);
-        let root = Pack::load(simd, diagonals);
-        let length = root.mul_add(root, Pack::load(simd, scales)).sqrt();
-        // The diagonal is exactly 1 when the rest of its row is negligible.
+}
+
+/// Replaces each row's Σz² and √g by what scales it to unit length, and by its diagonal entry:
+///
+/// ```text
+/// scale = 1 / √(Σz² + g)        Lₖₖ = √g · scale
+/// ```
+pub fn normalize<T: Float>(squares: &mut [T], roots: &mut [T]) {
+    debug_assert!(squares.len() == roots.len() && roots.len().is_multiple_of(T::LANES));
+    let packs = squares.chunks_exact_mut(T::LANES).zip(roots.chunks_exact_mut(T::LANES));
+    vectorized!(|simd| for (squares, roots) in packs {
+        let root = Pack::load(simd, roots);
+        let length = root.mul_add(root, Pack::load(simd, squares)).sqrt();
         let scale = 1.0 / length;
-        root.lt(length).select((root * scale).max(T::TINY), 1.0).store(diagonals);
-        scale.store(scales);
+        // The diagonal is exactly 1 when the rest of its row is negligible.
+        root.lt(length).select((root * scale).max(T::TINY), 1.0).store(roots);
+        scale.store(squares);
     });
 }
 
-/// Writes the rows to the start of `out`, and perhaps a little past them.
-pub fn write<T: Real>(
+/// Writes each row, (scale · z, Lₖₖ, 0, …), to the start of `out`, and perhaps a little past them.
+pub fn write<T: Float>(
     dim: usize,
-    block: &Block,
+    block: &RowBlock,
     normals: &[T],
     scales: &[T],
     diagonals: &[T],
     out: &mut [T],
 ) {
-    let (whole, packs) = (block.whole(dim), block.whole(dim).div_ceil(T::LANES));
-    vectorized!(|simd| unrolled!(
-        whole in [2, 3, 4, 5, 6, 7, 8],
-        write_short(whole, normals, scales, diagonals, out),
-        unrolled!(
+    debug_assert!(out.len() >= block.row_count() * dim);
+    let whole = whole_dim(block, dim);
+    let packs = whole.div_ceil(T::LANES);
+    vectorized!(|simd| match whole {
+        2..=8 => unrolled!(whole in [2, 3, 4, 5, 6, 7, 8], write_short(whole, normals, scales, diagonals, out), ()),
+        _ => unrolled!(
             packs in [1, 2, 3, 4],
             write_masked(simd, (dim, packs), normals, scales, diagonals, out),
             write_long(simd, dim, block, normals, scales, diagonals, out)
-        )
-    ));
+        ),
+    });
 }
 
-/// Σz² of each random row. Going through all the factors for one k keeps the inner loops alike.
+/// Going through all the factors for one k keeps the inner loops alike.
 #[inline(always)]
-fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, normals: &[T], out: &mut [T]) {
-    let (per_factor, rows) = (block.normals_before(block.rows.end), block.random_rows());
+fn sum_long_squares<T: Float, S: Simd>(simd: S, block: &RowBlock, normals: &[T], out: &mut [T]) {
+    let (per_factor, rows) = (block.entries_before(block.rows.end), random_rows(block));
     for (place, k) in rows.clone().enumerate() {
-        let (first, last_pack) = (block.normals_before(k), k - k % T::LANES);
+        let (first, last_pack) = (block.entries_before(k), k - k % T::LANES);
         for factor in 0..block.factors {
             let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
-            let z = Pack::load(simd, &row[last_pack..][..T::LANES]).keep_first(k % T::LANES);
+            let z = Pack::load(simd, &row[last_pack..][..T::LANES]).zero_from(k % T::LANES);
             let (mut sum, mut at) = (z * z, 0);
             while at < last_pack {
                 let z = Pack::load(simd, &row[at..][..T::LANES]);
@@ -102,10 +86,10 @@ fn sum_squares<T: Real, S: Simd>(simd: S, block: &Block, normals: &[T], out: &mu
 
 /// Packs overrun the end of a row, and the next row repairs that.
 #[inline(always)]
-fn write_long<T: Real, S: Simd>(
+fn write_long<T: Float, S: Simd>(
     simd: S,
     dim: usize,
-    block: &Block,
+    block: &RowBlock,
     normals: &[T],
     scales: &[T],
     diagonals: &[T],
@@ -123,7 +107,7 @@ fn write_long<T: Real, S: Simd>(
                 (Pack::load(simd, &z[at..][..T::LANES]) * scale).store(&mut row[at..][..T::LANES]);
                 at += T::LANES;
             }
-            let last = Pack::load(simd, &z[last_pack..][..T::LANES]).keep_first(k % T::LANES);
+            let last = Pack::load(simd, &z[last_pack..][..T::LANES]).zero_from(k % T::LANES);
             (last * scale).store(&mut row[at..]);
             while at + T::LANES < dim {
                 at += T::LANES;
@@ -138,7 +122,7 @@ fn write_long<T: Real, S: Simd>(
 
 /// [`write_long`] for whole factors whose rows take a few `packs`, all masked to spare the loops.
 #[inline(always)]
-fn write_masked<T: Real, S: Simd>(
+fn write_masked<T: Float, S: Simd>(
     simd: S,
     (dim, packs): (usize, usize),
     mut normals: &[T],
@@ -158,7 +142,7 @@ fn write_masked<T: Real, S: Simd>(
             (normals, out) = (&normals[k..], &mut out[dim..]);
             for at in (0..packs).map(|pack| pack * T::LANES) {
                 let below = (columns + at as f64).le(last);
-                below.keep(Pack::load(simd, &z[at..]) * scale).store(&mut out[at..]);
+                below.select_or_zero(Pack::load(simd, &z[at..]) * scale).store(&mut out[at..]);
             }
             (out[k], last) = (diagonal, last + 1.0);
         }
@@ -178,9 +162,9 @@ macro_rules! each_short_row {
     )*};
 }
 
-/// [`sum_squares`] for small factors, which always come whole.
+/// Small factors always come whole.
 #[inline(always)]
-fn sum_short_squares<T: Real>(dim: usize, normals: &[T], out: &mut [T]) {
+fn sum_short_squares<T: Float>(dim: usize, normals: &[T], out: &mut [T]) {
     for (z, out) in normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim - 1)) {
         each_short_row!(k < dim, {
             let z = &z[below_diagonal(k)..][..k];
@@ -190,7 +174,7 @@ fn sum_short_squares<T: Real>(dim: usize, normals: &[T], out: &mut [T]) {
 }
 
 #[inline(always)]
-fn write_short<T: Real>(dim: usize, normals: &[T], scales: &[T], diagonals: &[T], out: &mut [T]) {
+fn write_short<T: Float>(dim: usize, normals: &[T], scales: &[T], diagonals: &[T], out: &mut [T]) {
     let per_row = scales.chunks_exact(dim - 1).zip(diagonals.chunks_exact(dim - 1));
     let factors = normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim * dim));
     for ((scales, diagonals), (z, out)) in per_row.zip(factors) {

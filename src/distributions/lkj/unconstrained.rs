@@ -2,93 +2,164 @@
 //!
 //! ln Lₖₖ = −Σⱼ ln cosh xₖⱼ, so density and Jacobian are both weighted sums of ln cosh x.
 
-use super::density::Scales;
-use super::{Form, LkjBatch};
-use crate::batch::{BLOCK, Rows, View, broadcast, fill, join, zeroed};
+use super::Lkj;
+use crate::batch::{BLOCK, Context, Cost, Layout, Rows, View, count, zeroed};
 use crate::bijector::{Bijector, ln_cosh_and_tanh};
-use crate::distributions::family::Out;
-use crate::error::{Error, Result};
-use crate::math::Real;
+use crate::distributions::scale::{LogSpaceTerms, Parameters};
+use crate::error::Result;
+use crate::family::{Family, Values};
+use crate::math::{Float, lanewise};
 
-impl<T: Real> LkjBatch<T> {
-    pub fn bijector(&self) -> Result<Bijector> {
-        match (self.form, &self.scale_prior) {
-            (Form::Factor, None) => Bijector::corr_cholesky(self.dim),
-            (Form::Factor, Some(_)) => Bijector::cov_cholesky(self.dim),
-            (Form::Full, _) => Err(Error::Unsupported("only the factor forms have a bijector")),
-        }
+/// The most numbers in a table of the points that several distributions score.
+const TABLE: usize = 1 << 20;
+
+/// tanh x and ln cosh x, of every number of consecutive points.
+struct Hyperbolic<T> {
+    tanh: Vec<T>,
+    ln_cosh: Vec<T>,
+}
+
+impl<T: Float> Hyperbolic<T> {
+    fn new(numbers: usize) -> Result<Self> {
+        Ok(Self { tanh: zeroed(numbers)?, ln_cosh: zeroed(numbers)? })
     }
 
-    /// Writes the log-density and, for each of its elements, the gradient by x.
-    pub fn unconstrained(
-        &self,
-        x: &View<T>,
-        jacobian: bool,
-        logp: Out<T>,
-        grad: Out<T>,
-    ) -> Result<()> {
-        let (bijector, dim) = (self.bijector()?, self.dim);
-        let (size, leading) = (bijector.size(), bijector.log_scales());
-        let points = x.events(&[size])?;
-        let shape = broadcast(&self.batch, x.name, points.shape())?;
-        let results = (
-            Rows::new(logp.reserve(&shape)?, 1),
-            Rows::new(grad.reserve(&join(&shape, &[size]))?, size),
-        );
-        let walks = [&points.layout, &self.concentration.layout].map(|layout| layout.over(&shape));
-        let (scale_walk, normalizers) = (self.scale_walk(&shape), self.log_normalizers()?);
-        let (block, jacobian) = (BLOCK.div_ceil(size), f64::from(u8::from(jacobian)));
-        fill(results, 10.0 + 4.0 * size as f64, |first, (logp, grad), pulse| {
-            let [mut offsets, mut parameters] = walks.each_ref().map(|walk| walk.from(first));
-            let (mut scales, mut ln_cosh) = (
-                Scales::new(self, scale_walk.as_ref(), first),
-                zeroed(grad.data.len().min(block * size))?,
-            );
-            for (logp, grad) in logp.data.chunks_mut(block).zip(grad.data.chunks_mut(block * size))
-            {
-                for grad in grad.chunks_exact_mut(size) {
-                    let x = &x.data[offsets.step()..][..size];
-                    for at in pulse.steps(size, 1 << 20) {
-                        let end = size.min(at + (1 << 20));
-                        grad[at..end].copy_from_slice(&x[at..end]);
-                    }
+    /// Of each distinct point, if they are repeated and there is room for them.
+    fn tabulate(cx: &Context, points: &Values<T>, size: usize) -> Result<Option<Self>> {
+        let distinct = points.events.layout.stored_shape();
+        if count(&distinct) >= count(points.shape) || count(&distinct) * size > TABLE {
+            return Ok(None);
+        }
+        let mut table = Self::new(count(&distinct) * size)?;
+        let items = (Rows::new(&mut table.tanh, size), Rows::new(&mut table.ln_cosh, size));
+        cx.for_each(items, Cost::elementary::<T>(3 * size), |first, (tanh, ln_cosh), cx| {
+            copy_points(cx, &points.events, &distinct, first, size, tanh.data);
+            ln_cosh_and_tanh(cx, tanh.data, ln_cosh.data);
+            Ok(())
+        })?;
+        Ok(Some(table))
+    }
+}
+
+/// Copies the points of the elements of `shape` from `first` on.
+fn copy_points<T: Float>(cx: &Context, points: &View<T>, shape: &[usize], first: usize, size: usize, out: &mut [T]) {
+    const PART: usize = 1 << 20;
+    let mut index = points.layout.index(shape, first);
+    for out in out.chunks_exact_mut(size) {
+        let point = &points.data[index.step()..][..size];
+        for at in cx.steps(size, PART) {
+            let part = at..size.min(at + PART);
+            out[part.clone()].copy_from_slice(&point[part]);
+        }
+    }
+}
+
+impl<T: Float> Lkj<T> {
+    pub(super) fn unconstrained_densities(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
+        let target = Target { lkj: self, bijector: self.bijector()?, jacobian: f64::from(u8::from(jacobian)) };
+        let (shape, size) = (points.shape, target.bijector.size());
+        let (normalizers, table) = (self.log_normalizers(cx)?, Hyperbolic::tabulate(cx, points, size)?);
+        let (results, block) = ((Rows::new(log_prob, 1), Rows::new(gradient, size)), BLOCK.div_ceil(size));
+        cx.for_each(results, Cost::scalar(10 + 4 * size), |first, (log_prob, gradient), cx| {
+            let mut concentrations = self.concentration.layout.index(shape, first);
+            let mut scales = ScaleTerms::new(self, shape, first);
+            let mut ln_cosh = zeroed(gradient.data.len().min(block * size))?;
+            let blocks = log_prob.data.chunks_mut(block).zip(gradient.data.chunks_mut(block * size));
+            for (first, (log_prob, gradient)) in (first..).step_by(block).zip(blocks) {
+                scales.iter_mut().for_each(|scales| scales.score(&points.events, shape, first, log_prob.len()));
+                // The gradient starts as tanh x.
+                if let Some(table) = &table {
+                    let layout = Layout::dense(&crate::batch::join(&points.events.layout.stored_shape(), &[size])).outer(1);
+                    let stored = |data| View { name: "", data, layout: layout.clone() };
+                    copy_points(cx, &stored(&table.tanh), shape, first, size, gradient);
+                    copy_points(cx, &stored(&table.ln_cosh), shape, first, size, &mut ln_cosh[..gradient.len()]);
+                } else {
+                    copy_points(cx, &points.events, shape, first, size, gradient);
+                    ln_cosh_and_tanh(cx, gradient, &mut ln_cosh);
                 }
-                if let Some(scales) = &mut scales {
-                    scales.ln_sigma.clear();
-                    grad.chunks_exact(size).for_each(|x| scales.ln_sigma.extend(&x[..leading]));
-                    scales.score();
-                }
-                ln_cosh_and_tanh(grad, &mut ln_cosh, pulse);
-                let points = logp
-                    .iter_mut()
-                    .zip(grad.chunks_exact_mut(size).zip(ln_cosh.chunks_exact(size)));
-                for (i, (logp, (grad, ln_cosh))) in points.enumerate() {
-                    let parameter = parameters.step();
-                    let mut total = normalizers[parameter];
-                    if let Some(Scales { ln_sigma, log_prior, slope, .. }) = &scales {
-                        for (k, at) in (i * dim..(i + 1) * dim).enumerate() {
-                            let power = jacobian * Bijector::sigma_power(k) - self.scale_power(k);
-                            total += log_prior[at].wide() + power * ln_sigma[at].wide();
-                            grad[k] = T::of(slope[at].wide() + power);
-                        }
-                    }
-                    let eta = self.concentration.data()[parameter].wide();
-                    for k in pulse.rows(dim) {
-                        let row = bijector.row(k);
-                        let mut half =
-                            self.half_power_offset(k) + jacobian * bijector.sech_power(k, 0) / 2.0;
-                        let mut sum = 0.0;
-                        for (tanh, ln_cosh) in grad[row.clone()].iter_mut().zip(&ln_cosh[row]) {
-                            sum += (eta + half) * ln_cosh.wide();
-                            *tanh = T::of((eta + half) * tanh.wide() * -2.0);
-                            half -= jacobian / 2.0;
-                        }
-                        total -= 2.0 * sum;
-                    }
-                    *logp = T::of(total);
+                let points = gradient.chunks_exact_mut(size).zip(ln_cosh.chunks_exact(size));
+                for (i, (out, (gradient, ln_cosh))) in log_prob.iter_mut().zip(points).enumerate() {
+                    let stored = concentrations.step();
+                    let of_scales = scales.as_ref().map_or(0.0, |scales| target.scale_part(scales, i, gradient));
+                    let eta = self.concentration.data()[stored].wide();
+                    *out = T::of(normalizers[stored] + of_scales + target.correlation_part(cx, eta, ln_cosh, gradient));
                 }
             }
             Ok(())
         })
+    }
+}
+
+/// The density of x.
+struct Target<'a, T: Float> {
+    lkj: &'a Lkj<T>,
+    bijector: Bijector,
+    /// 1 with the bijector's Jacobian, and 0 without.
+    jacobian: f64,
+}
+
+impl<T: Float> Target<'_, T> {
+    /// Σₖ ln prior(σₖ) + powerₖ · ln σₖ, for point `i` of a block. Writes its gradient by ln σ.
+    fn scale_part(&self, scales: &ScaleTerms<T>, i: usize, gradient: &mut [T]) -> f64 {
+        let (dim, mut total) = (self.lkj.dim, 0.0);
+        for (k, at) in (i * dim..(i + 1) * dim).enumerate() {
+            let power = self.jacobian * Bijector::sigma_power(k) - self.lkj.scale_power(k);
+            total += scales.log_prior[at].wide() + power * scales.ln_sigma[at].wide();
+            gradient[k] = T::of(scales.slope[at].wide() + power);
+        }
+        total
+    }
+
+    /// −Σₖⱼ powerₖⱼ · ln cosh xₖⱼ. Turns the tanh x in `gradient` into its gradient.
+    fn correlation_part(&self, cx: &Context, eta: f64, ln_cosh: &[T], gradient: &mut [T]) -> f64 {
+        let mut total = 0.0;
+        for k in cx.rows(self.lkj.dim) {
+            let row = self.bijector.row(k);
+            // Half of the power is η plus this.
+            let mut offset = self.lkj.half_power_offset(k) + self.jacobian * self.bijector.sech_power(k, 0) / 2.0;
+            let mut sum = 0.0;
+            for (tanh, ln_cosh) in gradient[row.clone()].iter_mut().zip(&ln_cosh[row]) {
+                sum += (eta + offset) * ln_cosh.wide();
+                *tanh = T::of((eta + offset) * tanh.wide() * -2.0);
+                offset -= self.jacobian / 2.0;
+            }
+            total -= 2.0 * sum;
+        }
+        total
+    }
+}
+
+/// The scale prior at each ln σ of a block of points.
+struct ScaleTerms<'a, T: Float> {
+    lkj: &'a Lkj<T>,
+    parameters: Parameters<'a, T>,
+    sigma: Vec<T>,
+    ln_sigma: Vec<T>,
+    log_prior: Vec<T>,
+    /// The derivative of `log_prior` by ln σ.
+    slope: Vec<T>,
+}
+
+impl<'a, T: Float> ScaleTerms<'a, T> {
+    fn new(lkj: &'a Lkj<T>, shape: &[usize], first: usize) -> Option<Self> {
+        let parameters = lkj.scale_prior.as_ref()?.gather(&lkj.rows_shape(shape), first * lkj.dim);
+        let [sigma, ln_sigma, log_prior, slope] = Default::default();
+        Some(Self { lkj, parameters, sigma, ln_sigma, log_prior, slope })
+    }
+
+    /// Scores `count` elements of `shape`, from `first` on. Their points start with ln σ.
+    fn score(&mut self, points: &View<T>, shape: &[usize], first: usize, count: usize) {
+        let Self { lkj, parameters, sigma, ln_sigma, log_prior, slope } = self;
+        let mut index = points.layout.index(shape, first);
+        ln_sigma.clear();
+        (0..count).for_each(|_| ln_sigma.extend(&points.data[index.step()..][..lkj.dim]));
+        for table in [&mut *sigma, log_prior, slope] {
+            table.resize(ln_sigma.len(), T::ZERO);
+        }
+        lanewise!(sigma, |ln_sigma| ln_sigma.exp());
+        let out = LogSpaceTerms { log_density: Some(log_prior), by_ln_x: Some(slope), ..Default::default() };
+        if let Some(prior) = &lkj.scale_prior {
+            prior.kernels.in_log_space(sigma, ln_sigma, &parameters.take(sigma.len()), out);
+        }
     }
 }

@@ -1,313 +1,303 @@
-//! The relaxed log-density and its gradients.
+//! The relaxed log-density.
 //!
-//! Over the n possible categories, with y the logarithm of the value and z = x − τy, it is
+//! Let y be the logarithm of a value, and call z = ln w − τy its *scores*. Over the n possible
+//! categories, the log-density is
 //!
 //! ```text
 //! lnΓ(n) + (n − 1) ln τ + Σ zⱼ − n · ln Σ exp zⱼ        and, on the simplex, − Σ yⱼ
 //! ```
+//!
+//! A constant in the scores cancels, so the best of them is made 0.
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, Block, Gather, Partials, Pulse, Rows, Shape, Vectors, View, Violation, Walk,
-    Workspace, count, fill, pull_back, sweep,
+    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Violation,
+    Workspace, count,
 };
-use crate::distributions::categorical::CategoricalBatch;
-use crate::distributions::categorical::weights::{Distributions, Given, Rests};
-use crate::distributions::family::{Argument, Family, Out, check_cotangent};
+use crate::distributions::categorical::weights::{WeightBlock, WeightReader, Weights};
 use crate::error::Result;
-use crate::math::{Pack, Real, lanewise, specialized, vectorized};
-use crate::support::Support;
+use crate::family::Values;
+use crate::math::{Float, Pack, lanewise, vectorized};
+use crate::support::vector::SimplexChecker;
 
-/// What the threads of one call on values share.
-struct Scoring<'a, T: Real> {
-    relaxed: &'a RelaxedBatch<T>,
-    categorical: &'a CategoricalBatch<T>,
-    events: View<'a, T>,
-    shape: Shape,
-    validate: bool,
-    /// Of the values, the rows and the temperatures.
-    walks: [Walk; 3],
-}
-
-/// One thread's reading of consecutive values.
-struct Reading<'a, T: Real> {
-    scoring: &'a Scoring<'a, T>,
-    position: usize,
-    values: Vectors<'a, T>,
-    rows: Distributions<'a, T>,
-    temperatures: Gather<'a, T>,
-    /// Workspaces.
-    ys: Workspace<T>,
-    weights: Workspace<T>,
-    partials: [Partials<T>; 3],
-    rests: Rests<T>,
-}
-
-/// A block of values that has been read.
-struct Terms<'a, T> {
-    value: Block<'a, T>,
-    parameters: Block<'a, T>,
-    temperatures: &'a [T],
-    /// y, and exp z over its largest, as workspaces.
-    ys: &'a [T],
-    weights: &'a [T],
-    /// n, or NaN for a value of density 0: off the face that the possible categories span.
-    counts: Vec<T>,
-    /// Σ z after subtracting the largest, less Σ y on the simplex.
-    linear: Vec<T>,
-    /// Σ exp z, less the 1 of the largest.
-    rests: Vec<T>,
-}
-
-/// What a value has for an impossible category.
-#[inline(always)]
-fn absent(log_space: bool) -> f64 {
-    if log_space { f64::NEG_INFINITY } else { 0.0 }
-}
-
-impl<'a, T: Real> Scoring<'a, T> {
-    fn new(
-        relaxed: &'a RelaxedBatch<T>,
-        categorical: &'a CategoricalBatch<T>,
-        value: &View<'a, T>,
-        validate: bool,
-    ) -> Result<Self> {
-        let (events, shape) = relaxed.events(value)?;
-        let walks = [&events.layout, &categorical.rows, &relaxed.temperature.layout]
-            .map(|layout| layout.over(&shape));
-        Ok(Self { relaxed, categorical, events, shape, validate, walks })
-    }
-
-    fn reading(&self, first: usize, values: usize) -> Result<Reading<'_, T>> {
-        let (packing, [value_walk, row_walk, tau_walk]) = (self.categorical.packing, &self.walks);
-        Ok(Reading {
-            scoring: self,
-            position: first,
-            values: Vectors::new(
-                self.events.data,
-                (value_walk, 1),
-                first,
-                Arranger::new(packing, absent(self.relaxed.log_space)),
-            ),
-            rows: self.categorical.distributions(row_walk, first),
-            temperatures: Gather::new(self.relaxed.temperature.data(), tau_walk, first),
-            ys: packing.workspace(values)?,
-            weights: packing.workspace(values)?,
-            partials: [(); 3].map(|()| packing.partials(values)),
-            rests: Rests::new(packing, values),
+impl<T: Float> RelaxedBatch<T> {
+    pub(super) fn log_density(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let weights =
+            self.categorical.ln_weights(cx, out.len().saturating_mul(self.categorical.count))?;
+        let validate = self.validate_if_broadcast(cx, values)?;
+        cx.for_each(Rows::new(out, 1), self.categorical.row_cost() * 3, |first, run, cx| {
+            let mut scorer = Scorer::new(self, &weights, values, validate, first, run.data.len())?;
+            let mut ln_gamma = LnGamma::default();
+            for out in run.data.chunks_mut(self.categorical.packing.block()) {
+                let block = scorer.next_block(cx, out.len())?;
+                out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
+                add_terms(&block, out);
+            }
+            Ok(())
         })
     }
 
-    /// Refuses the first entry of a block that has underflowed.
-    #[cold]
-    fn refuse_underflow(
-        &self,
-        position: usize,
+    /// Checks values now if each is read several times. Returns whether they are still to be
+    /// checked, as they are read.
+    pub(super) fn validate_if_broadcast(&self, cx: &Context, values: &Values<T>) -> Result<bool> {
+        if values.checks.validate
+            && count(&values.events.layout.stored_shape()) < count(values.shape)
+        {
+            self.support.verify_vectors(cx, &values.events, self.categorical.count)?;
+            return Ok(false);
+        }
+        Ok(values.checks.validate)
+    }
+}
+
+/// lnΓ(n), remembering the last n, since few rows differ in their number of possible categories.
+#[derive(Default)]
+pub(super) struct LnGamma<T> {
+    n: T,
+    result: T,
+}
+
+impl<T: Float> LnGamma<T> {
+    pub fn of(&mut self, n: T) -> T {
+        if n != self.n {
+            *self = Self { n, result: T::of(libm::lgamma(n.wide())) };
+        }
+        self.result
+    }
+}
+
+/// A block of values beside their distributions, with all that their density and gradients need.
+pub(super) struct ScoredBlock<'a, T> {
+    pub groups: Groups<'a>,
+    pub values: VectorBlock<'a, T>,
+    pub rows: WeightBlock<'a, T>,
+    pub temperatures: &'a [T],
+    /// y and exp z, as workspaces. Both are 0 for an impossible category.
+    pub logarithms: &'a [T],
+    pub exponentials: &'a [T],
+    /// n, or NaN for a value of density 0: off the face that the possible categories span.
+    pub counts: &'a [T],
+    /// Σ z.
+    score_sums: &'a [T],
+    /// Σ y on the simplex, and 0 in log space.
+    ln_jacobians: &'a [T],
+    /// Σ exp z − 1.
+    pub rests: &'a [T],
+}
+
+/// One thread's room for scoring consecutive values.
+pub(super) struct Scorer<'a, T: Float> {
+    relaxed: &'a RelaxedBatch<T>,
+    values: &'a Values<'a, T>,
+    position: usize,
+    vectors: Vectors<'a, T>,
+    reader: WeightReader<'a, T>,
+    temperatures: Gather<'a, T>,
+    checker: Option<SimplexChecker<T>>,
+    logarithms: Workspace<T>,
+    scores: Workspace<T>,
+    counts: Partials<T>,
+    reductions: Reductions<T>,
+    /// Four numbers for each value.
+    per_value: Vec<T>,
+}
+
+impl<'a, T: Float> Scorer<'a, T> {
+    /// For `length` elements of the result, from `first` on.
+    pub fn new(
+        relaxed: &'a RelaxedBatch<T>,
+        weights: &Weights<'a, T>,
+        values: &'a Values<T>,
+        validate: bool,
+        first: usize,
+        length: usize,
+    ) -> Result<Self> {
+        let (packing, shape) = (relaxed.categorical.packing, values.shape);
+        Ok(Self {
+            relaxed,
+            values,
+            position: first,
+            vectors: Vectors::of(&values.events, shape, first, relaxed.support.arranger(packing)),
+            reader: weights.reader(packing, shape, first),
+            temperatures: relaxed.temperature.gather(shape, first),
+            checker: validate.then(|| SimplexChecker::new(relaxed.support, weights.count, length)),
+            logarithms: packing.workspace(length)?,
+            scores: packing.workspace(length)?,
+            counts: Partials::new(packing, length),
+            reductions: Reductions::new(packing, length),
+            per_value: vec![T::ZERO; 4 * length.min(packing.block())],
+        })
+    }
+
+    /// Scores the next `count` values. Each step is taken for them all, so that none waits for its
+    /// own sums.
+    pub fn next_block<'b>(
+        &'b mut self,
+        cx: &'b Context,
         count: usize,
-        value: &Block<T>,
-        x: &Block<T>,
-    ) -> Result<()> {
-        let rule = "it has underflowed and lost its density; ExpRelaxedCategorical works in log \
-                    space, where that does not happen";
-        for i in 0..count {
-            for (j, (&entry, x)) in
-                value.vector(i).iter().zip(&x.vector(i)[..self.categorical.count]).enumerate()
-            {
-                if x.wide() > self.categorical.given.impossible()
-                    && entry.wide() <= self.relaxed.floor
-                {
-                    return Err(self.events.refuse(
-                        position + i,
-                        &self.shape,
-                        Violation::entry(&[j], entry, rule),
-                    ));
-                }
+    ) -> Result<ScoredBlock<'b, T>> {
+        let Self { relaxed, values: all, logarithms, scores, reductions, .. } = self;
+        let groups = relaxed.categorical.packing.groups(cx, count);
+        let (values, rows, temperatures) =
+            (self.vectors.take(count), self.reader.take(count), self.temperatures.take(count));
+        let first = self.position;
+        self.position += count;
+        let refuse = |(i, violation)| all.refuse(first + i, violation);
+        if let Some(checker) = &mut self.checker {
+            checker.verify(cx, &values, count).map_err(refuse)?;
+        }
+        let mut tables = self.per_value.chunks_exact_mut(count);
+        let [counts, ln_jacobians, score_sums, rests] =
+            [(); 4].map(|()| tables.next().unwrap_or_default());
+
+        let kernel =
+            if relaxed.log_space() { write_scores::<T, true> } else { write_scores::<T, false> };
+        let least = kernel(
+            groups,
+            &values,
+            &rows,
+            temperatures,
+            [logarithms, scores],
+            &mut self.counts,
+            reductions,
+        );
+        if !relaxed.log_space() && !(least > all.checks.underflow) {
+            find_underflow(&values, &rows, relaxed.categorical.count, all.checks.underflow)
+                .map_err(refuse)?;
+        }
+        self.counts.add_up(counts);
+        if relaxed.log_space() {
+            ln_jacobians.fill(T::ZERO)
+        } else {
+            reductions.sums.add_up(ln_jacobians)
+        }
+        // The best scores borrow the room of the rests.
+        reductions.largest.maximize(rests);
+        exponentiate_scores(groups, &rows, rests, temperatures, scores, reductions);
+        reductions.sums.add_up(score_sums);
+        reductions.rests(rests);
+        let exponentials = scores;
+        Ok(ScoredBlock {
+            groups,
+            values,
+            rows,
+            temperatures,
+            logarithms,
+            exponentials,
+            counts,
+            score_sums,
+            ln_jacobians,
+            rests,
+        })
+    }
+}
+
+/// Writes y, and z / max(τ, 1), which is in range at any temperature. Finds n, the best score and,
+/// on the simplex, Σ y and the least entry of a possible category in the whole block.
+fn write_scores<T: Float, const LOG_SPACE: bool>(
+    groups: Groups,
+    values: &VectorBlock<T>,
+    rows: &WeightBlock<T>,
+    temperatures: &[T],
+    [logarithms, scores]: [&mut [T]; 2],
+    counts: &mut Partials<T>,
+    out: &mut Reductions<T>,
+) -> f64 {
+    vectorized!(|simd| {
+        let absent = if LOG_SPACE { f64::NEG_INFINITY } else { 0.0 };
+        let mut least = Pack::splat(simd, T::of(f64::INFINITY));
+        for group in groups.iter(simd) {
+            let (given, peak, tau) = (rows.given, group.get(rows.peaks), group.get(temperatures));
+            let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
+            let mut best = group.constant(f64::NEG_INFINITY);
+            let [n, sum] = group.sweep(
+                [values, &rows.parameters],
+                #[inline(always)]
+                |at, [value, x]| {
+                    let possible = given.possible(x);
+                    let entry = possible.select(value, 1.0);
+                    let y = if LOG_SPACE { possible.select_or_zero(value) } else { entry.ln() };
+                    let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
+                    least = least.min(entry);
+                    best = best.max(z);
+                    group.store(y, logarithms, at);
+                    group.store(z, scores, at);
+                    let off_the_face = possible ^ value.ne(absent);
+                    [off_the_face.select(f64::NAN, possible.select_or_zero(x.constant(1.0))), y]
+                },
+            );
+            group.put(n, counts);
+            group.put(best, &mut out.largest);
+            if !LOG_SPACE {
+                group.put(sum, &mut out.sums);
             }
         }
-        Ok(())
-    }
+        if LOG_SPACE { f64::INFINITY } else { -(-least).largest().wide() }
+    })
 }
 
-impl<T: Real> Reading<'_, T> {
-    /// Reads the next `count` values. Each step is taken for them all, so that none waits for its
-    /// own sums.
-    fn read(&mut self, count: usize, pulse: &Pulse) -> Result<Terms<'_, T>> {
-        let Self { scoring, ys, weights, partials: [ns, sums, bests], rests, .. } = self;
-        let CategoricalBatch { count: k, given, packing, .. } = *scoring.categorical;
-        let (log_space, ys, weights) = (scoring.relaxed.log_space, &mut **ys, &mut **weights);
-        let (value, (x, peaks), taus) =
-            (self.values.take(count), self.rows.take(count), self.temperatures.take(count));
-        let [mut counts, mut linear, mut best, mut ln_product] =
-            [(); 4].map(|()| vec![T::ZERO; count]);
-        let position = self.position;
-        self.position += count;
-        if scoring.validate {
-            let support = if log_space { Support::LogSimplex } else { Support::Simplex };
-            support.verify_vectors(&value, k, &mut linear, pulse).map_err(|(i, violation)| {
-                scoring.events.refuse(position + i, &scoring.shape, violation)
-            })?;
-        }
-        let underflows = vectorized!(|simd| specialized!(
-            given as Given,
-            Given::ALL,
-            specialized!(log_space as bool, [true, false], {
-                let nothing = Pack::splat(simd, T::of(f64::NEG_INFINITY));
-                let mut least = -nothing;
-                for group in packing.groups(simd, count, pulse) {
-                    // z is kept divided by max(τ, 1), which is in range at any temperature.
-                    let (peak, tau, mut largest) = (group.get(peaks), group.get(taus), nothing);
-                    let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
-                    let [n, sum] = sweep!(group, |at, value, x| {
-                        let (possible, present) = (given.possible(x), value.ne(absent(log_space)));
-                        let own = possible.select(value, 1.0);
-                        let y = if log_space { possible.keep(value) } else { own.ln() };
-                        let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
-                        (least, largest) = (least.min(own), largest.max(z));
-                        group.keep(y, ys, at);
-                        group.keep(z, weights, at);
-                        [(possible ^ present).select(f64::NAN, possible.keep(x.constant(1.0))), y]
-                    });
-                    group.put(n, ns);
-                    group.put(largest, bests);
-                    if !log_space {
-                        group.put(sum, sums);
-                    }
-                }
-                !log_space && !least.gt(scoring.relaxed.floor).all()
-            })
-        ));
-        if underflows {
-            scoring.refuse_underflow(position, count, &value, &x)?;
-        }
-        ns.sums(&mut counts);
-        bests.largest(&mut best);
-        if !log_space {
-            sums.sums(&mut ln_product);
-        }
-        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-            let (best, stretch, mut largest) =
-                (group.get(&best), group.get(taus).max(1.0), group.zero());
-            let impossible = Pack::splat(simd, T::of(given.impossible()));
-            let [others, sum] = sweep!(group, |at, x| {
-                let z = (group.recall(weights, at) - best) * stretch;
-                let weight = z.exp_nonpositive();
-                group.keep(weight, weights, at);
-                [largest.keep_larger(weight), x.gt(impossible).keep(z)]
-            });
-            rests.put(group, largest, others);
-            group.put(sum, sums);
-        });
-        sums.sums(&mut linear);
-        linear.iter_mut().zip(ln_product).for_each(|(linear, ln_product)| *linear -= ln_product);
-        rests.finish(&mut best);
-        let rests = best;
-        Ok(Terms { value, parameters: x, temperatures: taus, ys, weights, counts, linear, rests })
-    }
+/// Undoes that scaling and makes the best score 0. Then replaces each z by exp z, and finds Σ z and
+/// the rest of Σ exp z.
+fn exponentiate_scores<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    bests: &[T],
+    temperatures: &[T],
+    scores: &mut [T],
+    out: &mut Reductions<T>,
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (best, stretch) = (group.get(bests), group.get(temperatures).max(1.0));
+        let impossible = group.constant(rows.given.impossible());
+        let mut largest = group.constant(0.0);
+        let [others, sum] = group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let z = (group.load(scores, at) - best) * stretch;
+                let exponential = z.exp_nonpositive();
+                group.store(exponential, scores, at);
+                [largest.raise_to(exponential), x.gt(impossible).select_or_zero(z)]
+            },
+        );
+        out.put_rest(group, largest, others);
+        group.put(sum, &mut out.sums);
+    });
 }
 
-impl<T: Real> RelaxedBatch<T> {
-    pub(super) fn log_density(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
-        let batch = self.categorical.for_logarithms(count(value.shape()))?;
-        let scoring = Scoring::new(self, batch, value, validate)?;
-        fill(
-            Rows::new(out.reserve(&scoring.shape)?, 1),
-            4.0 * batch.row_cost(),
-            |first, run, pulse| {
-                let (mut reading, mut ln_gamma) =
-                    (scoring.reading(first, run.data.len())?, (T::ONE, T::ZERO));
-                for out in run.data.chunks_mut(batch.packing.block()) {
-                    let Terms { temperatures: tau, counts: n, linear, rests, .. } =
-                        reading.read(out.len(), pulse)?;
-                    for (out, &n) in out.iter_mut().zip(&n) {
-                        if n != ln_gamma.0 {
-                            ln_gamma = (n, T::of(libm::lgamma(n.wide())));
-                        }
-                        *out = ln_gamma.1;
-                    }
-                    lanewise!(out, |out, tau, n, linear, rests| {
-                        n.is_nan().select(
-                            f64::NEG_INFINITY,
-                            out + (n - 1.0) * tau.ln() + linear - n * rests.ln_1p(),
-                        )
-                    });
-                }
-                Ok(())
-            },
-        )
-    }
+/// Turns lnΓ(n) into the log-density.
+fn add_terms<T: Float>(block: &ScoredBlock<T>, out: &mut [T]) {
+    let ScoredBlock { temperatures: tau, counts: n, score_sums, ln_jacobians, rests, .. } = *block;
+    lanewise!(out, |out, tau, n, score_sums, ln_jacobians, rests| {
+        let ln_density =
+            out + (n - 1.0) * tau.ln() + (score_sums - ln_jacobians) - n * rests.ln_1p();
+        n.is_nan().select(f64::NEG_INFINITY, ln_density)
+    });
+}
 
-    /// Every derivative follows from cⱼ = 1 − n · softmax(z)ⱼ, the one by zⱼ.
-    pub(super) fn log_density_vjp(
-        &self,
-        value: &View<T>,
-        by: Argument,
-        cotangent: &View<T>,
-        out: Out<T>,
-    ) -> Result<()> {
-        let (batch, log_space) = (&self.categorical, self.log_space);
-        let (scoring, given, packing) =
-            (Scoring::new(self, batch, value, false)?, batch.given, batch.packing);
-        check_cotangent(cotangent, &scoring.shape)?;
-        let (argument, width, out) = match by {
-            Argument::Value => (scoring.events.shape(), batch.count, out.reserve(value.shape())?),
-            _ => self.gradient_target(by, out)?,
-        };
-        let walk = cotangent.layout.over(&scoring.shape);
-        pull_back(
-            &scoring.shape,
-            argument,
-            width,
-            out,
-            5.0 * batch.row_cost(),
-            |first, out, pulse| {
-                let (mut reading, mut gs) = (
-                    scoring.reading(first, out.len() / width)?,
-                    Gather::new(cotangent.data, &walk, first),
-                );
-                let (mut spare, mut partials) =
-                    (Workspace::default(), packing.partials(out.len() / width));
-                for out in out.chunks_mut(packing.block() * width) {
-                    let count = out.len() / width;
-                    let (terms, gs) = (reading.read(count, pulse)?, gs.take(count));
-                    let Terms { value, parameters: x, temperatures: taus, counts: ns, .. } = &terms;
-                    let mut kernel = |out: &mut [T]| {
-                        vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                            let (n, tau, g) = (group.get(ns), group.get(taus), group.get(gs));
-                            let (factor, has_density) =
-                                (-n / (group.get(&terms.rests) + 1.0), !n.is_nan());
-                            let [sum] = sweep!(group, |at, value, x| {
-                                let c = group.recall(terms.weights, at).mul_add(factor, 1.0);
-                                let gradient = match by {
-                                    Argument::Temperature => {
-                                        return [c * group.recall(terms.ys, at)];
-                                    }
-                                    Argument::Weights => given.by_parameter(c * g, x),
-                                    _ if log_space => c * -tau * g,
-                                    _ => c.mul_add(-tau, -1.0) * g / value,
-                                };
-                                group.write(
-                                    (has_density & given.possible(x)).keep(gradient),
-                                    out,
-                                    at,
-                                );
-                                [c]
-                            });
-                            if by == Argument::Temperature {
-                                group.put(sum, &mut partials);
-                            }
-                        });
-                    };
-                    if by == Argument::Temperature {
-                        kernel(out);
-                        partials.sums(out);
-                        lanewise!(out, |out, ns, taus, gs| (!ns.is_nan())
-                            .keep(gs * ((ns - 1.0) / taus - out)));
-                    } else {
-                        packing.write(out, &mut spare, kernel);
-                    }
-                }
-                Ok(())
-            },
-        )
+/// Fails with the first value that gives a possible category no more than `underflow`.
+#[cold]
+fn find_underflow<T: Float>(
+    values: &VectorBlock<T>,
+    rows: &WeightBlock<T>,
+    k: usize,
+    underflow: f64,
+) -> Result<(), (usize, Violation)> {
+    let rule = "it has underflowed and lost its density; ExpRelaxedCategorical works in log \
+                space, where that does not happen";
+    for i in 0..rows.peaks.len() {
+        for (j, (&entry, x)) in
+            values.vector(i).iter().zip(&rows.parameters.vector(i)[..k]).enumerate()
+        {
+            if x.wide() > rows.given.impossible() && entry.wide() <= underflow {
+                return Err((i, Violation::entry(&[j], entry, rule)));
+            }
+        }
     }
+    Ok(())
 }

@@ -1,60 +1,100 @@
 //! The Concrete, or Gumbel-softmax, distribution (Maddison, Mnih and Teh, 2017; Jang, Gu and
 //! Poole, 2017), on the simplex or in log space.
 //!
-//! With log-weights x, Gumbel variates G and a temperature τ, a draw is softmax((x + G) / τ).
+//! With weights w, Gumbel variates G and a temperature τ, a draw is softmax((ln w + G) / τ).
+//! [`weights`](super::categorical::weights) defines the *peak*, the *weights* and the *rest*.
 
 mod density;
+mod entropy;
+mod gradient;
+mod pathwise;
 mod sample;
 
-use super::categorical::CategoricalBatch;
-use super::family::{Argument, Family, NO_DERIVATIVE, Out, Quantity, Statistic};
-use crate::batch::{Intake, Parameter, Shape, View, broadcast};
+use std::sync::Arc;
+
+use super::categorical::{CategoricalBatch, LOGITS, PROBS};
+use crate::batch::{Broadcast, Constraint, Context, Declaration, Gradient, Parameter, View};
 use crate::error::{Error, Result};
-use crate::math::Real;
+use crate::family::{Arguments, Categories, Definition, Family, Shared, Statistic, Values};
+use crate::math::Float;
 use crate::random::Draws;
+use crate::support::Support;
+
+const TEMPERATURE: Declaration = Declaration::scalar("temperature", Constraint::Positive);
+
+pub static SIMPLEX_FROM_PROBS: Definition = on_the_simplex(&[TEMPERATURE, PROBS]);
+pub static SIMPLEX_FROM_LOGITS: Definition = on_the_simplex(&[TEMPERATURE, LOGITS]);
+pub static LOG_SPACE_FROM_PROBS: Definition = in_log_space(&[TEMPERATURE, PROBS]);
+pub static LOG_SPACE_FROM_LOGITS: Definition = in_log_space(&[TEMPERATURE, LOGITS]);
+
+const fn on_the_simplex(parameters: &'static [Declaration]) -> Definition {
+    Definition {
+        name: "RelaxedOneHotCategorical",
+        parameters,
+        single: |cx, arguments| build(cx, arguments, Support::Simplex),
+        double: |cx, arguments| build(cx, arguments, Support::Simplex),
+    }
+}
+
+const fn in_log_space(parameters: &'static [Declaration]) -> Definition {
+    Definition {
+        name: "ExpRelaxedCategorical",
+        parameters,
+        single: |cx, arguments| build(cx, arguments, Support::LogSimplex),
+        double: |cx, arguments| build(cx, arguments, Support::LogSimplex),
+    }
+}
+
+fn build<T: Float>(
+    cx: &Context,
+    mut arguments: Arguments<T>,
+    support: Support,
+) -> Result<Shared<T>> {
+    let temperature = arguments.checked(cx)?;
+    let categorical = CategoricalBatch::new(cx, arguments.unchecked())?;
+    let batch = categorical.batch.with(temperature.name(), &temperature.batch())?;
+    Ok(Arc::new(RelaxedBatch { temperature, categorical, support, batch }))
+}
 
 /// Relaxed categorical distributions with an array of temperatures.
-#[derive(Clone, Debug)]
-pub struct RelaxedBatch<T: Real> {
-    pub temperature: Parameter<T>,
-    pub categorical: CategoricalBatch<T>,
-    /// Whether values are the logarithms of points of the simplex.
-    pub log_space: bool,
-    /// What a draw's entry becomes if it underflows. Widening keeps it.
-    floor: f64,
-    batch: Shape,
+#[derive(Debug)]
+struct RelaxedBatch<T: Float> {
+    temperature: Parameter<T>,
+    categorical: CategoricalBatch<T>,
+    /// The simplex, or its logarithms.
+    support: Support,
+    batch: Broadcast,
 }
 
-impl<T: Real> RelaxedBatch<T> {
-    pub fn new(
-        temperature: impl Intake<T>,
-        categorical: CategoricalBatch<T>,
-        log_space: bool,
-    ) -> Result<Self> {
-        let temperature = Parameter::positive(temperature)?;
-        let batch = broadcast(categorical.batch_shape(), temperature.name, temperature.shape())?;
-        Ok(Self { temperature, categorical, log_space, floor: T::TINY, batch })
+impl<T: Float> RelaxedBatch<T> {
+    fn log_space(&self) -> bool {
+        self.support == Support::LogSimplex
     }
 
-    /// A parameter's batch shape, its numbers for each element of that, and room for its gradient.
-    fn gradient_target<'a>(
+    /// Those that are wanted of the gradients by the temperature and by the weights' parameter, of
+    /// a sum over `shape`.
+    fn gradients<'a>(
         &self,
-        by: Argument,
-        out: Out<'a, T>,
-    ) -> Result<(&[usize], usize, &'a mut [T])> {
-        let (weights, temperature) = (&self.categorical, self.temperature.shape());
-        match by {
-            Argument::Weights => {
-                Ok((weights.batch_shape(), weights.count, out.reserve(weights.parameter.shape())?))
-            }
-            Argument::Temperature => Ok((temperature, 1, out.reserve(temperature)?)),
-            _ => Err(NO_DERIVATIVE),
+        shape: &[usize],
+        outs: &'a mut [Option<&mut [T]>],
+    ) -> Result<[Option<Gradient<'a, T>>; 2]> {
+        let arguments = [
+            (self.temperature.shape(), 1),
+            (&self.categorical.batch.shape[..], self.categorical.count),
+        ];
+        let mut gradients = [None, None];
+        for ((gradient, out), (argument, width)) in gradients.iter_mut().zip(outs).zip(arguments) {
+            *gradient = out
+                .as_deref_mut()
+                .map(|out| Gradient::new(out, argument, width, shape))
+                .transpose()?;
         }
+        Ok(gradients)
     }
 }
 
-impl<T: Real> Family<T> for RelaxedBatch<T> {
-    fn batch_shape(&self) -> &[usize] {
+impl<T: Float> Family<T> for RelaxedBatch<T> {
+    fn batch(&self) -> &Broadcast {
         &self.batch
     }
 
@@ -62,42 +102,62 @@ impl<T: Real> Family<T> for RelaxedBatch<T> {
         self.categorical.event_shape()
     }
 
-    fn widen(&self) -> Result<Box<dyn Family<f64>>> {
-        let wide = RelaxedBatch::new(
-            self.temperature.widen()?,
-            self.categorical.widened()?,
-            self.log_space,
-        )?;
-        Ok(Box::new(RelaxedBatch { floor: self.floor, ..wide }))
+    fn support(&self) -> Support {
+        self.support
     }
 
-    fn sample(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        self.draw(draws, out)
+    fn parameters(&self) -> Vec<&Parameter<T>> {
+        vec![&self.temperature, &self.categorical.parameter]
     }
 
-    fn log_prob(&self, value: &View<T>, validate: bool, out: Out<T>) -> Result<()> {
-        self.log_density(value, validate, out)
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        self.draw(cx, draws, out)
     }
 
-    fn entropy(&self, _: Out<T>) -> Result<()> {
-        Err(Error::Unsupported("the entropy of a relaxed distribution has no closed form here"))
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.log_density(cx, values, out)
     }
 
-    fn statistic(&self, _: Statistic, _: Out<T>) -> Result<()> {
+    fn log_prob_grad(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        self.log_density_gradients(cx, values, by_value, by_parameters)
+    }
+
+    fn rsample_vjp(
+        &self,
+        cx: &Context,
+        draws: &Values<T>,
+        cotangents: &View<T>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        self.pathwise_gradients(cx, draws, cotangents, by_parameters)
+    }
+
+    fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        if self.log_space() {
+            return self.entropies(cx, out);
+        }
+        Err(Error::Unsupported(
+            "the entropy has no closed form on the simplex, though ExpRelaxedCategorical's has",
+        ))
+    }
+
+    fn statistic(&self, _: &Context, _: Statistic, _: &mut [T]) -> Result<()> {
         Err(Error::Unsupported(
             "the moments and mode of a relaxed distribution have no closed form",
         ))
     }
 
-    fn kl(&self, _: &dyn Family<T>, _: Out<T>) -> Result<()> {
+    fn kl(&self, _: &Context, _: &dyn Family<T>, _: &[usize], _: &mut [T]) -> Result<()> {
         Err(Error::Unsupported("the KL divergence of relaxed distributions has no closed form"))
     }
 
-    fn vjp(&self, of: Quantity<T>, by: Argument, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        match (of, by) {
-            (Quantity::LogProb(value), _) => self.log_density_vjp(value, by, cotangent, out),
-            (Quantity::Draws(value), _) => self.draws_vjp(value, by, cotangent, out),
-            _ => Err(NO_DERIVATIVE),
-        }
+    fn categories(&self) -> Result<&dyn Categories<T>> {
+        Ok(&self.categorical)
     }
 }

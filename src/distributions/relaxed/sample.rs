@@ -1,183 +1,168 @@
-//! Relaxed draws, and their derivatives with the Gumbel variates held fixed.
+//! Relaxed draws: the softmax of (ln w + G) / τ, or its logarithm.
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, BLOCK, Gather, Pulse, Rows, Vectors, View, Workspace, count, fill, join, pull_back,
-    sweep, zeroed,
+    Arranger, BLOCK, Context, Groups, Partials, Reductions, Rows, VectorBlock, Workspace, count,
+    join,
 };
-use crate::distributions::categorical::weights::{Given, Rests, times_ln};
-use crate::distributions::family::{Argument, Family, Out, check_cotangent};
+use crate::distributions::categorical::weights::WeightBlock;
 use crate::error::Result;
-use crate::math::{Pack, Real, lanewise, pack_starts, specialized, vectorized};
-use crate::random::{Draws, Purpose, Reader};
+use crate::math::{Float, Pack, lanewise, pack_starts, vectorized};
+use crate::random::{Draws, Owner, Purpose, Reader};
 
-/// Writes −ln(−ln u). As for half-Cauchy draws, u is known by its distance from 0 or from 1, so
-/// that both tails keep 52 bits.
-fn gumbels<T: Real>(uniforms: &mut Reader<f64>, out: &mut [T], pulse: &Pulse) {
-    for start in pulse.steps(out.len(), BLOCK) {
-        let end = out.len().min(start + BLOCK);
-        let (uniforms, out) = (uniforms.take(end - start), &mut out[start..end]);
-        vectorized!(|simd| for at in pack_starts(out) {
-            let distance = Pack::<T, _>::load_offset(simd, &uniforms[at..], 0.5);
-            (-distance.abs().ln_or_ln_1m(distance.gt(0.0))).store(&mut out[at..]);
-        });
-        lanewise!(out, |out| -out.ln_normal());
+impl<T: Float> RelaxedBatch<T> {
+    pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        let (k, packing, log_space) =
+            (self.categorical.count, self.categorical.packing, self.log_space());
+        let shape = join(draws.shape, &self.batch.shape);
+        let weights = self.categorical.ln_weights(cx, out.len())?;
+        cx.for_each(Rows::new(out, k), self.categorical.row_cost() * 4, |first, run, cx| {
+            let length = run.data.len() / k;
+            let address = draws.address(Owner::SHARED, count(&self.batch.shape), first).part(k, 0);
+            let mut uniforms = address.uniforms(Purpose::Gumbel);
+            let mut reader = weights.reader(packing, &shape, first);
+            let mut temperatures = self.temperature.gather(&shape, first);
+            let mut noise = Arranger::new(packing, 0.0);
+            let mut scores = packing.workspace(length)?;
+            let mut reductions = Reductions::new(packing, length);
+            let mut per_row = vec![T::ZERO; length.min(packing.block())];
+            let mut spare = Workspace::default();
+            // Each step is taken for a whole block, so that no vector waits for its own sums.
+            for out in run.data.chunks_mut(packing.block() * k) {
+                let count = out.len() / k;
+                let (rows, per_row) = (reader.take(count), &mut per_row[..count]);
+                let groups = packing.groups(cx, count);
+                write_gumbels(cx, &mut uniforms, out);
+                // An interrupt leaves some of them unwritten.
+                if k > 1 << 16 {
+                    cx.check()?;
+                }
+                perturb(
+                    groups,
+                    &rows,
+                    &noise.dense(out, count),
+                    &mut scores,
+                    &mut reductions.largest,
+                );
+                reductions.largest.maximize(per_row);
+                exponentiate(
+                    groups,
+                    log_space,
+                    per_row,
+                    temperatures.take(count),
+                    &mut scores,
+                    &mut reductions,
+                );
+                reductions.rests(per_row);
+                to_normalizers(log_space, per_row);
+                packing.write(out, &mut spare, |out| {
+                    normalize(groups, log_space, &rows, &scores, per_row, out)
+                });
+            }
+            Ok(())
+        })
     }
 }
 
-impl<T: Real> RelaxedBatch<T> {
-    pub(super) fn draw(&self, draws: &Draws, out: Out<T>) -> Result<()> {
-        let (shape, k, log_space) =
-            (self.draws_shape(draws), self.categorical.count, self.log_space);
-        let out = out.reserve(&join(&shape, &[k]))?;
-        let batch = self.categorical.for_logarithms(out.len())?;
-        let (given, packing) = (batch.given, batch.packing);
-        let [row_walk, tau_walk] =
-            [&batch.rows, &self.temperature.layout].map(|layout| layout.over(&shape));
-        fill(Rows::new(out, k), 5.0 * batch.row_cost(), |first, run, pulse| {
-            let position = draws.position(count(&self.batch) * k, first * k);
-            let mut uniforms = Reader::uniform(draws.stream(Purpose::Gumbel), position);
-            let (mut rows, mut taus) = (
-                batch.distributions(&row_walk, first),
-                Gather::new(self.temperature.data(), &tau_walk, first),
-            );
-            let (mut work, mut spare, mut noise) = (
-                packing.workspace(run.data.len() / k)?,
-                Workspace::default(),
-                Arranger::new(packing, 0.0),
-            );
-            let (mut bests, mut rests) =
-                (packing.partials(run.data.len() / k), Rests::new(packing, run.data.len() / k));
-            for out in run.data.chunks_mut(packing.block() * k) {
-                let count = out.len() / k;
-                let ((x, peaks), taus) = (rows.take(count), taus.take(count));
-                let (mut totals, work) = (zeroed(count)?, &mut *work);
-                gumbels(&mut uniforms, out, pulse);
-                let noise = noise.dense(out, count);
-                // Each step is taken for the whole block, so that no vector waits for its own sums.
-                vectorized!(|simd| specialized!(
-                    given as Given,
-                    Given::ALL,
-                    for group in packing.groups(simd, count, pulse) {
-                        let (peak, mut best) =
-                            (group.get(peaks), Pack::splat(simd, T::of(f64::NEG_INFINITY)));
-                        sweep!(group, |at, x, noise| {
-                            let score = given.ln_weight(x, peak) + noise;
-                            best = best.max(score);
-                            group.keep(score, work, at)
-                        });
-                        group.put(best, &mut bests);
-                    }
-                ));
-                bests.largest(&mut totals);
-                vectorized!(|simd| specialized!(
-                    log_space as bool,
-                    [true, false],
-                    for group in packing.groups(simd, count, pulse) {
-                        let (best, tau, mut largest) =
-                            (group.get(&totals), group.get(taus), group.zero());
-                        let [others] = sweep!(group, |at| {
-                            let ln_weight = (group.recall(work, at) - best) / tau;
-                            let weight = ln_weight.exp_nonpositive();
-                            group.keep(if log_space { ln_weight } else { weight }, work, at);
-                            [largest.keep_larger(weight)]
-                        });
-                        rests.put(group, largest, others);
-                    }
-                ));
-                rests.finish(&mut totals);
-                lanewise!(totals, |totals| if log_space {
-                    totals.ln_1p()
-                } else {
-                    1.0 / (totals + 1.0)
-                });
-                packing.write(out, &mut spare, |out| {
-                    vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                        let total = group.get(&totals);
-                        sweep!(group, |at, x| {
-                            let (entry, possible) = (group.recall(work, at), given.possible(x));
-                            let entry = if log_space {
-                                possible.select((entry - total).max(-T::HUGE), f64::NEG_INFINITY)
-                            } else {
-                                possible.keep((entry * total).max(T::TINY))
-                            };
-                            group.write(entry, out, at)
-                        });
-                    });
-                });
-            }
-            Ok(())
-        })
+fn write_gumbels<T: Float>(cx: &Context, uniforms: &mut Reader<f64>, out: &mut [T]) {
+    for start in cx.steps(out.len(), BLOCK) {
+        let end = out.len().min(start + BLOCK);
+        write_exponentials(uniforms.take(end - start), &mut out[start..end]);
+        exponentials_to_gumbels(&mut out[start..end]);
     }
+}
 
-    /// A draw is all that its derivatives need. With h the cotangent pulled back through the
-    /// softmax, they are h/τ by the log-weights and −Σ h · ln(draw) / τ by the temperature.
-    pub(super) fn draws_vjp(
-        &self,
-        value: &View<T>,
-        by: Argument,
-        cotangent: &View<T>,
-        out: Out<T>,
-    ) -> Result<()> {
-        let ((values, shape), batch, log_space) =
-            (self.events(value)?, &self.categorical, self.log_space);
-        let (given, packing, cotangents) =
-            (batch.given, batch.packing, cotangent.events(&[batch.count])?);
-        check_cotangent(&cotangents, &shape)?;
-        let (argument, width, out) = self.gradient_target(by, out)?;
-        let layouts = [&values.layout, &cotangents.layout, &batch.rows, &self.temperature.layout];
-        let [value_walk, g_walk, row_walk, tau_walk] = layouts.map(|layout| layout.over(&shape));
-        pull_back(&shape, argument, width, out, batch.row_cost(), |first, out, pulse| {
-            let vectors =
-                |data, walk| Vectors::new(data, (walk, 1), first, Arranger::new(packing, 0.0));
-            let (mut draws, mut gs) =
-                (vectors(value.data, &value_walk), vectors(cotangent.data, &g_walk));
-            let (mut rows, mut taus) = (
-                batch.distributions(&row_walk, first),
-                Gather::new(self.temperature.data(), &tau_walk, first),
-            );
-            let (mut spare, mut partials) =
-                (Workspace::default(), packing.partials(out.len() / width));
-            for out in out.chunks_mut(packing.block() * width) {
-                let count = out.len() / width;
-                let (y, g, (x, _), taus) =
-                    (draws.take(count), gs.take(count), rows.take(count), taus.take(count));
-                let mut sums = zeroed(count)?;
-                vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                    let [sum] = sweep!(group, |_, x, y, g| [given
-                        .possible(x)
-                        .keep(if log_space { g } else { g * y })]);
-                    group.put(sum, &mut partials);
-                });
-                partials.sums(&mut sums);
-                let mut kernel = |out: &mut [T]| {
-                    vectorized!(|simd| for group in packing.groups(simd, count, pulse) {
-                        let (sum, tau) = (group.get(&sums), group.get(taus));
-                        let [by_temperature] = sweep!(group, |at, x, y, g| {
-                            let h =
-                                if log_space { y.exp().mul_add(-sum, g) } else { y * (g - sum) };
-                            if by == Argument::Weights {
-                                group.write(given.by_parameter(h / tau, x), out, at);
-                                return [h];
-                            }
-                            [times_ln(
-                                given.possible(x).keep(h),
-                                if log_space { y } else { y.ln() },
-                            )]
-                        });
-                        if by == Argument::Temperature {
-                            group.put(-by_temperature / tau, &mut partials);
-                        }
-                    });
+/// E = −ln u. The uniform is known by its distance from 0 or from 1, so that both tails keep 52
+/// bits in either precision.
+fn write_exponentials<T: Float>(uniforms: &[f64], out: &mut [T]) {
+    vectorized!(|simd| for at in pack_starts(out) {
+        let distance = Pack::<T, _>::load_offset(simd, &uniforms[at..], 0.5);
+        (-distance.abs().ln_or_ln_1m(distance.gt(0.0))).store(&mut out[at..]);
+    });
+}
+
+/// G = −ln E.
+fn exponentials_to_gumbels<T: Float>(x: &mut [T]) {
+    lanewise!(x, |x| -x.ln_normal());
+}
+
+/// The scores s = ln w + G, and the best of them.
+fn perturb<T: Float>(
+    groups: Groups,
+    rows: &WeightBlock<T>,
+    gumbels: &VectorBlock<T>,
+    scores: &mut [T],
+    bests: &mut Partials<T>,
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, peak) = (rows.given, group.get(rows.peaks));
+        let mut best = group.constant(f64::NEG_INFINITY);
+        group.sweep(
+            [&rows.parameters, gumbels],
+            #[inline(always)]
+            |at, [x, gumbel]| {
+                let score = given.ln_weight(x, peak) + gumbel;
+                best = best.max(score);
+                group.store(score, scores, at)
+            },
+        );
+        group.put(best, bests);
+    });
+}
+
+/// Replaces each score by v = exp((s − best) / τ), or in log space by ln v, and finds the rest of Σ v.
+fn exponentiate<T: Float>(
+    groups: Groups,
+    log_space: bool,
+    bests: &[T],
+    temperatures: &[T],
+    scores: &mut [T],
+    out: &mut Reductions<T>,
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (best, tau) = (group.get(bests), group.get(temperatures));
+        let mut largest = group.constant(0.0);
+        let [others] = group.sweep(
+            [],
+            #[inline(always)]
+            |at, []| {
+                let ln_v = (group.load(scores, at) - best) / tau;
+                let v = ln_v.exp_nonpositive();
+                group.store(if log_space { ln_v } else { v }, scores, at);
+                [largest.raise_to(v)]
+            },
+        );
+        out.put_rest(group, largest, others);
+    });
+}
+
+/// Turns each rest into 1 / Σv, or in log space into ln Σv.
+fn to_normalizers<T: Float>(log_space: bool, rests: &mut [T]) {
+    lanewise!(rests, |rests| if log_space { rests.ln_1p() } else { 1.0 / (rests + 1.0) });
+}
+
+/// v / Σv, or its logarithm. Only an impossible category gets 0, or −∞.
+fn normalize<T: Float>(
+    groups: Groups,
+    log_space: bool,
+    rows: &WeightBlock<T>,
+    entries: &[T],
+    normalizers: &[T],
+    out: &mut [T],
+) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, normalizer) = (rows.given, group.get(normalizers));
+        group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let (entry, possible) = (group.load(entries, at), given.possible(x));
+                let entry = match log_space {
+                    true => possible.select((entry - normalizer).max(-T::HUGE), f64::NEG_INFINITY),
+                    false => possible.select_or_zero((entry * normalizer).max(T::TINY)),
                 };
-                if by == Argument::Weights {
-                    packing.write(out, &mut spare, kernel)
-                } else {
-                    kernel(out);
-                    partials.sums(out);
-                }
-            }
-            Ok(())
-        })
-    }
+                group.write(entry, out, at)
+            },
+        );
+    });
 }

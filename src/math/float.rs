@@ -5,13 +5,7 @@ use fearless_simd::{f32x16, f64x8, mask32x16, mask64x8, prelude::*, u8x64, u32x1
 use super::coefficients::{self, Coefficients};
 
 /// A precision to compute in: `f32` or `f64`.
-pub trait Real: Precision {}
-
-impl Real for f32 {}
-impl Real for f64 {}
-
-/// The crate's side of [`Real`].
-pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
+pub trait Float: SimdFloatElement + bytemuck::Pod + Send + Sync {
     /// 512 bits of this type, in as many registers as that takes.
     type Vector<S: Simd>: SimdFloat<S, Element = Self, ByteVector = u8x64<S>>;
 
@@ -30,6 +24,8 @@ pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
     /// Rounds to this precision.
     fn of(x: f64) -> Self;
     fn wide(self) -> f64;
+    /// The slice itself, if this is `f64`.
+    fn as_wide(numbers: &mut [Self]) -> Option<&mut [f64]>;
 
     /// The nearest number from `low` to `high`. NaN stays NaN.
     #[inline(always)]
@@ -50,7 +46,7 @@ pub trait Precision: SimdFloatElement + bytemuck::Pod + Send + Sync {
     fn centered_uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
 }
 
-impl Precision for f32 {
+impl Float for f32 {
     type Vector<S: Simd> = f32x16<S>;
 
     const FRACTION_BITS: u32 = 23;
@@ -68,6 +64,10 @@ impl Precision for f32 {
     #[inline(always)]
     fn wide(self) -> f64 {
         self.into()
+    }
+
+    fn as_wide(_: &mut [Self]) -> Option<&mut [f64]> {
+        None
     }
 
     #[inline(always)]
@@ -97,7 +97,7 @@ impl Precision for f32 {
     }
 }
 
-impl Precision for f64 {
+impl Float for f64 {
     type Vector<S: Simd> = f64x8<S>;
 
     const FRACTION_BITS: u32 = 52;
@@ -115,6 +115,10 @@ impl Precision for f64 {
     #[inline(always)]
     fn wide(self) -> f64 {
         self
+    }
+
+    fn as_wide(numbers: &mut [Self]) -> Option<&mut [f64]> {
+        Some(numbers)
     }
 
     #[inline(always)]

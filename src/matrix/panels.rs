@@ -4,11 +4,9 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use crate::batch::{Pulse, Rows, Workspace};
+use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
-use crate::math::{Pack, Real, Simd, vectorized};
+use crate::math::{Pack, Float, Simd, vectorized};
 
 /// The rows that the product kernel makes at once.
 const GROUP: usize = 4;
@@ -23,14 +21,14 @@ pub enum Triangle {
 }
 
 /// A square workspace, stored as panels one pack wide so that products read it in order.
-pub struct Square<T> {
+pub struct Panels<T> {
     dim: usize,
     /// `dim` rounded up to whole groups.
     height: usize,
     data: Workspace<T>,
 }
 
-impl<T: Real> Square<T> {
+impl<T: Float> Panels<T> {
     pub fn new(dim: usize) -> Result<Self> {
         let height = dim.next_multiple_of(GROUP);
         Ok(Self { dim, height, data: Workspace::new(height * dim.next_multiple_of(T::LANES))? })
@@ -39,6 +37,11 @@ impl<T: Real> Square<T> {
     #[inline(always)]
     fn index(&self, row: usize, column: usize) -> usize {
         (column / T::LANES * self.height + row) * T::LANES + column % T::LANES
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: usize, column: usize) -> T {
+        self.data[self.index(row, column)]
     }
 
     #[inline(always)]
@@ -57,65 +60,55 @@ impl<T: Real> Square<T> {
     }
 
     #[inline(always)]
-    pub(super) fn store<S: Simd>(&mut self, row: usize, panel: usize, lanes: Pack<T, S>) {
-        let index = self.index(row, panel * T::LANES);
+    pub(super) fn store<S: Simd>(&mut self, row: usize, column: usize, lanes: Pack<T, S>) {
+        debug_assert!(column.is_multiple_of(T::LANES));
+        let index = self.index(row, column);
         lanes.store(&mut self.data[index..][..T::LANES]);
     }
 
     #[inline(always)]
-    pub(super) fn panels(&self) -> usize {
-        self.dim.div_ceil(T::LANES)
+    pub fn dim(&self) -> usize {
+        self.dim
     }
 
-    #[inline(always)]
-    fn panel_size(&self) -> usize {
-        self.height * T::LANES
-    }
-
-    /// Nanoseconds for so many multiplications.
-    fn cost(products: usize) -> f64 {
-        products as f64 * size_of::<T>() as f64 / 140.0
+    /// Its memory, for another use until the next matrix is loaded.
+    pub(super) fn as_room(&mut self) -> &mut [T] {
+        &mut self.data
     }
 
     /// Writes selfᵀ · self, exactly symmetric, for a triangular matrix.
-    pub fn gram(&self, triangle: Triangle, out: &mut [T], pulse: &Pulse) -> Result<()> {
+    pub fn gram(&self, cx: &Context, triangle: Triangle, out: &mut [T]) -> Result<()> {
         let (dim, out) = (self.dim, &mut out[..self.dim * self.dim]);
-        let (strips, last) = out.split_at_mut((dim - 1) / STRIP * STRIP * dim);
-        self.gram_strip(triangle, strips.len() / dim, last, pulse);
-        pulse.fill(
-            Rows::new(strips, STRIP * dim),
-            Self::cost(STRIP * dim * dim / 6),
-            |first, run, pulse| {
-                for (strip, out) in (first..).zip(run.data.chunks_exact_mut(STRIP * dim)) {
-                    self.gram_strip(triangle, strip * STRIP, out, pulse);
+        if dim <= STRIP {
+            self.gram_strip(cx, triangle, 0, out);
+        } else {
+            let cost = Cost::multiply_adds::<T>(STRIP * dim * dim / 6);
+            cx.for_each(Rows::new(out, STRIP * dim), cost, |first, run, cx| {
+                for (strip, out) in (first..).zip(run.data.chunks_mut(STRIP * dim)) {
+                    self.gram_strip(cx, triangle, strip * STRIP, out);
                 }
                 Ok(())
-            },
-        )?;
-        mirror(out, dim, T::LANES, pulse)
+            })?;
+        }
+        mirror(cx, out, dim, T::LANES)
     }
 
     /// Writes the rows from `first` on, as far as the panel of their diagonal.
-    fn gram_strip(&self, triangle: Triangle, first: usize, out: &mut [T], pulse: &Pulse) {
+    fn gram_strip(&self, cx: &Context, triangle: Triangle, first: usize, out: &mut [T]) {
         // Packs overrun the ends of rows, so the right-hand panels go first and the rows in order.
         vectorized!(|simd| {
             let (dim, size, data) = (self.dim, self.panel_size(), &*self.data);
             let end = dim.min(first + STRIP);
-            for panel in pulse.rows(end.div_ceil(T::LANES)).map(|i| end.div_ceil(T::LANES) - 1 - i)
-            {
+            let panels = end.div_ceil(T::LANES);
+            for panel in cx.rows(panels).map(|i| panels - 1 - i) {
                 let left = panel * T::LANES;
                 for top in (first.max(left)..end).step_by(GROUP) {
                     let over = match triangle {
                         Triangle::Upper => 0..(top + GROUP).min(left + T::LANES).min(dim),
                         Triangle::Lower => top..dim,
                     };
-                    let sums = product(
-                        simd,
-                        &data[top / T::LANES * size..],
-                        top,
-                        &data[panel * size..],
-                        over,
-                    );
+                    let (own, right) = (&data[top / T::LANES * size..], &data[panel * size..]);
+                    let sums = product(simd, own, top, right, over);
                     for (row, sum) in (top..end).zip(sums) {
                         sum.store(&mut out[(row - first) * dim + left..]);
                     }
@@ -128,68 +121,68 @@ impl<T: Real> Square<T> {
     ///
     /// U is left above the diagonal, and `pivots` gets Uₖₖ² − 1, which keeps its digits when A is
     /// close to the identity. Returns whether A is positive definite.
-    pub fn factor(&mut self, pivots: &mut [T], pulse: &Pulse) -> Result<bool> {
+    pub fn factor(&mut self, cx: &Context, pivots: &mut [T]) -> Result<bool> {
         let (size, mut scales) = (self.panel_size(), [T::ONE; STRIP]);
         for first in (0..self.dim).step_by(STRIP) {
             let rows = first..self.dim.min(first + STRIP);
             let (done, right) = self.data.split_at_mut(rows.end.div_ceil(T::LANES) * size);
-            if !vectorized!(|simd| factor_corner(
-                simd,
-                (done, size),
-                rows.clone(),
-                pivots,
-                &mut scales
-            )) {
+            if !factor_corner((done, size), rows.clone(), pivots, &mut scales) {
                 return Ok(false);
             }
-            pulse.fill(
-                Rows::new(right, size),
-                Self::cost(STRIP * T::LANES * rows.end),
-                |_, run, _| {
-                    vectorized!(|simd| for panel in run.data.chunks_exact_mut(size) {
-                        substitute(simd, (done, size), 0, rows.clone(), &scales, panel);
-                    });
-                    Ok(())
-                },
-            )?;
+            let cost = Cost::multiply_adds::<T>(STRIP * T::LANES * rows.end);
+            cx.for_each(Rows::new(right, size), cost, |_, run, _| {
+                for panel in run.data.chunks_exact_mut(size) {
+                    substitute((done, size), 0, rows.clone(), &scales, panel);
+                }
+                Ok(())
+            })?;
         }
         Ok(true)
     }
 
-    /// Overwrites `out` with U⁻ᵀ, for a matrix and pivots that [`Self::factor`] left.
-    pub fn invert_factor(&self, pivots: &[T], out: &mut Self, pulse: &Pulse) -> Result<()> {
+    /// The numbers in a panel: a pack for each row, and a few more.
+    #[inline(always)]
+    pub fn panel_size(&self) -> usize {
+        self.height * T::LANES
+    }
+
+    /// Overwrites a panel B with U⁻ᵀB, where U is above this diagonal and `scales` are 1/Uₖₖ.
+    pub fn solve(&self, cx: &Context, scales: &[T], panel: &mut [T]) {
+        let factor = (&self.data[..], self.panel_size());
+        for first in cx.rows(self.dim.div_ceil(STRIP)).map(|strip| strip * STRIP) {
+            substitute(factor, 0, first..self.dim.min(first + STRIP), &scales[first..], panel);
+        }
+    }
+
+    /// Overwrites `out` with U⁻ᵀ, for the same U and `scales`.
+    pub fn invert_factor(&self, cx: &Context, scales: &[T], out: &mut Self) -> Result<()> {
         let (dim, size) = (self.dim, self.panel_size());
-        let scales: SmallVec<[T; STRIP]> =
-            pivots.iter().map(|&pivot| inverse_root(pivot)).collect();
-        pulse.fill(
-            Rows::new(&mut out.data, size),
-            Self::cost(T::LANES * dim * dim / 2),
-            |first, run, _| {
-                vectorized!(|simd| for (panel, out) in
-                    (first..).zip(run.data.chunks_exact_mut(size))
-                {
-                    let left = panel * T::LANES;
-                    for (i, row) in out[left * T::LANES..].chunks_exact_mut(T::LANES).enumerate() {
-                        Pack::<T, _>::count_from(simd, 0).eq(i as f64).select(1.0, 0.0).store(row);
-                    }
-                    substitute(simd, (&self.data, size), left, left..dim, &scales[left..], out);
-                });
-                Ok(())
-            },
-        )
+        let cost = Cost::multiply_adds::<T>(T::LANES * dim * dim / 2);
+        cx.for_each(Rows::new(&mut out.data, size), cost, |first, run, cx| {
+            for (panel, out) in (first..).zip(run.data.chunks_exact_mut(size)) {
+                let left = panel * T::LANES;
+                out[left * T::LANES..].fill(T::ZERO);
+                (left..dim.min(left + T::LANES)).for_each(|k| out[k * T::LANES + k - left] = T::ONE);
+                for top in cx.rows(dim - left).step_by(STRIP).map(|done| left + done) {
+                    let rows = top..dim.min(top + STRIP);
+                    substitute((&self.data, size), left, rows, &scales[top..], out);
+                }
+            }
+            Ok(())
+        })
     }
 }
 
 /// 1/Uₖₖ, from its pivot.
 #[inline(always)]
-fn inverse_root<T: Real>(pivot: T) -> T {
+pub(super) fn inverse_root<T: Float>(pivot: T) -> T {
     T::of(1.0 / (1.0 + pivot.wide()).sqrt())
 }
 
 /// Columns `top..top + GROUP` of a matrix, which the panel `left` holds, times the panel `right`,
 /// summed over the rows `over`.
 #[inline(always)]
-fn product<T: Real, S: Simd>(
+fn product<T: Float, S: Simd>(
     simd: S,
     left: &[T],
     top: usize,
@@ -210,7 +203,7 @@ fn product<T: Real, S: Simd>(
 
 /// Subtracts a [`product`] from its rows of a panel.
 #[inline(always)]
-fn subtract<T: Real, S: Simd>(sums: [Pack<T, S>; GROUP], top: usize, panel: &mut [T]) {
+fn subtract<T: Float, S: Simd>(sums: [Pack<T, S>; GROUP], top: usize, panel: &mut [T]) {
     let rows = panel[top * T::LANES..][..GROUP * T::LANES].chunks_exact_mut(T::LANES);
     for (row, sum) in rows.zip(sums) {
         (Pack::load(sum.simd(), row) - sum).store(row);
@@ -219,14 +212,14 @@ fn subtract<T: Real, S: Simd>(sums: [Pack<T, S>; GROUP], top: usize, panel: &mut
 
 /// The entries of a column in the rows of its own group.
 #[inline(always)]
-fn above<T: Real>(panel: &[T], column: usize) -> [T; GROUP] {
+fn above<T: Float>(panel: &[T], column: usize) -> [T; GROUP] {
     let rows = &panel[(column - column % GROUP) * T::LANES..][..GROUP * T::LANES];
     std::array::from_fn(|k| rows[k * T::LANES + column % T::LANES])
 }
 
 /// Subtracts `multiples` of the rows of its group above a row, and scales it.
 #[inline(always)]
-fn eliminate<T: Real, S: Simd>(
+fn eliminate<T: Float, S: Simd>(
     simd: S,
     row: usize,
     multiples: [T; GROUP],
@@ -244,33 +237,31 @@ fn eliminate<T: Real, S: Simd>(
 
 /// Forward substitution with the panels of U, in some `rows` of a panel that is 0 above row
 /// `start`. `scales` has the [`inverse_root`] of each of those rows.
-#[inline(always)]
-fn substitute<T: Real, S: Simd>(
-    simd: S,
+fn substitute<T: Float>(
     (u, size): (&[T], usize),
     start: usize,
     rows: Range<usize>,
     scales: &[T],
     panel: &mut [T],
 ) {
-    for top in rows.clone().step_by(GROUP) {
+    debug_assert!(rows.start.is_multiple_of(GROUP));
+    vectorized!(|simd| for top in rows.clone().step_by(GROUP) {
         let left = &u[top / T::LANES * size..];
         subtract(product(simd, left, top, panel, start..top), top, panel);
         for row in top..rows.end.min(top + GROUP) {
             eliminate(simd, row, above(left, row), scales[row - rows.start], panel);
         }
-    }
+    });
 }
 
 /// Factors the part of a strip that is on the diagonal, where the panels of `u` end.
-#[inline(always)]
-fn factor_corner<T: Real, S: Simd>(
-    simd: S,
+fn factor_corner<T: Float>(
     (u, size): (&mut [T], usize),
     rows: Range<usize>,
     pivots: &mut [T],
     scales: &mut [T],
 ) -> bool {
+    vectorized!(|simd| {
     for top in rows.clone().step_by(GROUP) {
         let u = &mut u[top / T::LANES * size..];
         let panels = (0..rows.end.div_ceil(T::LANES) - top / T::LANES).map(|panel| panel * size);
@@ -291,13 +282,14 @@ fn factor_corner<T: Real, S: Simd>(
         }
     }
     true
+})
 }
 
 /// Copies the square blocks below the diagonal to their places above it.
-fn mirror<T: Real>(matrix: &mut [T], dim: usize, block: usize, pulse: &Pulse) -> Result<()> {
+fn mirror<T: Float>(cx: &Context, matrix: &mut [T], dim: usize, block: usize) -> Result<()> {
     for top in (block..dim).step_by(block) {
         if dim > 256 {
-            pulse.check()?;
+            cx.check()?;
         }
         let (upper, lower) = matrix.split_at_mut(top * dim);
         let lower = &lower[..block.min(dim - top) * dim];

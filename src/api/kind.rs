@@ -1,0 +1,113 @@
+//! The kinds of [`Law`](crate::Law), and the traits that say which methods each has.
+//!
+//! Programs name the aliases, such as [`LKJ`](crate::LKJ), and rarely need anything here.
+
+use std::marker::PhantomData;
+
+use crate::family::Definition;
+
+/// Its values are made of real numbers, not labels.
+pub trait Numeric {
+    /// One value: a number, or a vector of them.
+    type Value<T>;
+
+    #[doc(hidden)]
+    fn value<T: Copy>(numbers: impl AsRef<[T]> + Into<Vec<T>>) -> Self::Value<T>;
+}
+
+/// It has a density.
+pub trait Density: Numeric {}
+/// It has a mean, a mode and a variance, even if they are infinite or NaN.
+pub trait Moments: Numeric {}
+/// Its entropy has a closed form.
+pub trait Entropy {}
+/// So has its KL divergence from another of its kind.
+pub trait Divergence {}
+/// It has a bijector.
+pub trait Unconstrainable: Density {}
+/// It draws correlation or covariance matrices, or their factors.
+pub trait Matrix: Numeric {}
+/// It is made from probabilities or logits.
+pub trait OverCategories {}
+
+/// Its values are vectors or matrices.
+pub trait Array {}
+
+impl<K: Array> Numeric for K {
+    type Value<T> = Vec<T>;
+
+    fn value<T: Copy>(numbers: impl AsRef<[T]> + Into<Vec<T>>) -> Vec<T> {
+        numbers.into()
+    }
+}
+
+/// The law `L` of one positive number.
+pub struct Scale<L>(PhantomData<L>);
+
+/// A law of one positive number.
+pub trait ScaleKind {
+    #[doc(hidden)]
+    fn definition() -> &'static Definition;
+}
+
+/// Such a law, with a distribution function and its inverse.
+pub trait Quantiles: ScaleKind {}
+
+impl<L> Numeric for Scale<L> {
+    type Value<T> = T;
+
+    fn value<T: Copy>(numbers: impl AsRef<[T]> + Into<Vec<T>>) -> T {
+        numbers.as_ref()[0]
+    }
+}
+
+impl<L> Density for Scale<L> {}
+impl<L> Moments for Scale<L> {}
+impl<L> Entropy for Scale<L> {}
+impl<L> Divergence for Scale<L> {}
+impl<L> Unconstrainable for Scale<L> {}
+
+/// An LKJ law, whose `Form` is [`Factor`] or [`Full`], `Of` a [`Correlation`] or a [`Covariance`].
+pub struct Lkj<Form, Of>(PhantomData<(Form, Of)>);
+/// A matrix as its lower Cholesky factor.
+pub struct Factor;
+/// A matrix as it is.
+pub struct Full;
+/// A matrix with a unit diagonal.
+pub struct Correlation;
+/// A matrix whose standard deviations have a prior.
+pub struct Covariance;
+
+impl<Form, Of> Array for Lkj<Form, Of> {}
+impl<Form, Of> Moments for Lkj<Form, Of> {}
+impl<Form, Of> Matrix for Lkj<Form, Of> {}
+impl<Form, Of> Density for Lkj<Form, Of> {}
+impl<Form, Of> Entropy for Lkj<Form, Of> {}
+impl<Form, Of> Divergence for Lkj<Form, Of> {}
+impl<Of> Unconstrainable for Lkj<Factor, Of> {}
+
+/// A choice among categories, as a [`Label`] or as a [`OneHot`] vector.
+pub struct Choice<Form>(PhantomData<Form>);
+/// A number from 0 to K − 1.
+pub struct Label;
+/// A vector with a single 1.
+pub struct OneHot;
+
+impl<Form> OverCategories for Choice<Form> {}
+impl<Form> Entropy for Choice<Form> {}
+impl<Form> Divergence for Choice<Form> {}
+impl Array for Choice<OneHot> {}
+impl Density for Choice<OneHot> {}
+impl Moments for Choice<OneHot> {}
+
+/// A relaxed choice, on the [`Simplex`] or in [`LogSpace`].
+pub struct Relaxed<Space>(PhantomData<Space>);
+/// Non-negative vectors that sum to 1.
+pub struct Simplex;
+/// Their logarithms.
+pub struct LogSpace;
+
+impl<Space> Array for Relaxed<Space> {}
+impl<Space> Density for Relaxed<Space> {}
+impl<Space> OverCategories for Relaxed<Space> {}
+impl Entropy for Relaxed<LogSpace> {}

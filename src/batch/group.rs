@@ -1,0 +1,166 @@
+//! Kernels over many vectors of one length, written once for short and for long ones.
+//!
+//! A *group* is what fills the lanes of a pack: one long vector, or a short one in each lane.
+//! Whatever the [`Packing`], a kernel loops over the groups of a block, and *sweeps* each: it
+//! visits the packs from the first entry to the last, and adds up some terms on the way.
+
+use super::{Context, Packing, Partials, VectorBlock};
+use crate::math::{Float, Pack, Simd};
+
+impl Packing {
+    /// The groups of a block of so many `vectors`.
+    pub fn groups<'a>(self, cx: &'a Context, vectors: usize) -> Groups<'a> {
+        debug_assert!(vectors <= self.block());
+        Groups { cx, packing: self, vectors, start: 0, end: self.length * self.together }
+    }
+}
+
+/// The groups of one block.
+#[derive(Clone, Copy)]
+pub struct Groups<'a> {
+    pub(super) cx: &'a Context<'a>,
+    pub(super) packing: Packing,
+    pub(super) vectors: usize,
+    /// The numbers of a group that a sweep covers: all of them, or a segment of a very long vector.
+    pub(super) start: usize,
+    pub(super) end: usize,
+}
+
+impl<'a> Groups<'a> {
+    #[inline(always)]
+    pub fn iter<S: Simd>(self, simd: S) -> GroupIter<'a, S> {
+        GroupIter(Group { simd, block: self, first: 0 })
+    }
+}
+
+pub struct GroupIter<'a, S>(Group<'a, S>);
+
+impl<'a, S: Simd> Iterator for GroupIter<'a, S> {
+    type Item = Group<'a, S>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let group = self.0;
+        self.0.first += group.block.packing.together;
+        (group.first < group.block.vectors).then_some(group)
+    }
+}
+
+/// What a sweep that only stores has to add up.
+type NoTerms<T, S> = [Pack<T, S>; 0];
+
+/// One long vector of a block, or a pack's worth of short ones.
+#[derive(Clone, Copy)]
+pub struct Group<'a, S> {
+    simd: S,
+    block: Groups<'a>,
+    /// The number in the block of its first vector.
+    first: usize,
+}
+
+impl<S: Simd> Group<'_, S> {
+    #[inline(always)]
+    pub fn constant<T: Float>(self, x: f64) -> Pack<T, S> {
+        Pack::splat(self.simd, T::of(x))
+    }
+
+    /// Each lane's entry in a table that has one for each vector of the block.
+    #[inline(always)]
+    pub fn get<T: Float>(self, table: &[T]) -> Pack<T, S> {
+        if self.block.packing.transposed() {
+            Pack::load(self.simd, &table[self.first..])
+        } else {
+            Pack::splat(self.simd, table[self.first])
+        }
+    }
+
+    /// Sets aside lanes that are to be reduced to a number for each vector.
+    #[inline(always)]
+    pub fn put<T: Float>(self, lanes: Pack<T, S>, partials: &mut Partials<T>) {
+        let stride = if self.block.packing.transposed() { 1 } else { T::LANES };
+        lanes.store(&mut partials.lanes[self.first * stride..][..T::LANES]);
+    }
+
+    /// Loads a pack from a [`Packing::workspace`].
+    #[inline(always)]
+    pub fn load<T: Float>(self, workspace: &[T], at: usize) -> Pack<T, S> {
+        Pack::load(self.simd, &workspace[self.first * self.block.packing.width + at..][..T::LANES])
+    }
+
+    /// Stores a pack in one.
+    #[inline(always)]
+    pub fn store<T: Float>(
+        self,
+        lanes: Pack<T, S>,
+        workspace: &mut [T],
+        at: usize,
+    ) -> NoTerms<T, S> {
+        lanes.store(&mut workspace[self.first * self.block.packing.width + at..][..T::LANES]);
+        []
+    }
+
+    /// Stores a pack of the result, within [`Packing::write`]. It may overrun into the next
+    /// vector, which is written later.
+    #[inline(always)]
+    pub fn write<T: Float>(self, lanes: Pack<T, S>, out: &mut [T], at: usize) -> NoTerms<T, S> {
+        lanes.store(&mut out[self.first * self.block.packing.length + at..]);
+        []
+    }
+
+    /// Calls `visit(at, packs)` on each pack of the operands, and adds up what it returns, lane by
+    /// lane. Lanes past the end of a vector hold the operand's padding.
+    #[inline(always)]
+    pub fn sweep<T: Float, const N: usize, const M: usize>(
+        self,
+        operands: [&VectorBlock<T>; N],
+        mut visit: impl FnMut(usize, [Pack<T, S>; N]) -> [Pack<T, S>; M],
+    ) -> [Pack<T, S>; M] {
+        let Groups { cx, packing, start, end, .. } = self.block;
+        let zero = Pack::zero(self.simd);
+        let whole = end - end % T::LANES;
+        let run = Packing::RUN * T::LANES;
+        let mut data = [&[][..]; N];
+        for (data, operand) in data.iter_mut().zip(operands) {
+            *data = operand.group(packing, self.first);
+        }
+        // Runs are added in `T` and their totals in `f64`, so a long sum is as good as a short one.
+        let (mut sums, mut earlier_runs) = ([zero; M], [0.0; M]);
+        let mut packs = [zero; N];
+        let mut at = start;
+        loop {
+            let run_end = whole.min(at + run);
+            while at < run_end {
+                for (pack, data) in packs.iter_mut().zip(data) {
+                    *pack = Pack::load(self.simd, &data[at..at + T::LANES]);
+                }
+                add(&mut sums, visit(at, packs));
+                at += T::LANES;
+            }
+            if at == whole || at.is_multiple_of(1 << 20) && cx.check().is_err() {
+                break;
+            }
+            for (earlier, sum) in earlier_runs.iter_mut().zip(&mut sums) {
+                *earlier += std::mem::replace(sum, zero).sum().wide();
+            }
+        }
+        if whole < end {
+            for ((pack, data), operand) in packs.iter_mut().zip(data).zip(operands) {
+                *pack = operand.last_pack(self.simd, &data[whole..], end - whole);
+            }
+            add(&mut sums, visit(whole, packs));
+        }
+        if whole > start + run {
+            for (sum, earlier) in sums.iter_mut().zip(earlier_runs) {
+                *sum += zero.constant(earlier).zero_from(1);
+            }
+        }
+        sums
+    }
+}
+
+#[inline(always)]
+fn add<T: Float, S: Simd, const M: usize>(sums: &mut [Pack<T, S>; M], terms: [Pack<T, S>; M]) {
+    for (sum, term) in sums.iter_mut().zip(terms) {
+        *sum += term;
+    }
+}

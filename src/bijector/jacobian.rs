@@ -1,0 +1,62 @@
+//! The log-Jacobian of the maps onto Cholesky factors: a weighted sum of ln σ and ln cosh x.
+
+use super::Bijector;
+use crate::batch::{
+    Arranger, Context, Cost, Layout, Packing, Partials, Rows, VectorBlock, Vectors, View, zeroed,
+};
+use crate::error::Result;
+use crate::math::{Float, lanewise, vectorized};
+
+impl Bijector {
+    pub(super) fn factor_log_det_jacobians<T: Float>(&self, cx: &Context, x: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        // Powers are divided by a bound on their sum, so that only the result can overflow.
+        let bound = (2 * (self.dim() as u64).pow(3)).next_power_of_two() as f64;
+        let (mut powers, packing) = (zeroed(self.size())?, Packing::new::<T>(self.size()));
+        cx.for_each(Rows::new(&mut powers, 1), Cost::scalar(1), |first, run, _| {
+            self.write_powers(first, 1.0 / bound, run.data);
+            Ok(())
+        })?;
+        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(3 * self.size()), |first, run, cx| {
+            let vectors = |data, layout: &Layout| Vectors::new(data, layout.index(shape, first), 1, Arranger::new(packing, 0.0));
+            let mut points = vectors(x.data, &x.layout);
+            let mut powers = vectors(&powers, &Layout::dense(&[]));
+            let mut sums = packing.partials(run.data.len());
+            for out in run.data.chunks_mut(packing.block()) {
+                let operands = [&points.take(out.len()), &powers.take(out.len())];
+                add_terms(cx, packing, operands, out.len(), &mut sums);
+                sums.sums(out);
+                lanewise!(out, |out| out * bound);
+            }
+            Ok(())
+        })
+    }
+
+    /// The powers of the places in x from `first` on, times `scale`: positive for a ln σ, and
+    /// negative for a ln cosh x.
+    fn write_powers<T: Float>(&self, first: usize, scale: f64, out: &mut [T]) {
+        let mut k = (2 * first.saturating_sub(self.log_scales())).isqrt();
+        for (place, out) in (first..).zip(out) {
+            while place >= self.row(k).end {
+                k += 1;
+            }
+            *out = T::of(
+                scale
+                    * match place.checked_sub(self.log_scales()) {
+                        None => Self::sigma_power(place),
+                        Some(_) => -self.sech_power(k, place - self.row(k).start),
+                    },
+            );
+        }
+    }
+}
+
+/// Σ power · x where the power is positive, and Σ power · ln cosh x elsewhere.
+fn add_terms<T: Float>(cx: &Context, packing: Packing, x_and_powers: [&VectorBlock<T>; 2], count: usize, sums: &mut Partials<T>) {
+    vectorized!(|simd| for group in packing.groups(simd, count, cx) {
+        let [sum] = group.sweep(x_and_powers, #[inline(always)] |_, [x, power]| [power * power.gt(0.0).select(x, x.ln_cosh().0)]);
+        group.put(sum, sums);
+    });
+}

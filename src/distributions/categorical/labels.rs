@@ -1,0 +1,160 @@
+//! The probabilities of labels, and their logarithms.
+
+use super::CategoricalBatch;
+use super::weights::{Given, Weights};
+use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, count};
+use crate::error::Result;
+use crate::math::{Float, lanewise};
+use crate::support::label::{Label, not_a_label};
+
+/// How the entry that a label picks from its row becomes its result.
+#[derive(Clone, Copy, PartialEq)]
+enum Finish {
+    /// It is a probability already.
+    Nothing,
+    /// p = w / (1 + rest).
+    Prob,
+    /// ln p = ln w − ln Σw.
+    LnProb,
+}
+
+/// One call that scores labels.
+pub struct Scorer<'a, T: Float> {
+    batch: &'a CategoricalBatch<T>,
+    /// What labels pick from: the parameters, or a table that has taken their place.
+    weights: Weights<'a, T>,
+    /// Each row's ln Σw for logarithms, and else its rest.
+    totals: &'a [T],
+    finish: Finish,
+    shape: &'a [usize],
+    validate: bool,
+}
+
+impl<'a, T: Float> Scorer<'a, T> {
+    /// With more labels than categories it pays to work on the categories, and keep a table.
+    pub fn new(
+        cx: &Context,
+        batch: &'a CategoricalBatch<T>,
+        shape: &'a [usize],
+        validate: bool,
+        log: bool,
+    ) -> Result<Self> {
+        let (weights, finish) = if log {
+            (batch.ln_weights(cx, count(shape))?, Finish::LnProb)
+        } else if let Some(parameters) = batch.probs_table(cx, count(shape))? {
+            (Weights { given: Given::Probs, parameters, ..batch.weights() }, Finish::Nothing)
+        } else {
+            (batch.weights(), Finish::Prob)
+        };
+        let totals = if log { batch.ln_totals(cx)? } else { batch.rests(cx)? };
+        Ok(Self { batch, weights, totals, finish, shape, validate })
+    }
+
+    pub fn score<L: Label>(&self, cx: &Context, labels: &View<L>, out: &mut [T]) -> Result<()> {
+        let Self { batch, weights, shape, .. } = *self;
+        let cost = if weights.peaks.len() == 1 { Cost::stream::<L>(2) } else { Cost::scalar(4) };
+        cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
+            let mut values = labels.gather(shape, first);
+            let mut rows = weights.layout.index(shape, first);
+            let [mut peaks, mut totals] =
+                [weights.peaks, self.totals].map(|it| batch.gather(it, shape, first));
+            for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
+                let values = values.take(out.len());
+                let done = self.score_from_one_row(values, out);
+                let (values, out) = (&values[done..], &mut out[done..]);
+                if out.is_empty() {
+                    continue;
+                }
+                if let Some(i) = pick(&weights, &mut rows, values, out).filter(|_| self.validate) {
+                    return Err(labels.refuse(first + done + i, shape, not_a_label(values[i])));
+                }
+                let count = out.len();
+                match self.finish {
+                    Finish::Nothing => {}
+                    Finish::Prob => {
+                        to_probs(weights.given, peaks.take(count), totals.take(count), out)
+                    }
+                    Finish::LnProb => {
+                        to_ln_probs(weights.given, peaks.take(count), totals.take(count), out)
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The quick way, for a single row whose entries need at most subtractions. It says how many
+    /// labels it has scored.
+    fn score_from_one_row<L: Label>(&self, labels: &[L], out: &mut [T]) -> usize {
+        let weights = &self.weights;
+        match (weights.peaks, self.finish, weights.given) {
+            ([_], Finish::Nothing, _) => look_up(weights.row(0), labels, out, |p| p),
+            (&[peak], Finish::LnProb, Given::Logits) => {
+                let ln_total = self.totals[0];
+                look_up(weights.row(0), labels, out, move |x| x - peak - ln_total)
+            }
+            _ => 0,
+        }
+    }
+}
+
+/// Writes `finish(row[label])`, eight labels a turn, and says how far it got before an illegal one
+/// or the last few.
+#[inline(never)]
+fn look_up<T: Float, L: Label>(
+    row: &[T],
+    labels: &[L],
+    out: &mut [T],
+    finish: impl Fn(T) -> T,
+) -> usize {
+    let eights = labels.as_chunks::<8>().0.iter().zip(out.as_chunks_mut::<8>().0);
+    for (turn, (labels, out)) in eights.enumerate() {
+        for (out, label) in out.iter_mut().zip(labels) {
+            let Some(j) = label.category(row.len()) else { return 8 * turn };
+            *out = finish(row[j]);
+        }
+    }
+    labels.len() / 8 * 8
+}
+
+/// Writes the entry that each label picks from the next of the `rows`. An illegal label picks an
+/// impossible category, and the place of the first is returned.
+#[inline(never)]
+pub(super) fn pick<T: Float, L: Label>(
+    weights: &Weights<T>,
+    rows: &mut BroadcastIndex,
+    labels: &[L],
+    out: &mut [T],
+) -> Option<usize> {
+    let Weights { count: k, parameters, .. } = *weights;
+    let step = rows.stride() * k;
+    let mut illegal = None;
+    let mut done = 0;
+    while done < out.len() {
+        let (row, length) = rows.run(out.len() - done);
+        for (i, (out, label)) in out[done..][..length].iter_mut().zip(&labels[done..]).enumerate() {
+            *out = match label.category(k) {
+                Some(j) => parameters[row * k + i * step + j],
+                None => note_illegal(&mut illegal, done + i, weights.given),
+            };
+        }
+        done += length;
+    }
+    illegal
+}
+
+#[cold]
+fn note_illegal<T: Float>(first: &mut Option<usize>, place: usize, given: Given) -> T {
+    first.get_or_insert(place);
+    T::of(given.impossible())
+}
+
+/// Turns parameters into p = w / (1 + rest).
+fn to_probs<T: Float>(given: Given, peaks: &[T], rests: &[T], x: &mut [T]) {
+    lanewise!(x, |x, peaks, rests| given.weight(x, peaks) * (1.0 / (rests + 1.0)));
+}
+
+/// Turns parameters into ln p = ln w − ln Σw.
+pub(super) fn to_ln_probs<T: Float>(given: Given, peaks: &[T], ln_totals: &[T], x: &mut [T]) {
+    lanewise!(x, |x, peaks, ln_totals| given.ln_weight(x, peaks) - ln_totals);
+}

@@ -1,0 +1,117 @@
+//! What a batch works out when it is first needed, or first pays, and then keeps.
+//!
+//! Tables follow the stored rows. No result depends on whether there is one.
+
+use super::CategoricalBatch;
+use super::sample::DrawTables;
+use super::statistics::PerCategory;
+use super::weights::{Given, WeightBlock, Weights};
+use crate::batch::{Cache, Context, Cost, Demand, Groups, Reductions, Rows, zeroed};
+use crate::error::Result;
+use crate::math::{Float, lanewise, vectorized};
+
+#[derive(Debug, Default)]
+pub struct Tables<T> {
+    rests: Cache<Vec<T>>,
+    ln_totals: Cache<Vec<T>>,
+    /// How many probabilities or logarithms have been asked for.
+    demand: Demand,
+    probs: Cache<Vec<T>>,
+    /// The logarithms of the weights, and their peaks, which are 0.
+    ln_weights: Cache<[Vec<T>; 2]>,
+    pub draws: DrawTables,
+}
+
+impl<T: Float> Tables<T> {
+    pub fn new(rests: Option<Vec<T>>) -> Self {
+        Self { rests: rests.map(Cache::from).unwrap_or_default(), ..Self::default() }
+    }
+}
+
+impl<T: Float> CategoricalBatch<T> {
+    /// The rest of each row. Probabilities have had theirs from the start.
+    pub(super) fn rests(&self, cx: &Context) -> Result<&[T]> {
+        let make = || {
+            let packing = self.packing;
+            let mut rests = zeroed(self.peaks.len())?;
+            cx.for_each(Rows::new(&mut rests, 1), self.row_cost(), |first, run, cx| {
+                let mut reader = self.weights().reader(packing, &self.batch.distinct, first);
+                let mut reductions = Reductions::new(packing, run.data.len());
+                for out in run.data.chunks_mut(packing.block()) {
+                    let rows = reader.take(out.len());
+                    let groups = packing.groups(cx, out.len());
+                    reductions
+                        .reduce(groups, &|groups, out| sum_weights_of_logits(groups, &rows, out));
+                    reductions.rests(out);
+                }
+                Ok(())
+            })?;
+            Ok(rests)
+        };
+        Ok(self.tables.rests.get_or_make(make)?)
+    }
+
+    /// ln Σ w = ln(1 + rest) of each row.
+    pub(super) fn ln_totals(&self, cx: &Context) -> Result<&[T]> {
+        let make = || {
+            let rests = self.rests(cx)?;
+            let mut totals = zeroed(rests.len())?;
+            cx.for_each(Rows::new(&mut totals, 1), Cost::elementary::<T>(1), |first, run, _| {
+                ln_1p(&rests[first..], run.data);
+                Ok(())
+            })?;
+            Ok(totals)
+        };
+        Ok(self.tables.ln_totals.get_or_make(make)?)
+    }
+
+    /// The probabilities, if a table of them pays for a call that `uses` so many.
+    pub(super) fn probs_table(&self, cx: &Context, uses: usize) -> Result<Option<&[T]>> {
+        if self.tables.probs.get().is_none() && !self.table_pays(uses) {
+            return Ok(None);
+        }
+        Ok(Some(self.tables.probs.get_or_make(|| self.table(cx, PerCategory::Probs))?))
+    }
+
+    /// The rows in the form that is quickest for a call that `uses` so many logarithms of weights.
+    /// Probabilities become logits once that pays.
+    pub fn ln_weights(&self, cx: &Context, uses: usize) -> Result<Weights<'_, T>> {
+        let table = &self.tables.ln_weights;
+        if self.given == Given::Logits || table.get().is_none() && !self.table_pays(uses) {
+            return Ok(self.weights());
+        }
+        let make = || Ok([self.table(cx, PerCategory::LnWeights)?, zeroed(self.peaks.len())?]);
+        let [parameters, peaks] = table.get_or_make(make)?;
+        Ok(Weights { given: Given::Logits, parameters, peaks, ..self.weights() })
+    }
+
+    /// Whether this call and the earlier ones use more entries than a table has.
+    fn table_pays(&self, uses: usize) -> bool {
+        self.tables.demand.add(uses).saturating_add(uses) > self.parameter.data().len()
+    }
+
+    fn table(&self, cx: &Context, quantity: PerCategory) -> Result<Vec<T>> {
+        let mut table = zeroed(self.parameter.data().len())?;
+        self.tabulate(cx, quantity, &mut table)?;
+        Ok(table)
+    }
+}
+
+/// The rest of Σ exp(xⱼ − peak).
+fn sum_weights_of_logits<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut Reductions<T>) {
+    debug_assert_eq!(rows.given, Given::Logits);
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let peak = group.get(rows.peaks);
+        let mut largest = group.constant(0.0);
+        let [others] = group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |_, [x]| [largest.raise_to((x - peak).exp_nonpositive())],
+        );
+        out.put_rest(group, largest, others);
+    });
+}
+
+fn ln_1p<T: Float>(x: &[T], out: &mut [T]) {
+    lanewise!(out, |x| x.ln_1p());
+}

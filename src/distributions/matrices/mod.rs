@@ -1,0 +1,94 @@
+//! What every law of correlation or covariance matrices does with its factors.
+//!
+//! Each result is finished while its block of rows is still in cache.
+
+mod full;
+mod quadratic_form;
+mod split;
+
+pub use self::full::sample_matrices;
+pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
+pub use self::split::split_covariance;
+use crate::batch::{Context, Rows, zeroed};
+use crate::error::Result;
+use crate::family::{MatrixLaw, RowBlock};
+use crate::math::{Float, unrolled, vectorized};
+use crate::random::Draws;
+
+/// Writes diag(σ) · L of each draw.
+pub fn sample_factors<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, draws: &Draws, out: &mut [T]) -> Result<()> {
+    let dim = law.dim();
+    // Threads share out the rows of large factors, and small factors whole.
+    let rows = if law.rows_are_independent() && RowBlock::most_rows(dim) < dim { 1 } else { dim };
+    cx.for_each(Rows::new(out, rows * dim), law.row_cost() * rows, |first, run, cx| {
+        let (mut source, mut out) = (law.factor_rows(draws, first * rows)?, run.data);
+        while !out.is_empty() {
+            let (block, sigmas) = source.next_block(cx, out.len() / dim, out)?;
+            if !sigmas.is_empty() {
+                scale_rows(dim, &block, sigmas, out);
+            }
+            out = &mut out[block.row_count() * dim..];
+        }
+        Ok(())
+    })
+}
+
+/// Multiplies each row by its σ. A diagonal entry stays a normal number.
+fn scale_rows<T: Float>(dim: usize, block: &RowBlock, sigmas: &[T], out: &mut [T]) {
+    #[inline(always)]
+    fn scale<T: Float>(dim: usize, rows: std::ops::Range<usize>, sigmas: &[T], out: &mut [T]) {
+        let factors = out.chunks_exact_mut(rows.len() * dim).zip(sigmas.chunks_exact(rows.len()));
+        for (factor, sigmas) in factors {
+            for ((k, row), &sigma) in rows.clone().zip(factor.chunks_exact_mut(dim)).zip(sigmas) {
+                row[..k].iter_mut().for_each(|entry| *entry *= sigma);
+                row[k] = (row[k] * sigma).within(T::TINY, T::HUGE);
+            }
+        }
+    }
+    vectorized!(|_simd| unrolled!(dim, scale(dim, 0..dim, sigmas, out), scale(dim, block.rows.clone(), sigmas, out)));
+}
+
+/// Some rows of consecutive factors, in a buffer that a pack may be read from anywhere in.
+pub struct Strip<'a, T> {
+    /// How many factors of the run come before these.
+    pub done: usize,
+    pub block: RowBlock,
+    pub rows: &'a [T],
+    /// Of each row, or none for a correlation.
+    pub sigmas: &'a [T],
+}
+
+/// Calls `visit` on the rows of the `factors` of a call, in order. A factor that is too large for
+/// one block comes in strips of at least `height` rows, but for its last.
+pub fn for_each_strip<T: Float>(
+    cx: &Context,
+    law: &dyn MatrixLaw<T>,
+    draws: &Draws,
+    factors: std::ops::Range<usize>,
+    height: usize,
+    mut visit: impl FnMut(Strip<T>) -> Result<()>,
+) -> Result<()> {
+    let (dim, total) = (law.dim(), factors.len() * law.dim());
+    let capacity = RowBlock::most_rows(dim).max(height.min(dim)).min(total);
+    let mut source = law.factor_rows(draws, factors.start * dim)?;
+    let (mut rows, mut sigmas) = (zeroed(capacity * dim + T::LANES)?, Vec::new());
+    let mut done = 0;
+    while done < total {
+        let (mut block, first_sigmas) = source.next_block(cx, capacity.min(total - done), &mut rows)?;
+        sigmas.clear();
+        sigmas.extend_from_slice(first_sigmas);
+        while block.rows.end < dim && block.rows.len() < capacity {
+            let (room, out) = (capacity - block.rows.len(), &mut rows[block.rows.len() * dim..]);
+            let (more, more_sigmas) = source.next_block(cx, room, out)?;
+            sigmas.extend_from_slice(more_sigmas);
+            block.rows.end = more.rows.end;
+        }
+        let count = block.row_count();
+        visit(Strip { done: done / dim, block, rows: &rows, sigmas: &sigmas })?;
+        done += count;
+        if !done.is_multiple_of(dim) {
+            cx.check()?;
+        }
+    }
+    Ok(())
+}

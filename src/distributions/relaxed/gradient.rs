@@ -1,0 +1,126 @@
+//! The gradients of the relaxed log-density.
+//!
+//! All follow from its derivative by the score zⱼ = ln wⱼ − τyⱼ, which is cⱼ = 1 − n · softmax(z)ⱼ.
+//! They are 0 at a value of density 0, and by an impossible category.
+
+use super::RelaxedBatch;
+use super::density::{ScoredBlock, Scorer};
+use crate::batch::{Context, Gradient, Partials, Workspace, count, sum_gradients};
+use crate::error::Result;
+use crate::family::Values;
+use crate::math::{Float, lanewise, vectorized};
+
+impl<T: Float> RelaxedBatch<T> {
+    pub(super) fn log_density_gradients(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        let (k, packing, shape) = (self.categorical.count, self.categorical.packing, values.shape);
+        let weights = self.categorical.ln_weights(cx, count(shape).saturating_mul(k))?;
+        let validate = self.validate_if_broadcast(cx, values)?;
+        let by_value =
+            by_value.map(|out| Gradient::new(out, values.events.shape(), k, shape)).transpose()?;
+        let [by_temperature, by_weights] = self.gradients(shape, by_parameters)?;
+        let mut gradients = [by_value, by_temperature, by_weights];
+        let wanted = gradients.each_mut().map(Option::as_mut);
+        sum_gradients(
+            cx,
+            0..count(shape),
+            self.categorical.row_cost() * 4,
+            wanted,
+            |results, outs, cx| {
+                let [mut by_value, mut by_temperature, mut by_weights] = outs;
+                let (first, length) = (results.start, results.len());
+                let mut scorer = Scorer::new(self, &weights, values, validate, first, length)?;
+                let mut originals = self.categorical.weights().reader(packing, shape, first);
+                let mut partials = Partials::new(packing, length);
+                let mut spare = Workspace::default();
+                for done in (0..length).step_by(packing.block()) {
+                    let count = packing.block().min(length - done);
+                    let mut block = scorer.next_block(cx, count)?;
+                    if let Some(out) = &mut by_value {
+                        let out = &mut out[done * k..][..count * k];
+                        packing.write(out, &mut spare, |out| {
+                            write_by_value(&block, self.log_space(), out)
+                        });
+                    }
+                    if let Some(out) = &mut by_temperature {
+                        sum_slopes_times_logarithms(&block, &mut partials);
+                        partials.add_up(&mut out[done..][..count]);
+                        finish_by_temperature(&block, &mut out[done..][..count]);
+                    }
+                    if let Some(out) = &mut by_weights {
+                        // The scores may have come from a table of logarithms.
+                        if block.rows.given != self.categorical.weights().given {
+                            block.rows = originals.take(count);
+                        }
+                        packing.write(&mut out[done * k..][..count * k], &mut spare, |out| {
+                            write_by_weights(&block, out)
+                        });
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+    }
+}
+
+/// −τc in log space, and (−τc − 1) / value on the simplex.
+fn write_by_value<T: Float>(block: &ScoredBlock<T>, log_space: bool, out: &mut [T]) {
+    vectorized!(|simd| for group in block.groups.iter(simd) {
+        let (given, n, tau) =
+            (block.rows.given, group.get(block.counts), group.get(block.temperatures));
+        let factor = -n / (group.get(block.rests) + 1.0);
+        group.sweep(
+            [&block.values, &block.rows.parameters],
+            #[inline(always)]
+            |at, [value, x]| {
+                let c = group.load(block.exponentials, at).mul_add(factor, 1.0);
+                let gradient = if log_space { c * -tau } else { c.mul_add(-tau, -1.0) / value };
+                group.write((!n.is_nan() & given.possible(x)).select_or_zero(gradient), out, at)
+            },
+        );
+    });
+}
+
+/// c, as a derivative by the probabilities or logits.
+fn write_by_weights<T: Float>(block: &ScoredBlock<T>, out: &mut [T]) {
+    vectorized!(|simd| for group in block.groups.iter(simd) {
+        let (given, n) = (block.rows.given, group.get(block.counts));
+        let factor = -n / (group.get(block.rests) + 1.0);
+        group.sweep(
+            [&block.rows.parameters],
+            #[inline(always)]
+            |at, [x]| {
+                let c = group.load(block.exponentials, at).mul_add(factor, 1.0);
+                group.write((!n.is_nan()).select_or_zero(given.by_parameter(c, x)), out, at)
+            },
+        );
+    });
+}
+
+/// Σ c y.
+fn sum_slopes_times_logarithms<T: Float>(block: &ScoredBlock<T>, sums: &mut Partials<T>) {
+    vectorized!(|simd| for group in block.groups.iter(simd) {
+        let factor = -group.get(block.counts) / (group.get(block.rests) + 1.0);
+        let [sum] = group.sweep(
+            [],
+            #[inline(always)]
+            |at, []| {
+                let c = group.load(block.exponentials, at).mul_add(factor, 1.0);
+                [c * group.load(block.logarithms, at)]
+            },
+        );
+        group.put(sum, sums);
+    });
+}
+
+/// Turns Σ c y into the derivative by the temperature, (n − 1) / τ − Σ c y.
+fn finish_by_temperature<T: Float>(block: &ScoredBlock<T>, sums: &mut [T]) {
+    let ScoredBlock { counts: n, temperatures: tau, .. } = *block;
+    lanewise!(sums, |sums, n, tau| (!n.is_nan()).select_or_zero((n - 1.0) / tau - sums));
+}

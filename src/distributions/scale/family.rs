@@ -1,0 +1,266 @@
+//! Any scale law, over arrays of parameters.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::kernels::{BoxedSampler, Kernels, KernelsOf, LogSpaceTerms};
+use super::law::{ScaleLaw, Summary};
+use crate::batch::{
+    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Parameter, Rows, count, sum_gradients,
+};
+use crate::bijector::Bijector;
+use crate::error::Result;
+use crate::family::calls::draws_shape;
+use crate::family::{Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family};
+use crate::math::{Float, lanewise};
+use crate::random::{Address, Draws, Purpose};
+use crate::support::Support;
+
+/// The most parameters that a law has.
+const MAX_PARAMETERS: usize = 2;
+
+/// A batch of distributions of one law.
+#[derive(Clone)]
+pub struct ScaleFamily<T: Float> {
+    pub name: &'static str,
+    pub kernels: &'static dyn Kernels<T>,
+    pub parameters: SmallVec<[Parameter<T>; MAX_PARAMETERS]>,
+    batch: Broadcast,
+}
+
+impl<T: Float> ScaleFamily<T> {
+    pub(super) fn build<L: ScaleLaw<N>, const N: usize>(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
+        const { assert!(N <= MAX_PARAMETERS) };
+        Self::with_kernels(cx, &KernelsOf::<L, N>(PhantomData), arguments)
+    }
+
+    fn with_kernels(cx: &Context, kernels: &'static dyn Kernels<T>, arguments: Arguments<T>) -> Result<Shared<T>> {
+        let (mut parameters, mut batch) = (SmallVec::new(), Broadcast::default());
+        for parameter in arguments.parameters {
+            let parameter = parameter.check(cx)?;
+            batch = batch.with(parameter.name(), &parameter.batch())?;
+            parameters.push(parameter);
+        }
+        Ok(Arc::new(Self { name: arguments.definition.name, kernels, parameters, batch }))
+    }
+
+    /// Reads the parameters for the elements of `shape` from `first` on.
+    pub fn gather(&self, shape: &[usize], first: usize) -> Parameters<'_, T> {
+        Parameters(self.parameters.iter().map(|parameter| parameter.gather(shape, first)).collect())
+    }
+
+    /// The σ of a covariance's rows, where `shape` ends with the rows and `per_draw` of them make
+    /// one draw.
+    pub fn prior_sampler(&self, draws: &Draws, shape: &[usize], per_draw: usize, first: usize) -> Sampler<'_, T> {
+        let address = draws.address(self.kernels.owners()[1], per_draw, first);
+        self.sampler(address, Purpose::CovarianceScale, self.gather(shape, first))
+    }
+
+    fn sampler<'a>(&self, first: Address, purpose: Purpose, parameters: Parameters<'a, T>) -> Sampler<'a, T> {
+        Sampler { draw: self.kernels.sampler(first, purpose), parameters }
+    }
+
+    /// A summary of each distinct distribution.
+    pub fn summarize(&self, cx: &Context, summary: Summary, out: &mut [T]) -> Result<()> {
+        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
+            let mut parameters = self.gather(&self.batch.distinct, first);
+            for out in run.data.chunks_mut(BLOCK) {
+                self.kernels.summaries(summary, &parameters.take(out.len()), out);
+            }
+            Ok(())
+        })
+    }
+
+    /// The gradient by each parameter that is wanted, when the batch is broadcast to `shape`.
+    pub fn gradients<'a>(&self, outs: &'a mut [Option<&mut [T]>], shape: &[usize]) -> Result<[Option<Gradient<'a, T>>; MAX_PARAMETERS]> {
+        let mut gradients = [None, None];
+        for ((gradient, out), parameter) in gradients.iter_mut().zip(outs).zip(&self.parameters) {
+            *gradient = out.as_mut().map(|out| Gradient::new(out, parameter.shape(), 1, shape)).transpose()?;
+        }
+        Ok(gradients)
+    }
+
+    /// Fills `out` with `kernel(values, parameters, out)`, a block at a time.
+    fn map_values(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        out: &mut [T],
+        kernel: impl Fn(&[T], &[&[T]], &mut [T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
+            let mut x = values.events.gather(values.shape, first);
+            let mut parameters = self.gather(values.shape, first);
+            let mut blocks = run.data.chunks_mut(BLOCK);
+            blocks.try_for_each(|out| kernel(x.take(out.len()), &parameters.take(out.len()), out))
+        })
+    }
+
+    fn densities(&self, cx: &Context, values: &Values<T>, log: bool, out: &mut [T]) -> Result<()> {
+        self.map_values(cx, values, out, |x, parameters, out| {
+            self.kernels.densities(x, parameters, log, out);
+            Ok(())
+        })
+    }
+}
+
+/// Reads consecutive blocks of each parameter.
+pub struct Parameters<'a, T>(SmallVec<[Gather<'a, T>; MAX_PARAMETERS]>);
+
+impl<T: Float> Parameters<'_, T> {
+    pub fn take(&mut self, count: usize) -> [&[T]; MAX_PARAMETERS] {
+        let mut gathers = self.0.iter_mut();
+        std::array::from_fn(|_| gathers.next().map_or(&[][..], |gather| gather.take(count)))
+    }
+}
+
+/// Consecutive draws.
+pub struct Sampler<'a, T> {
+    draw: BoxedSampler<T>,
+    parameters: Parameters<'a, T>,
+}
+
+impl<T: Float> Sampler<'_, T> {
+    pub fn fill(&mut self, out: &mut [T]) {
+        for block in out.chunks_mut(BLOCK) {
+            (self.draw)(&self.parameters.take(block.len()), block);
+        }
+    }
+}
+
+impl<T: Float> Family<T> for ScaleFamily<T> {
+    fn batch(&self) -> &Broadcast {
+        &self.batch
+    }
+
+    fn event_shape(&self) -> &[usize] {
+        &[]
+    }
+
+    fn support(&self) -> Support {
+        Support::NonNegative
+    }
+
+    fn parameters(&self) -> Vec<&Parameter<T>> {
+        self.parameters.iter().collect()
+    }
+
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        let (shape, per_draw) = (draws_shape(self, draws), count(&self.batch.shape));
+        cx.for_each(Rows::new(out, 1), Cost::variates::<f64>(1), |first, run, _| {
+            let address = draws.address(self.kernels.owners()[0], per_draw, first);
+            self.sampler(address, Purpose::Scale, self.gather(&shape, first)).fill(run.data);
+            Ok(())
+        })
+    }
+
+    fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64) -> Option<T> {
+        let parameters: SmallVec<[T; MAX_PARAMETERS]> = self.parameters.iter().map(|it| it.data()[0]).collect();
+        self.kernels.draw_by_inversion(uniform, &parameters)
+    }
+
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.densities(cx, values, true, out)
+    }
+
+    fn prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.densities(cx, values, false, out)
+    }
+
+    fn curve(&self, cx: &Context, curve: Curve, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.map_values(cx, values, out, |x, parameters, out| self.kernels.curve(curve, x, parameters, out))
+    }
+
+    fn log_prob_grad(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        let Values { events, shape, .. } = values;
+        let by_value = by_value.map(|out| Gradient::new(out, events.shape(), 1, shape)).transpose()?;
+        let [first, second] = self.gradients(by_parameters, shape)?;
+        let (mut gradients, cost) = ([by_value, first, second], Cost::elementary::<T>(2));
+        let wanted = gradients.each_mut().map(Option::as_mut);
+        sum_gradients(cx, 0..count(shape), cost, wanted, |results, mut outs, _| {
+            let mut x = events.gather(shape, results.start);
+            let mut parameters = self.gather(shape, results.start);
+            for start in results.clone().step_by(BLOCK) {
+                let length = BLOCK.min(results.end - start);
+                let [by_x, by_parameters @ ..] = &mut outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
+                self.kernels.gradients(x.take(length), &parameters.take(length), by_x.take(), by_parameters);
+            }
+            Ok(())
+        })?;
+        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+    }
+
+    fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.summarize(cx, Summary::Entropy, out)
+    }
+
+    fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
+        let summary = match statistic {
+            Statistic::Mean => Summary::Mean,
+            Statistic::Mode => Summary::Mode,
+            Statistic::Variance | Statistic::Stddev => Summary::Stddev,
+        };
+        cx.for_each(Rows::new(out, 1), Cost::stream::<T>(2), |first, run, _| {
+            let mut parameters = self.gather(&self.batch.distinct, first);
+            for out in run.data.chunks_mut(BLOCK) {
+                self.kernels.summaries(summary, &parameters.take(out.len()), out);
+                if statistic == Statistic::Variance {
+                    lanewise!(out, |out| out * out);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+        let other: &Self = same_family(other)?;
+        if other.name != self.name {
+            return Err(OTHER_CLASS);
+        }
+        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(2), |first, run, _| {
+            let (mut p, mut q) = (self.gather(shape, first), other.gather(shape, first));
+            let mut blocks = run.data.chunks_mut(BLOCK);
+            blocks.try_for_each(|out| self.kernels.divergences(&p.take(out.len()), &q.take(out.len()), out))
+        })
+    }
+
+    fn bijector(&self) -> Result<Bijector> {
+        Ok(Bijector::exp())
+    }
+
+    /// The point is ln x, which is also the log-Jacobian.
+    fn unconstrained(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
+        let results = (Rows::new(log_prob, 1), Rows::new(gradient, 1));
+        cx.for_each(results, Cost::elementary::<T>(3), |first, (log_prob, gradient), _| {
+            let mut ln_x = points.events.gather(points.shape, first);
+            let mut parameters = self.gather(points.shape, first);
+            let mut x = vec![T::ZERO; BLOCK.min(log_prob.data.len())];
+            for (log_prob, gradient) in log_prob.data.chunks_mut(BLOCK).zip(gradient.data.chunks_mut(BLOCK)) {
+                let (ln_x, x) = (ln_x.take(log_prob.len()), &mut x[..log_prob.len()]);
+                lanewise!(x, |ln_x| ln_x.exp());
+                let out = LogSpaceTerms { log_density: Some(log_prob), by_ln_x: Some(gradient), ..Default::default() };
+                self.kernels.in_log_space(x, ln_x, &parameters.take(x.len()), out);
+                if jacobian {
+                    lanewise!(log_prob, |log_prob, ln_x| log_prob + ln_x);
+                    lanewise!(gradient, |gradient| gradient + 1.0);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Float> fmt::Debug for ScaleFamily<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.name, self.parameters)
+    }
+}

@@ -1,0 +1,125 @@
+//! A law's loops over blocks. Behind [`Kernels`], nothing else is compiled once for each law.
+
+use std::marker::PhantomData;
+
+use super::law::{Point, ScaleLaw, Summary};
+use crate::error::Result;
+use crate::family::Curve;
+use crate::math::{Float, Pack, Simd, lanewise, pack_starts, vectorized};
+use crate::random::{Address, Owner, Purpose};
+
+/// A block of each parameter.
+pub type Blocks<'a, T> = &'a [&'a [T]];
+pub type BoxedSampler<T> = Box<dyn FnMut(Blocks<T>, &mut [T])>;
+
+/// Room for those results of [`ScaleLaw::in_log_space`] that are wanted.
+#[derive(Default)]
+pub struct LogSpaceTerms<'a, 'b, T> {
+    pub log_density: Option<&'a mut [T]>,
+    pub by_ln_x: Option<&'a mut [T]>,
+    pub by_parameters: &'a mut [Option<&'b mut [T]>],
+}
+
+/// [`ScaleLaw`], on slices of one length.
+pub trait Kernels<T>: Send + Sync {
+    fn owners(&self) -> [Owner; 2];
+    fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
+    fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
+    fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]);
+    fn gradients(&self, x: &[T], parameters: Blocks<T>, by_x: Option<&mut [T]>, by_parameters: &mut [Option<&mut [T]>]);
+    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>);
+    fn summaries(&self, summary: Summary, parameters: Blocks<T>, out: &mut [T]);
+    fn divergences(&self, p: Blocks<T>, q: Blocks<T>, out: &mut [T]) -> Result<()>;
+    fn curve(&self, curve: Curve, x: &[T], parameters: Blocks<T>, out: &mut [T]) -> Result<()>;
+}
+
+pub struct KernelsOf<L, const N: usize>(pub PhantomData<fn() -> L>);
+
+impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
+    fn owners(&self) -> [Owner; 2] {
+        L::OWNERS
+    }
+
+    fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T> {
+        let mut sample = L::sampler(first, purpose);
+        Box::new(move |parameters, out| sample(array(parameters), out))
+    }
+
+    fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T> {
+        // Whole packs are quicker to load than one number is to pad.
+        let (invert, mut draws) = (L::inversion()?, [T::ZERO; 16]);
+        let packs: [[T; 16]; N] = std::array::from_fn(|i| [parameters[i]; 16]);
+        invert(&[uniform(); 16], packs.each_ref().map(|pack| &pack[..]), &mut draws[..T::LANES]);
+        Some(draws[0])
+    }
+
+    fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]) {
+        L::densities(x, array(parameters), log, out);
+    }
+
+    fn gradients(&self, x: &[T], parameters: Blocks<T>, mut by_x: Option<&mut [T]>, by_parameters: &mut [Option<&mut [T]>]) {
+        let parameters = array(parameters);
+        vectorized!(|simd| for at in pack_starts(x) {
+            let gradient = L::gradient(Pack::load(simd, &x[at..]), load(simd, parameters, at));
+            store([gradient.0], std::slice::from_mut(&mut by_x), at);
+            store(gradient.1, by_parameters, at);
+        });
+    }
+
+    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>) {
+        let (parameters, mut outs) = (array(parameters), [out.log_density, out.by_ln_x]);
+        vectorized!(|simd| for at in pack_starts(x) {
+            let point = Point { x: Pack::load(simd, &x[at..]), ln_x: Pack::load(simd, &ln_x[at..]) };
+            let terms = L::in_log_space(point, load(simd, parameters, at));
+            store([terms.log_density, terms.by_ln_x], &mut outs, at);
+            store(terms.by_parameters, out.by_parameters, at);
+        });
+    }
+
+    fn summaries(&self, summary: Summary, parameters: Blocks<T>, out: &mut [T]) {
+        let parameters = array(parameters);
+        vectorized!(|simd| for at in pack_starts(out) {
+            L::summary(summary, load(simd, parameters, at)).store(&mut out[at..]);
+        });
+    }
+
+    fn divergences(&self, p: Blocks<T>, q: Blocks<T>, out: &mut [T]) -> Result<()> {
+        L::divergences(array(p), array(q), out)
+    }
+
+    fn curve(&self, curve: Curve, x: &[T], parameters: Blocks<T>, out: &mut [T]) -> Result<()> {
+        L::curve(curve, x, array(parameters), out)
+    }
+}
+
+/// [`ScaleLaw::log_density`] of each x, or its exponential.
+pub fn each_density<L: ScaleLaw<N> + ?Sized, T: Float, const N: usize>(x: &[T], parameters: [&[T]; N], log: bool, out: &mut [T]) {
+    vectorized!(|simd| for at in pack_starts(out) {
+        L::log_density(Pack::load(simd, &x[at..]), load(simd, parameters, at)).store(&mut out[at..]);
+    });
+    if !log {
+        lanewise!(out, |out| out.exp());
+    }
+}
+
+fn array<'a, T, const N: usize>(blocks: &[&'a [T]]) -> [&'a [T]; N] {
+    std::array::from_fn(|i| blocks[i])
+}
+
+#[inline(always)]
+fn load<T: Float, S: Simd, const N: usize>(simd: S, blocks: [&[T]; N], at: usize) -> [Pack<T, S>; N] {
+    let mut packs = [Pack::zero(simd); N];
+    for (pack, block) in packs.iter_mut().zip(blocks) {
+        *pack = Pack::load(simd, &block[at..]);
+    }
+    packs
+}
+
+#[inline(always)]
+fn store<T: Float, S: Simd, const N: usize>(packs: [Pack<T, S>; N], outs: &mut [Option<&mut [T]>], at: usize) {
+    for (i, pack) in packs.into_iter().enumerate() {
+        if let Some(Some(out)) = outs.get_mut(i) {
+            pack.store(&mut out[at..]);
+        }
+    }
+}

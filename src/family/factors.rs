@@ -1,0 +1,73 @@
+//! What a law of correlation or covariance matrices can do besides.
+
+use std::ops::Range;
+
+use super::Family;
+use crate::batch::{Context, Cost};
+use crate::error::Result;
+use crate::math::Float;
+use crate::matrix::below_diagonal;
+use crate::random::Draws;
+
+/// A law of matrices diag(σ) · L Lᵀ · diag(σ), where L is lower triangular with rows of length 1.
+///
+/// It only has to draw L and σ. Factors, full matrices and quadratic forms follow from those, in
+/// [`distributions::matrices`](crate::distributions::matrices).
+pub trait MatrixLaw<T: Float>: Family<T> {
+    fn dim(&self) -> usize {
+        self.event_shape()[0]
+    }
+
+    /// The cost of one row of a factor.
+    fn row_cost(&self) -> Cost;
+
+    /// Whether [`factor_rows`](Self::factor_rows) can start within a factor.
+    fn rows_are_independent(&self) -> bool;
+
+    /// The rows of a call's factors, from row number `first` of them all on.
+    fn factor_rows<'a>(&'a self, draws: &Draws, first: usize) -> Result<Box<dyn FactorRows<T> + 'a>>;
+}
+
+/// One thread's source of consecutive rows.
+pub trait FactorRows<T> {
+    /// Writes a block of at most `most` rows of L to the start of `out`, and perhaps a little past
+    /// them. Returns which rows they are, and the σ of each, or none for a correlation.
+    fn next_block(&mut self, cx: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])>;
+}
+
+/// The same rows of one or more factors. With more than one, they are all the rows.
+#[derive(Clone, PartialEq)]
+pub struct RowBlock {
+    pub factors: usize,
+    pub rows: Range<usize>,
+}
+
+impl RowBlock {
+    /// About how many entries are made at once, so that their ingredients stay in cache.
+    const ENTRIES: usize = 8192;
+
+    /// The most rows in a block.
+    pub fn most_rows(dim: usize) -> usize {
+        (Self::ENTRIES / dim).max(8)
+    }
+
+    /// The largest block of at most `most` rows that starts at this `row` of a factor.
+    pub fn starting_at(row: usize, dim: usize, most: usize) -> Self {
+        let most = most.min(Self::most_rows(dim));
+        if row == 0 && most >= dim {
+            Self { factors: most / dim, rows: 0..dim }
+        } else {
+            Self { factors: 1, rows: row..dim.min(row + most) }
+        }
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.factors * self.rows.len()
+    }
+
+    /// How many entries below the diagonal a factor has in this block before row k.
+    #[inline(always)]
+    pub fn entries_before(&self, k: usize) -> usize {
+        below_diagonal(k) - below_diagonal(self.rows.start)
+    }
+}

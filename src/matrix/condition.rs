@@ -1,0 +1,84 @@
+//! Telling from a Cholesky factor, in O(d²), that a matrix is far from singular.
+//!
+//! The smallest pivot will not do: it can overstate the smallest eigenvalue hundreds of times.
+
+use std::f64::consts::E;
+
+use super::{Panels, margin};
+use crate::batch::Context;
+use crate::math::{Float, Pack, vectorized};
+use crate::random::{Owner, Purpose, Reader, Stream};
+
+/// A pack of fixed normal vectors b, and room to solve with them.
+///
+/// ‖U⁻ᵀb‖² is at least (v·b)²/λ, where λ is the smallest eigenvalue of UᵀU and v its eigenvector.
+/// So λ times the mean over the lanes is at least a χ² variate over its degrees of freedom.
+#[derive(Default)]
+pub(super) struct Probes<T> {
+    vectors: Vec<T>,
+    solved: Vec<T>,
+}
+
+impl<T: Float> Probes<T> {
+    /// That variate, with a degree for each lane, is below 1/SAFETY with a chance under 1e-8.
+    const SAFETY: f64 = if T::LANES == 16 { 24.0 } else { 256.0 };
+
+    /// Whether UᵀU is all but sure to have no eigenvalue below `floor`. `inverse_diagonal` is 1/Uₖₖ.
+    pub fn rule_out_eigenvalue_below(&mut self, cx: &Context, floor: f64, upper: &Panels<T>, inverse_diagonal: &[T]) -> bool {
+        let size = upper.panel_size();
+        if self.vectors.is_empty() {
+            let stream = Stream::new(0.into(), Owner::SHARED, Purpose::Probe);
+            self.vectors.extend(&Reader::<T>::normal(stream, 0).take(size)[..size]);
+        }
+        self.solved.clone_from(&self.vectors);
+        upper.solve(cx, inverse_diagonal, &mut self.solved);
+        // The normals have a variance of ½.
+        let inverse_trace = 2.0 * sum_of_squares(&self.solved[..upper.dim() * T::LANES]) / T::LANES as f64;
+        inverse_trace * floor * Self::SAFETY < 1.0
+    }
+}
+
+fn sum_of_squares<T: Float>(packs: &[T]) -> f64 {
+    vectorized!(|simd| {
+        let mut sum = Pack::zero(simd);
+        for pack in packs.chunks_exact(T::LANES) {
+            let x = Pack::load(simd, pack);
+            sum = x.mul_add(x, sum);
+        }
+        sum.sum().wide()
+    })
+}
+
+/// Finds the factors L, with rows of length 1, whose product will be positive definite after it has
+/// been rounded to `T`. The products of the others have to be factored to tell.
+pub struct ConditionScreen<T> {
+    dim: usize,
+    probes: Probes<T>,
+    inverse_diagonal: Vec<T>,
+}
+
+impl<T: Float> ConditionScreen<T> {
+    pub fn new(dim: usize) -> Self {
+        Self { dim, probes: Probes::default(), inverse_diagonal: Vec::new() }
+    }
+
+    /// The Π Lₖₖ above which a product is certainly safe. The other eigenvalues add up to at most d,
+    /// so their product is below e, and the smallest is above det/e.
+    pub fn safe_diagonal_product(&self) -> T {
+        T::of((E * (margin::<T>(self.dim) + 2.0 * margin::<f64>(self.dim))).sqrt())
+    }
+
+    /// Whether the factor whose transpose is `upper` is safe.
+    pub fn passes(&mut self, cx: &Context, upper: &Panels<T>) -> bool {
+        let diagonal = (0..self.dim).map(|k| upper.get(k, k));
+        if diagonal.clone().fold(T::ONE, |product, entry| product * entry) > self.safe_diagonal_product() {
+            return true;
+        }
+        self.inverse_diagonal.clear();
+        self.inverse_diagonal.extend(diagonal.map(|entry| T::ONE / entry));
+        // Rounding errors have mixed signs, so they move one eigenvalue by far less than their bound.
+        let rounding = (2.0 + (self.dim as f64).sqrt() / 3.0) * T::EPSILON / 2.0;
+        let floor = margin::<f64>(self.dim) + rounding;
+        self.probes.rule_out_eigenvalue_below(cx, floor, upper, &self.inverse_diagonal)
+    }
+}

@@ -1,0 +1,203 @@
+//! The one decision on positive definiteness, with the determinant and the inverse that go with it.
+//!
+//! A symmetric matrix is scaled to a unit diagonal, in `f64`, which gives R. It is positive definite
+//! if the Cholesky factorisation of R − δI runs to its end, where δ is the [`margin`]. Since δ
+//! exceeds all the rounding in that, no singular matrix passes (Rump, 2006).
+
+use super::condition::Probes;
+use super::panels::inverse_root;
+use super::{Panels, Triangle, side_by_side};
+use crate::batch::{Context, Cost, Rows, zeroed};
+use crate::error::Result;
+use crate::math::{Float, Pack, lanewise, vectorized};
+
+/// A bound on how far rounding to `T`, in scaling and in a product or a factorisation, can move an
+/// eigenvalue of a matrix with a unit diagonal.
+pub fn margin<T: Float>(dim: usize) -> f64 {
+    (dim * (dim + 8)) as f64 * T::EPSILON / 2.0
+}
+
+/// Some matrices that lie in `data` row by row. Each stands for its symmetric part.
+#[derive(Clone, Copy)]
+pub struct Matrices<'a, T> {
+    pub data: &'a [T],
+    pub starts: &'a [usize],
+    /// Knowing that they are exactly symmetric saves time.
+    pub symmetric: bool,
+}
+
+/// Room to factor matrices of one size. It is allocated on first use.
+pub struct Factorizer {
+    dim: usize,
+    side_by_side: Vec<f64>,
+    blocked: Option<Blocked>,
+}
+
+impl Factorizer {
+    pub fn new(dim: usize) -> Self {
+        Self { dim, side_by_side: Vec::new(), blocked: None }
+    }
+
+    pub fn cost(dim: usize) -> Cost {
+        Cost::scalar(dim * (6 + dim)) + Cost::multiply_adds::<f64>(dim * dim * dim / 6)
+    }
+
+    /// The matrices to take at once.
+    pub fn batch(dim: usize) -> usize {
+        if dim <= side_by_side::MAX_DIM { side_by_side::LANES } else { 1 }
+    }
+
+    /// Writes ln det R of each matrix, or −∞ if it is not positive definite. If `inverses` are
+    /// wanted, each that is positive definite gets R⁻¹, and the others get zeros.
+    pub fn factor<T: Float>(
+        &mut self,
+        cx: &Context,
+        matrices: Matrices<T>,
+        ln_dets: &mut [f64],
+        inverses: Option<&mut [T]>,
+    ) -> Result<()> {
+        let (dim, is_small) = (self.dim, self.dim <= side_by_side::MAX_DIM);
+        if is_small {
+            self.factor_side_by_side(matrices, ln_dets);
+            if inverses.is_none() {
+                return Ok(());
+            }
+        }
+        let blocked = match &mut self.blocked {
+            Some(blocked) => blocked,
+            none => none.insert(Blocked::new(dim)?),
+        };
+        let mut inverses = inverses.map(|inverses| inverses.chunks_exact_mut(dim * dim));
+        for (&start, ln_det) in matrices.starts.iter().zip(ln_dets) {
+            let matrix = (&matrices.data[start..], matrices.symmetric);
+            let factored = blocked.factor(cx, matrix)?;
+            if !is_small {
+                let definite = factored && blocked.clears_margin(cx, matrix)?;
+                *ln_det = if definite { blocked.ln_det() } else { f64::NEG_INFINITY };
+            }
+            match inverses.as_mut().and_then(Iterator::next) {
+                Some(out) if *ln_det > f64::NEG_INFINITY => blocked.invert(cx, out)?,
+                Some(out) => crate::batch::clear(cx, out),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn factor_side_by_side<T: Float>(&mut self, matrices: Matrices<T>, out: &mut [f64]) {
+        use side_by_side::{LANES, ln_determinants, transpose, triangles_size};
+        let (dim, size) = (self.dim, triangles_size(self.dim));
+        self.side_by_side.resize(2 * size, 0.0);
+        let (triangles, room) = self.side_by_side.split_at_mut(size);
+        for (starts, out) in matrices.starts.chunks(LANES).zip(out.chunks_mut(LANES)) {
+            transpose(dim, matrices.data, starts, triangles);
+            ln_determinants(dim, margin::<f64>(dim), triangles, room, out);
+        }
+    }
+}
+
+/// Factors one matrix at a time, as R = UᵀU.
+struct Blocked {
+    dim: usize,
+    upper: Panels<f64>,
+    /// Uₖₖ² − 1, and 1/Uₖₖ.
+    pivots: Vec<f64>,
+    inverse_diagonal: Vec<f64>,
+    /// What scales each row and column to a unit diagonal, with room for whole packs.
+    inverse_scales: Vec<f64>,
+    probes: Probes<f64>,
+    /// For R − δI, and for U⁻ᵀ.
+    spare: Option<Panels<f64>>,
+}
+
+/// A slice that starts with a matrix, and whether that is exactly symmetric.
+type Matrix<'a, T> = (&'a [T], bool);
+
+impl Blocked {
+    fn new(dim: usize) -> Result<Self> {
+        Ok(Self {
+            dim,
+            upper: Panels::new(dim)?,
+            pivots: zeroed(dim)?,
+            inverse_diagonal: zeroed(dim)?,
+            inverse_scales: zeroed(dim.next_multiple_of(f64::LANES))?,
+            probes: Probes::default(),
+            spare: None,
+        })
+    }
+
+    /// Whether R has a factor.
+    fn factor<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
+        let variances = matrix.0.iter().step_by(self.dim + 1).map(|variance| variance.wide());
+        let scales = &mut self.inverse_scales[..self.dim];
+        scales.iter_mut().zip(variances).for_each(|(scale, variance)| *scale = variance);
+        if !scales.iter().all(|&variance| variance > 0.0 && variance <= f64::MAX) {
+            return Ok(false);
+        }
+        lanewise!(scales, |scales| 1.0 / scales.sqrt());
+        load_scaled(cx, matrix, &self.inverse_scales, 0.0, &mut self.upper);
+        let factored = self.upper.factor(cx, &mut self.pivots)?;
+        for (inverse, &pivot) in self.inverse_diagonal.iter_mut().zip(&self.pivots) {
+            *inverse = inverse_root(pivot);
+        }
+        Ok(factored)
+    }
+
+    /// Whether R − δI has one too. Only a matrix that may be near singular is factored again.
+    fn clears_margin<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
+        let margin = margin::<f64>(self.dim);
+        if self.probes.rule_out_eigenvalue_below(cx, margin, &self.upper, &self.inverse_diagonal) {
+            return Ok(true);
+        }
+        let shifted = spare(&mut self.spare, self.dim)?;
+        load_scaled(cx, matrix, &self.inverse_scales, margin, shifted);
+        shifted.factor(cx, &mut zeroed(self.dim)?)
+    }
+
+    fn ln_det(&mut self) -> f64 {
+        let terms = &mut self.pivots;
+        lanewise!(terms, |terms| terms.ln_1p());
+        terms.iter().sum()
+    }
+
+    /// R⁻¹ = U⁻¹U⁻ᵀ.
+    fn invert<T: Float>(&mut self, cx: &Context, out: &mut [T]) -> Result<()> {
+        let inverse = spare(&mut self.spare, self.dim)?;
+        self.upper.invert_factor(cx, &self.inverse_diagonal, inverse)?;
+        if let Some(out) = T::as_wide(out) {
+            return inverse.gram(cx, Triangle::Lower, out);
+        }
+        let wide = &mut self.upper.as_room()[..out.len()];
+        inverse.gram(cx, Triangle::Lower, wide)?;
+        cx.for_each(Rows::new(out, 1), Cost::stream::<f64>(1), |first, run, _| {
+            run.data.iter_mut().zip(&wide[first..]).for_each(|(out, &entry)| *out = T::of(entry));
+            Ok(())
+        })
+    }
+}
+
+fn spare(place: &mut Option<Panels<f64>>, dim: usize) -> Result<&mut Panels<f64>> {
+    Ok(match place {
+        Some(panels) => panels,
+        none => none.insert(Panels::new(dim)?),
+    })
+}
+
+/// Writes the upper triangle of R − (1 + `shift`) · I.
+fn load_scaled<T: Float>(cx: &Context, (data, symmetric): Matrix<T>, inverse_scales: &[f64], shift: f64, upper: &mut Panels<f64>) {
+    let dim = upper.dim();
+    vectorized!(|simd| for k in cx.rows(dim) {
+        let (row, own) = (&data[k * dim..], inverse_scales[k]);
+        if symmetric {
+            for at in (k - k % f64::LANES..dim).step_by(f64::LANES) {
+                let entries = Pack::load_widened(simd, &row[at..]).zero_from(dim - at);
+                upper.store(k, at, entries * own * Pack::load(simd, &inverse_scales[at..]));
+            }
+        } else {
+            let mirrored = row.iter().zip(data[k..].iter().step_by(dim));
+            let entries = mirrored.map(|(lower, upper)| lower.wide() + (upper.wide() - lower.wide()) * 0.5);
+            upper.set_column(k, entries.zip(&inverse_scales[..k]).map(|(entry, other)| entry * other * own));
+        }
+        upper.set(k, k, -shift);
+    });
+}

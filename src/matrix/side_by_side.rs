@@ -1,0 +1,115 @@
+//! Factoring small matrices with one in each lane, where a matrix by itself would leave lanes idle.
+
+use super::below_diagonal;
+use crate::math::{Float, Mask, Pack, Simd, Wide, unrolled, vectorized};
+
+/// The largest matrices that this is quicker for.
+pub const MAX_DIM: usize = 32;
+pub const LANES: usize = f64::LANES;
+/// So many pivots of a positive definite matrix have a product that does not underflow.
+const PIVOTS_PER_LOG: usize = 16;
+
+/// The numbers in the lower triangles of a pack of matrices.
+pub const fn triangles_size(dim: usize) -> usize {
+    below_diagonal(dim + 1) * LANES
+}
+
+/// Where the pack of entry (k, j) starts.
+#[inline(always)]
+const fn place(k: usize, j: usize) -> usize {
+    (below_diagonal(k + 1) + j) * LANES
+}
+
+/// Writes the lower triangle of the symmetric part of each matrix to a lane of `triangles`. Spare
+/// lanes repeat a matrix.
+pub fn transpose<T: Float>(dim: usize, data: &[T], starts: &[usize], triangles: &mut [f64]) {
+    debug_assert!((1..=LANES).contains(&starts.len()));
+    let matrices: [&[T]; LANES] =
+        std::array::from_fn(|lane| &data[*starts.get(lane).unwrap_or(&starts[0])..][..dim * dim]);
+    vectorized!(|simd| unrolled!(dim, symmetrize(simd, dim, matrices, triangles)));
+}
+
+#[inline(always)]
+fn symmetrize<T: Float, S: Simd>(simd: S, dim: usize, matrices: [&[T]; LANES], triangles: &mut [f64]) {
+    for k in 0..dim {
+        entries(simd, matrices, k * dim + k).store(&mut triangles[place(k, k)..]);
+        for j in 0..k {
+            let (lower, upper) = (entries(simd, matrices, k * dim + j), entries(simd, matrices, j * dim + k));
+            (lower + (upper - lower) * 0.5).store(&mut triangles[place(k, j)..]);
+        }
+    }
+}
+
+#[inline(always)]
+fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wide<S> {
+    let mut lanes = [T::ZERO; LANES];
+    lanes.iter_mut().zip(matrices).for_each(|(lane, matrix)| *lane = matrix[at]);
+    Pack::load_widened(simd, &lanes)
+}
+
+/// Writes ln det R for each lane of `triangles`, or −∞ unless R − `margin` · I is positive definite.
+/// R is the matrix scaled to a unit diagonal. `room` is as large as `triangles`.
+pub fn ln_determinants(dim: usize, margin: f64, triangles: &[f64], room: &mut [f64], out: &mut [f64]) {
+    vectorized!(|simd| {
+        let Factored { ln_det, mut definite, inverse_trace } = factor(simd, dim, 0.0, triangles, room);
+        // The smallest eigenvalue is above 1 / trace R⁻¹, so most matrices are factored only once.
+        let doubtful = definite & !inverse_trace.lt(0.25 / margin);
+        if doubtful.any() {
+            definite = definite & (!doubtful | factor(simd, dim, margin, triangles, room).definite);
+        }
+        definite.select(ln_det, f64::NEG_INFINITY).store(out);
+    });
+}
+
+struct Factored<S: Simd> {
+    ln_det: Wide<S>,
+    /// Whether every pivot was positive.
+    definite: Mask<f64, S>,
+    /// An upper bound on the trace of the inverse.
+    inverse_trace: Wide<S>,
+}
+
+/// R − `shift` · I = L D Lᵀ, with L written to `lower`. For each row k:
+///
+/// ```text
+/// Lₖⱼ Dⱼ = Rₖⱼ − Σᵢ₍<ⱼ₎ Lₖᵢ Dᵢ Lⱼᵢ        Dₖ = 1 − shift − Σⱼ Lₖⱼ² Dⱼ
+/// wₖ     = 1 + Σⱼ |Lₖⱼ| wⱼ                bounds the length of row k of L⁻¹
+/// ```
+#[inline(always)]
+fn factor<S: Simd>(simd: S, dim: usize, shift: f64, triangles: &[f64], lower: &mut [f64]) -> Factored<S> {
+    debug_assert!(dim <= MAX_DIM);
+    let (zero, one) = (Pack::zero(simd), Pack::splat(simd, 1.0));
+    let [mut inverse_scales, mut inverse_pivots, mut row, mut bounds] = [[one; MAX_DIM]; 4];
+    let mut result = Factored { ln_det: zero, definite: one.eq(1.0), inverse_trace: zero };
+    // The product of recent pivots, and the same less 1, which keeps its digits near the identity.
+    let (mut product, mut product_m1) = (one, zero);
+    for k in 0..dim {
+        let variance = Pack::load(simd, &triangles[place(k, k)..]);
+        if !variance.eq(1.0).all() {
+            inverse_scales[k] = 1.0 / variance.sqrt();
+        }
+        let (mut pivot_m1, mut bound) = (one * -shift, one);
+        for j in 0..k {
+            let mut entry = Pack::load(simd, &triangles[place(k, j)..]) * inverse_scales[j] * inverse_scales[k];
+            for (&earlier, l) in row[..j].iter().zip(lower[place(j, 0)..].chunks_exact(LANES)) {
+                entry = earlier.mul_add(-Pack::load(simd, l), entry);
+            }
+            let l = entry * inverse_pivots[j];
+            row[j] = entry;
+            pivot_m1 = entry.mul_add(-l, pivot_m1);
+            bound = l.abs().mul_add(bounds[j], bound);
+            l.store(&mut lower[place(k, j)..]);
+        }
+        let pivot = pivot_m1 + 1.0;
+        (inverse_pivots[k], bounds[k]) = (1.0 / pivot, bound);
+        result.definite = result.definite & pivot.gt(0.0) & variance.gt(0.0) & variance.le(f64::MAX);
+        result.inverse_trace += bound * bound * inverse_pivots[k];
+        (product, product_m1) = (product * pivot, product_m1.mul_add(pivot, pivot_m1));
+        if k + 1 == dim || (k + 1).is_multiple_of(PIVOTS_PER_LOG) {
+            let near_one = product.gt(0.5);
+            result.ln_det += near_one.select(-product_m1, product).ln_or_ln_1m(near_one);
+            (product, product_m1) = (one, zero);
+        }
+    }
+    result
+}

@@ -10,7 +10,7 @@ In signatures, ``Array`` is a NumPy array, or a NumPy scalar where its shape wou
 import importlib
 from types import ModuleType
 
-from . import constraints
+from . import _naming, constraints
 from ._bijector import Bijector
 from ._categorical import Categorical, OneHotCategorical
 from ._core import __version__, get_num_threads, instruction_set, set_num_threads
@@ -42,10 +42,9 @@ __all__ = [
     "split_covariance",
 ]
 
-# Pickles name a class by its module, so that must not be a private one that might move.
-for _name in __all__:
-    if isinstance(_exported := globals()[_name], type):
-        _exported.__module__ = __name__
+_classes = [value for value in map(globals().get, __all__) if isinstance(value, type)]
+for _class in _classes:
+    _naming.publish(_class, _classes)
 
 
 def __getattr__(name: str) -> ModuleType:

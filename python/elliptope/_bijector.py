@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from . import _labels
 from ._distribution import Distribution
+from ._labels import BLANK, PLAIN, UNLABELLED, Labelling
 
 if TYPE_CHECKING:
+    from ._labels import Aligned
     from ._types import Array, ArrayLike
 
 
@@ -17,10 +20,13 @@ class Bijector:
 
     For a half-Cauchy it is ``exp(x[..., 0])``. For a correlation's factor, x holds the inverse
     tanh of the partial correlations in row order, as in PyTorch's ``CorrCholeskyTransform``. For
-    a covariance's factor, the d logarithms of σ come before those.
+    a covariance's factor, the d logarithms of σ come before those. Variables are in the order
+    of ``dist.labels``.
     """
 
     def __init__(self, dist: Unconstrainable) -> None:
+        if not isinstance(dist, Unconstrainable):
+            raise TypeError(f"dist is of type {type(dist).__name__}, which has no bijector")
         self._dist = dist
         self._core = dist._core.bijector()
 
@@ -31,18 +37,31 @@ class Bijector:
 
     def forward(self, x: ArrayLike) -> Array:
         """The value at each x."""
+        if type(x) not in PLAIN:
+            x = self._dist._coordinates(x).array
         return self._core.forward(x)
 
     def inverse(self, value: ArrayLike) -> Array:
         """The x of each value, which must be in the support."""
+        if type(value) not in PLAIN:
+            value = self._dist._aligned(value).array
         return self._core.inverse(value)
 
     def log_det_jacobian(self, x: ArrayLike) -> Array:
         """ln |det ∂value/∂x| over the free entries of the value, finite even if they underflow."""
+        if type(x) not in PLAIN:
+            x = self._dist._coordinates(x).array
         return self._core.log_det_jacobian(x)
 
     def vjp(self, x: ArrayLike, cotangent: ArrayLike) -> Array:
         """The gradient by x of ``(cotangent * forward(x)).sum()``."""
+        if type(x) not in PLAIN or type(cotangent) not in PLAIN:
+            dist = self._dist
+            x, of_x, _ = dist._coordinates(x)
+            cotangent, met, _ = _labels.align(
+                "cotangent", cotangent, dist._value_rank, dist._labelling
+            )
+            _labels.agreed(dist._batch_axes(met), of_x.batch[:-1])
         return self._core.vjp(x, cotangent)
 
     def __repr__(self) -> str:
@@ -71,4 +90,13 @@ class Unconstrainable(Distribution):
             x: Shape ``(..., bijector.size)``.
             jacobian: Add the log-Jacobian, as a sampler needs. Leave it out to find a mode.
         """
+        if type(x) not in PLAIN:
+            x = self._coordinates(x).array
         return self._core.unconstrained(x, bool(jacobian))
+
+    def _coordinates(self, x: ArrayLike) -> Aligned:
+        """Unconstrained vectors. Their batch axes must agree, and their entries go by position."""
+        known = self._labelling
+        if known is not UNLABELLED:
+            known = Labelling((*self._batch_axes(known), BLANK))
+        return _labels.align("x", x, 0, known)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import constraints
+from . import _labels, constraints
 from ._core import Family
 from ._distribution import Distribution, validates
+from ._labels import PLAIN, UNLABELLED
 from ._parameters import read_only
 
 if TYPE_CHECKING:
+    from collections.abc import Hashable
+
     from ._types import Array, ArrayLike, DTypeLike
 
 
@@ -62,7 +66,7 @@ class OverCategories(Distribution):
 
 
 class _Choice(OverCategories):
-    _labels: ClassVar[bool]
+    _draws_integers: ClassVar[bool]
 
     def __init__(
         self,
@@ -73,21 +77,30 @@ class _Choice(OverCategories):
         dtype: DTypeLike | None = None,
     ) -> None:
         name, weights = given(probs, logits)
-        self._core = Family.categorical(self._labels, name, weights, dtype)
+        labelling = UNLABELLED
+        if type(weights) not in PLAIN:
+            weights, labelling, _ = _labels.align(name, weights, 1)
+        self._core = Family.categorical(self._draws_integers, name, weights, dtype)
         self._categorical, self._names, self._tables = self._core, (name,), {}
         self._validate = validate_args is None or validates(validate_args)
+        if labelling is not UNLABELLED:
+            self._keep_labels(labelling, self._core.parameter.shape[-1])
+            if self._draws_integers:
+                _refuse_numbered_categories(name, self.labels or ())
 
-    @property
-    def support(self) -> constraints.Constraint:
-        """The labels, or the simplex."""
-        count = self._core.parameter.shape[-1]
-        return constraints.Constraint("labels", count) if self._labels else constraints.simplex
+    def _reordered(self, order: Array) -> Distribution:
+        [name] = self._names
+        weights = _labels.reordered(self._core.parameter, {-1: order})
+        kind = Categorical if self._draws_integers else OneHotCategorical
+        return kind(logits=weights) if name == "logits" else kind(weights)
 
     def enumerate_support(self) -> Array:
         """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""
         count, batch, event = self._core.parameter.shape[-1], self.batch_shape, self.event_shape
         values = (
-            np.arange(count, dtype=np.int64) if self._labels else np.eye(count, dtype=self.dtype)
+            np.arange(count, dtype=np.int64)
+            if self._draws_integers
+            else np.eye(count, dtype=self.dtype)
         )
         return np.broadcast_to(
             values.reshape((count,) + (1,) * len(batch) + event), (count, *batch, *event)
@@ -101,7 +114,8 @@ class Categorical(_Choice):
     in either dtype. ``mean`` and ``variance`` are NaN, and ``mode`` is the first likeliest label.
 
     Args:
-        probs: Shape ``(..., K)``. Non-negative, and normalised for you.
+        probs: Shape ``(..., K)``. Non-negative, and normalised for you. If it has an index of
+            integers, they must be 0 to K − 1 in order.
         logits: In place of ``probs``, their logarithms plus any constant. −inf masks a category.
         validate_args: ``False`` gives what is not a label −inf, in place of an error.
         dtype: float32 or float64. By default, float32 only if the parameter is.
@@ -110,7 +124,13 @@ class Categorical(_Choice):
     [1, 1, 1]
     """
 
-    _labels = True
+    _draws_integers = True
+    _value_rank = 0
+
+    @property
+    def support(self) -> constraints.Constraint:
+        """The whole numbers from 0 to K − 1."""
+        return constraints.Constraint("labels", self._core.parameter.shape[-1])
 
 
 class OneHotCategorical(_Choice):
@@ -123,4 +143,30 @@ class OneHotCategorical(_Choice):
     [0.0, 1.0, 0.0]
     """
 
-    _labels = False
+    _draws_integers = False
+    _value_rank = 1
+    _support = constraints.simplex
+
+
+def _refuse_numbered_categories(name: str, labels: tuple[Hashable, ...]) -> None:
+    """Refuses labels among which a draw, which is a position, could be taken for a name."""
+    numbered = {i: n for i, label in enumerate(labels) if (n := _whole_number(label)) is not None}
+    misplaced = [(i, n) for i, n in numbered.items() if i != n]
+    are_integers = len(numbered) == len(labels) and not any(isinstance(x, str) for x in labels)
+    for position, number in misplaced:
+        if are_integers or 0 <= number < len(labels):
+            raise ValueError(
+                f"{name} has the label {labels[position]!r} at position {position}, so "
+                f"prob({number}) would be ambiguous. For draws that are those numbers, pass "
+                f"{name}.reindex(range(K), fill_value={'0' if name == 'probs' else '-np.inf'}) "
+                f"with integer labels. For draws that are positions, pass {name}.to_numpy()"
+            )
+
+
+def _whole_number(label: Hashable) -> int | None:
+    """The whole number that a label is, or spells as a column of a CSV file does."""
+    if isinstance(label, str):
+        return int(digits) if (digits := label.removesuffix(".0")).isdecimal() else None
+    if isinstance(label, numbers.Real | np.bool_) and float(label).is_integer():
+        return int(label)
+    return None

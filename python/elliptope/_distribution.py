@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import _core, _inputs
+from . import _core, _inputs, _labels
 from ._core import MAX_DRAWS
 from ._extras import needs
+from ._labels import PLAIN, UNLABELLED, Aligned, Axis, Labelling
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Hashable, Iterator
 
     from ._core import Family
     from ._types import Array, ArrayLike, Rng, SampleShape, Shape
     from .constraints import Constraint
 
-_PICKLE_FORMAT = 1
+# Format 2 adds labels and a subclass's attributes. What has neither is still written in format 1.
+_PICKLE_FORMATS = (1, 2)
 _CHUNK_BYTES = 16 << 20
 
 
@@ -39,6 +41,9 @@ class Distribution:
     _support: Constraint
     #: The constructor's arguments that are also attributes, in its order.
     _names: tuple[str, ...]
+    _labelling: Labelling = UNLABELLED
+    #: How many of a value's last axes run over the variables or categories.
+    _value_rank: ClassVar[int]
 
     def __init__(self) -> None:
         """Only its subclasses can be made."""
@@ -62,7 +67,36 @@ class Distribution:
     @property
     def support(self) -> Constraint:
         """The set that draws lie in."""
-        return self._support
+        if self._labelling is UNLABELLED:
+            return self._support
+        return self._support._over(self._labelling.variables)
+
+    @property
+    def labels(self) -> tuple[Hashable, ...] | None:
+        """The names of the variables or categories, if a pandas or xarray parameter gave any.
+
+        Draws and other results are plain arrays in this order.
+        """
+        return self._labelling.variables.names()
+
+    def _keep_labels(self, labelling: Labelling, count: int = 0) -> None:
+        """Takes the labels of the parameters, which have ``count`` variables or categories."""
+        self._labelling = labelling.kept((*self.batch_shape, count))
+
+    def _batch_axes(self, labelling: Labelling) -> tuple[Axis, ...]:
+        """Those of the axes of a value, or of the distribution itself, that are batch axes."""
+        return labelling.batch
+
+    def _aligned(self, value: ArrayLike) -> Aligned:
+        """A value, with its variables in the order of `labels`."""
+        aligned = _labels.align("value", value, self._value_rank, self._labelling)
+        if aligned.restore:
+            self._support._refuse_reordered_factor(aligned.array)
+        return aligned
+
+    def _reordered(self, order: Array) -> Distribution:
+        """The distribution of these of its variables, without labels."""
+        raise NotImplementedError
 
     def sample(
         self,
@@ -80,7 +114,8 @@ class Distribution:
         Args:
             sample_shape: An int or a tuple.
             rng: ``None`` for fresh entropy, a non-negative int, a ``SeedSequence``, or a
-                ``BitGenerator`` or ``Generator``, which supplies one key and so advances.
+                ``BitGenerator``, ``Generator`` or ``RandomState``, which supplies one key and so
+                advances.
             start: The number of the first draw. Above 0, it needs an int or a ``SeedSequence``.
             out: A C-contiguous array of the result's shape and dtype, to fill and return.
         """
@@ -147,19 +182,33 @@ class Distribution:
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log-density, or log-probability, of each value."""
+        if type(value) not in PLAIN:
+            value = self._aligned(value).array
         return self._core.density(value, self._validate, True)
 
     def prob(self, value: ArrayLike) -> Array:
         """The density, or probability, of each value."""
+        if type(value) not in PLAIN:
+            value = self._aligned(value).array
         return self._core.density(value, self._validate, False)
 
     def log_prob_grad(self, value: ArrayLike) -> dict[str, Array]:
         """The gradients of ``log_prob(value).sum()``, by ``"value"`` and by each parameter given.
 
-        Each has the shape of its argument. By a Cholesky factor it is over the entries as written,
-        and 0 where the density does not read one. By a full matrix X it is the symmetric G with
-        d logp = Σ Gᵢⱼ dXᵢⱼ. Labels have no gradient.
+        Each has the shape and the order of its argument, even if the value's labels are in another
+        order than `labels`. By a Cholesky factor it is over the entries as written, and 0 where
+        the density does not read one. By a full matrix X it is the symmetric G with
+        d logp = Σ Gᵢⱼ dXᵢⱼ. A `Categorical`'s values have no gradient.
         """
+        if type(value) in PLAIN:
+            return self._gradients(value)
+        value, _, restore = self._aligned(value)
+        gradients = self._gradients(value)
+        if restore:
+            gradients["value"] = restore(gradients["value"])
+        return gradients
+
+    def _gradients(self, value: ArrayLike) -> dict[str, Array]:
         support, gradients = self.support, {}
         if self._validate:
             _core.verify(support.name, support.categories, value)
@@ -214,23 +263,49 @@ class Distribution:
         return f"{type(self).__name__}({', '.join(parts)})"
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        return _PICKLE_FORMAT, {
+        arguments = {
             **{name: _packed(self._argument(name)) for name in self._names},
             "validate_args": self._validate,
             "dtype": self.dtype.name,
         }
+        extras: dict[str, Any] = {}
+        if self._labelling is not UNLABELLED:
+            extras["axes"] = self._labelling.as_builtins()
+        if attributes := self._added_attributes():
+            extras["attributes"] = attributes
+        return 2 if extras else 1, arguments | extras
+
+    def _added_attributes(self) -> dict[str, Any]:
+        """What a subclass has stored on the instance, unless it does its own pickling."""
+        own = _own_class(self)
+        if type(self) is own or type(self).__getstate__ is not own.__getstate__:
+            return {}
+        declared = {name for base in own.__mro__ for name in getattr(base, "__annotations__", ())}
+        return {name: value for name, value in vars(self).items() if name not in declared}
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         version, arguments = state
-        if version != _PICKLE_FORMAT:
+        if version not in _PICKLE_FORMATS:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
-        _own_class(self).__init__(self, **{name: _unpacked(v) for name, v in arguments.items()})
+        arguments = dict(arguments)
+        axes, attributes = arguments.pop("axes", None), arguments.pop("attributes", {})
+        self._rebuild(**{name: _unpacked(value) for name, value in arguments.items()})
+        if axes:
+            self._labelling = Labelling.from_builtins(axes)
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+    def _rebuild(self, **arguments: Any) -> None:
+        """Runs the constructor on a pickle's arguments."""
+        _own_class(self).__init__(self, **arguments)
 
 
-def validates(validate_args: bool) -> bool:
-    """The truth of a ``validate_args`` that is not ``None``."""
-    if not isinstance(validate_args, int | np.bool_):
-        raise TypeError(f"validate_args is {validate_args!r}, but must be None, True or False")
+def validates(validate_args: bool, hint: str = "") -> bool:
+    """The truth of a ``validate_args`` that is not ``None``. A number is a stray parameter."""
+    if type(validate_args) is not bool and not isinstance(validate_args, np.bool_):
+        raise TypeError(
+            f"validate_args is {validate_args!r}, but must be None, True or False{hint}"
+        )
     return bool(validate_args)
 
 
@@ -255,6 +330,8 @@ def _own_class(dist: object) -> Any:
 def kl_divergence(p: Distribution, q: Distribution) -> Array:
     """KL(p ‖ q), in nats, for two distributions of one class whose batches broadcast.
 
+    If both have `Distribution.labels`, q is aligned with p.
+
     >>> float(kl_divergence(el.HalfCauchy(2.0), el.HalfCauchy(2.0)))
     0.0
     """
@@ -266,4 +343,9 @@ def kl_divergence(p: Distribution, q: Distribution) -> Array:
             f"KL has no closed form here between {type(p).__name__} and {type(q).__name__}: "
             "p and q must be of one class"
         )
+    if p._labelling is not UNLABELLED and q._labelling is not UNLABELLED:
+        of_p, of_q = p._labelling.owned_by("p"), q._labelling.owned_by("q")
+        _labels.agreed(of_q.batch, of_p.batch)
+        if (order := _labels.order_of(of_q.variables, of_p.variables)) is not None:
+            q = q._reordered(order)
     return p._core.kl(q._core)

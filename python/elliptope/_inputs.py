@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from ._types import Array, Rng, Shape
 
 _KINDS = {"c": "complex", "U": "text", "T": "text", "S": "text", "M": "a date", "m": "a duration"}
-_MAX_AXES = 64
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
+MAX_AXES = 64
 _SLAB = 1 << 20
 
 
@@ -39,16 +40,14 @@ def first(where: Any) -> Shape:
 
 
 def _first_masked(value: Any, masked_array: type[np.ma.MaskedArray[Any, Any]]) -> Shape | None:
-    if isinstance(value, masked_array):
-        return first(np.ma.getmaskarray(value)) if np.ma.is_masked(value) else None
     # np.asarray drops the masks of arrays inside lists.
-    nested = (list, tuple, masked_array)
-    if isinstance(value, list | tuple) and any(
-        issubclass(t, nested) for t in set(map(type, value))
-    ):
-        for i, item in enumerate(value):
-            if (index := _first_masked(item, masked_array)) is not None:
-                return (i, *index)
+    if isinstance(value, (list, tuple)):
+        if not NUMBERS.issuperset(map(type, value)):
+            for i, item in enumerate(value):
+                if (index := _first_masked(item, masked_array)) is not None:
+                    return (i, *index)
+    elif isinstance(value, masked_array) and np.ma.is_masked(value):
+        return first(np.ma.getmaskarray(value))
     return None
 
 
@@ -56,29 +55,67 @@ def _too_large(name: str, index: Shape) -> ValueError:
     return ValueError(f"{place(name, index)} is too large for float64")
 
 
-def real(name: str, value: Any) -> Array:
-    """A plain array of bools, integers or floats."""
+def computed(value: Any) -> Any:
+    """What a Dask collection stands for, with the mask or labels that `np.asarray` would drop."""
+    return value.compute() if "dask" in sys.modules and hasattr(value, "__dask_graph__") else value
+
+
+def _has_nullable_numbers(value: Any) -> bool:
+    """Whether a value is a DataFrame of numbers that `np.asarray` would box one by one."""
+    frame: Any = getattr(sys.modules.get("pandas"), "DataFrame", ())
+    if not isinstance(value, frame):
+        return False
+    dtypes = set(value.dtypes)
+    is_numpy = all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    return not is_numpy and all(dtype.kind in "biuf" for dtype in dtypes)
+
+
+def _unmasked(name: str, value: Any) -> Array:
+    """`np.asarray`, but for the masks that it would drop."""
     masks = sys.modules.get("numpy.ma")
     try:
+        if not isinstance(value, (list, tuple)):
+            value = np.asanyarray(value)
         index = _first_masked(value, masks.MaskedArray) if masks else None
+        if index is None:
+            return np.asarray(value)
     except RecursionError:
         raise ValueError(f"{name} is not an array of numbers: it is nested too deeply") from None
-    if index is not None:
-        raise ValueError(f"{place(name, index)} is masked: fill or drop masked elements first")
-    try:
-        array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not an array of numbers: {error}") from None
+    raise ValueError(f"{place(name, index)} is masked: fill or drop masked elements first")
+
+
+def real(name: str, value: Any) -> Array:
+    """A plain array of bools, integers or floats."""
+    if type(value) is np.ndarray or type(value) is float:
+        array = np.asarray(value)
+    elif isinstance(value, (list, tuple)):
+        array = _unmasked(name, value)
+    elif _has_nullable_numbers(value := computed(value)):
+        is_single = all(dtype.type is np.float32 for dtype in value.dtypes)
+        array = value.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+    else:
+        array = _unmasked(name, value)
     if array.dtype.kind in "biuf":
         if array.itemsize > 8:
             sizes = abs(distinct(array, 0))
             if (beyond := (sizes > sys.float_info.max) & (sizes < np.inf)).any():
                 raise _too_large(name, first(beyond))
         return array
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # Such as bfloat16.
+        return readable(array, np.dtype(np.float32), 0)
     if not array.size and array.dtype.kind in _KINDS:
         raise TypeError(f"{name} is {_KINDS[array.dtype.kind]}: it must be real numbers")
-    elements = np.asarray(value, dtype=object) if isinstance(value, list | tuple) else array
-    result = np.empty(array.shape)
+    return _unboxed(name, np.asarray(value, object) if isinstance(value, list | tuple) else array)
+
+
+def _unboxed(name: str, elements: Array) -> Array:
+    """An array of any objects as float64, if they all are real numbers."""
+    if NUMBERS.issuperset(map(type, elements.flat)):
+        with contextlib.suppress(OverflowError):
+            return elements.astype(np.float64)
+    result = np.empty(elements.shape)
     for index, element in np.ndenumerate(elements):
         kind = _KINDS.get(np.asarray(element).dtype.kind) if np.isscalar(element) else None
         if kind or not isinstance(element, numbers.Number | np.bool_):
@@ -145,9 +182,9 @@ def shape(sample_shape: Any) -> tuple[Any, ...]:
     if isinstance(sample_shape, str | bytes) or not np.iterable(sample_shape):
         return (sample_shape,)
     # An iterator may never end.
-    axes = tuple(itertools.islice(sample_shape, _MAX_AXES + 1))
-    if len(axes) > _MAX_AXES:
-        raise ValueError(f"sample_shape has more than {_MAX_AXES} axes")
+    axes = tuple(itertools.islice(sample_shape, MAX_AXES + 1))
+    if len(axes) > MAX_AXES:
+        raise ValueError(f"sample_shape has more than {MAX_AXES} axes")
     return axes
 
 
@@ -160,13 +197,15 @@ def key(rng: Rng, start: int = 0) -> Key:
     if isinstance(rng, Key):
         return rng
     random = np.random
-    if rng is None or isinstance(rng, random.Generator | random.BitGenerator):
+    if rng is None or isinstance(rng, random.Generator | random.BitGenerator | random.RandomState):
         if start:
             raise ValueError(
                 f"start is {start}, so rng must be an int or a SeedSequence, not {rng!r}"
             )
         if rng is None:
             return Key(os.urandom(32))
+        if isinstance(rng, random.RandomState):
+            return Key(rng.bytes(32))
         bits = rng.bit_generator if isinstance(rng, random.Generator) else rng
         # Some bit generators fill only the low half of a raw word.
         return Key(bits.random_raw(8).astype("<u4").tobytes())
@@ -181,8 +220,8 @@ def key(rng: Rng, start: int = 0) -> Key:
         sequence = rng if isinstance(rng, random.SeedSequence) else random.SeedSequence(rng)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise TypeError(
-            f"rng is {rng!r}, but must be None, an int, a SeedSequence, a BitGenerator "
-            "or a Generator"
+            f"rng is {rng!r}, but must be None, an int, a SeedSequence, a BitGenerator, "
+            "a Generator or a RandomState"
         ) from None
     return Key(sequence.generate_state(8).astype("<u4").tobytes())
 

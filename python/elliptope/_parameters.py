@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -22,11 +22,15 @@ def choose_dtype(dtype: DTypeLike | None, **given: ArrayLike) -> np.dtype[Any]:
         return _float_dtype(dtype)
     # Python numbers have no dtype of their own.
     types = {
-        (value if type(value) is np.ndarray else _inputs.real(name, value)).dtype.type
+        (value if _is_float_array(value) else _inputs.real(name, value)).dtype.type
         for name, value in given.items()
         if type(value) not in (int, float, bool)
     }
     return _SINGLE if types == {np.float32} else _DOUBLE
+
+
+def _is_float_array(value: Any) -> TypeGuard[Array]:
+    return type(value) is np.ndarray and value.dtype.kind == "f"
 
 
 def _float_dtype(dtype: DTypeLike) -> np.dtype[Any]:

@@ -22,6 +22,7 @@ Rng: TypeAlias = (
     | np.random.SeedSequence
     | np.random.BitGenerator
     | np.random.Generator
+    | np.random.RandomState
     | Key
     | None
 )

@@ -7,12 +7,16 @@ with six digits.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from . import _core, _inputs
+import numpy as np
+
+from . import _core, _inputs, _labels
 
 if TYPE_CHECKING:
+    from collections.abc import Hashable
+
     from ._types import Array, ArrayLike
 
 __all__ = [
@@ -28,6 +32,11 @@ __all__ = [
     "simplex",
 ]
 
+_VECTORS = ("simplex", "log_simplex")
+_FACTORS = ("corr_cholesky", "lower_cholesky")
+_MATRICES = (*_FACTORS, "corr_matrix", "positive_definite")
+_RANKS = dict.fromkeys(_VECTORS, 1) | dict.fromkeys(_MATRICES, 2)
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -35,10 +44,27 @@ class Constraint:
 
     name: str
     categories: int = 0
+    #: The labels of the distribution that this is the support of.
+    _variables: tuple[Hashable, ...] | None = field(default=None, compare=False)
 
     def check(self, value: ArrayLike) -> Array:
         """Whether each number, vector or matrix in ``value`` is in the set."""
+        if type(value) not in _labels.PLAIN:
+            known = _labels.Labelling.from_builtins([(self._variables, None)])
+            value = _labels.align("value", value, _RANKS.get(self.name, 0), known).array
         return _core.check(self.name, self.categories, value)
+
+    def _over(self, variables: _labels.Axis) -> Constraint:
+        """The same set, for vectors or matrices whose variables have these labels."""
+        return Constraint(self.name, 0, variables.names()) if self.name in _RANKS else self
+
+    def _refuse_reordered_factor(self, value: Array) -> None:
+        """A matrix can be put in another order, but its Cholesky factor has to be made anew."""
+        if self.name in _FACTORS and np.triu(_inputs.distinct(value, 2), 1).any():
+            raise ValueError(
+                "value is not lower triangular once its labels are aligned. A Cholesky factor "
+                "cannot be reordered: put the matrix in the order of dist.labels, then factor it"
+            )
 
     def __repr__(self) -> str:
         return f"labels({self.categories})" if self.name == "labels" else self.name

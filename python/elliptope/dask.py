@@ -6,9 +6,12 @@ wherever it is computed, and a chunk that is lost comes back the same.
 
 from __future__ import annotations
 
+import itertools
 import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from . import _core, _inputs
 from ._core import MAX_DRAWS
@@ -20,7 +23,6 @@ with needs("elliptope.dask", "dask[array]"):
     import dask.array as da
     from dask import config
     from dask.base import tokenize
-    from dask.delayed import delayed
     from dask.utils import parse_bytes
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ __all__ = ["sample", "sample_quadratic_form"]
 # A quadratic form takes far more time than memory. For "auto" chunks, this share of the matrices
 # behind it counts as stored, which keeps a task to a fraction of a second.
 _UNSTORED_SHARE = 1 / 8
+# Dask keeps the length of every chunk, and schedules a few thousand tasks a second.
+_MOST_CHUNKS = 1 << 22
 
 
 def sample(dist: Distribution, n: int, *, rng: Rng = None, chunks: Chunks = "auto") -> da.Array:
@@ -59,7 +63,7 @@ def sample_quadratic_form(
     """
     if not isinstance(dist, _LKJFamily):
         raise TypeError(f"dist is of type {type(dist).__name__}, but must be of an LKJ class")
-    draw = partial(dist.sample_quadratic_form, _inputs.real("weights", weights).copy())
+    draw = partial(dist.sample_quadratic_form, dist._weights(weights))
     matrices = math.prod(dist.batch_shape + dist.event_shape) * dist.dtype.itemsize
     return _lazy("quadratic-form", draw, n, rng, chunks, int(matrices * _UNSTORED_SHARE))
 
@@ -71,12 +75,15 @@ def _lazy(
     # An empty call refuses bad arguments now, and shows what a draw is like.
     empty = draw(0, rng=0)
     cuts = _cut(chunks, n, empty, unstored)
-    key, token = _inputs.key(rng), tokenize(draw)
-    # As a node of its own, the distribution travels once to each worker and not with each task.
-    shared = delayed(draw, name=f"distribution-{token}", traverse=False)
-    name = f"{label}-{tokenize(token, key.hex(), cuts)}"
+    edges = np.fromiter(itertools.accumulate(cuts[0], initial=0), np.int64)
+    job = partial(_draw_between, draw, _inputs.key(rng), edges)
+    token = tokenize(job)
+    # As an array of its own, the distribution travels once to each worker and not with each task.
+    shared = da.from_array(  # type: ignore[no-untyped-call]
+        np.array(job, dtype=object), chunks=(), name=f"distribution-{token}"
+    )
     array: da.Array = da.map_blocks(  # type: ignore[no-untyped-call]
-        _chunk, shared, key, name=name, chunks=cuts, meta=empty
+        _chunk, shared, name=f"{label}-{token}", chunks=cuts, meta=empty
     )
     return array
 
@@ -97,19 +104,35 @@ def _cut(chunks: Chunks, n: int, empty: Array, unstored: int) -> tuple[tuple[int
             along_draws, stored = config.get("array.chunk-size"), stored + unstored
         along_draws = max(parse_bytes(along_draws) // max(stored, 1), 1)
     if isinstance(along_draws, tuple | list):
-        lengths = tuple(_inputs.integer("chunks", size, 0, n) for size in along_draws)
+        lengths = tuple(_length(size, 0, n) for size in along_draws)
         if sum(lengths) != n:
             raise ValueError(f"chunks add up to {sum(lengths)}, but n is {n}")
     elif along_draws in (None, -1):
         lengths = (n,)
     else:
-        step = _inputs.integer("chunks", along_draws, 1, MAX_DRAWS)
+        step = _length(along_draws, 1, MAX_DRAWS)
+        if n > step * _MOST_CHUNKS:
+            raise ValueError(
+                f"n is {n:,}, which makes {-(-n // step):,} chunks of {step:,} draws, but an array "
+                f"may have {_MOST_CHUNKS:,}: ask for larger chunks, or use iter_samples"
+            )
         lengths = (step,) * (n // step) + (n % step,) * (n % step > 0)
     return lengths or (0,), *((length,) for length in empty.shape[1:])
 
 
-def _chunk(draw: Callable[..., Array], key: _inputs.Key, block_info: Any = None) -> Array:
-    start, stop = block_info[None]["array-location"][0]
+def _length(size: Any, low: int, high: int) -> int:
+    """The length of a chunk, which Dask lets be a whole float such as 1e6."""
+    is_whole = isinstance(size, float | np.floating) and size.is_integer()
+    return _inputs.integer("chunks", int(size) if is_whole else size, low, high)
+
+
+def _chunk(shared: Array, block_id: Any = None) -> Array:
+    draws: Array = shared.item()(block_id[0])
+    return draws
+
+
+def _draw_between(draw: Callable[..., Array], key: _inputs.Key, edges: Array, chunk: int) -> Array:
+    start, stop = edges[chunk : chunk + 2].tolist()
     # Dask already runs a task on every core.
     previous = _core.set_thread_limit(1)
     try:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _beliefs
+from . import _beliefs, _labels
 from ._categorical import OverCategories
 from ._extras import needs
 from ._half_cauchy import HalfCauchy
+from ._labels import BLANK
 from ._lkj import LKJ, _LKJFamily
 
 if TYPE_CHECKING:
@@ -20,14 +22,21 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ._distribution import Distribution
-    from ._types import Array
+    from ._labels import Axis
+    from ._types import Array, Shape
 
 __all__ = ["plot"]
 
 _MOST_CURVES = 10  # Matplotlib's colours repeat after that.
 _MOST_BAR_SERIES = 4
 _MOST_BARS = 60
+_MOST_NAMES = 3  # In one entry of a legend.
+_MOST_TICKS = 30
+_LEVEL_CHARACTERS = 60  # Tick labels that are longer in all are turned upright.
 _POINTS = 400
+
+#: The categories along each picture, which a later plot on it must follow.
+_categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
 
 
 def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
@@ -38,6 +47,7 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
 
     A batch gets a curve for each distinct parameter, or for ten that span them if there are more.
     Up to four rows of probabilities get bars side by side, and more get a heat map.
+    Labels name the categories, the rows and the curves.
     """
     draw: Callable[[Axes], None]
     if isinstance(dist, _LKJFamily):
@@ -45,7 +55,7 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     elif isinstance(dist, HalfCauchy):
         draw = partial(_scales, dist)
     elif isinstance(dist, OverCategories):
-        draw = partial(_probabilities, dist.probs)
+        draw = partial(_probabilities, dist)
     else:
         raise TypeError(f"dist is of type {type(dist).__name__}, but must be from elliptope")
     if 0 in dist.batch_shape:
@@ -67,7 +77,8 @@ def _correlations(dist: _LKJFamily, ax: Axes) -> None:
     r = _grid(reaches, np.linspace(-1, 1, _POINTS + 3)[1:-1])
     matrices = np.where(np.eye(2), 1.0, r[:, None, None])
     for eta, pair in zip(etas, pairs, strict=True):
-        _curve(ax, r, pair.prob(matrices), f"η = {eta:.4g}, d = {dist.dim}")
+        names = _names_where(dist, dist.concentration == eta)
+        _curve(ax, r, pair.prob(matrices), f"η = {eta:.4g}, d = {dist.dim}{names}")
     ax.update_datalim([(-max(reaches), 0), (max(reaches), 0)])
     _label_curves(ax, "correlation", title)
 
@@ -76,7 +87,8 @@ def _scales(dist: HalfCauchy, ax: Axes) -> None:
     scales, title = _representatives(dist.scale)
     x = _grid(list(HalfCauchy(scales).icdf(0.9)), np.linspace(0, 1, _POINTS))
     for scale in scales:
-        _curve(ax, x, HalfCauchy(scale).prob(x), f"scale = {scale:.4g}")
+        names = _names_where(dist, dist.scale == scale)
+        _curve(ax, x, HalfCauchy(scale).prob(x), f"scale = {scale:.4g}{names}")
     _label_curves(ax, "value", title)
 
 
@@ -87,6 +99,35 @@ def _representatives(parameter: Array) -> tuple[Array, str | None]:
         return values, None
     ranks = np.linspace(0, len(values) - 1, _MOST_CURVES).round().astype(int)
     return values[ranks], f"{_MOST_CURVES} of {len(values):,}"
+
+
+def _literal(label: object) -> str:
+    """A label that Matplotlib shows as it is. Two dollar signs would start mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def _name(dist: Distribution, index: Shape) -> str:
+    """The labels of an element of the batch, with its position along axes that have none."""
+    axes = (BLANK,) * len(index) + dist._batch_axes(dist._labelling)
+    pairs = zip(index, axes[len(axes) - len(index) :], strict=True)
+    return ", ".join(_literal(i if axis.labels is None else axis.labels[i]) for i, axis in pairs)
+
+
+def _is_labelled_batch(dist: Distribution) -> bool:
+    return any(axis.labels is not None for axis in dist._batch_axes(dist._labelling))
+
+
+def _names_where(dist: Distribution, where: Array) -> str:
+    """The end of a legend's entry. At its start, a name such as "_a" would hide the entry."""
+    if not _is_labelled_batch(dist):
+        return ""
+    indices = np.argwhere(np.broadcast_to(where, dist.batch_shape))
+    names = [_name(dist, tuple(index)) for index in indices[:_MOST_NAMES]]
+    return f" ({'; '.join(names)}{'; …' if len(indices) > _MOST_NAMES else ''})"
+
+
+def _ticks(count: int) -> range:
+    return range(0, count, math.ceil(count / _MOST_TICKS))
 
 
 def _grid(reaches: list[float], unit: Array) -> Array:
@@ -108,18 +149,26 @@ def _label_curves(ax: Axes, xlabel: str, title: str | None) -> None:
     ax.legend(title=title, fontsize="small", framealpha=0.9)
 
 
-def _probabilities(probs: Array, ax: Axes) -> None:
+def _probabilities(dist: OverCategories, ax: Axes) -> None:
+    probs, categories = dist.probs, dist._labelling.variables
+    shown = _categories.get(ax, BLANK) if ax.has_data() else BLANK
+    if (order := _labels.order_of(categories, shown)) is not None:
+        probs, categories = probs[..., order], shown
     *batch, count = probs.shape
     series = math.prod(batch)
     if series > _MOST_BAR_SERIES:
         image = ax.imshow(probs.reshape(series, count), aspect="auto", cmap="Blues", vmin=0)
         ax.figure.colorbar(image, ax=ax, label="probability")
         ax.set_ylabel("batch element" if len(batch) == 1 else "batch element, in C order")
-        ax.locator_params(axis="y", integer=True)
+        if _is_labelled_batch(dist):
+            rows = (np.unravel_index(row, batch) for row in _ticks(series))
+            ax.set_yticks(_ticks(series), [_name(dist, tuple(map(int, row))) for row in rows])
+        else:
+            ax.locator_params(axis="y", integer=True)
     else:
         width = 0.8 / series
         for i, index in enumerate(np.ndindex(*batch)):
-            label = f"probs{list(index)}" if series > 1 else None
+            label = f"probs[{_name(dist, index)}]" if series > 1 else None
             if series * count > _MOST_BARS:
                 _curve(ax, np.arange(count), probs[index], label, drawstyle="steps-mid")
             else:
@@ -130,4 +179,11 @@ def _probabilities(probs: Array, ax: Axes) -> None:
             ax.set_ymargin(0.2)
             ax.legend(loc="upper center", ncols=series, frameon=False, fontsize="small")
     ax.set_xlabel("category")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if categories.labels is not None:
+        names = [_literal(categories.labels[i]) for i in _ticks(count)]
+        is_crowded = max(map(len, names)) * len(names) > _LEVEL_CHARACTERS
+        ax.set_xticks(_ticks(count), names, rotation=90 if is_crowded else 0)
+        _categories[ax] = _labels.Axis(categories.labels, None, "the plot")
+    elif shown.labels is None:
+        _categories.pop(ax, None)
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -58,6 +58,17 @@ def test_from_interval_broadcasts_and_passes_options_on():
     assert_allclose(dist.marginal().interval(masses)[1], [bounds, bounds], rtol=1e-6)
 
 
+def test_from_interval_meets_many_beliefs_at_once():
+    small = np.logspace(-15, -1, 6)
+    bounds = np.array([1e-100, *small, 0.5, *(1 - small)])[:, None]
+    masses = np.array([1e-100, *small, 0.49, 0.5, *(1 - small)])
+    etas = el.LKJ.from_interval(2, bounds, masses).concentration
+    for bound, mass, eta in np.broadcast(bounds, masses, etas):
+        with mp.workdps(250):
+            inside = mp.betainc(0.5, eta, 0, mp.mpf(bound) ** 2, regularized=True)
+            assert abs(inside - mass) < 1e-10 * min(mass, 1 - mass), (bound, mass)
+
+
 def test_a_belief_out_of_reach_says_what_is_reachable():
     with pytest.raises(ValueError, match=r"dim=12.*reachable") as refusal:
         el.LKJCholesky.from_interval(12, 0.5, 0.9)

@@ -71,6 +71,8 @@ def test_a_slice_computes_only_its_chunks():
         (4, (4, 4, 2)),
         (np.int64(5), (5, 5)),
         (3, (3, 3, 3, 1)),
+        (4e0, (4, 4, 2)),
+        ({0: (1.0, 9.0)}, (1, 9)),
         (99, (10,)),
         (-1, (10,)),
         (None, (10,)),
@@ -110,6 +112,7 @@ def test_automatic_chunks_share_out_quadratic_forms_that_would_fit_in_one():
         ({"n": -1}, ValueError, "n is -1"),
         ({"n": 1e6}, TypeError, "n is 1000000.0"),
         ({"n": 2**48 + 1}, ValueError, "n is"),
+        ({"n": 2**48}, ValueError, "chunks of .* draws.*larger chunks"),
         ({"rng": -1}, ValueError, "rng is -1"),
         ({"chunks": 0}, ValueError, "chunks is 0"),
         ({"chunks": -4}, ValueError, "chunks is -4"),
@@ -181,6 +184,26 @@ def test_the_distribution_is_in_the_graph_once():
     [lazy] = dask.optimize(el.dask.sample(dist, 1000, rng=7, chunks=10) + 1)
     sizes = [len(pickle.dumps(task)) for task in dict(lazy.dask).values()]
     assert sum(size > dist.probs.nbytes for size in sizes) == 1
+
+
+def test_the_last_of_all_draws_is_within_reach():
+    lazy = el.dask.sample(LKJ, 2**48, rng=7, chunks={0: (2**48 - 3, 3)})
+    assert_array_equal(lazy[-3:].compute(), LKJ.sample(3, rng=7, start=2**48 - 3))
+
+
+def arrays_from_expressions():
+    lazy = el.dask.sample(LKJ, 10, rng=7, chunks=4)
+    forms = el.dask.sample_quadratic_form(LKJ, WEIGHTS, 10, rng=7, chunks=4)
+    return (
+        importlib.import_module("dask.array").array_expr_enabled(),
+        np.array_equal(lazy[3:].compute(), LKJ.sample(7, rng=7, start=3)),
+        np.array_equal(forms.compute(), LKJ.sample_quadratic_form(WEIGHTS, 10, rng=7)),
+    )
+
+
+def test_query_planning(monkeypatch):
+    monkeypatch.setenv("DASK_ARRAY__QUERY_PLANNING", "True")
+    assert in_child(arrays_from_expressions) == (True, True, True)
 
 
 def helpers_that_worked():

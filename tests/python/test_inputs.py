@@ -271,3 +271,57 @@ def test_repr_is_brief():
         repr(dist) == "LKJCholesky(dim=3, concentration=0.1, validate_args=False, dtype='float32')"
     )
     assert repr(el.HalfCauchy(np.ones((50, 3)))) == "HalfCauchy(scale=<array of shape (50, 3)>)"
+
+
+def test_masks_behind_lazy_arrays_are_refused():
+    da = require("dask.array")
+
+    class Variable:
+        """As netCDF4 has it."""
+
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array([1.0, 2.0], mask=[0, 1])
+
+    lazy = da.ma.masked_equal(da.from_array(np.array([1.0, 2.0]), chunks=1), 2.0)
+    for held in (lazy, [lazy], Variable()):
+        for use in (el.HalfCauchy, el.HalfCauchy(1.0).cdf, el.LKJ(2).sample_quadratic_form):
+            with pytest.raises(ValueError, match=r"\[1\] is masked"):
+                use(held)
+    assert el.HalfCauchy(lazy[:1]).scale.tolist() == [1.0]
+
+
+@cases(lambda case: case.dtype == "float32")
+def test_bfloat16_counts_as_float32(case):
+    bfloat16 = require("ml_dtypes").bfloat16
+    held = {name: array.astype(bfloat16) for name, array in case.arrays().items()}
+    assert_same_distribution(case, case.make(**held), case.make())
+
+
+def test_bfloat16_values():
+    values = np.array([0.1, 3.0, 1e30], require("ml_dtypes").bfloat16)
+    dist = el.HalfCauchy(2.0, dtype="float32")
+    assert_same(dist.log_prob(values), dist.log_prob(values.astype(np.float32)))
+
+
+def test_a_frame_of_nullable_columns():
+    pd = require("pandas")
+    frame = pd.DataFrame({"a": [1, 2], "b": [0.5, 4.0], "c": [True, True]})
+    expected = np.array([[1, 0.5, 1], [2, 4, 1]])
+    for held in (frame, frame.convert_dtypes(), frame.astype({"a": "Int8"})):
+        assert_same(el.HalfCauchy(held).scale, expected)
+    assert_same(el.HalfCauchy(frame.astype("Float32")).scale, expected.astype(np.float32))
+    frame = frame.convert_dtypes()
+    with pytest.raises(TypeError, match=r"scale\[0, 3\] is '1', which is text"):
+        el.HalfCauchy(frame.assign(d="1"))
+    frame.loc[1, "a"] = pd.NA
+    with pytest.raises(ValueError, match=r"scale\[1, 0\] is NaN"):
+        el.HalfCauchy(frame)
+
+
+def test_a_random_state_is_its_bit_generator():
+    dist, bits = el.HalfCauchy(1.0), np.random.MT19937(1)
+    legacy = np.random.RandomState(copy.deepcopy(bits))
+    for _ in range(2):
+        assert_same(dist.sample(3, rng=legacy), dist.sample(3, rng=bits))
+    with pytest.raises(ValueError, match="start is 1"):
+        dist.sample(rng=legacy, start=1)

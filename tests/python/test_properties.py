@@ -93,6 +93,11 @@ def legal_distributions(draw):
     return case, case.make(**arguments)
 
 
+def has_finite_mask(dist):
+    logits, widest = dist.logits, 2.0**14 if dist.dtype == np.float32 else 2.0**43
+    return (np.isfinite(logits) & (logits < logits.max(axis=-1, keepdims=True) - widest)).any()
+
+
 @settings(max_examples=400)
 @given(legal_distributions(), st.integers(0, 2**64), st.integers(0, 2**48 - 20))
 def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
@@ -103,7 +108,10 @@ def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
         assert not np.isnan(dist.log_prob(draws)).any()
         return
     assert dist.support.check(draws).all()
-    if case.family is not el.RelaxedOneHotCategorical:
+    if case.family is el.ExpRelaxedCategorical and has_finite_mask(dist):
+        with pytest.raises(ValueError, match="mask a category with -inf"):
+            dist.log_prob(draws)
+    elif case.family is not el.RelaxedOneHotCategorical:
         assert np.isfinite(dist.log_prob(draws)).all()
 
 

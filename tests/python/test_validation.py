@@ -86,7 +86,7 @@ def test_value_errors(call, message):
         (lambda: UNIT.sample(None), "sample_shape is None"),
         (lambda: UNIT.sample(rng=1, start=1.0), "start is 1.0"),
         (lambda: UNIT.sample(rng=1.5), "rng is 1.5"),
-        (lambda: UNIT.sample(rng=np.random.RandomState(1)), "rng is RandomState"),
+        (lambda: UNIT.sample(rng=np.random), "rng is <module"),
         (lambda: el.kl_divergence(UNIT, 1.0), "q is of type float"),
         (lambda: el.set_num_threads(2.0), "n is 2.0"),
     ],

@@ -15,9 +15,10 @@ from ._bijector import Bijector
 from ._categorical import Categorical, OneHotCategorical
 from ._core import __version__, get_num_threads, instruction_set, set_num_threads
 from ._distribution import Distribution, kl_divergence
-from ._half_cauchy import HalfCauchy
-from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, split_covariance
+from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
+from ._matrix_law import split_covariance
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
+from ._scale import HalfCauchy
 from .plotting import plot
 
 __all__ = [

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _labels
+from ._core import can_read
 from ._distribution import Distribution
-from ._labels import BLANK, PLAIN, UNLABELLED, Labelling
+from ._labels import BLANK, UNLABELLED, Labelling
 
 if TYPE_CHECKING:
     from ._labels import Aligned
@@ -37,25 +38,25 @@ class Bijector:
 
     def forward(self, x: ArrayLike) -> Array:
         """The value at each x."""
-        if type(x) not in PLAIN:
+        if not can_read(x):
             x = self._dist._coordinates(x).array
         return self._core.forward(x)
 
     def inverse(self, value: ArrayLike) -> Array:
         """The x of each value, which must be in the support."""
-        if type(value) not in PLAIN:
+        if not can_read(value):
             value = self._dist._aligned(value).array
         return self._core.inverse(value)
 
     def log_det_jacobian(self, x: ArrayLike) -> Array:
         """ln |det ∂value/∂x| over the free entries of the value, finite even if they underflow."""
-        if type(x) not in PLAIN:
+        if not can_read(x):
             x = self._dist._coordinates(x).array
         return self._core.log_det_jacobian(x)
 
     def vjp(self, x: ArrayLike, cotangent: ArrayLike) -> Array:
         """The gradient by x of ``(cotangent * forward(x)).sum()``."""
-        if type(x) not in PLAIN or type(cotangent) not in PLAIN:
+        if not can_read(x) or not can_read(cotangent):
             dist = self._dist
             x, of_x, _ = dist._coordinates(x)
             cotangent, met, _ = _labels.align(
@@ -90,7 +91,7 @@ class Unconstrainable(Distribution):
             x: Shape ``(..., bijector.size)``.
             jacobian: Add the log-Jacobian, as a sampler needs. Leave it out to find a mode.
         """
-        if type(x) not in PLAIN:
+        if not can_read(x):
             x = self._coordinates(x).array
         return self._core.unconstrained(x, bool(jacobian))
 

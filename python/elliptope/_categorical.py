@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import numbers
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import _labels, constraints
-from ._core import Family
+from ._core import Family, can_read
 from ._distribution import Distribution, validates
-from ._labels import PLAIN, UNLABELLED
-from ._parameters import read_only
+from ._labels import UNLABELLED
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -33,19 +32,18 @@ def given(probs: ArrayLike | None, logits: ArrayLike | None) -> tuple[str, Array
 class OverCategories(Distribution):
     """A distribution made from probabilities or logits."""
 
-    _categorical: Family
     _tables: dict[str, Array]
 
     def _table(self, name: str) -> Array:
         # Not cached_property, whose lock in Python 3.11 a forked child could inherit held.
         if name not in self._tables:
-            self._tables[name] = self._core.statistic(name)
-        return read_only(self._tables[name])
+            table = self._core.statistic(name)
+            table.setflags(write=False)
+            self._tables[name] = table
+        return self._tables[name].view()
 
     def _argument(self, name: str) -> Any:
-        if name in ("probs", "logits"):
-            return read_only(self._categorical.parameter)
-        return super()._argument(name)
+        return self._core.parameter(name)
 
     @property
     def probs(self) -> Array:
@@ -56,7 +54,7 @@ class OverCategories(Distribution):
     def logits(self) -> Array:
         """The logits as they were given, or else ln `probs`. Read-only."""
         if "logits" in self._names:
-            return read_only(self._categorical.parameter)
+            return self._core.parameter("logits")
         return self.normalized_logits
 
     @property
@@ -66,8 +64,6 @@ class OverCategories(Distribution):
 
 
 class _Choice(OverCategories):
-    _draws_integers: ClassVar[bool]
-
     def __init__(
         self,
         probs: ArrayLike | None = None,
@@ -78,30 +74,29 @@ class _Choice(OverCategories):
     ) -> None:
         name, weights = given(probs, logits)
         labelling = UNLABELLED
-        if type(weights) not in PLAIN:
+        if not can_read(weights):
             weights, labelling, _ = _labels.align(name, weights, 1)
-        self._core = Family.categorical(self._draws_integers, name, weights, dtype)
-        self._categorical, self._names, self._tables = self._core, (name,), {}
+        self._core = Family(self._law, {name: weights}, dtype)
+        self._names, self._tables = (name,), {}
         self._validate = validate_args is None or validates(validate_args)
         if labelling is not UNLABELLED:
-            self._keep_labels(labelling, self._core.parameter.shape[-1])
-            if self._draws_integers:
+            self._keep_labels(labelling, self._count())
+            if not self.event_shape:
                 _refuse_numbered_categories(name, self.labels or ())
+
+    def _count(self) -> int:
+        return self._core.parameter(self._names[0]).shape[-1]
 
     def _reordered(self, order: Array) -> Distribution:
         [name] = self._names
-        weights = _labels.reordered(self._core.parameter, {-1: order})
-        kind = Categorical if self._draws_integers else OneHotCategorical
+        weights = _labels.reordered(self._core.parameter(name), {-1: order})
+        kind = OneHotCategorical if self.event_shape else Categorical
         return kind(logits=weights) if name == "logits" else kind(weights)
 
     def enumerate_support(self) -> Array:
         """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""
-        count, batch, event = self._core.parameter.shape[-1], self.batch_shape, self.event_shape
-        values = (
-            np.arange(count, dtype=np.int64)
-            if self._draws_integers
-            else np.eye(count, dtype=self.dtype)
-        )
+        count, batch, event = self._count(), self.batch_shape, self.event_shape
+        values = np.eye(count, dtype=self.dtype) if event else np.arange(count, dtype=np.int64)
         return np.broadcast_to(
             values.reshape((count,) + (1,) * len(batch) + event), (count, *batch, *event)
         )
@@ -124,13 +119,13 @@ class Categorical(_Choice):
     [1, 1, 1]
     """
 
-    _draws_integers = True
+    _law = "Categorical"
     _value_rank = 0
 
     @property
     def support(self) -> constraints.Constraint:
         """The whole numbers from 0 to K − 1."""
-        return constraints.Constraint("labels", self._core.parameter.shape[-1])
+        return constraints.Constraint("labels", self._count())
 
 
 class OneHotCategorical(_Choice):
@@ -143,7 +138,7 @@ class OneHotCategorical(_Choice):
     [0.0, 1.0, 0.0]
     """
 
-    _draws_integers = False
+    _law = "OneHotCategorical"
     _value_rank = 1
     _support = constraints.simplex
 

@@ -1,6 +1,9 @@
-from typing import final
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias, TypeVar, final
 
-from ._types import Array, ArrayLike, DTypeLike, Rng, SampleShape, Shape
+import numpy as np
+
+from ._types import Array, ArrayLike, DTypeLike, SampleShape, Shape
 
 __all__ = [
     "MAX_CATEGORIES",
@@ -9,16 +12,22 @@ __all__ = [
     "Bijector",
     "Family",
     "__version__",
+    "can_read",
     "check",
+    "choose_dtype",
     "get_num_threads",
     "gpu_adapters",
     "gpu_sample",
+    "in_default_float_mode",
     "instruction_set",
+    "integer",
     "set_num_threads",
     "set_thread_limit",
     "split_covariance",
-    "verify",
 ]
+
+_Seed: TypeAlias = int | bytes | None
+_Result = TypeVar("_Result")
 
 MAX_CATEGORIES: int
 MAX_DIM: int
@@ -36,60 +45,47 @@ class Bijector:
 
 @final
 class Family:
-    @staticmethod
-    def half_cauchy(
-        scale: ArrayLike, dtype: DTypeLike | None = None, *, shared: bool = False
+    def __new__(
+        cls,
+        name: str,
+        parameters: Mapping[str, ArrayLike],
+        dtype: DTypeLike | None,
+        dim: int | None = None,
+        inner: Family | None = None,
     ) -> Family: ...
-    @staticmethod
-    def lkj(
-        dim: int,
-        full: bool,
-        scale_prior: Family | None,
-        concentration: ArrayLike,
-        dtype: DTypeLike | None = None,
-        *,
-        shared: bool = False,
-    ) -> Family: ...
-    @staticmethod
-    def categorical(
-        labels: bool,
-        given: str,
-        weights: ArrayLike,
-        dtype: DTypeLike | None = None,
-        *,
-        shared: bool = False,
-    ) -> Family: ...
-    @staticmethod
-    def relaxed(
-        one_hot: Family,
-        log_space: bool,
-        temperature: ArrayLike,
-        dtype: DTypeLike | None = None,
-        *,
-        shared: bool = False,
-    ) -> Family: ...
+    def parameter(self, name: str) -> Array: ...
     @property
-    def parameter(self) -> Array: ...
+    def dtype(self) -> np.dtype[Any]: ...
     @property
     def batch_shape(self) -> Shape: ...
     @property
     def event_shape(self) -> Shape: ...
     def sample(
-        self, sample_shape: SampleShape, rng: Rng, start: int, out: Array | None
+        self, sample_shape: SampleShape, seed: _Seed, start: int, out: Array | None
+    ) -> Array: ...
+    def sample_cholesky(
+        self, sample_shape: SampleShape, seed: _Seed, start: int, out: Array | None
     ) -> Array: ...
     def sample_quadratic_form(
-        self, weights: Array, sample_shape: SampleShape, rng: Rng, start: int, out: Array | None
+        self,
+        weights: ArrayLike,
+        sample_shape: SampleShape,
+        seed: _Seed,
+        start: int,
+        out: Array | None,
     ) -> Array: ...
     def density(self, value: ArrayLike, validate: bool, log: bool) -> Array: ...
     def curve(self, name: str, value: ArrayLike) -> Array: ...
+    def log_prob_grad(self, value: ArrayLike, validate: bool) -> dict[str, Array]: ...
     def statistic(self, name: str) -> Array: ...
     def kl(self, other: Family) -> Array: ...
-    def vjp(
-        self, quantity: str, at: ArrayLike | Family | None, by: str, cotangent: ArrayLike
-    ) -> Array: ...
     def bijector(self) -> Bijector: ...
     def unconstrained(self, x: ArrayLike, jacobian: bool) -> tuple[Array, Array]: ...
 
+def can_read(object: object) -> bool: ...
+def choose_dtype(dtype: DTypeLike | None, *parameters: ArrayLike) -> np.dtype[Any]: ...
+def in_default_float_mode(function: Callable[[], _Result]) -> _Result: ...
+def integer(name: str, value: Any, low: int, high: int) -> int: ...
 def check(support: str, categories: int, value: ArrayLike) -> Array: ...
 def get_num_threads() -> int: ...
 def gpu_adapters() -> list[tuple[str, str, bool]]: ...
@@ -98,7 +94,7 @@ def gpu_sample(
     adapter: int | None,
     weights: Array | None,
     sample_shape: SampleShape,
-    rng: Rng,
+    rng: _Seed,
     start: int,
     out: Array | None,
     read_back: bool = True,
@@ -107,4 +103,3 @@ def instruction_set() -> str: ...
 def set_num_threads(n: int) -> None: ...
 def set_thread_limit(n: int | None) -> int | None: ...
 def split_covariance(cov: ArrayLike) -> tuple[Array, Array]: ...
-def verify(support: str, categories: int, value: ArrayLike) -> None: ...

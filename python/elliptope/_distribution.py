@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from . import _core, _inputs, _labels
-from ._core import MAX_DRAWS
+from . import _inputs, _labels
+from ._core import MAX_DRAWS, can_read
 from ._extras import needs
-from ._labels import PLAIN, UNLABELLED, Aligned, Axis, Labelling
+from ._inputs import seed
+from ._labels import UNLABELLED, Aligned, Axis, Labelling
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterator
@@ -41,6 +42,8 @@ class Distribution:
     _support: Constraint
     #: The constructor's arguments that are also attributes, in its order.
     _names: tuple[str, ...]
+    #: The name of its family in the core.
+    _law: ClassVar[str]
     _labelling: Labelling = UNLABELLED
     #: How many of a value's last axes run over the variables or categories.
     _value_rank: ClassVar[int]
@@ -62,7 +65,7 @@ class Distribution:
     @property
     def dtype(self) -> np.dtype[Any]:
         """float32 or float64."""
-        return self._core.parameter.dtype
+        return self._core.dtype
 
     @property
     def support(self) -> Constraint:
@@ -119,7 +122,7 @@ class Distribution:
             start: The number of the first draw. Above 0, it needs an int or a ``SeedSequence``.
             out: A C-contiguous array of the result's shape and dtype, to fill and return.
         """
-        return self._core.sample(sample_shape, rng, start, out)
+        return self._core.sample(sample_shape, seed(rng, start), start, out)
 
     def rsample(
         self,
@@ -182,13 +185,13 @@ class Distribution:
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log-density, or log-probability, of each value."""
-        if type(value) not in PLAIN:
+        if not can_read(value):
             value = self._aligned(value).array
         return self._core.density(value, self._validate, True)
 
     def prob(self, value: ArrayLike) -> Array:
         """The density, or probability, of each value."""
-        if type(value) not in PLAIN:
+        if not can_read(value):
             value = self._aligned(value).array
         return self._core.density(value, self._validate, False)
 
@@ -200,7 +203,7 @@ class Distribution:
         the density does not read one. By a full matrix X it is the symmetric G with
         d logp = Σ Gᵢⱼ dXᵢⱼ. A `Categorical`'s values have no gradient.
         """
-        if type(value) in PLAIN:
+        if can_read(value):
             return self._gradients(value)
         value, _, restore = self._aligned(value)
         gradients = self._gradients(value)
@@ -209,13 +212,7 @@ class Distribution:
         return gradients
 
     def _gradients(self, value: ArrayLike) -> dict[str, Array]:
-        support, gradients = self.support, {}
-        if self._validate:
-            _core.verify(support.name, support.categories, value)
-        for name in self._names if support.name == "labels" else ("value", *self._names):
-            if name != "dim":
-                gradients[name] = self._core.vjp("log_prob", value, name, 1.0)
-        return gradients
+        return self._core.log_prob_grad(value, self._validate)
 
     def entropy(self) -> Array:
         """The entropy, in nats."""

@@ -1,22 +1,20 @@
-"""Arguments as users hold them, turned into what the core reads, or refused by name.
-
-The extension module calls these functions for every argument that it cannot read as it is.
-"""
+"""Arguments as users hold them, turned into what the core reads, or refused by name."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import numbers
 import operator
 import os
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._core import MAX_CATEGORIES
+from ._core import MAX_CATEGORIES, can_read, in_default_float_mode
+from ._core import integer as integer
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -87,7 +85,7 @@ def _unmasked(name: str, value: Any) -> Array:
 
 
 def real(name: str, value: Any) -> Array:
-    """A plain array of bools, integers or floats."""
+    """A plain array of bools, integers or floats, which the core can read."""
     if type(value) is np.ndarray or type(value) is float:
         array = np.asarray(value)
     elif isinstance(value, (list, tuple)):
@@ -102,9 +100,10 @@ def real(name: str, value: Any) -> Array:
             sizes = abs(distinct(array, 0))
             if (beyond := (sizes > sys.float_info.max) & (sizes < np.inf)).any():
                 raise _too_large(name, first(beyond))
-        return array
+            return _cast(array, np.dtype(np.float64))
+        return array if can_read(array) else _cast(array, array.dtype.newbyteorder("="))
     if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # Such as bfloat16.
-        return readable(array, np.dtype(np.float32), 0)
+        return _cast(array, np.dtype(np.float32))
     if not array.size and array.dtype.kind in _KINDS:
         raise TypeError(f"{name} is {_KINDS[array.dtype.kind]}: it must be real numbers")
     return _unboxed(name, np.asarray(value, object) if isinstance(value, list | tuple) else array)
@@ -148,44 +147,18 @@ def slabs(shape: Shape) -> Iterator[tuple[Any, ...]]:
         yield from ((i, *rest) for i in range(shape[0]) for rest in slabs(shape[1:]))
 
 
-def cast(array: Array, dtype: np.dtype[Any]) -> Array:
-    """A native, aligned copy in C order."""
-    copy = np.empty(array.shape, dtype)
+def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """A native, aligned copy in C order, in which repeating axes still take no memory."""
+    stored = distinct(array, 0)
+    copy = np.empty(stored.shape, dtype)
     with np.errstate(all="ignore"):
-        for slab in slabs(array.shape):
-            copy[slab] = array[slab]
-    return copy
-
-
-def readable(array: Array, dtype: np.dtype[Any], event_rank: int) -> Array:
-    """A `cast` in which repeating batch axes still take no memory."""
-    if 0 not in array.strides:
-        return cast(array, dtype)
-    return np.broadcast_to(cast(distinct(array, event_rank), dtype), array.shape)
-
-
-def integer(name: str, value: Any, low: int, high: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} is {value!r}, but must be an integer") from None
-    if not low <= number <= high:
-        raise ValueError(f"{name} is {number}, but must be from {low} to {high}")
-    return number
+        for slab in slabs(stored.shape):
+            in_default_float_mode(partial(np.copyto, copy[slab], stored[slab], "unsafe"))
+    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
 
 def categories(count: Any) -> int:
     return integer("the number of categories", count, 1, MAX_CATEGORIES)
-
-
-def shape(sample_shape: Any) -> tuple[Any, ...]:
-    if isinstance(sample_shape, str | bytes) or not np.iterable(sample_shape):
-        return (sample_shape,)
-    # An iterator may never end.
-    axes = tuple(itertools.islice(sample_shape, MAX_AXES + 1))
-    if len(axes) > MAX_AXES:
-        raise ValueError(f"sample_shape has more than {MAX_AXES} axes")
-    return axes
 
 
 class Key(bytes):
@@ -226,16 +199,8 @@ def key(rng: Rng, start: int = 0) -> Key:
     return Key(sequence.generate_state(8).astype("<u4").tobytes())
 
 
-def check_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
-    if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
-        raise TypeError(f"out must be a NumPy array without a mask, not {type(out).__name__}")
-    if out.dtype != dtype:
-        raise TypeError(f"out has dtype {out.dtype}, but the result has dtype {dtype}")
-    if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
-    if not out.flags.writeable:
-        raise ValueError("out is read-only, but must be writable")
-    if not out.flags.c_contiguous:
-        raise ValueError("out must be C-contiguous")
-    if not out.flags.aligned:
-        raise ValueError("out must be aligned")
+def seed(rng: Rng, start: int) -> int | Key | None:
+    """What the core takes for one call: an int of 64 bits, a key, or ``None`` for a fresh one."""
+    if type(rng) is int and 0 <= rng < 2**64:
+        return rng
+    return None if rng is None and not start else key(rng, start)

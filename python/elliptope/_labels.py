@@ -3,7 +3,8 @@
 Every array argument that may have labels passes through `align`. Its last ``rank`` axes run over
 the variables or categories: none for a concentration, one for weights, two for a matrix. Those are
 put in the order of the labels that they meet. The axes before them are batch axes, which meet from
-the right, as in broadcasting, and must agree.
+the right, as in broadcasting, and must agree. What the core can read as it is has no labels, so a
+call that takes a microsecond asks `can_read` first.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
     from ._types import Array, Shape
 
-#: Types that have no labels. A call that takes a microsecond tests for them and skips `align`.
-PLAIN = _inputs.NUMBERS | {np.ndarray}
+#: Types that have no labels.
+_PLAIN = _inputs.NUMBERS | {np.ndarray}
 
 _PANDAS = (("pandas", "Series"), ("pandas", "DataFrame"))
 _XARRAY = (("xarray", "DataArray"),)
@@ -107,7 +108,7 @@ class Aligned(NamedTuple):
 
 def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Aligned:
     """The numbers of an argument whose last ``rank`` axes run over the variables."""
-    if type(value) in PLAIN:
+    if type(value) in _PLAIN:
         return Aligned(_inputs.real(name, value), known)
     if not isinstance(value, (list, tuple)):
         value = _inputs.computed(value)
@@ -181,7 +182,7 @@ def _holds_arrays(items: Sequence[Any], depth: int = 0) -> bool:
         if isinstance(item, (list, tuple)):
             if _holds_arrays(item, depth + 1):
                 return True
-        elif type(item) not in PLAIN and isinstance(item, _imported(_LABELLED_OR_LAZY)):
+        elif type(item) not in _PLAIN and isinstance(item, _imported(_LABELLED_OR_LAZY)):
             return True
     return False
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from . import _beliefs, _core, _inputs, _labels, constraints
+from . import _beliefs, _labels, constraints
 from ._bijector import Unconstrainable
-from ._core import Family
-from ._distribution import Distribution, validates
-from ._half_cauchy import HalfCauchy
-from ._labels import PLAIN, UNLABELLED, Labelling
-from ._parameters import choose_dtype, read_only, rounded
+from ._core import Family, can_read, choose_dtype, in_default_float_mode
+from ._distribution import Distribution, _own_class, validates
+from ._inputs import seed
+from ._labels import UNLABELLED
+from ._matrix_law import MatrixDistribution
+from ._scale import ScaleDistribution
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -18,63 +19,18 @@ if TYPE_CHECKING:
     from ._types import Array, ArrayLike, Device, DTypeLike, Rng, SampleShape
 
 
-class _LKJFamily(Distribution):
-    _full: ClassVar[bool]
-    _value_rank = 2
-
-    @property
-    def dim(self) -> int:
-        """The number of rows, and of columns."""
-        return self.event_shape[0]
-
+class _LKJFamily(MatrixDistribution):
     @property
     def concentration(self) -> Array:
         """η, read-only."""
-        return read_only(self._core.parameter)
+        return self._core.parameter("concentration")
 
     def marginal(self) -> Any:
         """The law of any one correlation, as a frozen SciPy distribution on (−1, 1)."""
         return _beliefs.marginal(self.dim, self.concentration)
 
-    def sample_quadratic_form(
-        self,
-        weights: ArrayLike,
-        sample_shape: SampleShape = (),
-        *,
-        rng: Rng = None,
-        start: int = 0,
-        out: Array | None = None,
-        device: Device = "cpu",
-    ) -> Array:
-        """wᵀRw, or wᵀΣw for a covariance, for the very draws of `sample`, with none stored.
-
-        Args:
-            weights: Shape ``(dim,)``, for a result of shape ``sample_shape + batch_shape``, or
-                ``(P, dim)``, which adds a last axis P. They are rounded to `dtype`, and aligned
-                with `labels` if both have labels.
-            device: As in `LKJCholesky.sample`. No matrix leaves a GPU.
-        """
-        own = self._weights(weights)
-        if device == "cpu":
-            return self._core.sample_quadratic_form(own, sample_shape, rng, start, out)
-        return self._on_gpu(device, own, sample_shape, rng, start, out)
-
-    def _weights(self, weights: ArrayLike) -> Array:
-        """A copy in the distribution's dtype, and in the order of its variables."""
-        if type(weights) not in PLAIN:
-            # Portfolios make an axis of their own, which meets no batch axis.
-            known = Labelling((), self._labelling.variables)
-            weights = _labels.align("weights", weights, 1, known).array
-        return rounded("weights", _inputs.real("weights", weights), self.dtype)
-
-    def _on_gpu(self, device: Device, *arguments: Any) -> Array:
-        from .gpu import _index
-
-        return _core.gpu_sample(self._core, _index(device), *arguments)
-
 
 class _FullMatrices(_LKJFamily):
-    _full = True
     #: The class of their Cholesky factors.
     _factors: ClassVar[str]
 
@@ -107,9 +63,9 @@ class _Correlation(_LKJFamily):
         dtype: DTypeLike | None = None,
     ) -> None:
         labelling = UNLABELLED
-        if type(concentration) not in PLAIN:
+        if not can_read(concentration):
             concentration, labelling, _ = _labels.align("concentration", concentration, 0)
-        self._core = Family.lkj(dim, self._full, None, concentration, dtype)
+        self._core = Family(self._law, {"concentration": concentration}, dtype, dim)
         self._validate = validate_args is None or validates(validate_args)
         if labelling is not UNLABELLED:
             self._keep_labels(labelling)
@@ -134,46 +90,57 @@ class _Correlation(_LKJFamily):
         """
         dim = cls(dim).dim
         bound, mass, labelling = _beliefs.belief("bound", bound, 1, mass, rank=0)
-        dist = cls(dim, _beliefs.concentration_for(dim, bound, mass), validate_args, dtype=dtype)
+        concentration = in_default_float_mode(lambda: _beliefs.concentration_for(dim, bound, mass))
+        dist = cls(dim, concentration, validate_args, dtype=dtype)
         dist._keep_labels(labelling)
         return dist
 
 
 class _Covariance(_LKJFamily):
     _names = ("dim", "concentration", "scale_prior")
-    _scale_prior: HalfCauchy
+    _scale_prior: ScaleDistribution
 
     def __init__(
         self,
         dim: int,
         concentration: ArrayLike,
-        scale_prior: HalfCauchy,
+        scale_prior: ScaleDistribution,
         validate_args: bool | None = None,
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        if not isinstance(scale_prior, HalfCauchy):
+        if not isinstance(scale_prior, ScaleDistribution):
             raise TypeError(f"scale_prior is {scale_prior!r}, but must be an elliptope.HalfCauchy")
         labelling = of_scales = scale_prior._labelling
-        if type(concentration) not in PLAIN:
+        if not can_read(concentration):
             known = of_scales if of_scales is UNLABELLED else of_scales.owned_by("scale_prior")
             concentration, labelling, _ = _labels.align("concentration", concentration, 0, known)
-        dtype = choose_dtype(dtype, concentration=concentration, scale=scale_prior.scale)
+        dtype = choose_dtype(dtype, concentration, *scale_prior._parameters().values())
         if scale_prior.dtype != dtype:
-            scale_prior = HalfCauchy(scale_prior.scale, dtype=dtype)
-            scale_prior._keep_labels(of_scales)
+            scale_prior = scale_prior._in_dtype(dtype)
         self._scale_prior = scale_prior
-        self._core = Family.lkj(dim, self._full, scale_prior._core, concentration, dtype)
+        parameters = {"concentration": concentration}
+        self._core = Family(self._law, parameters, dtype, dim, scale_prior._core)
         self._validate = validate_args is None or validates(validate_args)
         if labelling is not UNLABELLED:
             self._keep_labels(labelling, self.dim)
 
     def _reordered(self, order: Array) -> Distribution:
-        kind = LKJCov if self._full else LKJCholeskyCov
-        return kind(self.dim, self._core.parameter, self._scale_prior._reordered(order))
+        prior = self._scale_prior._reordered(order)
+        dist: Distribution = _own_class(self)(
+            self.dim, self._core.parameter("concentration"), prior
+        )
+        return dist
+
+    def _gradients(self, value: ArrayLike) -> dict[str, Array]:
+        gradients = super()._gradients(value)
+        for name in self._scale_prior._names:
+            key = "scale_prior" if name == "scale" else f"scale_prior.{name}"
+            gradients[key] = gradients.pop(name)
+        return gradients
 
     @property
-    def scale_prior(self) -> HalfCauchy:
+    def scale_prior(self) -> ScaleDistribution:
         """The distribution of σ."""
         return self._scale_prior
 
@@ -194,7 +161,7 @@ class LKJCholesky(_Correlation, Unconstrainable):
     (1000, 3, 3)
     """
 
-    _full = False
+    _law = "LKJCholesky"
     _support = constraints.corr_cholesky
 
     def sample(
@@ -216,8 +183,8 @@ class LKJCholesky(_Correlation, Unconstrainable):
                 ``elliptope.gpu.adapters()``. A GPU needs float32, and ``dim`` up to 4,096.
         """
         if device == "cpu":
-            return self._core.sample(sample_shape, rng, start, out)
-        return self._on_gpu(device, None, sample_shape, rng, start, out)
+            return self._core.sample(sample_shape, seed(rng, start), start, out)
+        return self._on_gpu(device, None, sample_shape, seed(rng, start), start, out)
 
     def iter_samples(
         self,
@@ -237,11 +204,11 @@ class LKJ(_Correlation, _FullMatrices):
     """Correlation matrices R, with p(R) ∝ det(R)^(η − 1) over the entries below the diagonal.
 
     It takes the arguments of `LKJCholesky`, and with one seed draws the products of its factors.
-    They are exactly symmetric with a diagonal of 1, but positive definite only up to rounding:
-    use the factors for densities and solves.
+    They are exactly symmetric and positive definite, with a diagonal of 1. One that rounding would
+    leave singular is moved toward the identity, by about that rounding.
     """
 
-    _factors = "LKJCholesky"
+    _law, _factors = "LKJ", "LKJCholesky"
     _support = constraints.corr_matrix
 
 
@@ -262,7 +229,7 @@ class LKJCholeskyCov(_Covariance, Unconstrainable):
     6
     """
 
-    _full = False
+    _law = "LKJCholeskyCov"
     _support = constraints.lower_cholesky
 
 
@@ -270,20 +237,8 @@ class LKJCov(_Covariance, _FullMatrices):
     """Covariance matrices diag(σ) R diag(σ), with R from `LKJ`.
 
     It takes the arguments of `LKJCholeskyCov`. The density is over the lower triangle, Jacobian
-    included. Draws are positive definite only up to rounding.
+    included. Draws are positive definite, as those of `LKJ` are.
     """
 
-    _factors = "LKJCholeskyCov"
+    _law, _factors = "LKJCov", "LKJCholeskyCov"
     _support = constraints.positive_definite
-
-
-def split_covariance(cov: ArrayLike) -> tuple[Array, Array]:
-    """σ and R of each covariance matrix diag(σ) R diag(σ).
-
-    If it has labels, both are plain arrays in the order of its rows.
-
-    >>> sigma, corr = split_covariance([[4.0, 3.0], [3.0, 9.0]])
-    >>> sigma.tolist(), float(corr[1, 0])
-    ([2.0, 3.0], 0.5)
-    """
-    return _core.split_covariance(cov if type(cov) in PLAIN else _labels.align("cov", cov, 2).array)

@@ -7,29 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _inputs, _labels, constraints
+from . import _labels, constraints
 from ._categorical import OverCategories, given
-from ._core import Family
+from ._core import Family, can_read
 from ._distribution import validates
-from ._labels import PLAIN, UNLABELLED
-from ._parameters import choose_dtype, read_only
+from ._labels import UNLABELLED
 
 if TYPE_CHECKING:
     from ._types import Array, ArrayLike, DTypeLike, Shape
-
-_HALF, _SINGLE, _DOUBLE = map(np.dtype, (np.float16, np.float32, np.float64))
-
-# A draw holds gap + Gumbel noise for a logit that is `gap` below the largest of its row, and the
-# density depends on the noise alone. Up to these gaps, rounding leaves that right to about 2⁻¹⁰.
-# In float16 no useful gap does, so its limit only catches masks.
-_WIDEST_GAP = {_HALF: 2.0**6, _SINGLE: 2.0**14, _DOUBLE: 2.0**43}
 
 
 class _Relaxed(OverCategories):
     has_rsample = True
     _value_rank = 1
-    #: The dtypes of values that have been found to need no check beyond the core's.
-    _safe_dtypes: tuple[np.dtype[Any], ...] = ()
 
     def __init__(
         self,
@@ -42,9 +32,9 @@ class _Relaxed(OverCategories):
     ) -> None:
         name, weights = given(probs, logits)
         labelling = UNLABELLED
-        if type(weights) not in PLAIN:
+        if not can_read(weights):
             weights, labelling, _ = _labels.align(name, weights, 1)
-        if type(temperature) not in PLAIN:
+        if not can_read(temperature):
             temperature, labelling, _ = _labels.align("temperature", temperature, 0, labelling)
         if isinstance(temperature, np.ndarray) and temperature.ndim > 1:
             _refuse_column_of_temperatures(temperature.shape, name, np.shape(weights))
@@ -60,10 +50,7 @@ class _Relaxed(OverCategories):
         validate_args: bool | None,
         dtype: DTypeLike | None,
     ) -> None:
-        dtype = choose_dtype(dtype, temperature=temperature, **{name: weights})
-        self._categorical = Family.categorical(False, name, weights, dtype)
-        log_space = self._support is constraints.log_simplex
-        self._core = Family.relaxed(self._categorical, log_space, temperature, dtype)
+        self._core = Family(self._law, {"temperature": temperature, name: weights}, dtype)
         self._names, self._tables = ("temperature", name), {}
         self._validate = validate_args is None or validates(validate_args)
 
@@ -74,65 +61,10 @@ class _Relaxed(OverCategories):
             arguments["temperature"], name, weights, arguments["validate_args"], arguments["dtype"]
         )
 
-    def log_prob(self, value: ArrayLike) -> Array:
-        """The log-density of each value."""
-        if type(value) is not np.ndarray or value.dtype not in self._safe_dtypes:
-            value = self._with_density(value)
-        return self._core.density(value, self._validate, True)
-
-    def prob(self, value: ArrayLike) -> Array:
-        """The density of each value."""
-        if type(value) is not np.ndarray or value.dtype not in self._safe_dtypes:
-            value = self._with_density(value)
-        return self._core.density(value, self._validate, False)
-
-    def _gradients(self, value: ArrayLike) -> dict[str, Array]:
-        return super()._gradients(self._with_density(value))
-
-    def _with_density(self, value: ArrayLike) -> ArrayLike:
-        """The aligned value, unless rounding to its dtype, or to ours, has cost it its density."""
-        value = self._aligned(value).array
-        if value.dtype in self._safe_dtypes:
-            return value
-        rounded_to = self.dtype
-        if value.dtype.kind == "f" and value.itemsize < rounded_to.itemsize:
-            rounded_to = _SINGLE if value.itemsize == _SINGLE.itemsize else _HALF
-        if "logits" in self._names:
-            _refuse_finite_masks(self._categorical.parameter, rounded_to)
-        if rounded_to != self.dtype and self._support is constraints.simplex:
-            self._refuse_underflow(value, rounded_to)
-        else:
-            self._safe_dtypes = (*self._safe_dtypes, value.dtype)
-        return value
-
-    def _refuse_underflow(self, value: Array, dtype: np.dtype[Any]) -> None:
-        """The core knows only where the distribution's own dtype underflows."""
-        tiny, weights = np.finfo(dtype).tiny, self._categorical.parameter
-        if value.shape[-1:] != self.event_shape or not _broadcast(value.shape, weights.shape):
-            return  # The core refuses its shape.
-        if value.min(initial=1) > tiny:
-            return
-        masked = -np.inf if "logits" in self._names else 0
-        values, weights = np.broadcast_arrays(value, weights)
-
-        def lost(at: Any) -> Array:
-            underflowed: Array = (values[at] >= 0) & (values[at] <= tiny) & (weights[at] > masked)
-            return underflowed
-
-        if any(lost(slab).any() for slab in _inputs.slabs(values.shape)):
-            # An axis that was broadcast has only the index 0.
-            at = _inputs.first(lost(...))[values.ndim - value.ndim :]
-            index = tuple(i % length for i, length in zip(at, value.shape, strict=True))
-            raise ValueError(
-                f"{_inputs.place('value', index)} is {value[index]!s}: it has underflowed in "
-                f"{dtype} and lost its density; ExpRelaxedCategorical works in log space, where "
-                "that does not happen"
-            )
-
     @property
     def temperature(self) -> Array:
         """τ, read-only."""
-        return read_only(self._core.parameter)
+        return self._core.parameter("temperature")
 
 
 class RelaxedOneHotCategorical(_Relaxed):
@@ -156,6 +88,7 @@ class RelaxedOneHotCategorical(_Relaxed):
     0.0
     """
 
+    _law = "RelaxedOneHotCategorical"
     _support = constraints.simplex
 
 
@@ -165,6 +98,7 @@ class ExpRelaxedCategorical(_Relaxed):
     It takes the same arguments. A masked category is −inf.
     """
 
+    _law = "ExpRelaxedCategorical"
     _support = constraints.log_simplex
 
 
@@ -183,25 +117,3 @@ def _refuse_column_of_temperatures(temperatures: Shape, name: str, weights: Shap
             "ambiguous. For one temperature in each row, pass temperature[..., 0]. For every "
             f"temperature with every row, pass {name}[None]"
         )
-
-
-def _refuse_finite_masks(logits: Array, dtype: np.dtype[Any]) -> None:
-    logits, widest = _inputs.distinct(logits, 1), _WIDEST_GAP[dtype]
-    # Few batches have such a gap even between rows, and that is far quicker to rule out.
-    slabs = [logits[slab] for slab in _inputs.slabs(logits.shape) if logits.size]
-    floor = max((float(slab.max()) for slab in slabs), default=0) - widest
-    if not any(slab.min() < floor and _finite_below(slab, floor).any() for slab in slabs):
-        return
-    lost = _finite_below(logits, logits.max(axis=-1, keepdims=True) - widest)
-    if lost.any():
-        index = _inputs.first(lost)
-        raise ValueError(
-            f"{_inputs.place('logits', index)} is {logits[index]!s}, which is more than "
-            f"{widest:,.0f} below the largest of its row, so that draws in {dtype} lose their "
-            "density: mask a category with -inf"
-        )
-
-
-def _finite_below(logits: Array, floor: Array | float) -> Array:
-    below: Array = (logits < floor) & (logits > -np.inf)
-    return below

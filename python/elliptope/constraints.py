@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from . import _core, _inputs, _labels
+from ._core import can_read
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -49,7 +50,7 @@ class Constraint:
 
     def check(self, value: ArrayLike) -> Array:
         """Whether each number, vector or matrix in ``value`` is in the set."""
-        if type(value) not in _labels.PLAIN:
+        if not can_read(value):
             known = _labels.Labelling.from_builtins([(self._variables, None)])
             value = _labels.align("value", value, _RANKS.get(self.name, 0), known).array
         return _core.check(self.name, self.categories, value)

@@ -17,7 +17,7 @@ from . import _core, _inputs
 from ._core import MAX_DRAWS
 from ._distribution import Distribution
 from ._extras import needs
-from ._lkj import _LKJFamily
+from ._matrix_law import MatrixDistribution
 
 with needs("elliptope.dask", "dask[array]"):
     import dask.array as da
@@ -54,16 +54,21 @@ def sample(dist: Distribution, n: int, *, rng: Rng = None, chunks: Chunks = "aut
 
 
 def sample_quadratic_form(
-    dist: _LKJFamily, weights: ArrayLike, n: int, *, rng: Rng = None, chunks: Chunks = "auto"
+    dist: MatrixDistribution,
+    weights: ArrayLike,
+    n: int,
+    *,
+    rng: Rng = None,
+    chunks: Chunks = "auto",
 ) -> da.Array:
     """``dist.sample_quadratic_form(weights, n, rng=rng)`` as a lazy array.
 
     The seed and the weights are taken now. ``chunks`` is as in `sample`, but ``"auto"`` also
     allows for the work of the matrices that are not stored.
     """
-    if not isinstance(dist, _LKJFamily):
-        raise TypeError(f"dist is of type {type(dist).__name__}, but must be of an LKJ class")
-    draw = partial(dist.sample_quadratic_form, dist._weights(weights))
+    if not isinstance(dist, MatrixDistribution):
+        raise TypeError(f"dist is of type {type(dist).__name__}, but must be a law of matrices")
+    draw = partial(dist.sample_quadratic_form, np.array(dist._weights(weights)))
     matrices = math.prod(dist.batch_shape + dist.event_shape) * dist.dtype.itemsize
     return _lazy("quadratic-form", draw, n, rng, chunks, int(matrices * _UNSTORED_SHARE))
 

@@ -12,9 +12,9 @@ import numpy as np
 from . import _beliefs, _labels
 from ._categorical import OverCategories
 from ._extras import needs
-from ._half_cauchy import HalfCauchy
 from ._labels import BLANK
 from ._lkj import LKJ, _LKJFamily
+from ._scale import HalfCauchy
 
 if TYPE_CHECKING:
     from collections.abc import Callable

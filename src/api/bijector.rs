@@ -43,6 +43,7 @@ impl Support {
             return false;
         }
         let value = View::dense("value", value, shape);
-        call(|cx| (T::entry_points().check)(self, cx, &value, &mut &mut inside[..])).is_ok() && inside[0]
+        call(|cx| (T::entry_points().check)(self, cx, &value, &mut &mut inside[..])).is_ok()
+            && inside[0]
     }
 }

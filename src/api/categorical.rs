@@ -106,7 +106,13 @@ impl<T: Real> Categorical<T> {
         call(|cx| calls::labels_grad(cx, self.choice(), &labels, &mut out))
     }
 
-    fn score_labels(&self, labels: &[usize], validate: bool, log: bool, mut out: &mut [T]) -> Result<()> {
+    fn score_labels(
+        &self,
+        labels: &[usize],
+        validate: bool,
+        log: bool,
+        mut out: &mut [T],
+    ) -> Result<()> {
         let labels = Labels::Indices(values(labels, &[])?);
         call(|cx| calls::score_labels(cx, self.choice(), &labels, validate, log, &mut out))
     }

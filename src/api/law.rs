@@ -57,7 +57,12 @@ impl Argument {
 pub(crate) type Given<'a, T> = (&'a [T], &'a [usize]);
 
 impl<T: Real, K> Law<T, K> {
-    pub(crate) fn build(definition: &'static Definition, dim: usize, inner: Option<Shared<T>>, given: &[Given<T>]) -> Result<Self> {
+    pub(crate) fn build(
+        definition: &'static Definition,
+        dim: usize,
+        inner: Option<Shared<T>>,
+        given: &[Given<T>],
+    ) -> Result<Self> {
         let unchecked = |(declaration, &(numbers, shape)): (_, &Given<T>)| {
             Unchecked::new(declaration, Layout::dense(shape), numbers.to_vec(), None)
         };
@@ -73,9 +78,14 @@ impl<T: Real, K> Law<T, K> {
     }
 
     /// `out` in the place of the parameter `by`, and nothing in the place of any other.
-    pub(super) fn only<'a>(&self, by: Argument, out: Out<'a, T>) -> Result<Vec<Option<Out<'a, T>>>> {
+    pub(super) fn only<'a>(
+        &self,
+        by: Argument,
+        out: Out<'a, T>,
+    ) -> Result<Vec<Option<Out<'a, T>>>> {
         let mut out = Some(out);
-        let outs = self.family.parameters().iter().map(|it| out.take_if(|_| by.is(it.name()))).collect();
+        let outs =
+            self.family.parameters().iter().map(|it| out.take_if(|_| by.is(it.name()))).collect();
         if out.is_none() { Ok(outs) } else { Err(NO_DERIVATIVE) }
     }
 
@@ -92,7 +102,9 @@ impl<T: Real, K: Numeric> Law<T, K> {
     /// is untouched if the call is refused.
     pub fn sample_into(&self, seed: impl Into<Seed>, start: u64, out: &mut [T]) -> Result<()> {
         let (length, event) = (out.len(), self.family.event_shape());
-        draws_to_fill(seed.into(), start, length, event, |cx, draws| self.family.sample(cx, draws, out))
+        draws_to_fill(seed.into(), start, length, event, |cx, draws| {
+            self.family.sample(cx, draws, out)
+        })
     }
 }
 
@@ -103,7 +115,9 @@ impl<T: Real, K: Numeric> rand::distr::Distribution<K::Value<T>> for Law<T, K> {
             return K::value(&[number][..]);
         }
         let seed = Seed::from_rng(rng);
-        K::value(collect(|cx, out| calls::sample(cx, &*self.family, &Draws::new(seed, 0, &[])?, out)))
+        K::value(collect(|cx, out| {
+            calls::sample(cx, &*self.family, &Draws::new(seed, 0, &[])?, out)
+        }))
     }
 }
 
@@ -127,14 +141,24 @@ impl<T: Real, K: Density> Law<T, K> {
     /// is as long as the argument `by`.
     pub fn log_prob_grad_into(&self, values: &[T], by: Argument, mut out: &mut [T]) -> Result<()> {
         let (by_value, mut by_parameters): (Option<Out<T>>, _) = match by {
-            Argument::Value => (Some(&mut out), self.family.parameters().iter().map(|_| None).collect()),
+            Argument::Value => {
+                (Some(&mut out), self.family.parameters().iter().map(|_| None).collect())
+            }
             _ => (None, self.only(by, &mut out)?),
         };
         let (values, checks) = (self.values(values)?, Checks::new::<T>(false));
-        call(|cx| calls::log_prob_grad(cx, &*self.family, &values, checks, by_value, &mut by_parameters))
+        call(|cx| {
+            calls::log_prob_grad(cx, &*self.family, &values, checks, by_value, &mut by_parameters)
+        })
     }
 
-    pub(super) fn score(&self, score: Score, validate: bool, values: &[T], mut out: &mut [T]) -> Result<()> {
+    pub(super) fn score(
+        &self,
+        score: Score,
+        validate: bool,
+        values: &[T],
+        mut out: &mut [T],
+    ) -> Result<()> {
         let (values, checks) = (self.values(values)?, Checks::new::<T>(validate));
         call(|cx| calls::score(cx, &*self.family, score, &values, checks, &mut out))
     }
@@ -194,7 +218,13 @@ impl<T: Real, K: Unconstrainable> Law<T, K> {
 
     /// Writes the log-density of the bijector's value at each x, plus the log-Jacobian if asked,
     /// and its gradient by x. Both stay finite where that value would underflow.
-    pub fn unconstrained_log_prob_and_grad_into(&self, x: &[T], jacobian: bool, mut log_prob: &mut [T], mut grad: &mut [T]) -> Result<()> {
+    pub fn unconstrained_log_prob_and_grad_into(
+        &self,
+        x: &[T],
+        jacobian: bool,
+        mut log_prob: &mut [T],
+        mut grad: &mut [T],
+    ) -> Result<()> {
         let x = View::batch("x", x, &[self.bijector().size()])?;
         call(|cx| calls::unconstrained(cx, &*self.family, &x, jacobian, &mut log_prob, &mut grad))
     }

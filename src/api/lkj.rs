@@ -62,20 +62,33 @@ impl<T: Real> LKJ<T> {
 
 impl<T: Real> LKJCholeskyCov<T> {
     /// `scale_prior` has one distribution for all of σ, or one for each σₖ.
-    pub fn new<L: ScaleKind>(dim: usize, concentration: T, scale_prior: &[Law<T, Scale<L>>]) -> Result<Self> {
+    pub fn new<L: ScaleKind>(
+        dim: usize,
+        concentration: T,
+        scale_prior: &[Law<T, Scale<L>>],
+    ) -> Result<Self> {
         Self::with_prior(&COVARIANCE_FACTOR, dim, concentration, Some(Law::stack(scale_prior)?))
     }
 }
 
 impl<T: Real> LKJCov<T> {
     /// `scale_prior` has one distribution for all of σ, or one for each σₖ.
-    pub fn new<L: ScaleKind>(dim: usize, concentration: T, scale_prior: &[Law<T, Scale<L>>]) -> Result<Self> {
+    pub fn new<L: ScaleKind>(
+        dim: usize,
+        concentration: T,
+        scale_prior: &[Law<T, Scale<L>>],
+    ) -> Result<Self> {
         Self::with_prior(&COVARIANCE, dim, concentration, Some(Law::stack(scale_prior)?))
     }
 }
 
 impl<T: Real, Form, Of> Law<T, Lkj<Form, Of>> {
-    fn with_prior(definition: &'static Definition, dim: usize, concentration: T, prior: Option<Shared<T>>) -> Result<Self> {
+    fn with_prior(
+        definition: &'static Definition,
+        dim: usize,
+        concentration: T,
+        prior: Option<Shared<T>>,
+    ) -> Result<Self> {
         Self::build(definition, dim, prior, &[(&[concentration], &[])])
     }
 

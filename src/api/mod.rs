@@ -47,7 +47,9 @@ pub(crate) fn draws_to_fill(
 /// The result of a method that has nothing to refuse.
 ///
 /// Like any `Vec`, it panics if there is no memory for it.
-fn collect<T: bytemuck::Zeroable>(method: impl FnOnce(&Context, &mut dyn Output<T>) -> Result<()>) -> Vec<T> {
+fn collect<T: bytemuck::Zeroable>(
+    method: impl FnOnce(&Context, &mut dyn Output<T>) -> Result<()>,
+) -> Vec<T> {
     let mut out = Vec::new();
     call(|cx| method(cx, &mut out)).unwrap_or_else(|error| panic!("{error}"));
     out

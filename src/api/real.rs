@@ -30,7 +30,8 @@ pub struct EntryPoints<T> {
     pub check: fn(Support, &Context, &View<T>, &mut dyn Output<bool>) -> Result<()>,
     pub split_covariance: fn(&Context, &View<T>, Out<T>, Out<T>) -> Result<()>,
     pub sample_factors: fn(&Context, &dyn MatrixLaw<T>, &Draws, &mut [T]) -> Result<()>,
-    pub sample_quadratic_forms: fn(&Context, &dyn MatrixLaw<T>, &View<T>, &Draws, Out<T>) -> Result<()>,
+    pub sample_quadratic_forms:
+        fn(&Context, &dyn MatrixLaw<T>, &View<T>, &Draws, Out<T>) -> Result<()>,
     pub forward: BijectorMap<T>,
     pub inverse: BijectorMap<T>,
     pub log_det_jacobian: BijectorMap<T>,

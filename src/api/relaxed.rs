@@ -64,7 +64,13 @@ impl<T: Real, Space> Law<T, Relaxed<Space>> {
 
     /// Writes the gradient of Σ cotangent · draw by a parameter, for draws of this distribution,
     /// with their random numbers held fixed.
-    pub fn rsample_vjp_into(&self, draws: &[T], cotangent: &[T], by: Argument, mut out: &mut [T]) -> Result<()> {
+    pub fn rsample_vjp_into(
+        &self,
+        draws: &[T],
+        cotangent: &[T],
+        by: Argument,
+        mut out: &mut [T],
+    ) -> Result<()> {
         let draws = View::batch("draws", draws, self.family.event_shape())?;
         let cotangent = View::batch("cotangent", cotangent, self.family.event_shape())?;
         let mut outs = self.only(by, &mut out)?;

@@ -55,7 +55,12 @@ impl Broadcast {
             let mut part = width;
             for (axis, &length) in self.shape.iter().enumerate().rev() {
                 if self.distinct[axis] < length {
-                    repeat_parts(cx, &mut data[..count(&self.distinct[..axis]) * length * part], part, length);
+                    repeat_parts(
+                        cx,
+                        &mut data[..count(&self.distinct[..axis]) * length * part],
+                        part,
+                        length,
+                    );
                 }
                 part *= length;
             }
@@ -88,10 +93,14 @@ pub struct Tile {
 /// Cuts a dense operand that broadcasts to `shape` into tiles of at most `most` elements, so that
 /// a table of what is worked out from each element need not grow with the operand.
 pub fn tiles(operand: &[usize], shape: &[usize], most: usize) -> Vec<Tile> {
-    let own = |axis: usize| (axis + operand.len()).checked_sub(shape.len()).map_or(1, |i| operand[i]);
+    let own =
+        |axis: usize| (axis + operand.len()).checked_sub(shape.len()).map_or(1, |i| operand[i]);
     let after = |axis: usize| (axis + 1..shape.len()).map(own).product::<usize>();
     let Some(axis) = (0..shape.len()).rfind(|&axis| own(axis) * after(axis) > most) else {
-        return vec![Tile { operand: 0..count(operand), results: std::iter::once(0..count(shape)).collect() }];
+        return vec![Tile {
+            operand: 0..count(operand),
+            results: std::iter::once(0..count(shape)).collect(),
+        }];
     };
     // The axes after `axis` stay whole, and those before it are taken one index at a time.
     let (length, step) = (shape[axis], most / after(axis));
@@ -102,7 +111,10 @@ pub fn tiles(operand: &[usize], shape: &[usize], most: usize) -> Vec<Tile> {
     let starts = (0..length).step_by(step);
     let mut tiles: Vec<Tile> = (0..count(&outer))
         .flat_map(|line| starts.clone().map(move |start| (line, start)))
-        .map(|(line, start)| Tile { operand: scaled(line, start, after(axis)), results: Vec::new() })
+        .map(|(line, start)| Tile {
+            operand: scaled(line, start, after(axis)),
+            results: Vec::new(),
+        })
         .collect();
     let mut lines = Layout::dense(&outer).index(&shape[..axis], 0);
     for line in 0..count(&shape[..axis]) {

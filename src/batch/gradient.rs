@@ -1,6 +1,6 @@
 //! The reverse of broadcasting: summing derivatives into the shape of each argument.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 
 use super::{BLOCK, BroadcastIndex, Context, Cost, Layout, Rows, count, zeroed};
 use crate::error::Result;
@@ -15,7 +15,7 @@ const LONGEST_BLOCK: Cost = Cost::microseconds(1000);
 
 /// The gradient by one argument of a sum over the elements of a result, while it is being added up.
 pub struct Gradient<'a, T> {
-    out: &'a mut [T],
+    out: Room<'a, T>,
     /// The numbers for each element of the argument.
     width: usize,
     /// The element of the argument that `out` starts at.
@@ -25,15 +25,41 @@ pub struct Gradient<'a, T> {
     sums: Option<(BroadcastIndex, Vec<f64>)>,
 }
 
+enum Room<'a, T> {
+    Lent(&'a mut [T]),
+    Own(Vec<T>),
+}
+
+impl<T> Deref for Room<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Lent(out) => out,
+            Self::Own(out) => out,
+        }
+    }
+}
+
+impl<T> DerefMut for Room<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        match self {
+            Self::Lent(out) => out,
+            Self::Own(out) => out,
+        }
+    }
+}
+
 impl<'a, T: Float> Gradient<'a, T> {
     /// By an argument that has `width` numbers for each element of the shape `argument`, and that
     /// is broadcast to `shape`.
-    pub fn new(out: &'a mut [T], argument: &[usize], width: usize, shape: &[usize]) -> Result<Self> {
-        let sums = match count(argument) == count(shape) {
-            true => None,
-            false => Some((Layout::dense(argument).index(shape, 0), zeroed(out.len())?)),
-        };
-        Ok(Self { out, width, first: 0, sums })
+    pub fn new(
+        out: &'a mut [T],
+        argument: &[usize],
+        width: usize,
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::with_room(Room::Lent(out), 0, argument, width, shape)
     }
 
     /// For an `out` that holds only the elements of the argument from `first` on.
@@ -41,11 +67,43 @@ impl<'a, T: Float> Gradient<'a, T> {
         Self { first, ..self }
     }
 
+    /// By only some `elements` of an argument of single numbers, for [`into_vec`](Self::into_vec).
+    pub fn of_tile(elements: Range<usize>, argument: &[usize], shape: &[usize]) -> Result<Self> {
+        Self::with_room(Room::Own(zeroed(elements.len())?), elements.start, argument, 1, shape)
+    }
+
+    fn with_room(
+        out: Room<'a, T>,
+        first: usize,
+        argument: &[usize],
+        width: usize,
+        shape: &[usize],
+    ) -> Result<Self> {
+        let sums = match count(argument) == count(shape) {
+            true => None,
+            false => Some((Layout::dense(argument).index(shape, 0), zeroed(out.len())?)),
+        };
+        Ok(Self { out, width, first, sums })
+    }
+
     /// Adds up the parts, once every element of the result has been added.
-    pub fn finish(self, cx: &Context) -> Result<()> {
+    pub fn finish(mut self, cx: &Context) -> Result<()> {
+        self.add_parts(cx)
+    }
+
+    /// [`finish`](Self::finish), which returns the gradient.
+    pub fn into_vec(mut self, cx: &Context) -> Result<Vec<T>> {
+        self.add_parts(cx)?;
+        Ok(match self.out {
+            Room::Lent(out) => out.to_vec(),
+            Room::Own(out) => out,
+        })
+    }
+
+    fn add_parts(&mut self, cx: &Context) -> Result<()> {
         let (Some((_, sums)), length) = (&self.sums, self.out.len()) else { return Ok(()) };
         let cost = Cost::scalar(sums.len() / length.max(1));
-        cx.for_each(Rows::new(self.out, 1), cost, |first, run, _| {
+        cx.for_each(Rows::new(&mut self.out, 1), cost, |first, run, _| {
             for (i, out) in (first..).zip(run.data) {
                 *out = T::of(sums[i..].iter().step_by(length).sum());
             }
@@ -151,7 +209,13 @@ impl<T: Float> Target<'_, T> {
 
 /// Adds each row to its target, a run at a time. The argument is dense, so the rows of a run share
 /// a target or have consecutive ones. `sums` starts at target number `first`.
-fn add_rows<T: Float>(mut rows: &[T], width: usize, targets: &mut BroadcastIndex, first: usize, sums: &mut [f64]) {
+fn add_rows<T: Float>(
+    mut rows: &[T],
+    width: usize,
+    targets: &mut BroadcastIndex,
+    first: usize,
+    sums: &mut [f64],
+) {
     let add = |sums: &mut [f64], terms: &[T]| {
         sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.wide())
     };

@@ -20,7 +20,7 @@ mod parameter;
 mod reduction;
 mod view;
 
-pub use broadcast::{Broadcast, tiles};
+pub use broadcast::{Broadcast, Tile, tiles};
 pub use context::Context;
 pub use cost::Cost;
 pub use elementwise::{BLOCK, Gather, map};
@@ -28,7 +28,7 @@ pub use gradient::{Gradient, sum_gradients};
 pub use group::Groups;
 pub use index::BroadcastIndex;
 pub use items::Rows;
-pub use job::{Host, Job, current_pool};
+pub use job::{Job, current_pool};
 pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
 pub use packing::{Arranger, Packing, VectorBlock, Vectors};

@@ -61,7 +61,12 @@ impl Constraint {
     }
 
     /// Whether all of `data` is legal. It is written to `copy` in the same pass.
-    pub fn check_and_copy<T: Float>(self, cx: &Context, data: &[T], copy: Option<&mut [T]>) -> bool {
+    pub fn check_and_copy<T: Float>(
+        self,
+        cx: &Context,
+        data: &[T],
+        copy: Option<&mut [T]>,
+    ) -> bool {
         let items = (data.len(), copy.map(|copy| Rows::new(copy, 1)));
         cx.all(items, Cost::stream::<T>(1), |first, (count, copy), _| {
             let copy = copy.map(|copy| &mut copy.data[..count]);

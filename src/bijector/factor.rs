@@ -45,7 +45,10 @@ impl<T: Float> Stick<T> {
     }
 
     /// The tanh and the remainders of each row.
-    fn rows<'a>(&'a self, rows: &'a [RowAddress]) -> impl Iterator<Item = (RowAddress, &'a [T], &'a [T])> {
+    fn rows<'a>(
+        &'a self,
+        rows: &'a [RowAddress],
+    ) -> impl Iterator<Item = (RowAddress, &'a [T], &'a [T])> {
         rows.iter().scan(0, |start, &row| {
             let own = *start..*start + row.k + 1;
             *start = own.end;
@@ -57,7 +60,10 @@ impl<T: Float> Stick<T> {
 impl Bijector {
     /// Shares out the points of `shape`, each with `width` numbers of `out`. For each run, the
     /// visitor that `start(first)` makes is called with blocks of rows and the run's `out`.
-    pub(super) fn for_each_block<T: Float, V: FnMut(&Context, &[RowAddress], &mut [T]) -> Result<()>>(
+    pub(super) fn for_each_block<
+        T: Float,
+        V: FnMut(&Context, &[RowAddress], &mut [T]) -> Result<()>,
+    >(
         &self,
         cx: &Context,
         input: &View<T>,
@@ -84,7 +90,13 @@ impl Bijector {
         })
     }
 
-    pub(super) fn factors<T: Float>(&self, cx: &Context, x: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    pub(super) fn factors<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let dim = self.dim();
         self.for_each_block(cx, x, shape, (out, dim * dim), |_| {
             let mut stick = Stick::default();
@@ -98,18 +110,28 @@ impl Bijector {
         })
     }
 
-    pub(super) fn factor_vjps<T: Float>(&self, cx: &Context, x: &View<T>, cotangents: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    pub(super) fn factor_vjps<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        cotangents: &View<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let (dim, size) = (self.dim(), self.size());
         self.for_each_block(cx, x, shape, (out, size), |first| {
-            let (mut stick, mut index, mut start) = (Stick::default(), cotangents.layout.index(shape, first), 0);
+            let (mut stick, mut index, mut start) =
+                (Stick::default(), cotangents.layout.index(shape, first), 0);
             move |cx, rows, out| {
                 stick.break_up(cx, self, x.data, rows);
                 for (RowAddress { point, k, .. }, tanh, remainders) in stick.rows(rows) {
                     if k == 0 {
                         start = index.step();
                     }
-                    let (cotangent, out) = (&cotangents.data[start + k * dim..][..=k], &mut out[point * size..]);
-                    let by_ln_sigma = pull_back_row(cotangent, tanh, remainders, &mut out[self.row(k)]);
+                    let (cotangent, out) =
+                        (&cotangents.data[start + k * dim..][..=k], &mut out[point * size..]);
+                    let by_ln_sigma =
+                        pull_back_row(cotangent, tanh, remainders, &mut out[self.row(k)]);
                     if self.log_scales() > 0 {
                         out[k] = T::of(by_ln_sigma);
                     }
@@ -139,7 +161,8 @@ fn pull_back_row<T: Float>(g: &[T], tanh: &[T], remainders: &[T], out: &mut [T])
     let k = out.len();
     let mut right = g[k].wide() * remainders[k].wide();
     for (j, out) in out.iter_mut().enumerate().rev() {
-        let [g, tanh, before, after] = [g[j], tanh[j], remainders[j], remainders[j + 1]].map(T::wide);
+        let [g, tanh, before, after] =
+            [g[j], tanh[j], remainders[j], remainders[j + 1]].map(T::wide);
         let sech = if before == 0.0 { 0.0 } else { after / before };
         *out = T::of(g * sech * after - tanh * right);
         right += g * tanh * before;

@@ -36,7 +36,8 @@ impl<T: Float> Triangles<T> {
         lanewise!(entries, |entries, longer, shorter| {
             let (sinh, cosine) = (entries.abs() / shorter, entries.abs() / longer);
             let (is_small, is_scale) = (sinh.lt(1.0), shorter.eq(0.0));
-            let ln = is_small.select(sinh * (1.0 + cosine / (1.0 + shorter / longer)), cosine).ln_1p();
+            let ln =
+                is_small.select(sinh * (1.0 + cosine / (1.0 + shorter / longer)), cosine).ln_1p();
             let rest = (!is_small).select_or_zero(longer.ln_ratio(is_scale.select(1.0, shorter)));
             is_scale.select(rest, (ln + rest).copysign(entries))
         });
@@ -44,7 +45,13 @@ impl<T: Float> Triangles<T> {
 }
 
 impl Bijector {
-    pub(super) fn invert_factors<T: Float>(&self, cx: &Context, factors: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    pub(super) fn invert_factors<T: Float>(
+        &self,
+        cx: &Context,
+        factors: &View<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let (dim, size) = (self.dim(), self.size());
         self.for_each_block(cx, factors, shape, (out, size), |first| {
             let mut triangles = Triangles::default();
@@ -75,10 +82,14 @@ impl Bijector {
     fn verify_row<T: Float>(&self, cx: &Context, factor: &[T], k: usize) -> Result<(), Violation> {
         if k == 0 {
             let only = &mut Layout::dense(&[]).index(&[], 0);
-            self.support.verify_run(cx, factor, self.dim(), only, 1).map_err(|(_, violation)| violation)?;
+            self.support
+                .verify_run(cx, factor, self.dim(), only, 1)
+                .map_err(|(_, violation)| violation)?;
         }
         match factor[k * self.dim() + k] {
-            entry if entry == T::ZERO => Err(Violation::entry(&[k, k], entry, "it must be positive")),
+            entry if entry == T::ZERO => {
+                Err(Violation::entry(&[k, k], entry, "it must be positive"))
+            }
             _ => Ok(()),
         }
     }

@@ -2,13 +2,20 @@
 
 use super::Bijector;
 use crate::batch::{
-    Arranger, Context, Cost, Layout, Packing, Partials, Rows, VectorBlock, Vectors, View, zeroed,
+    Arranger, Context, Cost, Groups, Layout, Packing, Partials, Rows, VectorBlock, Vectors, View,
+    zeroed,
 };
 use crate::error::Result;
 use crate::math::{Float, lanewise, vectorized};
 
 impl Bijector {
-    pub(super) fn factor_log_det_jacobians<T: Float>(&self, cx: &Context, x: &View<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    pub(super) fn factor_log_det_jacobians<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         if out.is_empty() {
             return Ok(());
         }
@@ -20,14 +27,16 @@ impl Bijector {
             Ok(())
         })?;
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(3 * self.size()), |first, run, cx| {
-            let vectors = |data, layout: &Layout| Vectors::new(data, layout.index(shape, first), 1, Arranger::new(packing, 0.0));
+            let vectors = |data, layout: &Layout| {
+                Vectors::new(data, layout.index(shape, first), 1, Arranger::new(packing, 0.0))
+            };
             let mut points = vectors(x.data, &x.layout);
             let mut powers = vectors(&powers, &Layout::dense(&[]));
-            let mut sums = packing.partials(run.data.len());
+            let mut sums = Partials::new(packing, run.data.len());
             for out in run.data.chunks_mut(packing.block()) {
                 let operands = [&points.take(out.len()), &powers.take(out.len())];
-                add_terms(cx, packing, operands, out.len(), &mut sums);
-                sums.sums(out);
+                add_terms(packing.groups(cx, out.len()), operands, &mut sums);
+                sums.add_up(out);
                 lanewise!(out, |out| out * bound);
             }
             Ok(())
@@ -42,21 +51,23 @@ impl Bijector {
             while place >= self.row(k).end {
                 k += 1;
             }
-            *out = T::of(
-                scale
-                    * match place.checked_sub(self.log_scales()) {
-                        None => Self::sigma_power(place),
-                        Some(_) => -self.sech_power(k, place - self.row(k).start),
-                    },
-            );
+            let power = match place.checked_sub(self.log_scales()) {
+                None => Self::sigma_power(place),
+                Some(_) => -self.sech_power(k, place - self.row(k).start),
+            };
+            *out = T::of(scale * power);
         }
     }
 }
 
 /// Σ power · x where the power is positive, and Σ power · ln cosh x elsewhere.
-fn add_terms<T: Float>(cx: &Context, packing: Packing, x_and_powers: [&VectorBlock<T>; 2], count: usize, sums: &mut Partials<T>) {
-    vectorized!(|simd| for group in packing.groups(simd, count, cx) {
-        let [sum] = group.sweep(x_and_powers, #[inline(always)] |_, [x, power]| [power * power.gt(0.0).select(x, x.ln_cosh().0)]);
+fn add_terms<T: Float>(groups: Groups, x_and_powers: [&VectorBlock<T>; 2], sums: &mut Partials<T>) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let [sum] = group.sweep(
+            x_and_powers,
+            #[inline(always)]
+            |_, [x, power]| [power * power.gt(0.0).select(x, x.ln_cosh().0)],
+        );
         group.put(sum, sums);
     });
 }

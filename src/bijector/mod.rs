@@ -107,7 +107,12 @@ impl Bijector {
         })
     }
 
-    pub(crate) fn log_det_jacobian<T: Float>(&self, cx: &Context, x: &View<T>, out: Out<T>) -> Result<()> {
+    pub(crate) fn log_det_jacobian<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        out: Out<T>,
+    ) -> Result<()> {
         let points = x.events(&[self.size()])?;
         write_distinct(cx, &Broadcast::of(&points.layout), &[], out, |shape, out| {
             if self.support != Support::Positive {
@@ -118,9 +123,17 @@ impl Bijector {
     }
 
     /// The result has one gradient for each element that x and the cotangent broadcast to.
-    pub(crate) fn vjp<T: Float>(&self, cx: &Context, x: &View<T>, cotangent: &View<T>, out: Out<T>) -> Result<()> {
-        let (points, cotangents) = (x.events(&[self.size()])?, cotangent.events(self.event_shape())?);
-        let result = Broadcast::of(&points.layout).with(cotangent.name, &Broadcast::of(&cotangents.layout))?;
+    pub(crate) fn vjp<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        cotangent: &View<T>,
+        out: Out<T>,
+    ) -> Result<()> {
+        let (points, cotangents) =
+            (x.events(&[self.size()])?, cotangent.events(self.event_shape())?);
+        let result = Broadcast::of(&points.layout)
+            .with(cotangent.name, &Broadcast::of(&cotangents.layout))?;
         write_distinct(cx, &result, &[self.size()], out, |shape, out| {
             if self.support != Support::Positive {
                 return self.factor_vjps(cx, &points, &cotangents, shape, out);
@@ -131,14 +144,21 @@ impl Bijector {
         })
     }
 
-    pub(crate) fn inverse<T: Float>(&self, cx: &Context, value: &View<T>, out: Out<T>) -> Result<()> {
+    pub(crate) fn inverse<T: Float>(
+        &self,
+        cx: &Context,
+        value: &View<T>,
+        out: Out<T>,
+    ) -> Result<()> {
         let values = value.events(self.event_shape())?;
         write_distinct(cx, &Broadcast::of(&values.layout), &[self.size()], out, |shape, out| {
             if self.support != Support::Positive {
                 return self.invert_factors(cx, &values, shape, out);
             }
             Constraint::Positive.require(cx, &values)?;
-            map(cx, shape, [&values], out, Cost::elementary::<T>(1), |[x], out| lanewise!(out, |x| x.ln()))
+            map(cx, shape, [&values], out, Cost::elementary::<T>(1), |[x], out| {
+                lanewise!(out, |x| x.ln())
+            })
         })
     }
 }

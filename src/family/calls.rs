@@ -18,7 +18,12 @@ pub fn draws_shape<T: Float>(family: &dyn Family<T>, draws: &Draws) -> Shape {
     join(draws.shape, &family.batch().shape)
 }
 
-pub fn sample<T: Float>(cx: &Context, family: &dyn Family<T>, draws: &Draws, out: Out<T>) -> Result<()> {
+pub fn sample<T: Float>(
+    cx: &Context,
+    family: &dyn Family<T>,
+    draws: &Draws,
+    out: Out<T>,
+) -> Result<()> {
     family.sample(cx, draws, out.reserve(&join(&draws_shape(family, draws), family.event_shape()))?)
 }
 
@@ -87,11 +92,14 @@ pub fn unconstrained<T: Float>(
 ) -> Result<()> {
     let event = [family.bijector()?.size()];
     let (events, result) = broadcast_events(family, array, &event)?;
-    let points = &Values { array, events, shape: &result.distinct, checks: Checks::new::<T>(false) };
+    let points =
+        &Values { array, events, shape: &result.distinct, checks: Checks::new::<T>(false) };
     let log_prob = log_prob.reserve(&result.shape)?;
     let gradient = gradient.reserve(&join(&result.shape, &event))?;
     result.write(cx, log_prob, |log_prob| {
-        result.write(cx, gradient, |gradient| family.unconstrained(cx, points, jacobian, log_prob, gradient))
+        result.write(cx, gradient, |gradient| {
+            family.unconstrained(cx, points, jacobian, log_prob, gradient)
+        })
     })
 }
 
@@ -99,8 +107,15 @@ pub fn entropy<T: Float>(cx: &Context, family: &dyn Family<T>, out: Out<T>) -> R
     per_distribution(cx, family.batch(), &[], out, |out| family.entropy(cx, out))
 }
 
-pub fn statistic<T: Float>(cx: &Context, family: &dyn Family<T>, which: Statistic, out: Out<T>) -> Result<()> {
-    per_distribution(cx, family.batch(), family.event_shape(), out, |out| family.statistic(cx, which, out))
+pub fn statistic<T: Float>(
+    cx: &Context,
+    family: &dyn Family<T>,
+    which: Statistic,
+    out: Out<T>,
+) -> Result<()> {
+    per_distribution(cx, family.batch(), family.event_shape(), out, |out| {
+        family.statistic(cx, which, out)
+    })
 }
 
 pub fn kl<T: Float>(cx: &Context, p: &dyn Family<T>, q: &dyn Family<T>, out: Out<T>) -> Result<()> {
@@ -119,7 +134,12 @@ pub enum Table {
     NormalizedLogits,
 }
 
-pub fn table<T: Float>(cx: &Context, choice: &dyn Categories<T>, table: Table, out: Out<T>) -> Result<()> {
+pub fn table<T: Float>(
+    cx: &Context,
+    choice: &dyn Categories<T>,
+    table: Table,
+    out: Out<T>,
+) -> Result<()> {
     per_distribution(cx, choice.rows(), &[choice.count()], out, |out| match table {
         Table::Probs => choice.per_category(cx, Statistic::Mean, out),
         Table::NormalizedLogits => choice.normalized_logits(cx, out),
@@ -144,7 +164,12 @@ pub fn score_labels<T: Float>(
     })
 }
 
-pub fn labels_grad<T: Float>(cx: &Context, choice: &dyn Categories<T>, labels: &Labels, out: Out<T>) -> Result<()> {
+pub fn labels_grad<T: Float>(
+    cx: &Context,
+    choice: &dyn Categories<T>,
+    labels: &Labels,
+    out: Out<T>,
+) -> Result<()> {
     let result = choice.rows().with("value", &Broadcast::of(labels.layout()))?;
     let out = out.reserve(&join(&choice.rows().shape, &[choice.count()]))?;
     choice.labels_grad(cx, labels, &result.shape, out)

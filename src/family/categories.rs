@@ -58,5 +58,11 @@ pub trait Categories<T: Float> {
     ) -> Result<()>;
 
     /// The gradient by the parameter of the log-probabilities, summed over `shape`.
-    fn labels_grad(&self, cx: &Context, labels: &Labels, shape: &[usize], out: &mut [T]) -> Result<()>;
+    fn labels_grad(
+        &self,
+        cx: &Context,
+        labels: &Labels,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()>;
 }

@@ -25,7 +25,11 @@ pub trait MatrixLaw<T: Float>: Family<T> {
     fn rows_are_independent(&self) -> bool;
 
     /// The rows of a call's factors, from row number `first` of them all on.
-    fn factor_rows<'a>(&'a self, draws: &Draws, first: usize) -> Result<Box<dyn FactorRows<T> + 'a>>;
+    fn factor_rows<'a>(
+        &'a self,
+        draws: &Draws,
+        first: usize,
+    ) -> Result<Box<dyn FactorRows<T> + 'a>>;
 }
 
 /// One thread's source of consecutive rows.

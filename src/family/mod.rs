@@ -61,7 +61,8 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
     fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()>;
 
     /// KL(self ‖ other) for each element of `shape`. The two have one event shape.
-    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T]) -> Result<()>;
+    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T])
+    -> Result<()>;
 
     /// A number for each element of `values.shape`.
     fn curve(&self, _: &Context, _: Curve, _: &Values<T>, _out: &mut [T]) -> Result<()> {

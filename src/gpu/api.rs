@@ -4,11 +4,11 @@ use super::device::WORD;
 use super::task::Task;
 use super::transfer::Host;
 use super::{Destination, Gpu};
-use crate::batch::{View, count};
-use crate::family::Family;
 use crate::api::call;
-use crate::kind::Lkj;
+use crate::batch::{View, count};
 use crate::error::{Error, Result};
+use crate::family::Family;
+use crate::kind::Lkj;
 use crate::random::{Draws, Seed};
 use crate::{LKJCholesky, Law};
 

@@ -7,11 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use super::MAX_DIM;
 use super::shader::{Pass, STREAMS};
 use crate::batch::{Context, Parameter, Shape, View, count, join};
+use crate::distributions::lkj::{Form, Lkj};
 use crate::distributions::matrices::quadratic_form_shape;
+use crate::error::{Error, Result};
 use crate::family::calls::draws_shape;
 use crate::family::{Family, same_family};
-use crate::distributions::lkj::{Form, Lkj};
-use crate::error::{Error, Result};
 use crate::matrix::below_diagonal;
 use crate::random::stream::SIDE;
 use crate::random::{Draws, Owner, Purpose};
@@ -97,8 +97,8 @@ impl<'a> Task<'a> {
         weights: Option<&View<'a, f32>>,
         draws: &Draws<'a>,
     ) -> Result<Self> {
-        let lkj: &Lkj<f32> =
-            same_family(family).map_err(|_| Error::Unsupported("only the LKJ laws run on a GPU"))?;
+        let lkj: &Lkj<f32> = same_family(family)
+            .map_err(|_| Error::Unsupported("only the LKJ laws run on a GPU"))?;
         Error::check_limit("dim on a GPU", lkj.dim as i128, 2, MAX_DIM)?;
         let shape = match weights {
             Some(weights) => quadratic_form_shape(cx, lkj, weights, draws)?,
@@ -184,7 +184,8 @@ impl<'a> Task<'a> {
             values.take(factors.len().min(per_draw) * count(event)).to_vec()
         };
         let etas = gather(&lkj.concentration, &[]);
-        let scales = lkj.scale_prior.as_ref().map_or(Vec::new(), |it| gather(&it.parameters[0], &[dim]));
+        let scales =
+            lkj.scale_prior.as_ref().map_or(Vec::new(), |it| gather(&it.parameters[0], &[dim]));
         let weights = &weights.unwrap_or_default()[portfolios.start * dim..portfolios.end * dim];
 
         let mut tiles = 0;

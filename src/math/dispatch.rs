@@ -129,20 +129,4 @@ macro_rules! unrolled {
     };
 }
 
-/// `specialized!(given as Given, [a, b], body)` evaluates the body with a variable that has one of
-/// two values as a constant, so that its loops neither test it nor keep registers for the other.
-macro_rules! specialized {
-    ($variable:ident as $type:ty, $values:expr, $body:expr) => {
-        if $variable == $values[0] {
-            #[expect(non_upper_case_globals)]
-            const $variable: $type = $values[0];
-            $body
-        } else {
-            #[expect(non_upper_case_globals)]
-            const $variable: $type = $values[1];
-            $body
-        }
-    };
-}
-
-pub(crate) use {lanewise, specialized, unrolled, vectorized};
+pub(crate) use {lanewise, unrolled, vectorized};

@@ -6,7 +6,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 
 use super::coefficients::SINGLE;
-use super::{Mask, Pack, Float, Simd, vectorized};
+use super::{Float, Mask, Pack, Simd, vectorized};
 
 /// ln 2 cut short enough that its product with any exponent is exact, and the rest of it.
 const LN_2_HIGH: f64 = 0.693359375;
@@ -140,7 +140,8 @@ impl<T: Float, S: Simd> Pack<T, S> {
         let (rounded, exp_m1) = self.exp_reduced();
         let raised = (rounded.bits() << T::FRACTION_BITS) + self.constant(16.0 / T::EPSILON).bits();
         let scale = Self::from_bits(raised);
-        (!self.lt(Self::VANISHING)).select_or_zero(exp_m1.mul_add(scale, scale)) * (T::EPSILON / 16.0)
+        (!self.lt(Self::VANISHING)).select_or_zero(exp_m1.mul_add(scale, scale))
+            * (T::EPSILON / 16.0)
     }
 
     /// The exponential of anything.

@@ -1,6 +1,6 @@
 //! Euclidean lengths that are quick for ordinary numbers and right for all.
 
-use super::{Pack, Float, Simd};
+use super::{Float, Pack, Simd};
 
 /// √(x² + y²).
 #[inline]

@@ -14,7 +14,7 @@ mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub use dispatch::align_stack;
 pub use dispatch::{instruction_set, level};
-pub(crate) use dispatch::{lanewise, specialized, unrolled, vectorized};
+pub(crate) use dispatch::{lanewise, unrolled, vectorized};
 pub use fearless_simd::Simd;
 pub use float::Float;
 pub use float_mode::DefaultFloatMode;

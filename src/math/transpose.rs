@@ -5,7 +5,7 @@
 
 use fearless_simd::{prelude::*, u32x4, u32x16, u64x8};
 
-use super::{Pack, Float};
+use super::{Float, Pack};
 
 impl<T: Float, S: Simd> Pack<T, S> {
     /// The first [`T::QUARTER`](super::Float::QUARTER) columns of the rows `row(lane)`.

@@ -24,7 +24,13 @@ impl<T: Float> Probes<T> {
     const SAFETY: f64 = if T::LANES == 16 { 24.0 } else { 256.0 };
 
     /// Whether UᵀU is all but sure to have no eigenvalue below `floor`. `inverse_diagonal` is 1/Uₖₖ.
-    pub fn rule_out_eigenvalue_below(&mut self, cx: &Context, floor: f64, upper: &Panels<T>, inverse_diagonal: &[T]) -> bool {
+    pub fn rule_out_eigenvalue_below(
+        &mut self,
+        cx: &Context,
+        floor: f64,
+        upper: &Panels<T>,
+        inverse_diagonal: &[T],
+    ) -> bool {
         let size = upper.panel_size();
         if self.vectors.is_empty() {
             let stream = Stream::new(0.into(), Owner::SHARED, Purpose::Probe);
@@ -33,7 +39,8 @@ impl<T: Float> Probes<T> {
         self.solved.clone_from(&self.vectors);
         upper.solve(cx, inverse_diagonal, &mut self.solved);
         // The normals have a variance of ½.
-        let inverse_trace = 2.0 * sum_of_squares(&self.solved[..upper.dim() * T::LANES]) / T::LANES as f64;
+        let inverse_trace =
+            2.0 * sum_of_squares(&self.solved[..upper.dim() * T::LANES]) / T::LANES as f64;
         inverse_trace * floor * Self::SAFETY < 1.0
     }
 }
@@ -71,7 +78,9 @@ impl<T: Float> ConditionScreen<T> {
     /// Whether the factor whose transpose is `upper` is safe.
     pub fn passes(&mut self, cx: &Context, upper: &Panels<T>) -> bool {
         let diagonal = (0..self.dim).map(|k| upper.get(k, k));
-        if diagonal.clone().fold(T::ONE, |product, entry| product * entry) > self.safe_diagonal_product() {
+        if diagonal.clone().fold(T::ONE, |product, entry| product * entry)
+            > self.safe_diagonal_product()
+        {
             return true;
         }
         self.inverse_diagonal.clear();

@@ -184,7 +184,13 @@ fn spare(place: &mut Option<Panels<f64>>, dim: usize) -> Result<&mut Panels<f64>
 }
 
 /// Writes the upper triangle of R − (1 + `shift`) · I.
-fn load_scaled<T: Float>(cx: &Context, (data, symmetric): Matrix<T>, inverse_scales: &[f64], shift: f64, upper: &mut Panels<f64>) {
+fn load_scaled<T: Float>(
+    cx: &Context,
+    (data, symmetric): Matrix<T>,
+    inverse_scales: &[f64],
+    shift: f64,
+    upper: &mut Panels<f64>,
+) {
     let dim = upper.dim();
     vectorized!(|simd| for k in cx.rows(dim) {
         let (row, own) = (&data[k * dim..], inverse_scales[k]);
@@ -195,8 +201,12 @@ fn load_scaled<T: Float>(cx: &Context, (data, symmetric): Matrix<T>, inverse_sca
             }
         } else {
             let mirrored = row.iter().zip(data[k..].iter().step_by(dim));
-            let entries = mirrored.map(|(lower, upper)| lower.wide() + (upper.wide() - lower.wide()) * 0.5);
-            upper.set_column(k, entries.zip(&inverse_scales[..k]).map(|(entry, other)| entry * other * own));
+            let entries =
+                mirrored.map(|(lower, upper)| lower.wide() + (upper.wide() - lower.wide()) * 0.5);
+            upper.set_column(
+                k,
+                entries.zip(&inverse_scales[..k]).map(|(entry, other)| entry * other * own),
+            );
         }
         upper.set(k, k, -shift);
     });

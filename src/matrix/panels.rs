@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
-use crate::math::{Pack, Float, Simd, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The rows that the product kernel makes at once.
 const GROUP: usize = 4;
@@ -162,7 +162,8 @@ impl<T: Float> Panels<T> {
             for (panel, out) in (first..).zip(run.data.chunks_exact_mut(size)) {
                 let left = panel * T::LANES;
                 out[left * T::LANES..].fill(T::ZERO);
-                (left..dim.min(left + T::LANES)).for_each(|k| out[k * T::LANES + k - left] = T::ONE);
+                (left..dim.min(left + T::LANES))
+                    .for_each(|k| out[k * T::LANES + k - left] = T::ONE);
                 for top in cx.rows(dim - left).step_by(STRIP).map(|done| left + done) {
                     let rows = top..dim.min(top + STRIP);
                     substitute((&self.data, size), left, rows, &scales[top..], out);
@@ -262,27 +263,28 @@ fn factor_corner<T: Float>(
     scales: &mut [T],
 ) -> bool {
     vectorized!(|simd| {
-    for top in rows.clone().step_by(GROUP) {
-        let u = &mut u[top / T::LANES * size..];
-        let panels = (0..rows.end.div_ceil(T::LANES) - top / T::LANES).map(|panel| panel * size);
-        for panel in panels.clone().filter(|_| top > 0) {
-            subtract(product(simd, u, top, &u[panel..], 0..top), top, &mut u[panel..]);
-        }
-        for row in top..rows.end.min(top + GROUP) {
-            let multiples = above(u, row);
-            let (diagonal, earlier) = (multiples[row % GROUP], &multiples[..row % GROUP]);
-            pivots[row] = earlier.iter().fold(diagonal, |pivot, &u| pivot - u * u);
-            if !(pivots[row] > -T::ONE) {
-                return false;
+        for top in rows.clone().step_by(GROUP) {
+            let u = &mut u[top / T::LANES * size..];
+            let panels =
+                (0..rows.end.div_ceil(T::LANES) - top / T::LANES).map(|panel| panel * size);
+            for panel in panels.clone().filter(|_| top > 0) {
+                subtract(product(simd, u, top, &u[panel..], 0..top), top, &mut u[panel..]);
             }
-            scales[row - rows.start] = inverse_root(pivots[row]);
-            for panel in panels.clone() {
-                eliminate(simd, row, multiples, scales[row - rows.start], &mut u[panel..]);
+            for row in top..rows.end.min(top + GROUP) {
+                let multiples = above(u, row);
+                let (diagonal, earlier) = (multiples[row % GROUP], &multiples[..row % GROUP]);
+                pivots[row] = earlier.iter().fold(diagonal, |pivot, &u| pivot - u * u);
+                if !(pivots[row] > -T::ONE) {
+                    return false;
+                }
+                scales[row - rows.start] = inverse_root(pivots[row]);
+                for panel in panels.clone() {
+                    eliminate(simd, row, multiples, scales[row - rows.start], &mut u[panel..]);
+                }
             }
         }
-    }
-    true
-})
+        true
+    })
 }
 
 /// Copies the square blocks below the diagonal to their places above it.

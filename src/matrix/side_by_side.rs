@@ -30,11 +30,17 @@ pub fn transpose<T: Float>(dim: usize, data: &[T], starts: &[usize], triangles: 
 }
 
 #[inline(always)]
-fn symmetrize<T: Float, S: Simd>(simd: S, dim: usize, matrices: [&[T]; LANES], triangles: &mut [f64]) {
+fn symmetrize<T: Float, S: Simd>(
+    simd: S,
+    dim: usize,
+    matrices: [&[T]; LANES],
+    triangles: &mut [f64],
+) {
     for k in 0..dim {
         entries(simd, matrices, k * dim + k).store(&mut triangles[place(k, k)..]);
         for j in 0..k {
-            let (lower, upper) = (entries(simd, matrices, k * dim + j), entries(simd, matrices, j * dim + k));
+            let (lower, upper) =
+                (entries(simd, matrices, k * dim + j), entries(simd, matrices, j * dim + k));
             (lower + (upper - lower) * 0.5).store(&mut triangles[place(k, j)..]);
         }
     }
@@ -49,9 +55,16 @@ fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wi
 
 /// Writes ln det R for each lane of `triangles`, or −∞ unless R − `margin` · I is positive definite.
 /// R is the matrix scaled to a unit diagonal. `room` is as large as `triangles`.
-pub fn ln_determinants(dim: usize, margin: f64, triangles: &[f64], room: &mut [f64], out: &mut [f64]) {
+pub fn ln_determinants(
+    dim: usize,
+    margin: f64,
+    triangles: &[f64],
+    room: &mut [f64],
+    out: &mut [f64],
+) {
     vectorized!(|simd| {
-        let Factored { ln_det, mut definite, inverse_trace } = factor(simd, dim, 0.0, triangles, room);
+        let Factored { ln_det, mut definite, inverse_trace } =
+            factor(simd, dim, 0.0, triangles, room);
         // The smallest eigenvalue is above 1 / trace R⁻¹, so most matrices are factored only once.
         let doubtful = definite & !inverse_trace.lt(0.25 / margin);
         if doubtful.any() {
@@ -76,7 +89,13 @@ struct Factored<S: Simd> {
 /// wₖ     = 1 + Σⱼ |Lₖⱼ| wⱼ                bounds the length of row k of L⁻¹
 /// ```
 #[inline(always)]
-fn factor<S: Simd>(simd: S, dim: usize, shift: f64, triangles: &[f64], lower: &mut [f64]) -> Factored<S> {
+fn factor<S: Simd>(
+    simd: S,
+    dim: usize,
+    shift: f64,
+    triangles: &[f64],
+    lower: &mut [f64],
+) -> Factored<S> {
     debug_assert!(dim <= MAX_DIM);
     let (zero, one) = (Pack::zero(simd), Pack::splat(simd, 1.0));
     let [mut inverse_scales, mut inverse_pivots, mut row, mut bounds] = [[one; MAX_DIM]; 4];
@@ -90,7 +109,8 @@ fn factor<S: Simd>(simd: S, dim: usize, shift: f64, triangles: &[f64], lower: &m
         }
         let (mut pivot_m1, mut bound) = (one * -shift, one);
         for j in 0..k {
-            let mut entry = Pack::load(simd, &triangles[place(k, j)..]) * inverse_scales[j] * inverse_scales[k];
+            let mut entry =
+                Pack::load(simd, &triangles[place(k, j)..]) * inverse_scales[j] * inverse_scales[k];
             for (&earlier, l) in row[..j].iter().zip(lower[place(j, 0)..].chunks_exact(LANES)) {
                 entry = earlier.mul_add(-Pack::load(simd, l), entry);
             }
@@ -102,7 +122,8 @@ fn factor<S: Simd>(simd: S, dim: usize, shift: f64, triangles: &[f64], lower: &m
         }
         let pivot = pivot_m1 + 1.0;
         (inverse_pivots[k], bounds[k]) = (1.0 / pivot, bound);
-        result.definite = result.definite & pivot.gt(0.0) & variance.gt(0.0) & variance.le(f64::MAX);
+        result.definite =
+            result.definite & pivot.gt(0.0) & variance.gt(0.0) & variance.le(f64::MAX);
         result.inverse_trace += bound * bound * inverse_pivots[k];
         (product, product_m1) = (product * pivot, product_m1.mul_add(pivot, pivot_m1));
         if k + 1 == dim || (k + 1).is_multiple_of(PIVOTS_PER_LOG) {

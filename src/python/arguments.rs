@@ -16,12 +16,19 @@ const MAX_AXES: usize = 64;
 /// `value` as an int, if it is an integer from `low` to `high`.
 #[pyfunction]
 pub fn integer(name: &str, value: &Object, low: u64, high: u64) -> PyResult<u64> {
-    if let Ok(number) = value.extract::<u64>() && (low..=high).contains(&number) {
+    if let Ok(number) = value.extract::<u64>()
+        && (low..=high).contains(&number)
+    {
         return Ok(number);
     }
     Err(match value.py().import("operator")?.call_method1("index", (value,)) {
-        Ok(number) => PyValueError::new_err(format!("{name} is {}, but must be from {low} to {high}", number.str()?)),
-        Err(_) => PyTypeError::new_err(format!("{name} is {}, but must be an integer", value.repr()?)),
+        Ok(number) => PyValueError::new_err(format!(
+            "{name} is {}, but must be from {low} to {high}",
+            number.str()?
+        )),
+        Err(_) => {
+            PyTypeError::new_err(format!("{name} is {}, but must be an integer", value.repr()?))
+        }
     })
 }
 
@@ -52,12 +59,15 @@ impl Request {
 /// One integer, or several.
 fn shape(object: &Object) -> PyResult<Shape> {
     let length = |object: &Object| Ok(integer("sample_shape", object, 0, Draws::LIMIT)? as usize);
-    let is_single = object.is_instance_of::<PyInt>() || object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
+    let is_single = object.is_instance_of::<PyInt>()
+        || object.is_instance_of::<PyString>()
+        || object.is_instance_of::<PyBytes>();
     let Some(axes) = (!is_single).then(|| object.try_iter().ok()).flatten() else {
         return Ok(Shape::from_slice(&[length(object)?]));
     };
     // An iterator may never end.
-    let shape: Shape = axes.take(MAX_AXES + 1).map(|axis| length(&axis?)).collect::<PyResult<_>>()?;
+    let shape: Shape =
+        axes.take(MAX_AXES + 1).map(|axis| length(&axis?)).collect::<PyResult<_>>()?;
     if shape.len() > MAX_AXES {
         return Err(PyValueError::new_err(format!("sample_shape has more than {MAX_AXES} axes")));
     }

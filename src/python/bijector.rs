@@ -53,7 +53,12 @@ impl PyBijector {
 }
 
 impl PyBijector {
-    fn apply<'py>(&self, map: Map, name: &'static str, object: &Object<'py>) -> PyResult<Object<'py>> {
+    fn apply<'py>(
+        &self,
+        map: Map,
+        name: &'static str,
+        object: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
         let (bijector, mut input) = (&self.0, Input::new(name, object)?);
         call(|cx| {
             let precision = self.1.max(input.precision());
@@ -61,8 +66,14 @@ impl PyBijector {
                 let mut out = NewArray::<T>::new(object.py());
                 match map {
                     Map::Forward => bijector.forward(cx, &input.view(cx, 1)?, &mut out),
-                    Map::Inverse => bijector.inverse(cx, &input.view(cx, bijector.event_shape().len())?, &mut out),
-                    Map::LogDetJacobian => bijector.log_det_jacobian(cx, &input.view(cx, 1)?, &mut out),
+                    Map::Inverse => bijector.inverse(
+                        cx,
+                        &input.view(cx, bijector.event_shape().len())?,
+                        &mut out,
+                    ),
+                    Map::LogDetJacobian => {
+                        bijector.log_det_jacobian(cx, &input.view(cx, 1)?, &mut out)
+                    }
                 }?;
                 out.finish(cx, precision)
             })

@@ -51,7 +51,9 @@ impl Held for f32 {
     fn find<'a>(_: &Context, _: Python, family: &'a PyFamily) -> PyResult<&'a Shared<Self>> {
         match &family.built {
             Built::Single(family, _) => Ok(family),
-            Built::Double(_) => Err(Error::Unsupported("a float64 family cannot be narrowed").into()),
+            Built::Double(_) => {
+                Err(Error::Unsupported("a float64 family cannot be narrowed").into())
+            }
         }
     }
 }
@@ -70,7 +72,9 @@ impl Held for f64 {
             return Ok(twin);
         }
         let Recipe { definition, dim, inner, .. } = &family.recipe;
-        let input = |place: usize| Input::new(definition.parameters[place].name, &family.recipe.parameter(py, place)?);
+        let input = |place: usize| {
+            Input::new(definition.parameters[place].name, &family.recipe.parameter(py, place)?)
+        };
         let inputs = (0..definition.parameters.len()).map(input).collect::<PyResult<_>>()?;
         let inner = inner.as_ref().map(|inner| inner.clone_ref(py));
         let (wide, _) = build::<f64>(cx, py, definition, *dim, inner, inputs)?;
@@ -119,7 +123,9 @@ fn find_definition(name: &str, parameters: &Bound<PyDict>) -> PyResult<&'static 
     let declares = |definition: &Definition| {
         let mut pairs = definition.parameters.iter().zip(parameters.iter());
         definition.parameters.len() == parameters.len()
-            && pairs.all(|(declared, (key, _))| key.cast::<PyString>().is_ok_and(|key| key == declared.name))
+            && pairs.all(|(declared, (key, _))| {
+                key.cast::<PyString>().is_ok_and(|key| key == declared.name)
+            })
     };
     definitions().find(|it| it.name == name && declares(it)).ok_or_else(|| unknown("class", name))
 }
@@ -152,14 +158,19 @@ impl PyFamily {
         let (py, definition) = (dtype.py(), find_definition(name, parameters)?);
         let dim = dim.map_or(Ok(0), |dim| integer("dim", dim, 2, MAX_DIM))? as usize;
         let pairs = definition.parameters.iter().zip(parameters.iter());
-        let inputs: Vec<_> = pairs.map(|(it, (_, value))| Input::new(it.name, &value)).collect::<PyResult<_>>()?;
+        let inputs: Vec<_> =
+            pairs.map(|(it, (_, value))| Input::new(it.name, &value)).collect::<PyResult<_>>()?;
         typed!(choose_precision(dtype, &inputs)?, |T| {
             let (family, recipe) = call(|cx| build::<T>(cx, py, definition, dim, inner, inputs))?;
             Ok(Self { recipe, built: T::hold(family) })
         })
     }
 
-    pub(super) fn parameter_named<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
+    pub(super) fn parameter_named<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+    ) -> PyResult<Object<'py>> {
         let place = self.recipe.definition.parameters.iter().position(|it| it.name == name);
         self.recipe.parameter(py, place.ok_or_else(|| unknown("parameter", name))?)
     }

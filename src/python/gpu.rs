@@ -3,13 +3,13 @@
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use super::parameter::require_in_range;
-use super::{Object, call};
 use super::arguments::Request;
 use super::family::PyFamily;
 use super::input::{Input, Precision};
 use super::output::NewArray;
+use super::parameter::require_in_range;
 use super::threads::{get_num_threads, interruptible};
+use super::{Object, call};
 use crate::batch::{Constraint, Output};
 use crate::error::{Error, Result};
 use crate::gpu::{Destination, Fault, Gpu, Host, Task, adapters};

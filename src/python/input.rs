@@ -2,8 +2,9 @@
 
 use std::ptr::NonNull;
 
-use numpy::prelude::*;
 use numpy::PyUntypedArray;
+use numpy::npyffi::_PyArray_GET_ITEM_DATA;
+use numpy::prelude::*;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
@@ -72,12 +73,13 @@ impl<'py> Content<'py> {
         let array = object.cast_exact::<PyUntypedArray>().ok()?;
         let descriptor = array.dtype();
         let dtype @ (_, size) = (descriptor.kind(), descriptor.itemsize());
-        let known = matches!(dtype, (b'f', 4 | 8) | (b'i' | b'u' | b'b', 1 | 2 | 4 | 8));
+        let known = matches!(dtype, (b'f', 2 | 4 | 8) | (b'i' | b'u' | b'b', 1 | 2 | 4 | 8));
         let mut axes = array.shape().iter().zip(array.strides());
         let readable = known
             && descriptor.is_native_byteorder() != Some(false)
             && array.is_aligned()
-            && axes.all(|(&length, &bytes)| length <= 1 || bytes >= 0 && bytes % size as isize == 0);
+            && axes
+                .all(|(&length, &bytes)| length <= 1 || bytes >= 0 && bytes % size as isize == 0);
         readable.then(|| Self::Array(array.clone(), dtype))
     }
 }
@@ -129,6 +131,15 @@ impl<'py> Input<'py> {
         Some(dtype == f32::DTYPE)
     }
 
+    /// The smallest normal number of its dtype.
+    pub fn tiny(&self) -> f64 {
+        match self.content {
+            Content::Array(_, (b'f', 2)) => half::f16::MIN_POSITIVE.into(),
+            Content::Array(_, (b'f', 4)) => f32::MIN_POSITIVE.into(),
+            _ => f64::MIN_POSITIVE,
+        }
+    }
+
     /// Whether rounding it to `f32` could make a number 0 or infinite.
     pub fn is_float64(&self) -> bool {
         matches!(self.content, Content::Number(..) | Content::Array(_, f64::DTYPE))
@@ -140,7 +151,9 @@ impl<'py> Input<'py> {
 
     pub fn labels(&mut self, cx: &Context) -> PyResult<Labels<'_>> {
         Ok(match self.content {
-            Content::Array(_, (b'i' | b'b', _) | (b'u', ..=4)) => Labels::Integers(self.view(cx, 0)?),
+            Content::Array(_, (b'i' | b'b', _) | (b'u', ..=4)) => {
+                Labels::Integers(self.view(cx, 0)?)
+            }
             _ => Labels::Floats(self.view(cx, 0)?),
         })
     }
@@ -183,6 +196,7 @@ impl<'py> Input<'py> {
         };
         let job = Conversion { cx, array, event_rank, out: &mut out };
         match dtype {
+            (b'f', 2) => job.run(|bits| E::from_real(half::f16::from_bits(bits).into())),
             (b'f', 4) => job.run(|x: f32| E::from_real(x.into())),
             (b'f', _) => job.run(E::from_real),
             (b'i', 1) => job.run(|x: i8| E::from_integer(x.into())),
@@ -232,14 +246,18 @@ pub fn locate<E>(array: &Array) -> (NonNull<[E]>, Layout) {
     if array.is_empty() {
         return (NonNull::slice_from_raw_parts(NonNull::dangling(), 0), layout);
     }
-    for ((stride, &length), &bytes) in layout.strides.iter_mut().zip(array.shape()).zip(array.strides()) {
+    for ((stride, &length), &bytes) in
+        layout.strides.iter_mut().zip(array.shape()).zip(array.strides())
+    {
         let bytes = usize::try_from(if length > 1 { bytes } else { 0 }).expect("it runs forwards");
         *stride = bytes / size_of::<E>();
         last += (length - 1) * *stride;
     }
     // SAFETY: `array` is a live NumPy array.
-    let start = NonNull::new(unsafe { (*array.as_array_ptr()).data }.cast::<E>());
-    let start = start.filter(|start| start.is_aligned() && array.dtype().itemsize() == size_of::<E>());
+    let start =
+        NonNull::new(unsafe { (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }.cast::<E>());
+    let start =
+        start.filter(|start| start.is_aligned() && array.dtype().itemsize() == size_of::<E>());
     (NonNull::slice_from_raw_parts(start.expect("it holds aligned elements"), last + 1), layout)
 }
 

@@ -23,7 +23,13 @@ impl PyFamily {
     /// It may be built on an `inner` one, whose dtype must not be wider.
     #[new]
     #[pyo3(signature = (name, parameters, dtype, dim = None, inner = None))]
-    fn py_new<'py>(name: &str, parameters: &Bound<'py, PyDict>, dtype: &Object<'py>, dim: Option<&Object<'py>>, inner: Option<Py<Self>>) -> PyResult<Self> {
+    fn py_new<'py>(
+        name: &str,
+        parameters: &Bound<'py, PyDict>,
+        dtype: &Object<'py>,
+        dim: Option<&Object<'py>>,
+        inner: Option<Py<Self>>,
+    ) -> PyResult<Self> {
         Self::new(name, parameters, dtype, dim, inner)
     }
 
@@ -46,30 +52,47 @@ impl PyFamily {
         PyTuple::new(py, self.shapes().1)
     }
 
-    fn sample<'py>(&self, sample_shape: &Object<'py>, seed: &Object<'py>, start: &Object<'py>, out: &Object<'py>) -> PyResult<Object<'py>> {
+    fn sample<'py>(
+        &self,
+        sample_shape: &Object<'py>,
+        seed: &Object<'py>,
+        start: &Object<'py>,
+        out: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
         let request = Request::new(sample_shape, seed, start)?;
-        call(|cx| typed!(self.precision(), |T| {
-            let (family, draws) = (self.get::<T>(cx, out.py())?, &request.draws()?);
-            if self.has_labels() {
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                let (family, draws) = (self.get::<T>(cx, out.py())?, &request.draws()?);
+                if self.has_labels() {
+                    let mut out = NewArray::or_given(out);
+                    let labels = LabelsOut::Integers(out.reserve(&draws_shape(family, draws))?);
+                    family.categories()?.sample_labels(cx, draws, labels)?;
+                    return out.into_object();
+                }
                 let mut out = NewArray::or_given(out);
-                let labels = LabelsOut::Integers(out.reserve(&draws_shape(family, draws))?);
-                family.categories()?.sample_labels(cx, draws, labels)?;
-                return out.into_object();
-            }
-            let mut out = NewArray::or_given(out);
-            calls::sample(cx, family, draws, &mut out)?;
-            out.into_object()
-        }))
+                calls::sample(cx, family, draws, &mut out)?;
+                out.into_object()
+            })
+        })
     }
 
-    fn sample_cholesky<'py>(&self, sample_shape: &Object<'py>, seed: &Object<'py>, start: &Object<'py>, out: &Object<'py>) -> PyResult<Object<'py>> {
+    fn sample_cholesky<'py>(
+        &self,
+        sample_shape: &Object<'py>,
+        seed: &Object<'py>,
+        start: &Object<'py>,
+        out: &Object<'py>,
+    ) -> PyResult<Object<'py>> {
         let request = Request::new(sample_shape, seed, start)?;
-        call(|cx| typed!(self.precision(), |T| {
-            let (law, draws) = (self.get::<T>(cx, out.py())?.matrix_law()?, &request.draws()?);
-            let (shape, mut out) = (join(&draws_shape(law, draws), law.event_shape()), NewArray::or_given(out));
-            sample_factors(cx, law, draws, out.reserve(&shape)?)?;
-            out.into_object()
-        }))
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                let (law, draws) = (self.get::<T>(cx, out.py())?.matrix_law()?, &request.draws()?);
+                let (shape, mut out) =
+                    (join(&draws_shape(law, draws), law.event_shape()), NewArray::or_given(out));
+                sample_factors(cx, law, draws, out.reserve(&shape)?)?;
+                out.into_object()
+            })
+        })
     }
 
     fn sample_quadratic_form<'py>(
@@ -82,16 +105,30 @@ impl PyFamily {
     ) -> PyResult<Object<'py>> {
         let request = Request::new(sample_shape, seed, start)?;
         let mut weights = Input::new("weights", weights)?;
-        call(|cx| typed!(self.precision(), |T| {
-            require_in_range::<T>(cx, &mut weights, Constraint::Finite)?;
-            let (law, mut out) = (self.get::<T>(cx, out.py())?.matrix_law()?, NewArray::or_given(out));
-            sample_quadratic_forms(cx, law, &weights.view(cx, 2)?, &request.draws()?, &mut out)?;
-            out.into_object()
-        }))
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                require_in_range::<T>(cx, &mut weights, Constraint::Finite)?;
+                let (law, mut out) =
+                    (self.get::<T>(cx, out.py())?.matrix_law()?, NewArray::or_given(out));
+                sample_quadratic_forms(
+                    cx,
+                    law,
+                    &weights.view(cx, 2)?,
+                    &request.draws()?,
+                    &mut out,
+                )?;
+                out.into_object()
+            })
+        })
     }
 
     /// The log-density, or else the density.
-    fn density<'py>(&self, value: &Object<'py>, validate: bool, log: bool) -> PyResult<Object<'py>> {
+    fn density<'py>(
+        &self,
+        value: &Object<'py>,
+        validate: bool,
+        log: bool,
+    ) -> PyResult<Object<'py>> {
         self.score(if log { Score::LogProb } else { Score::Prob }, value, validate)
     }
 
@@ -101,12 +138,18 @@ impl PyFamily {
     }
 
     /// The gradients by "value", unless that is a label, and by each parameter under its own name.
-    fn log_prob_grad<'py>(&self, value: &Object<'py>, validate: bool) -> PyResult<Bound<'py, PyDict>> {
+    fn log_prob_grad<'py>(
+        &self,
+        value: &Object<'py>,
+        validate: bool,
+    ) -> PyResult<Bound<'py, PyDict>> {
         let mut input = Input::new("value", value)?;
         call(|cx| {
             let precision = self.precision_for(&input);
             let gradients = PyDict::new(value.py());
-            typed!(precision, |T| for (name, out) in self.gradients::<T>(cx, value.py(), &mut input, validate)? {
+            typed!(precision, |T| for (name, out) in
+                self.gradients::<T>(cx, value.py(), &mut input, validate)?
+            {
                 gradients.set_item(name, out.finish(cx, precision)?)?;
             });
             Ok(gradients)
@@ -115,47 +158,66 @@ impl PyFamily {
 
     /// A quantity that depends on the parameters alone.
     fn statistic<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
-        call(|cx| typed!(self.precision(), |T| {
-            let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
-            match name {
-                "mode" if self.has_labels() => {
-                    let mut labels = NewArray::new(py);
-                    calls::modes(cx, family.categories()?, &mut labels)?;
-                    return labels.into_object();
-                }
-                "entropy" => calls::entropy(cx, family, &mut out),
-                "probs" => calls::table(cx, family.categories()?, Table::Probs, &mut out),
-                "normalized_logits" => calls::table(cx, family.categories()?, Table::NormalizedLogits, &mut out),
-                "mean" => calls::statistic(cx, family, Statistic::Mean, &mut out),
-                "mode" => calls::statistic(cx, family, Statistic::Mode, &mut out),
-                "variance" => calls::statistic(cx, family, Statistic::Variance, &mut out),
-                "stddev" => calls::statistic(cx, family, Statistic::Stddev, &mut out),
-                _ => return Err(unknown("quantity", name)),
-            }?;
-            out.into_object()
-        }))
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
+                match name {
+                    "mode" if self.has_labels() => {
+                        let mut labels = NewArray::new(py);
+                        calls::modes(cx, family.categories()?, &mut labels)?;
+                        return labels.into_object();
+                    }
+                    "entropy" => calls::entropy(cx, family, &mut out),
+                    "probs" => calls::table(cx, family.categories()?, Table::Probs, &mut out),
+                    "normalized_logits" => {
+                        calls::table(cx, family.categories()?, Table::NormalizedLogits, &mut out)
+                    }
+                    "mean" => calls::statistic(cx, family, Statistic::Mean, &mut out),
+                    "mode" => calls::statistic(cx, family, Statistic::Mode, &mut out),
+                    "variance" => calls::statistic(cx, family, Statistic::Variance, &mut out),
+                    "stddev" => calls::statistic(cx, family, Statistic::Stddev, &mut out),
+                    _ => return Err(unknown("quantity", name)),
+                }?;
+                out.into_object()
+            })
+        })
     }
 
     fn kl<'py>(&self, py: Python<'py>, other: &Self) -> PyResult<Object<'py>> {
-        call(|cx| typed!(self.precision().max(other.precision()), |T| {
-            let mut out = NewArray::new(py);
-            calls::kl::<T>(cx, self.get(cx, py)?, other.get(cx, py)?, &mut out)?;
-            out.into_object()
-        }))
+        call(|cx| {
+            typed!(self.precision().max(other.precision()), |T| {
+                let mut out = NewArray::new(py);
+                calls::kl::<T>(cx, self.get(cx, py)?, other.get(cx, py)?, &mut out)?;
+                out.into_object()
+            })
+        })
     }
 
     fn bijector(&self, py: Python) -> PyResult<PyBijector> {
         let precision = self.precision();
-        call(|cx| Ok(PyBijector(typed!(precision, |T| self.get::<T>(cx, py)?.bijector()?), precision)))
+        call(|cx| {
+            Ok(PyBijector(typed!(precision, |T| self.get::<T>(cx, py)?.bijector()?), precision))
+        })
     }
 
-    fn unconstrained<'py>(&self, x: &Object<'py>, jacobian: bool) -> PyResult<(Object<'py>, Object<'py>)> {
+    fn unconstrained<'py>(
+        &self,
+        x: &Object<'py>,
+        jacobian: bool,
+    ) -> PyResult<(Object<'py>, Object<'py>)> {
         let (py, mut x) = (x.py(), Input::new("x", x)?);
         call(|cx| {
             let precision = self.precision_for(&x);
             typed!(precision, |T| {
                 let (mut log_prob, mut gradient) = (NewArray::new(py), NewArray::new(py));
-                calls::unconstrained::<T>(cx, self.get(cx, py)?, &x.view(cx, 1)?, jacobian, &mut log_prob, &mut gradient)?;
+                calls::unconstrained::<T>(
+                    cx,
+                    self.get(cx, py)?,
+                    &x.view(cx, 1)?,
+                    jacobian,
+                    &mut log_prob,
+                    &mut gradient,
+                )?;
                 Ok((log_prob.finish(cx, precision)?, gradient.finish(cx, precision)?))
             })
         })
@@ -172,11 +234,15 @@ impl PyFamily {
     }
 
     fn checks(&self, value: &Input, validate: bool) -> Checks {
-        let single = self.precision() == Precision::Single || value.is_float32() == Some(true);
-        Checks { validate, underflow: if single { f32::TINY } else { f64::TINY } }
+        Checks { validate, underflow: typed!(self.precision(), |T| T::TINY).max(value.tiny()) }
     }
 
-    fn score<'py>(&self, score: Score, value: &Object<'py>, validate: bool) -> PyResult<Object<'py>> {
+    fn score<'py>(
+        &self,
+        score: Score,
+        value: &Object<'py>,
+        validate: bool,
+    ) -> PyResult<Object<'py>> {
         let (py, mut value) = (value.py(), Input::new("value", value)?);
         call(|cx| {
             let (precision, checks) = (self.precision_for(&value), self.checks(&value, validate));
@@ -184,7 +250,14 @@ impl PyFamily {
                 let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
                 if self.has_labels() {
                     let log = matches!(score, Score::LogProb);
-                    calls::score_labels(cx, family.categories()?, &value.labels(cx)?, validate, log, &mut out)?;
+                    calls::score_labels(
+                        cx,
+                        family.categories()?,
+                        &value.labels(cx)?,
+                        validate,
+                        log,
+                        &mut out,
+                    )?;
                 } else {
                     let value = value.view(cx, family.dense_axes(validate))?;
                     calls::score(cx, family, score, &value, checks, &mut out)?;
@@ -194,10 +267,17 @@ impl PyFamily {
         })
     }
 
-    fn gradients<'py, T: Held>(&self, cx: &Context, py: Python<'py>, value: &mut Input, validate: bool) -> PyResult<Vec<(&'static str, NewArray<'py, T>)>> {
+    fn gradients<'py, T: Held>(
+        &self,
+        cx: &Context,
+        py: Python<'py>,
+        value: &mut Input,
+        validate: bool,
+    ) -> PyResult<Vec<(&'static str, NewArray<'py, T>)>> {
         let (family, checks) = (self.get::<T>(cx, py)?, self.checks(value, validate));
         let names = family.parameters().into_iter().map(|parameter| parameter.name());
-        let mut gradients: Vec<_> = ["value"].into_iter().chain(names).map(|name| (name, NewArray::new(py))).collect();
+        let mut gradients: Vec<_> =
+            ["value"].into_iter().chain(names).map(|name| (name, NewArray::new(py))).collect();
         if self.has_labels() {
             let (choice, labels) = (family.categories()?, value.labels(cx)?);
             if validate {
@@ -206,7 +286,8 @@ impl PyFamily {
             gradients.remove(0);
             calls::labels_grad(cx, choice, &labels, &mut gradients[0].1)?;
         } else {
-            let mut outs: Vec<_> = gradients.iter_mut().map(|(_, out)| Some(out as Out<T>)).collect();
+            let mut outs: Vec<_> =
+                gradients.iter_mut().map(|(_, out)| Some(out as Out<T>)).collect();
             let (value, by_value) = (value.view(cx, family.event_shape().len())?, outs.remove(0));
             calls::log_prob_grad(cx, family, &value, checks, by_value, &mut outs)?;
         }

@@ -62,7 +62,11 @@ fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult
                 let labels = input.labels(cx)?;
                 label::check(cx, count, &labels, out.reserve(&labels.layout().shape)?)
             }
-            support => typed!(input.precision(), |T| support.check(cx, &input.view::<T>(cx, support.rank())?, &mut out)),
+            support => typed!(input.precision(), |T| support.check(
+                cx,
+                &input.view::<T>(cx, support.rank())?,
+                &mut out
+            )),
         }?)
     })?;
     out.0.into_object()
@@ -71,12 +75,15 @@ fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult
 #[pyfunction]
 fn split_covariance<'py>(cov: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
     let mut input = Input::new("cov", cov)?;
-    let precision = if input.is_float32() == Some(true) { Precision::Single } else { Precision::Double };
-    call(|cx| typed!(precision, |T| {
-        let (mut sigma, mut corr) = (NewArray::new(cov.py()), NewArray::new(cov.py()));
-        matrices::split_covariance(cx, &input.view::<T>(cx, 2)?, &mut sigma, &mut corr)?;
-        Ok((sigma.into_object()?, corr.into_object()?))
-    }))
+    let precision =
+        if input.is_float32() == Some(true) { Precision::Single } else { Precision::Double };
+    call(|cx| {
+        typed!(precision, |T| {
+            let (mut sigma, mut corr) = (NewArray::new(cov.py()), NewArray::new(cov.py()));
+            matrices::split_covariance(cx, &input.view::<T>(cx, 2)?, &mut sigma, &mut corr)?;
+            Ok((sigma.into_object()?, corr.into_object()?))
+        })
+    })
 }
 
 /// `function()`, with this thread in the default floating-point mode meanwhile.
@@ -107,9 +114,9 @@ mod _core {
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{check, in_default_float_mode, instruction_set, split_covariance};
-    #[pymodule_export]
     use super::{arguments::integer, input::can_read, parameter::choose_dtype};
+    #[pymodule_export]
+    use super::{check, in_default_float_mode, instruction_set, split_covariance};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

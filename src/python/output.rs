@@ -1,8 +1,8 @@
 //! Writing results straight into NumPy arrays.
 
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, npy_intp};
+use numpy::npyffi::npy_intp;
 use numpy::prelude::*;
-use numpy::{Element, PY_ARRAY_API, PyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray};
+use numpy::{BorrowError, Element, PY_ARRAY_API, PyArrayDyn, PyReadwriteArrayDyn, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
@@ -90,7 +90,11 @@ impl<'py, T: Float + Element> NewArray<'py, T> {
         if precision != Precision::Narrowed {
             return self.into_object();
         }
-        let shape = if let Memory::Fresh(array) = &self.memory { array.shape().to_vec() } else { Vec::new() };
+        let shape = if let Memory::Fresh(array) = &self.memory {
+            array.shape().to_vec()
+        } else {
+            Vec::new()
+        };
         let mut narrow = NewArray::<f32>::new(self.py);
         let wide = View::dense("", self.as_slice(), &shape);
         map(cx, &shape, [&wide], narrow.reserve(&shape)?, Cost::stream::<f64>(2), |[from], to| {
@@ -116,9 +120,15 @@ impl Output<bool> for NewMask<'_> {
 }
 
 /// The caller's `out`, if it can hold a result of this shape.
-fn borrow<'py, E: Element>(out: &Object<'py>, shape: &[usize]) -> PyResult<PyReadwriteArrayDyn<'py, E>> {
-    let Some(array) = out.cast::<PyUntypedArray>().ok().filter(|_| !out.hasattr("mask").unwrap_or(true)) else {
-        let message = format!("out must be a NumPy array without a mask, not {}", out.get_type().name()?);
+fn borrow<'py, E: Element>(
+    out: &Object<'py>,
+    shape: &[usize],
+) -> PyResult<PyReadwriteArrayDyn<'py, E>> {
+    let Some(array) =
+        out.cast::<PyUntypedArray>().ok().filter(|_| !out.hasattr("mask").unwrap_or(true))
+    else {
+        let message =
+            format!("out must be a NumPy array without a mask, not {}", out.get_type().name()?);
         return Err(PyTypeError::new_err(message));
     };
     let Ok(array) = array.cast::<PyArrayDyn<E>>() else {
@@ -126,17 +136,15 @@ fn borrow<'py, E: Element>(out: &Object<'py>, shape: &[usize]) -> PyResult<PyRea
         let message = format!("out has dtype {}, but the result has dtype {wanted}", array.dtype());
         return Err(PyTypeError::new_err(message));
     };
-    // SAFETY: `array` is a live NumPy array.
-    let writable = unsafe { (*array.as_array_ptr()).flags } & NPY_ARRAY_WRITEABLE != 0;
     let fault = match () {
         _ if array.shape() != shape => {
             format!("has shape {}, but the result has shape {}", Tuple(array.shape()), Tuple(shape))
         }
-        _ if !writable => "is read-only, but must be writable".into(),
         _ if !array.is_c_contiguous() => "must be C-contiguous".into(),
         _ if !array.is_aligned() => "must be aligned".into(),
         _ => match array.try_readwrite() {
             Ok(array) => return Ok(array),
+            Err(BorrowError::NotWriteable) => "is read-only, but must be writable".into(),
             Err(_) => "is in use by another call".into(),
         },
     };
@@ -152,13 +160,18 @@ pub fn empty<'py, E: Plain>(py: Python<'py>, shape: &[usize]) -> Result<Bound<'p
 }
 
 /// `PyArray::new` would panic where this raises `MemoryError`.
-fn allocate<'py, E: Element>(py: Python<'py>, shape: &[usize], zeroed: bool) -> Result<Bound<'py, PyArrayDyn<E>>> {
+fn allocate<'py, E: Element>(
+    py: Python<'py>,
+    shape: &[usize],
+    zeroed: bool,
+) -> Result<Bound<'py, PyArrayDyn<E>>> {
     let bytes = shape.iter().try_fold(size_of::<E>(), |bytes, &n| bytes.checked_mul(n.max(1)));
     if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
         return Err(Error::OutOfMemory { shape: shape.to_vec() });
     }
     let mut axes: SmallVec<[npy_intp; 8]> = shape.iter().map(|&n| n as npy_intp).collect();
-    let (rank, axes, dtype) = (axes.len() as _, axes.as_mut_ptr(), E::get_dtype(py).into_dtype_ptr());
+    let (rank, axes, dtype) =
+        (axes.len() as _, axes.as_mut_ptr(), E::get_dtype(py).into_dtype_ptr());
     // SAFETY: NumPy takes over `dtype`, and returns a new array of that type or null.
     let array = unsafe {
         let array = match zeroed {

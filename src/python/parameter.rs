@@ -21,8 +21,12 @@ use crate::matrix::MAX_DIM;
 /// that are arrays are, and otherwise float64.
 #[pyfunction]
 #[pyo3(signature = (dtype, *parameters))]
-pub fn choose_dtype<'py>(dtype: &Object<'py>, parameters: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyArrayDescr>> {
-    let inputs = parameters.iter().map(|it| Input::new("a parameter", &it)).collect::<PyResult<Vec<_>>>()?;
+pub fn choose_dtype<'py>(
+    dtype: &Object<'py>,
+    parameters: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyArrayDescr>> {
+    let inputs =
+        parameters.iter().map(|it| Input::new("a parameter", &it)).collect::<PyResult<Vec<_>>>()?;
     Ok(descriptor(dtype.py(), choose_precision(dtype, &inputs)?))
 }
 
@@ -42,19 +46,26 @@ pub fn choose_precision(dtype: &Object, parameters: &[Input]) -> PyResult<Precis
     match (chosen.kind(), chosen.itemsize()) {
         (b'f', 4) => Ok(Precision::Single),
         (b'f', 8) => Ok(Precision::Double),
-        _ => Err(PyValueError::new_err(format!("dtype is {chosen}, but must be float32 or float64"))),
+        _ => {
+            Err(PyValueError::new_err(format!("dtype is {chosen}, but must be float32 or float64")))
+        }
     }
 }
 
 /// Refuses a number that rounding to `T` would make infinite, or a positive one that it would make 0.
-pub fn require_in_range<T: Float>(cx: &Context, input: &mut Input, constraint: Constraint) -> PyResult<()> {
+pub fn require_in_range<T: Float>(
+    cx: &Context,
+    input: &mut Input,
+    constraint: Constraint,
+) -> PyResult<()> {
     if size_of::<T>() == size_of::<f64>() || !input.is_float64() {
         return Ok(());
     }
     let overflows = |x: f64| x.is_finite() & (x as f32).is_infinite();
     let vanishes = |x: f64| (constraint == Constraint::Positive) & (x > 0.0) & (x as f32 == 0.0);
     let violation = |x| {
-        let rule = if overflows(x) { "that is infinite in float32" } else { "that is 0 in float32" };
+        let rule =
+            if overflows(x) { "that is infinite in float32" } else { "that is 0 in float32" };
         Violation::entry(&[], x, rule)
     };
     Ok(input.view::<f64>(cx, 0)?.require(cx, |x| !(overflows(x) | vanishes(x)), violation)?)

@@ -122,7 +122,7 @@ fn is_main_thread(py: Python) -> PyResult<bool> {
         .eq(threading.call_method0("get_ident")?)
 }
 
-/// The [`Host`](crate::batch::Host) of calls from Python.
+/// The host of calls from Python.
 pub fn run(job: &Job) -> Result<()> {
     Python::attach(|py| {
         let wanted = job.useful_threads.min(THREAD_LIMIT.get().map_or(usize::MAX, usize::from)) - 1;

@@ -19,7 +19,7 @@ use std::f64::consts::SQRT_2;
 use super::normal::box_muller;
 use super::stream::{SIDE, Tile};
 use super::{Address, Purpose, Reader, Stream};
-use crate::math::{Pack, Float, Simd, lanewise, vectorized};
+use crate::math::{Float, Pack, Simd, lanewise, vectorized};
 
 /// A variate is rejected this often with a chance below 1e-80; it then keeps the value d.
 pub const MAX_RETRIES: u8 = 64;

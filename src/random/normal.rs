@@ -9,7 +9,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
-use crate::math::{Pack, Float, Simd, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The pairs of packs that go through one stage before the next begins.
 const STAGED: usize = 32;

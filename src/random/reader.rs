@@ -3,7 +3,7 @@
 use super::normal::box_muller;
 use super::stream::{SIDE, Stream, Tile};
 use crate::batch::Workspace;
-use crate::math::{Pack, Float, lanewise};
+use crate::math::{Float, Pack, lanewise};
 
 /// Variates from some place in a stream on. Variate i comes from the stream's word i, counted in
 /// words as wide as `T`.

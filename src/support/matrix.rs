@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Support, is_one};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
-use crate::math::{Pack, Float, Simd, unrolled, vectorized};
+use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 use crate::matrix::{Factorizer, Matrices};
 
 /// The rows of a matrix that threads may share, and how many they take at least.
@@ -16,7 +16,13 @@ const FINITE: &str = "it must be finite, and not NaN";
 
 impl Support {
     /// Whether each of the matrices at `events` is in the set.
-    pub(super) fn check_matrices<T: Float>(self, cx: &Context, events: &View<T>, dim: usize, out: &mut [bool]) -> Result<()> {
+    pub(super) fn check_matrices<T: Float>(
+        self,
+        cx: &Context,
+        events: &View<T>,
+        dim: usize,
+        out: &mut [bool],
+    ) -> Result<()> {
         let cost = if self.is_full() { Factorizer::cost(dim) } else { Self::matrix_cost::<T>(dim) };
         cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
             let mut index = events.layout.index(events.shape(), first);
@@ -26,14 +32,20 @@ impl Support {
                 for out in out.iter_mut() {
                     let start = index.clone().step();
                     let verdict = self.verify_run(cx, events.data, dim, &mut index, 1);
-                    *out = verdict.is_ok() && (0..dim).all(|k| events.data[start + k * dim + k] > T::ZERO);
+                    *out = verdict.is_ok()
+                        && (0..dim).all(|k| events.data[start + k * dim + k] > T::ZERO);
                     if *out && self.is_full() {
                         starts.push(start);
                         symmetric &= matches!(verdict, Ok(true));
                     }
                 }
                 let mut ln_dets = vec![0.0; starts.len()];
-                factorizer.factor(cx, Matrices { data: events.data, starts: &starts, symmetric }, &mut ln_dets, None)?;
+                factorizer.factor(
+                    cx,
+                    Matrices { data: events.data, starts: &starts, symmetric },
+                    &mut ln_dets,
+                    None,
+                )?;
                 for (out, ln_det) in out.iter_mut().filter(|inside| **inside).zip(ln_dets) {
                     *out = ln_det > f64::NEG_INFINITY;
                 }
@@ -59,10 +71,13 @@ impl Support {
     ) -> Result<bool, (usize, Violation)> {
         vectorized!(|simd| {
             let mut symmetric = true;
-            unrolled!(dim, for i in 0..count {
-                let verdict = self.verify_matrix(simd, &data[index.step()..], dim, cx);
-                symmetric &= verdict.map_err(|violation| (i, violation))?;
-            });
+            unrolled!(
+                dim,
+                for i in 0..count {
+                    let verdict = self.verify_matrix(simd, &data[index.step()..], dim, cx);
+                    symmetric &= verdict.map_err(|violation| (i, violation))?;
+                }
+            );
             Ok(symmetric)
         })
     }
@@ -77,8 +92,7 @@ impl Support {
         dim: usize,
         cx: &Context,
     ) -> Result<bool, Violation> {
-        if dim >= SHARED_DIM && cx.has_spare_threads() && self.passes_in_parts(data, dim, cx)
-        {
+        if dim >= SHARED_DIM && cx.has_spare_threads() && self.passes_in_parts(data, dim, cx) {
             return Ok(self.is_full());
         }
         if !self.is_full() {

@@ -2,7 +2,7 @@
 
 pub mod label;
 mod matrix;
-mod vector;
+pub mod vector;
 
 use crate::batch::{Broadcast, Context, Cost, Output, View, map};
 use crate::error::Result;
@@ -52,7 +52,12 @@ impl Support {
     }
 
     /// Whether each number, vector or matrix of an array is in the set.
-    pub(crate) fn check<T: Float>(self, cx: &Context, value: &View<T>, out: &mut dyn Output<bool>) -> Result<()> {
+    pub(crate) fn check<T: Float>(
+        self,
+        cx: &Context,
+        value: &View<T>,
+        out: &mut dyn Output<bool>,
+    ) -> Result<()> {
         let n = value.shape().last().copied().unwrap_or(1);
         let mut events = value.events(&[n, n][..self.rank()])?;
         let result = Broadcast::of(&events.layout);
@@ -64,13 +69,22 @@ impl Support {
                 let View { name, layout, .. } = events;
                 label::check(cx, count, &Labels::Floats(View { name, data: &numbers, layout }), out)
             }
-            _ if n == 0 => map::<T, _, 0>(cx, events.shape(), [], out, Cost::stream::<bool>(1), |[], out| out.fill(false)),
+            _ if n == 0 => {
+                map::<T, _, 0>(cx, events.shape(), [], out, Cost::stream::<bool>(1), |[], out| {
+                    out.fill(false)
+                })
+            }
             Self::Simplex | Self::LogSimplex => self.check_vectors(cx, &events, n, out),
             _ => self.check_matrices(cx, &events, n, out),
         })
     }
 
-    fn check_numbers<T: Float>(self, cx: &Context, numbers: &View<T>, out: &mut [bool]) -> Result<()> {
+    fn check_numbers<T: Float>(
+        self,
+        cx: &Context,
+        numbers: &View<T>,
+        out: &mut [bool],
+    ) -> Result<()> {
         let closed = self == Self::NonNegative;
         map(cx, numbers.shape(), [numbers], out, Cost::stream::<T>(1), |[x], out| {
             vectorized!(|_simd| for (out, &x) in out.iter_mut().zip(x) {

@@ -28,7 +28,9 @@ pub(super) enum Constant {
 
 impl<T: Float> Lkj<T> {
     pub(super) fn log_normalizers(&self, cx: &Context) -> Result<&[f64]> {
-        Ok(self.log_normalizers.get_or_make(|| self.tabulate_constant(cx, Constant::LogNormalizer))?)
+        Ok(self
+            .log_normalizers
+            .get_or_make(|| self.tabulate_constant(cx, Constant::LogNormalizer))?)
     }
 
     /// A constant, in `f64`, for each stored concentration.
@@ -80,7 +82,13 @@ fn weighted_slopes(dim: usize, etas: &[f64], slope: f64, weights: &mut [f64]) {
 ///
 /// The weights go into each quotient by bₖ, since the sum can be finite when 1/η is not.
 #[inline(always)]
-fn sum_rows<S: Simd>(dim: usize, eta: Wide<S>, derivative: bool, weight: Wide<S>, slope: f64) -> Wide<S> {
+fn sum_rows<S: Simd>(
+    dim: usize,
+    eta: Wide<S>,
+    derivative: bool,
+    weight: Wide<S>,
+    slope: f64,
+) -> Wide<S> {
     // Weights near the largest number must not overflow as they add up.
     let unit = weight.abs().max(1.0);
     // Row k's step is part of Gₖ, Gₖ₊₂, …, so going up from the last row its weight accumulates.

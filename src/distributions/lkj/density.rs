@@ -20,7 +20,12 @@ use crate::math::{Float, vectorized};
 const TABLE: usize = 1 << 18;
 
 impl<T: Float> Lkj<T> {
-    pub(super) fn log_densities(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    pub(super) fn log_densities(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        out: &mut [T],
+    ) -> Result<()> {
         let distinct = values.events.layout.stored_shape();
         if count(&distinct) < out.len() {
             return self.score_repeated_values(cx, values, &distinct, out);
@@ -45,10 +50,17 @@ impl<T: Float> Lkj<T> {
     }
 
     /// Reads each value once, into a table, for all the distributions that score it.
-    fn score_repeated_values(&self, cx: &Context, values: &Values<T>, distinct: &[usize], out: &mut [T]) -> Result<()> {
+    fn score_repeated_values(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        distinct: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let once = Values { shape: distinct, events: values.events.clone(), ..*values };
         // If each value meets only one prior, that term goes into the table too.
-        let prior_varies = count(&self.prior_shape(distinct, |batch| &batch.distinct)?) > count(distinct);
+        let prior_varies =
+            count(&self.prior_shape(distinct, |batch| &batch.distinct)?) > count(distinct);
         for tile in tiles(distinct, values.shape, self.tile_length()) {
             let table = self.tabulate(cx, &once, tile.operand.clone(), None, |first, block| {
                 if !prior_varies && let Some(mut prior) = self.prior_scorer(distinct, first) {
@@ -57,19 +69,38 @@ impl<T: Float> Lkj<T> {
             })?;
             let table = Table { summaries: &table, shape: distinct, first: tile.operand.start };
             for results in tile.results {
-                self.score_table(cx, &table, prior_varies, values.shape, results.clone(), &mut out[results])?;
+                self.score_table(
+                    cx,
+                    &table,
+                    prior_varies,
+                    values.shape,
+                    results.clone(),
+                    &mut out[results],
+                )?;
             }
         }
         Ok(())
     }
 
-    fn score_table(&self, cx: &Context, table: &Table<T>, with_prior: bool, shape: &[usize], results: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn score_table(
+        &self,
+        cx: &Context,
+        table: &Table<T>,
+        with_prior: bool,
+        shape: &[usize],
+        results: Range<usize>,
+        out: &mut [T],
+    ) -> Result<()> {
         let normalizers = self.log_normalizers(cx)?;
-        let cost = Cost::scalar(1) + Cost::elementary::<T>(if with_prior { 4 * self.dim } else { 0 });
+        let cost =
+            Cost::scalar(1) + Cost::elementary::<T>(if with_prior { 4 * self.dim } else { 0 });
         cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
             let first = results.start + first;
             let (mut stored, mut terms) = (table.terms(shape, first), Vec::new());
-            let mut prior = self.prior_scorer(shape, first).filter(|_| with_prior).map(|prior| (prior, table.scales(self.dim, shape, first * self.dim)));
+            let mut prior = self
+                .prior_scorer(shape, first)
+                .filter(|_| with_prior)
+                .map(|prior| (prior, table.scales(self.dim, shape, first * self.dim)));
             let mut scorer = Scorer::new(self, normalizers, shape, first);
             for out in run.data.chunks_mut(if with_prior { self.block_length() } else { BLOCK }) {
                 let Some((prior, [sigma, ln_sigma])) = &mut prior else {
@@ -77,7 +108,11 @@ impl<T: Float> Lkj<T> {
                     continue;
                 };
                 stored.take(out.len()).clone_into(&mut terms);
-                prior.add(sigma.take(out.len() * self.dim), ln_sigma.take(out.len() * self.dim), &mut terms);
+                prior.add(
+                    sigma.take(out.len() * self.dim),
+                    ln_sigma.take(out.len() * self.dim),
+                    &mut terms,
+                );
                 scorer.write(&terms, out);
             }
             Ok(())
@@ -86,8 +121,13 @@ impl<T: Float> Lkj<T> {
 
     /// What values of this shape broadcast to with the scale prior alone, of whose batch `pick`
     /// chooses the whole shape or the distinct one.
-    pub(super) fn prior_shape(&self, values: &[usize], pick: impl Fn(&crate::batch::Broadcast) -> &[usize]) -> Result<crate::batch::Shape> {
-        let batch = self.scale_prior.as_ref().map(|prior| prior.batch().outer()).unwrap_or_default();
+    pub(super) fn prior_shape(
+        &self,
+        values: &[usize],
+        pick: impl Fn(&crate::batch::Broadcast) -> &[usize],
+    ) -> Result<crate::batch::Shape> {
+        let batch =
+            self.scale_prior.as_ref().map(|prior| prior.batch().outer()).unwrap_or_default();
         broadcast(values, "scale_prior", pick(&batch))
     }
 
@@ -108,15 +148,17 @@ pub(super) struct Table<'a, T> {
 impl<'a, T: Float> Table<'a, T> {
     /// Reads the terms for the elements of `shape` from `first` on.
     pub fn terms(&self, shape: &[usize], first: usize) -> Gather<'a, Terms> {
-        Gather::new(&self.summaries.terms, &Layout::dense(self.shape), shape, first).starting_at(self.first)
+        Gather::new(&self.summaries.terms, &Layout::dense(self.shape), shape, first)
+            .starting_at(self.first)
     }
 
     /// Reads σ and ln σ for the rows of the elements of `shape`, from `first_row` of them all on.
     pub fn scales(&self, dim: usize, shape: &[usize], first_row: usize) -> [Gather<'a, T>; 2] {
         let with_rows = |shape| crate::batch::join(shape, &[dim]);
         let (layout, shape) = (Layout::dense(&with_rows(self.shape)), with_rows(shape));
-        [&self.summaries.sigma, &self.summaries.ln_sigma]
-            .map(|table| Gather::new(table, &layout, &shape, first_row).starting_at(self.first * dim))
+        [&self.summaries.sigma, &self.summaries.ln_sigma].map(|table| {
+            Gather::new(table, &layout, &shape, first_row).starting_at(self.first * dim)
+        })
     }
 }
 
@@ -131,7 +173,8 @@ impl<T: Float> PriorScorer<'_, T> {
     /// Adds Σₖ ln prior(σₖ) to the terms of each of the next matrices.
     fn add(&mut self, sigma: &[T], ln_sigma: &[T], terms: &mut [Terms]) {
         self.log_densities.resize(sigma.len(), T::ZERO);
-        let out = LogSpaceTerms { log_density: Some(&mut self.log_densities), ..Default::default() };
+        let out =
+            LogSpaceTerms { log_density: Some(&mut self.log_densities), ..Default::default() };
         self.prior.kernels.in_log_space(sigma, ln_sigma, &self.parameters.take(sigma.len()), out);
         let matrices = self.log_densities.chunks_exact(sigma.len() / terms.len());
         for (terms, rows) in terms.iter_mut().zip(matrices) {
@@ -156,8 +199,11 @@ impl<'a, T: Float> Scorer<'a, T> {
 
     /// normaliser + (η − 1) · ln det R + the other terms.
     fn write(&mut self, terms: &[Terms], out: &mut [T]) {
-        let parameters = self.concentrations.take(out.len()).iter().zip(self.normalizers.take(out.len()));
-        vectorized!(|_simd| for ((out, &Terms { ln_det, rest }), (eta, normalizer)) in out.iter_mut().zip(terms).zip(parameters) {
+        let parameters =
+            self.concentrations.take(out.len()).iter().zip(self.normalizers.take(out.len()));
+        vectorized!(|_simd| for ((out, &Terms { ln_det, rest }), (eta, normalizer)) in
+            out.iter_mut().zip(terms).zip(parameters)
+        {
             let density = (normalizer + rest) + (eta.wide() - 1.0) * ln_det;
             *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
         });

@@ -11,8 +11,8 @@ use super::density::Table;
 use super::reader::Summaries;
 use super::{Form, Lkj};
 use crate::batch::{
-    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Layout, Rows, clear, count, sum_gradients,
-    tiles, zeroed,
+    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Layout, Rows, Tile, clear, count,
+    sum_gradients, tiles,
 };
 use crate::distributions::scale::{LogSpaceTerms, ScaleFamily};
 use crate::error::Result;
@@ -45,14 +45,17 @@ impl<T: Float> Lkj<T> {
         mut by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (shape, own, size) = (values.shape, Broadcast::of(&values.events.layout), self.dim * self.dim);
+        let (shape, own, size) =
+            (values.shape, Broadcast::of(&values.events.layout), self.dim * self.dim);
         if count(shape) == 0 {
-            by_parameters.iter_mut().chain([&mut by_value]).flatten().for_each(|out| clear(cx, out));
+            by_parameters.iter_mut().flatten().for_each(|out| clear(cx, out));
+            by_value.into_iter().for_each(|out| clear(cx, out));
             return Ok(());
         }
         let (by_eta, by_prior) = by_parameters.split_at_mut(1);
         let eta_shape = self.concentration.shape();
-        let mut by_eta = by_eta[0].as_mut().map(|out| Gradient::new(out, eta_shape, 1, shape)).transpose()?;
+        let mut by_eta =
+            by_eta[0].as_mut().map(|out| Gradient::new(out, eta_shape, 1, shape)).transpose()?;
         let normalizer_slopes = match by_eta {
             Some(_) => self.tabulate_constant(cx, Constant::LogNormalizerSlope)?,
             None => Vec::new(),
@@ -67,22 +70,32 @@ impl<T: Float> Lkj<T> {
         let repeats = own.distinct != own.shape;
         let most = if repeats { usize::MAX } else { self.tile_length() };
         let once = Values { shape: &own.distinct, events: values.events.clone(), ..*values };
-        for (tile, prior_tile) in tiles(&own.shape, shape, most).into_iter().zip(tiles(&own.shape, &prior_shape, most)) {
+        for (tile, prior_tile) in
+            tiles(&own.shape, shape, most).into_iter().zip(tiles(&own.shape, &prior_shape, most))
+        {
             let (range, first) = (tile.operand.clone(), tile.operand.start);
             let mut out = by_value.as_mut().map(|out| &mut out[first * size..range.end * size]);
             let distinct = if repeats { 0..count(&own.distinct) } else { range.clone() };
-            let summaries = self.read_for_gradients(cx, &once, &own, distinct, out.as_deref_mut())?;
+            let summaries =
+                self.read_for_gradients(cx, &once, &own, distinct, out.as_deref_mut())?;
             let table = Table { summaries: &summaries, shape: &own.distinct, first };
 
-            let mut means = Means { concentration: zeroed(range.len())?, prior_slope: zeroed(range.len() * self.sigma_count())? };
-            let mut mean = Gradient::new(&mut means.concentration, &own.shape, 1, shape)?.starting_at(first);
+            let mut mean = Gradient::of_tile(range.clone(), &own.shape, shape)?;
             for results in tile.results {
-                self.add_concentrations(cx, values, &table, &normalizer_slopes, results, [by_eta.as_mut(), Some(&mut mean)])?;
+                self.add_concentrations(
+                    cx,
+                    values,
+                    &table,
+                    &normalizer_slopes,
+                    results,
+                    [by_eta.as_mut(), Some(&mut mean)],
+                )?;
             }
-            mean.finish(cx)?;
+            let mut means = Means { concentration: mean.into_vec(cx)?, prior_slope: Vec::new() };
             if let Some(prior) = &self.scale_prior {
-                let rows = PriorRows { prior, table: &table, dim: self.dim, shape: &prior_shape, values };
-                rows.add(cx, &prior_tile.results, &mut by_prior, &mut means.prior_slope)?;
+                let rows =
+                    PriorRows { prior, table: &table, dim: self.dim, shape: &prior_shape, values };
+                means.prior_slope = rows.add(cx, &prior_tile, &mut by_prior)?;
             }
             if let Some(out) = out {
                 self.write_by_value(cx, values, &table, &means, out)?;
@@ -92,7 +105,14 @@ impl<T: Float> Lkj<T> {
     }
 
     /// The summaries, in which a singular value has σ = 0. A full matrix leaves R⁻¹ in `by_value`.
-    fn read_for_gradients(&self, cx: &Context, values: &Values<T>, own: &Broadcast, range: Range<usize>, by_value: Option<&mut [T]>) -> Result<Summaries<T>> {
+    fn read_for_gradients(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        own: &Broadcast,
+        range: Range<usize>,
+        by_value: Option<&mut [T]>,
+    ) -> Result<Summaries<T>> {
         let mark_singular = |_, block: &mut Summaries<T>| {
             for (terms, sigma) in block.terms.iter().zip(block.sigma.chunks_exact_mut(self.dim)) {
                 if terms.ln_det == f64::NEG_INFINITY {
@@ -125,11 +145,16 @@ impl<T: Float> Lkj<T> {
         sum_gradients(cx, results, Cost::scalar(3), gradients, |results, [by_eta, mean], _| {
             let first = results.start;
             let mut terms = table.terms(shape, first);
-            let mut slopes = Gather::new(normalizer_slopes, &self.concentration.layout, shape, first);
+            let mut slopes =
+                Gather::new(normalizer_slopes, &self.concentration.layout, shape, first);
             for out in by_eta.into_iter().flat_map(|out| out.chunks_mut(BLOCK)) {
                 let operands = terms.take(out.len()).iter().zip(slopes.take(out.len()));
                 for (out, (terms, slope)) in out.iter_mut().zip(operands) {
-                    *out = T::of(if terms.ln_det == f64::NEG_INFINITY { 0.0 } else { terms.ln_det + slope });
+                    *out = T::of(if terms.ln_det == f64::NEG_INFINITY {
+                        0.0
+                    } else {
+                        terms.ln_det + slope
+                    });
                 }
             }
             let mut concentrations = self.concentration.gather(shape, first);
@@ -141,28 +166,40 @@ impl<T: Float> Lkj<T> {
         })
     }
 
-    fn write_by_value(&self, cx: &Context, values: &Values<T>, table: &Table<T>, means: &Means<T>, out: &mut [T]) -> Result<()> {
+    fn write_by_value(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        table: &Table<T>,
+        means: &Means<T>,
+        out: &mut [T],
+    ) -> Result<()> {
         let (dim, rows, events) = (self.dim, self.sigma_count(), &values.events);
         let cost = Cost::scalar(4 * dim) + Cost::stream::<T>(2 * dim * dim);
         cx.for_each(Rows::new(out, dim * dim), cost, |first, run, cx| {
             let mut offsets = events.layout.index(events.shape(), table.first + first);
             let mut stored = Layout::dense(table.shape).index(events.shape(), table.first + first);
-            vectorized!(|_simd| unrolled!(dim, for (i, out) in (first..).zip(run.data.chunks_exact_mut(dim * dim)) {
-                let stored = stored.step() - table.first;
-                let point = Point {
-                    value: &events.data[offsets.step()..][..dim * dim],
-                    repeats: repeats(values),
-                    eta: means.concentration[i].wide(),
-                    prior_slope: &means.prior_slope[i * rows..][..rows],
-                    ln_sigma: &table.summaries.ln_sigma[stored * rows..][..rows],
-                };
-                match self.support() {
-                    _ if table.summaries.terms[stored].ln_det == f64::NEG_INFINITY => clear(cx, out),
-                    Support::CorrCholesky => self.by_correlation_factor(cx, dim, &point, out),
-                    Support::LowerCholesky => self.by_covariance_factor(cx, &point, out),
-                    _ => self.by_matrix(cx, &point, out),
+            vectorized!(|_simd| unrolled!(
+                dim,
+                for (i, out) in (first..).zip(run.data.chunks_exact_mut(dim * dim)) {
+                    let stored = stored.step() - table.first;
+                    let point = Point {
+                        value: &events.data[offsets.step()..][..dim * dim],
+                        repeats: repeats(values),
+                        eta: means.concentration[i].wide(),
+                        prior_slope: &means.prior_slope[i * rows..][..rows],
+                        ln_sigma: &table.summaries.ln_sigma[stored * rows..][..rows],
+                    };
+                    match self.support() {
+                        _ if table.summaries.terms[stored].ln_det == f64::NEG_INFINITY => {
+                            clear(cx, out)
+                        }
+                        Support::CorrCholesky => self.by_correlation_factor(cx, dim, &point, out),
+                        Support::LowerCholesky => self.by_covariance_factor(cx, &point, out),
+                        _ => self.by_matrix(cx, &point, out),
+                    }
                 }
-            }));
+            ));
             Ok(())
         })
     }
@@ -170,10 +207,15 @@ impl<T: Float> Lkj<T> {
     /// Each diagonal entry's power over that entry.
     #[inline(always)]
     fn by_correlation_factor(&self, cx: &Context, dim: usize, point: &Point<T>, out: &mut [T]) {
-        if dim > 1024 { clear(cx, out) } else { out.fill(T::ZERO) }
+        if dim > 1024 {
+            clear(cx, out)
+        } else {
+            out.fill(T::ZERO)
+        }
         for k in 1..dim {
             let half_power = point.eta + self.half_power_offset(k);
-            out[k * dim + k] = T::of(half_power / point.value[k * dim + k].wide() * (2.0 * point.repeats));
+            out[k * dim + k] =
+                T::of(half_power / point.value[k * dim + k].wide() * (2.0 * point.repeats));
         }
     }
 
@@ -204,7 +246,8 @@ impl<T: Float> Lkj<T> {
     fn by_matrix(&self, cx: &Context, point: &Point<T>, out: &mut [T]) {
         let (dim, weight) = (self.dim, point.repeats * (point.eta - 1.0));
         let variances = point.value.iter().step_by(dim + 1);
-        let inverse_scales: smallvec::SmallVec<[f64; 32]> = variances.map(|variance| 1.0 / variance.wide().sqrt()).collect();
+        let inverse_scales: smallvec::SmallVec<[f64; 32]> =
+            variances.map(|variance| 1.0 / variance.wide().sqrt()).collect();
         for (k, row) in cx.rows(dim).zip(out.chunks_exact_mut(dim)) {
             let (own, diagonal) = (inverse_scales[k], row[k].wide());
             for (entry, other) in row.iter_mut().zip(&inverse_scales) {
@@ -235,35 +278,60 @@ struct PriorRows<'a, T: Float> {
 }
 
 impl<T: Float> PriorRows<'_, T> {
-    /// Adds some `matrices` to the gradients by the prior's parameters, and writes the mean slopes.
-    fn add(&self, cx: &Context, matrices: &[Range<usize>], [first, second]: &mut [Option<Gradient<T>>; 2], mean_slopes: &mut [T]) -> Result<()> {
+    /// Adds a tile to the gradients by the prior's parameters, and returns its mean slopes.
+    fn add(
+        &self,
+        cx: &Context,
+        tile: &Tile,
+        [first, second]: &mut [Option<Gradient<T>>; 2],
+    ) -> Result<Vec<T>> {
         let (dim, own) = (self.dim, self.values.events.shape());
         let with_rows = |shape| crate::batch::join(shape, &[dim]);
         let rows = with_rows(self.shape);
-        let mut mean = Gradient::new(mean_slopes, &with_rows(own), 1, &rows)?.starting_at(self.table.first * dim);
+        let own_rows = tile.operand.start * dim..tile.operand.end * dim;
+        let mut mean = Gradient::of_tile(own_rows, &with_rows(own), &rows)?;
         // Each pair of a value and a prior stands for so many results, and is this share of its value's.
         let multiplicity = (count(self.values.shape) / count(self.shape)) as f64;
         let share = count(own) as f64 / count(self.shape) as f64;
-        for matrices in matrices {
+        for matrices in &tile.results {
             let gradients = [Some(&mut mean), first.as_mut(), second.as_mut()];
-            sum_gradients(cx, matrices.start * dim..matrices.end * dim, Cost::elementary::<T>(4), gradients, |results, mut outs, _| {
-                let [mut sigma, mut ln_sigma] = self.table.scales(dim, self.shape, results.start);
-                let mut parameters = self.prior.gather(&rows, results.start);
-                for start in results.clone().step_by(BLOCK) {
-                    let length = BLOCK.min(results.end - start);
-                    let mut blocks = outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
-                    let [by_ln_x, by_parameters @ ..] = &mut blocks;
-                    let sigma = sigma.take(length);
-                    let out = LogSpaceTerms { log_density: None, by_ln_x: by_ln_x.as_deref_mut(), by_parameters };
-                    self.prior.kernels.in_log_space(sigma, ln_sigma.take(length), &parameters.take(length), out);
-                    for (block, weight) in blocks.into_iter().zip([share, multiplicity, multiplicity]) {
-                        block.into_iter().for_each(|block| weigh(sigma, weight, block));
+            sum_gradients(
+                cx,
+                matrices.start * dim..matrices.end * dim,
+                Cost::elementary::<T>(4),
+                gradients,
+                |results, mut outs, _| {
+                    let [mut sigma, mut ln_sigma] =
+                        self.table.scales(dim, self.shape, results.start);
+                    let mut parameters = self.prior.gather(&rows, results.start);
+                    for start in results.clone().step_by(BLOCK) {
+                        let length = BLOCK.min(results.end - start);
+                        let mut blocks =
+                            outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
+                        let [by_ln_x, by_parameters @ ..] = &mut blocks;
+                        let sigma = sigma.take(length);
+                        let out = LogSpaceTerms {
+                            log_density: None,
+                            by_ln_x: by_ln_x.as_deref_mut(),
+                            by_parameters,
+                        };
+                        self.prior.kernels.in_log_space(
+                            sigma,
+                            ln_sigma.take(length),
+                            &parameters.take(length),
+                            out,
+                        );
+                        for (block, weight) in
+                            blocks.into_iter().zip([share, multiplicity, multiplicity])
+                        {
+                            block.into_iter().for_each(|block| weigh(sigma, weight, block));
+                        }
                     }
-                }
-                Ok(())
-            })?;
+                    Ok(())
+                },
+            )?;
         }
-        mean.finish(cx)
+        mean.into_vec(cx)
     }
 }
 

@@ -8,19 +8,26 @@ use crate::error::{Error, Result};
 use crate::family::Family;
 use crate::math::Float;
 
-const OTHER_PRIOR: Error =
-    Error::Unsupported("the KL divergence has a closed form only between scale priors of one class");
+const OTHER_PRIOR: Error = Error::Unsupported(
+    "the KL divergence has a closed form only between scale priors of one class",
+);
 
 impl<T: Float> Lkj<T> {
     /// The part from σ is Σₖ entropy(σₖ) + scale_power(k) · E ln σₖ.
     pub(super) fn entropies(&self, cx: &Context, out: &mut [T]) -> Result<()> {
         let shape = &self.batch.distinct;
         if let Some(prior) = &self.scale_prior {
-            self.sum_over_rows(cx, [prior; 2], shape, out, |parameters, _, [entropies, mean_logs]| {
-                prior.kernels.summaries(Summary::Entropy, parameters, entropies);
-                prior.kernels.summaries(Summary::MeanLog, parameters, mean_logs);
-                Ok(())
-            })?;
+            self.sum_over_rows(
+                cx,
+                [prior; 2],
+                shape,
+                out,
+                |parameters, _, [entropies, mean_logs]| {
+                    prior.kernels.summaries(Summary::Entropy, parameters, entropies);
+                    prior.kernels.summaries(Summary::MeanLog, parameters, mean_logs);
+                    Ok(())
+                },
+            )?;
         }
         let table = self.tabulate_constant(cx, Constant::Entropy)?;
         cx.for_each(Rows::new(out, 1), Cost::scalar(1), |first, run, _| {
@@ -34,7 +41,13 @@ impl<T: Float> Lkj<T> {
     }
 
     /// With c the log-normaliser, the part from η is (η₂ − η₁) c′(η₁) − (c(η₂) − c(η₁)).
-    pub(super) fn divergences(&self, cx: &Context, other: &Self, shape: &[usize], out: &mut [T]) -> Result<()> {
+    pub(super) fn divergences(
+        &self,
+        cx: &Context,
+        other: &Self,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         if let Some((p, q)) = self.scale_prior.as_ref().zip(other.scale_prior.as_ref()) {
             if p.name != q.name {
                 return Err(OTHER_PRIOR);
@@ -46,8 +59,13 @@ impl<T: Float> Lkj<T> {
         let elasticities = self.tabulate_constant(cx, Constant::LogNormalizerByLog)?;
         let normalizers = [self.log_normalizers(cx)?, other.log_normalizers(cx)?];
         cx.for_each(Rows::new(out, 1), Cost::scalar(3), |first, run, _| {
-            let gather = |table, lkj: &Self| Gather::new(table, &lkj.concentration.layout, shape, first);
-            let mut tables = [gather(&elasticities, self), gather(normalizers[0], self), gather(normalizers[1], other)];
+            let gather =
+                |table, lkj: &Self| Gather::new(table, &lkj.concentration.layout, shape, first);
+            let mut tables = [
+                gather(&elasticities, self),
+                gather(normalizers[0], self),
+                gather(normalizers[1], other),
+            ];
             let mut etas = [self, other].map(|lkj| lkj.concentration.gather(shape, first));
             for out in run.data.chunks_mut(BLOCK) {
                 let [by_log, c1, c2] = tables.each_mut().map(|table| table.take(out.len()));
@@ -93,7 +111,10 @@ impl<T: Float> Lkj<T> {
                     weighted.resize(count, T::ZERO);
                     terms(&p.take(count), &q.take(count), [&mut plain, &mut weighted])?;
                     for (i, out) in out.iter_mut().enumerate() {
-                        let term = |k| plain[i * dim + k].wide() + self.scale_power(k) * weighted[i * dim + k].wide();
+                        let term = |k: usize| {
+                            plain[i * dim + k].wide()
+                                + self.scale_power(k) * weighted[i * dim + k].wide()
+                        };
                         *out = T::of((0..dim).map(term).sum());
                     }
                 }

@@ -24,7 +24,9 @@ use std::sync::Arc;
 use self::onion::LkjRows;
 use super::matrices::{sample_factors, sample_matrices};
 use super::scale::ScaleFamily;
-use crate::batch::{Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Shape, join};
+use crate::batch::{
+    Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Shape, join,
+};
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
 use crate::family::{
@@ -45,11 +47,21 @@ pub static COVARIANCE_FACTOR: Definition = factor_form("LKJCholeskyCov");
 pub static COVARIANCE: Definition = full_form("LKJCov");
 
 const fn factor_form(name: &'static str) -> Definition {
-    Definition { name, parameters: &[CONCENTRATION], single: Lkj::of_factors, double: Lkj::of_factors }
+    Definition {
+        name,
+        parameters: &[CONCENTRATION],
+        single: Lkj::of_factors,
+        double: Lkj::of_factors,
+    }
 }
 
 const fn full_form(name: &'static str) -> Definition {
-    Definition { name, parameters: &[CONCENTRATION], single: Lkj::of_matrices, double: Lkj::of_matrices }
+    Definition {
+        name,
+        parameters: &[CONCENTRATION],
+        single: Lkj::of_matrices,
+        double: Lkj::of_matrices,
+    }
 }
 
 /// How a matrix is written down.
@@ -201,7 +213,13 @@ impl<T: Float> Family<T> for Lkj<T> {
         self.entrywise(cx, statistic, out)
     }
 
-    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    fn kl(
+        &self,
+        cx: &Context,
+        other: &dyn Family<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let other: &Self = same_family(other)?;
         if other.support() != self.support() {
             return Err(OTHER_CLASS);
@@ -217,7 +235,14 @@ impl<T: Float> Family<T> for Lkj<T> {
         }
     }
 
-    fn unconstrained(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
+    fn unconstrained(
+        &self,
+        cx: &Context,
+        points: &Values<T>,
+        jacobian: bool,
+        log_prob: &mut [T],
+        gradient: &mut [T],
+    ) -> Result<()> {
         self.unconstrained_densities(cx, points, jacobian, log_prob, gradient)
     }
 
@@ -235,7 +260,11 @@ impl<T: Float> MatrixLaw<T> for Lkj<T> {
         true
     }
 
-    fn factor_rows<'a>(&'a self, draws: &Draws, first: usize) -> Result<Box<dyn FactorRows<T> + 'a>> {
+    fn factor_rows<'a>(
+        &'a self,
+        draws: &Draws,
+        first: usize,
+    ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         Ok(Box::new(LkjRows::new(self, draws, first)))
     }
 }

@@ -43,7 +43,9 @@ impl<'a, T: Float> Onion<'a, T> {
             row,
             concentration: if row > 0 { concentrations.take(1)[0] } else { T::ONE },
             concentrations,
-            normals: factor.part(below_diagonal(dim), below_diagonal(row)).normals(Purpose::Direction),
+            normals: factor
+                .part(below_diagonal(dim), below_diagonal(row))
+                .normals(Purpose::Direction),
             gammas: GammaRoots::new(factor.part(dim - 1, row.saturating_sub(1))),
             shapes_of: None,
             per_row: Vec::new(),
@@ -106,8 +108,15 @@ impl<'a, T: Float> LkjRows<'a, T> {
         let factor = first_row / dim;
         let address = draws.address(Owner::SHARED, per_draw, factor);
         Self {
-            onion: Onion::new(dim, address, first_row % dim, lkj.concentration.gather(&shape, factor)),
-            prior: lkj.scale_prior.as_ref().map(|prior| prior.prior_sampler(draws, &lkj.rows_shape(&shape), per_draw * dim, first_row)),
+            onion: Onion::new(
+                dim,
+                address,
+                first_row % dim,
+                lkj.concentration.gather(&shape, factor),
+            ),
+            prior: lkj.scale_prior.as_ref().map(|prior| {
+                prior.prior_sampler(draws, &lkj.rows_shape(&shape), per_draw * dim, first_row)
+            }),
             sigmas: Vec::new(),
         }
     }

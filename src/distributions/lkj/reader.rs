@@ -56,8 +56,12 @@ impl<T: Float> Lkj<T> {
 
     pub(super) fn reading_cost(&self, values: &Values<T>) -> Cost {
         match self.support() {
-            Support::CorrCholesky if !values.checks.validate => Cost::scalar(self.dim * self.dim.clamp(2, 8)),
-            Support::CorrCholesky | Support::LowerCholesky => Support::matrix_cost::<T>(self.dim) + Cost::elementary::<T>(4 * self.dim),
+            Support::CorrCholesky if !values.checks.validate => {
+                Cost::scalar(self.dim * self.dim.clamp(2, 8))
+            }
+            Support::CorrCholesky | Support::LowerCholesky => {
+                Support::matrix_cost::<T>(self.dim) + Cost::elementary::<T>(4 * self.dim)
+            }
             _ => Factorizer::cost(self.dim),
         }
     }
@@ -80,7 +84,9 @@ impl<T: Float> Lkj<T> {
         let items = (Rows::new(&mut terms, 1), (scales, inverses.map(|out| Rows::new(out, size))));
         cx.for_each(items, cost, |first, (terms, ((sigma, ln_sigma), mut inverses)), cx| {
             let mut reader = ValueReader::new(self, values, range.start + first);
-            for (done, terms) in (0..).step_by(self.block_length()).zip(terms.data.chunks_mut(self.block_length())) {
+            for (done, terms) in
+                (0..).step_by(self.block_length()).zip(terms.data.chunks_mut(self.block_length()))
+            {
                 let inverses = inverses.as_mut().map(|out| &mut out.data[done * size..]);
                 let block = reader.read(cx, terms.len(), inverses)?;
                 finish(range.start + first + done, block);
@@ -117,10 +123,21 @@ impl<'a, T: Float> ValueReader<'a, T> {
     }
 
     /// Reads the next `count` values, and writes R⁻¹ of full matrices to `inverses`.
-    pub fn read(&mut self, cx: &Context, count: usize, inverses: Option<&mut [T]>) -> Result<&mut Summaries<T>> {
+    pub fn read(
+        &mut self,
+        cx: &Context,
+        count: usize,
+        inverses: Option<&mut [T]>,
+    ) -> Result<&mut Summaries<T>> {
         let (lkj, values) = (self.lkj, self.values);
         let symmetric = values.checks.validate && {
-            let verdict = lkj.support().verify_run(cx, values.events.data, lkj.dim, &mut self.index.clone(), count);
+            let verdict = lkj.support().verify_run(
+                cx,
+                values.events.data,
+                lkj.dim,
+                &mut self.index.clone(),
+                count,
+            );
             verdict.map_err(|(i, violation)| values.refuse(self.position + i, violation))?
         };
         self.position += count;
@@ -139,8 +156,11 @@ impl<'a, T: Float> ValueReader<'a, T> {
             Form::Full => self.read_matrices(cx, symmetric, inverses)?,
         }
         if lkj.scale_prior.is_some() {
-            for (terms, ln_sigma) in self.block.terms.iter_mut().zip(self.block.ln_sigma.chunks_exact(lkj.dim)) {
-                let rows = ln_sigma.iter().enumerate().map(|(k, ln)| lkj.scale_power(k) * ln.wide());
+            for (terms, ln_sigma) in
+                self.block.terms.iter_mut().zip(self.block.ln_sigma.chunks_exact(lkj.dim))
+            {
+                let rows =
+                    ln_sigma.iter().enumerate().map(|(k, ln)| lkj.scale_power(k) * ln.wide());
                 terms.rest -= rows.sum::<f64>() + lkj.log_jacobian_constant();
             }
         }
@@ -150,7 +170,10 @@ impl<'a, T: Float> ValueReader<'a, T> {
     fn read_correlation_factors(&mut self) {
         let (dim, array, out) = (self.lkj.dim, self.values.array, &mut self.ln_diagonal);
         let stride = array.layout.strides.iter().rev().take(2).sum();
-        vectorized!(|_simd| unrolled!(dim, copy_diagonals(dim, stride, array.data, &mut self.index, out)));
+        vectorized!(|_simd| unrolled!(
+            dim,
+            copy_diagonals(dim, stride, array.data, &mut self.index, out)
+        ));
         lanewise!(out, |out| out.lt(0.0).select(0.0, out).ln());
         sum_diagonals(&self.powers, out, &mut self.block.terms);
     }
@@ -159,29 +182,48 @@ impl<'a, T: Float> ValueReader<'a, T> {
         let (dim, data, starts) = (self.lkj.dim, self.values.events.data, &self.starts);
         let Summaries { terms, sigma, ln_sigma } = &mut self.block;
         let legs = (Rows::new(&mut self.ln_diagonal, 1), Rows::new(sigma, 1));
-        cx.for_each(legs, Cost::scalar(3) + Cost::stream::<T>(dim / 2), |first, (diagonal, rest), _| {
-            measure_legs(dim, data, starts, first, diagonal.data, rest.data);
-            Ok(())
-        })?;
+        cx.for_each(
+            legs,
+            Cost::scalar(3) + Cost::stream::<T>(dim / 2),
+            |first, (diagonal, rest), _| {
+                measure_legs(dim, data, starts, first, diagonal.data, rest.data);
+                Ok(())
+            },
+        )?;
         split_rows(&mut self.ln_diagonal, sigma, ln_sigma);
         sum_diagonals(&self.powers, &self.ln_diagonal, terms);
         Ok(())
     }
 
-    fn read_matrices(&mut self, cx: &Context, symmetric: bool, inverses: Option<&mut [T]>) -> Result<()> {
+    fn read_matrices(
+        &mut self,
+        cx: &Context,
+        symmetric: bool,
+        inverses: Option<&mut [T]>,
+    ) -> Result<()> {
         let (dim, data, starts) = (self.lkj.dim, self.values.events.data, &self.starts[..]);
         self.ln_dets.resize(starts.len(), 0.0);
-        self.factorizer.factor(cx, Matrices { data, starts, symmetric }, &mut self.ln_dets, inverses)?;
+        self.factorizer.factor(
+            cx,
+            Matrices { data, starts, symmetric },
+            &mut self.ln_dets,
+            inverses,
+        )?;
         let Summaries { terms, sigma, ln_sigma } = &mut self.block;
         let mut variances = sigma.chunks_exact_mut(dim);
         for ((terms, &ln_det), &start) in terms.iter_mut().zip(&self.ln_dets).zip(starts) {
             let diagonal = (0..dim).map(|k| data[start + k * dim + k]);
             *terms = Terms { ln_det, rest: 0.0 };
             match variances.next() {
-                Some(variances) => variances.iter_mut().zip(diagonal).for_each(|(out, entry)| *out = entry),
+                Some(variances) => {
+                    variances.iter_mut().zip(diagonal).for_each(|(out, entry)| *out = entry)
+                }
                 // The diagonal of a correlation matrix may be a little off 1.
                 None if ln_det > f64::NEG_INFINITY => {
-                    terms.ln_det += diagonal.filter(|&entry| entry != T::ONE).map(|entry| libm::log(entry.wide())).sum::<f64>();
+                    terms.ln_det += diagonal
+                        .filter(|&entry| entry != T::ONE)
+                        .map(|entry| libm::log(entry.wide()))
+                        .sum::<f64>();
                 }
                 None => {}
             }
@@ -195,26 +237,43 @@ impl<'a, T: Float> ValueReader<'a, T> {
 /// Copies all but the first entry of the diagonals of consecutive factors. `stride` leads from one
 /// of those entries to the next.
 #[inline(always)]
-fn copy_diagonals<T: Float>(dim: usize, stride: usize, data: &[T], index: &mut BroadcastIndex, mut out: &mut [T]) {
+fn copy_diagonals<T: Float>(
+    dim: usize,
+    stride: usize,
+    data: &[T],
+    index: &mut BroadcastIndex,
+    mut out: &mut [T],
+) {
     let copy = |factor: &[T], stride: usize, out: &mut [T]| {
         out.iter_mut().zip(1..).for_each(|(out, k)| *out = factor[k * stride])
     };
     if index.stride() != dim * dim || stride != dim + 1 {
-        return out.chunks_exact_mut(dim - 1).for_each(|out| copy(&data[index.step()..], stride, out));
+        return out
+            .chunks_exact_mut(dim - 1)
+            .for_each(|out| copy(&data[index.step()..], stride, out));
     }
     // Neighbouring factors are taken in one loop, which is simple enough to vectorise.
     while !out.is_empty() {
         let (offset, count) = index.run(out.len() / (dim - 1));
         let (run, rest) = out.split_at_mut(count * (dim - 1));
         let factors = data[offset..].chunks_exact(dim * dim);
-        factors.zip(run.chunks_exact_mut(dim - 1)).for_each(|(factor, out)| copy(factor, dim + 1, out));
+        factors
+            .zip(run.chunks_exact_mut(dim - 1))
+            .for_each(|(factor, out)| copy(factor, dim + 1, out));
         out = rest;
     }
 }
 
 /// Row k of a covariance's factor is the hypotenuse of two legs: its diagonal entry, and the length
 /// of the rest. Writes those of consecutive rows, from number `first` of the block on.
-fn measure_legs<T: Float>(dim: usize, data: &[T], starts: &[usize], first: usize, diagonal: &mut [T], rest: &mut [T]) {
+fn measure_legs<T: Float>(
+    dim: usize,
+    data: &[T],
+    starts: &[usize],
+    first: usize,
+    diagonal: &mut [T],
+    rest: &mut [T],
+) {
     let (mut factor, mut k) = (first / dim, first % dim);
     vectorized!(|simd| for (diagonal, rest) in diagonal.iter_mut().zip(rest) {
         let row = &data[starts[factor] + k * dim..];

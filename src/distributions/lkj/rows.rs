@@ -1,7 +1,7 @@
 //! Assembling a block of rows from a flat run of normals and one of gamma roots.
 
 use crate::family::RowBlock;
-use crate::math::{Pack, Float, Simd, pack_starts, unrolled, vectorized};
+use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 use crate::matrix::below_diagonal;
 
 /// The rows of a block that are random: row 0 is always (1, 0, …).
@@ -56,7 +56,8 @@ pub fn write<T: Float>(
     let whole = whole_dim(block, dim);
     let packs = whole.div_ceil(T::LANES);
     vectorized!(|simd| match whole {
-        2..=8 => unrolled!(whole in [2, 3, 4, 5, 6, 7, 8], write_short(whole, normals, scales, diagonals, out), ()),
+        2..=8 =>
+            unrolled!(whole in [2, 3, 4, 5, 6, 7, 8], write_short(whole, normals, scales, diagonals, out), ()),
         _ => unrolled!(
             packs in [1, 2, 3, 4],
             write_masked(simd, (dim, packs), normals, scales, diagonals, out),

@@ -42,7 +42,14 @@ impl<T: Float> Hyperbolic<T> {
 }
 
 /// Copies the points of the elements of `shape` from `first` on.
-fn copy_points<T: Float>(cx: &Context, points: &View<T>, shape: &[usize], first: usize, size: usize, out: &mut [T]) {
+fn copy_points<T: Float>(
+    cx: &Context,
+    points: &View<T>,
+    shape: &[usize],
+    first: usize,
+    size: usize,
+    out: &mut [T],
+) {
     const PART: usize = 1 << 20;
     let mut index = points.layout.index(shape, first);
     for out in out.chunks_exact_mut(size) {
@@ -55,24 +62,51 @@ fn copy_points<T: Float>(cx: &Context, points: &View<T>, shape: &[usize], first:
 }
 
 impl<T: Float> Lkj<T> {
-    pub(super) fn unconstrained_densities(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
-        let target = Target { lkj: self, bijector: self.bijector()?, jacobian: f64::from(u8::from(jacobian)) };
+    pub(super) fn unconstrained_densities(
+        &self,
+        cx: &Context,
+        points: &Values<T>,
+        jacobian: bool,
+        log_prob: &mut [T],
+        gradient: &mut [T],
+    ) -> Result<()> {
+        let target = Target {
+            lkj: self,
+            bijector: self.bijector()?,
+            jacobian: f64::from(u8::from(jacobian)),
+        };
         let (shape, size) = (points.shape, target.bijector.size());
-        let (normalizers, table) = (self.log_normalizers(cx)?, Hyperbolic::tabulate(cx, points, size)?);
-        let (results, block) = ((Rows::new(log_prob, 1), Rows::new(gradient, size)), BLOCK.div_ceil(size));
+        let (normalizers, table) =
+            (self.log_normalizers(cx)?, Hyperbolic::tabulate(cx, points, size)?);
+        let (results, block) =
+            ((Rows::new(log_prob, 1), Rows::new(gradient, size)), BLOCK.div_ceil(size));
         cx.for_each(results, Cost::scalar(10 + 4 * size), |first, (log_prob, gradient), cx| {
             let mut concentrations = self.concentration.layout.index(shape, first);
             let mut scales = ScaleTerms::new(self, shape, first);
             let mut ln_cosh = zeroed(gradient.data.len().min(block * size))?;
-            let blocks = log_prob.data.chunks_mut(block).zip(gradient.data.chunks_mut(block * size));
+            let blocks =
+                log_prob.data.chunks_mut(block).zip(gradient.data.chunks_mut(block * size));
             for (first, (log_prob, gradient)) in (first..).step_by(block).zip(blocks) {
-                scales.iter_mut().for_each(|scales| scales.score(&points.events, shape, first, log_prob.len()));
+                scales
+                    .iter_mut()
+                    .for_each(|scales| scales.score(&points.events, shape, first, log_prob.len()));
                 // The gradient starts as tanh x.
                 if let Some(table) = &table {
-                    let layout = Layout::dense(&crate::batch::join(&points.events.layout.stored_shape(), &[size])).outer(1);
+                    let layout = Layout::dense(&crate::batch::join(
+                        &points.events.layout.stored_shape(),
+                        &[size],
+                    ))
+                    .outer(1);
                     let stored = |data| View { name: "", data, layout: layout.clone() };
                     copy_points(cx, &stored(&table.tanh), shape, first, size, gradient);
-                    copy_points(cx, &stored(&table.ln_cosh), shape, first, size, &mut ln_cosh[..gradient.len()]);
+                    copy_points(
+                        cx,
+                        &stored(&table.ln_cosh),
+                        shape,
+                        first,
+                        size,
+                        &mut ln_cosh[..gradient.len()],
+                    );
                 } else {
                     copy_points(cx, &points.events, shape, first, size, gradient);
                     ln_cosh_and_tanh(cx, gradient, &mut ln_cosh);
@@ -80,9 +114,15 @@ impl<T: Float> Lkj<T> {
                 let points = gradient.chunks_exact_mut(size).zip(ln_cosh.chunks_exact(size));
                 for (i, (out, (gradient, ln_cosh))) in log_prob.iter_mut().zip(points).enumerate() {
                     let stored = concentrations.step();
-                    let of_scales = scales.as_ref().map_or(0.0, |scales| target.scale_part(scales, i, gradient));
+                    let of_scales = scales
+                        .as_ref()
+                        .map_or(0.0, |scales| target.scale_part(scales, i, gradient));
                     let eta = self.concentration.data()[stored].wide();
-                    *out = T::of(normalizers[stored] + of_scales + target.correlation_part(cx, eta, ln_cosh, gradient));
+                    *out = T::of(
+                        normalizers[stored]
+                            + of_scales
+                            + target.correlation_part(cx, eta, ln_cosh, gradient),
+                    );
                 }
             }
             Ok(())
@@ -116,7 +156,8 @@ impl<T: Float> Target<'_, T> {
         for k in cx.rows(self.lkj.dim) {
             let row = self.bijector.row(k);
             // Half of the power is η plus this.
-            let mut offset = self.lkj.half_power_offset(k) + self.jacobian * self.bijector.sech_power(k, 0) / 2.0;
+            let mut offset = self.lkj.half_power_offset(k)
+                + self.jacobian * self.bijector.sech_power(k, 0) / 2.0;
             let mut sum = 0.0;
             for (tanh, ln_cosh) in gradient[row.clone()].iter_mut().zip(&ln_cosh[row]) {
                 sum += (eta + offset) * ln_cosh.wide();
@@ -157,7 +198,11 @@ impl<'a, T: Float> ScaleTerms<'a, T> {
             table.resize(ln_sigma.len(), T::ZERO);
         }
         lanewise!(sigma, |ln_sigma| ln_sigma.exp());
-        let out = LogSpaceTerms { log_density: Some(log_prior), by_ln_x: Some(slope), ..Default::default() };
+        let out = LogSpaceTerms {
+            log_density: Some(log_prior),
+            by_ln_x: Some(slope),
+            ..Default::default()
+        };
         if let Some(prior) = &lkj.scale_prior {
             prior.kernels.in_log_space(sigma, ln_sigma, &parameters.take(sigma.len()), out);
         }

@@ -11,7 +11,12 @@ use crate::random::Draws;
 /// The largest matrices that are multiplied one number at a time.
 const SMALL: usize = 7;
 
-pub fn sample_matrices<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, draws: &Draws, out: &mut [T]) -> Result<()> {
+pub fn sample_matrices<T: Float>(
+    cx: &Context,
+    law: &dyn MatrixLaw<T>,
+    draws: &Draws,
+    out: &mut [T],
+) -> Result<()> {
     let (dim, size) = (law.dim(), law.dim() * law.dim());
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
     cx.for_each(Rows::new(out, size), cost, |first, Rows { data: out, .. }, cx| {
@@ -100,7 +105,13 @@ impl<T: Float> Products<T> {
 }
 
 /// Writes L Lᵀ of small factors, and lists those whose diagonal's product is not above `safe`.
-fn multiply_small<T: Float>(dim: usize, factors: &[T], safe: T, out: &mut [T], suspects: &mut Vec<usize>) {
+fn multiply_small<T: Float>(
+    dim: usize,
+    factors: &[T],
+    safe: T,
+    out: &mut [T],
+    suspects: &mut Vec<usize>,
+) {
     #[inline(always)]
     fn multiply<T: Float>(dim: usize, l: &[T], out: &mut [T]) -> T {
         out[0] = T::ONE;
@@ -144,13 +155,16 @@ fn scale_to_covariances<T: Float>(cx: &Context, dim: usize, sigmas: &mut [T], ou
     let (lowest, highest) = (T::TINY.sqrt(), T::HUGE.sqrt() * (1.0 + T::EPSILON));
     vectorized!(|_simd| {
         sigmas.iter_mut().for_each(|sigma| *sigma = sigma.within(lowest, highest));
-        unrolled!(dim, for (matrix, sigmas) in out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim)) {
-            for (k, row) in cx.rows(dim).zip(matrix.chunks_exact_mut(dim)) {
-                for (entry, &other) in row.iter_mut().zip(sigmas) {
-                    *entry *= (sigmas[k] * other).within(0.0, T::HUGE);
+        unrolled!(
+            dim,
+            for (matrix, sigmas) in out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim)) {
+                for (k, row) in cx.rows(dim).zip(matrix.chunks_exact_mut(dim)) {
+                    for (entry, &other) in row.iter_mut().zip(sigmas) {
+                        *entry *= (sigmas[k] * other).within(0.0, T::HUGE);
+                    }
                 }
             }
-        });
+        );
     });
 }
 

@@ -16,7 +16,12 @@ use crate::math::{Float, unrolled, vectorized};
 use crate::random::Draws;
 
 /// Writes diag(σ) · L of each draw.
-pub fn sample_factors<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, draws: &Draws, out: &mut [T]) -> Result<()> {
+pub fn sample_factors<T: Float>(
+    cx: &Context,
+    law: &dyn MatrixLaw<T>,
+    draws: &Draws,
+    out: &mut [T],
+) -> Result<()> {
     let dim = law.dim();
     // Threads share out the rows of large factors, and small factors whole.
     let rows = if law.rows_are_independent() && RowBlock::most_rows(dim) < dim { 1 } else { dim };
@@ -45,7 +50,11 @@ fn scale_rows<T: Float>(dim: usize, block: &RowBlock, sigmas: &[T], out: &mut [T
             }
         }
     }
-    vectorized!(|_simd| unrolled!(dim, scale(dim, 0..dim, sigmas, out), scale(dim, block.rows.clone(), sigmas, out)));
+    vectorized!(|_simd| unrolled!(
+        dim,
+        scale(dim, 0..dim, sigmas, out),
+        scale(dim, block.rows.clone(), sigmas, out)
+    ));
 }
 
 /// Some rows of consecutive factors, in a buffer that a pack may be read from anywhere in.
@@ -74,7 +83,8 @@ pub fn for_each_strip<T: Float>(
     let (mut rows, mut sigmas) = (zeroed(capacity * dim + T::LANES)?, Vec::new());
     let mut done = 0;
     while done < total {
-        let (mut block, first_sigmas) = source.next_block(cx, capacity.min(total - done), &mut rows)?;
+        let (mut block, first_sigmas) =
+            source.next_block(cx, capacity.min(total - done), &mut rows)?;
         sigmas.clear();
         sigmas.extend_from_slice(first_sigmas);
         while block.rows.end < dim && block.rows.len() < capacity {

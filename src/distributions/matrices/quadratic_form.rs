@@ -19,7 +19,12 @@ const GROUP_BYTES: usize = 1 << 20;
 const SMALLEST_GROUP: usize = 256;
 
 /// The shape of the quadratic forms of `weights`, if those are legal.
-pub fn quadratic_form_shape<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, weights: &View<T>, draws: &Draws) -> Result<Shape> {
+pub fn quadratic_form_shape<T: Float>(
+    cx: &Context,
+    law: &dyn MatrixLaw<T>,
+    weights: &View<T>,
+    draws: &Draws,
+) -> Result<Shape> {
     let dim = law.dim();
     let portfolios = match weights.shape() {
         [outer @ .., last] if outer.len() <= 1 && *last == dim => outer,
@@ -30,7 +35,13 @@ pub fn quadratic_form_shape<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, weig
 }
 
 /// `weights` must be dense.
-pub fn sample_quadratic_forms<T: Float>(cx: &Context, law: &dyn MatrixLaw<T>, weights: &View<T>, draws: &Draws, out: Out<T>) -> Result<()> {
+pub fn sample_quadratic_forms<T: Float>(
+    cx: &Context,
+    law: &dyn MatrixLaw<T>,
+    weights: &View<T>,
+    draws: &Draws,
+    out: Out<T>,
+) -> Result<()> {
     let out = out.reserve(&quadratic_form_shape(cx, law, weights, draws)?)?;
     let (dim, weights) = (law.dim(), weights.data);
     let portfolios = weights.len() / dim;
@@ -72,7 +83,13 @@ impl<'a, T: Float> Forms<'a, T> {
     }
 
     /// Writes the forms of some `factors` of the call, each with all of `weights`.
-    fn write(&mut self, cx: &Context, factors: Range<usize>, weights: &[T], out: &mut [T]) -> Result<()> {
+    fn write(
+        &mut self,
+        cx: &Context,
+        factors: Range<usize>,
+        weights: &[T],
+        out: &mut [T],
+    ) -> Result<()> {
         let (dim, portfolios) = (self.law.dim(), weights.len() / self.law.dim());
         let height = if portfolios < TOGETHER { 0 } else { STRIP_ROWS };
         for_each_strip(cx, self.law, self.draws, factors, height, |strip| {
@@ -108,7 +125,13 @@ impl<'a, T: Float> Forms<'a, T> {
             let whole_groups = portfolios / TOGETHER;
             for p in cx.rows(whole_groups).map(|group| group * TOGETHER) {
                 let partial = partial.get_mut(p * width..).unwrap_or_default();
-                factor.add::<_, TOGETHER>(simd, &weights[p * dim..], exposures, partial, &mut out[p..]);
+                factor.add::<_, TOGETHER>(
+                    simd,
+                    &weights[p * dim..],
+                    exposures,
+                    partial,
+                    &mut out[p..],
+                );
             }
             for p in whole_groups * TOGETHER..portfolios {
                 let partial = partial.get_mut(p * width..).unwrap_or_default();
@@ -130,7 +153,14 @@ impl<T: Float> Factor<'_, T> {
     /// For N portfolios, adds these rows to yⱼ = Σₖ Lₖⱼ σₖ wₖ. After the last row it writes Σ yⱼ² to
     /// `out`, and before that it keeps y in `partial`.
     #[inline(always)]
-    fn add<S: Simd, const N: usize>(&self, simd: S, weights: &[T], room: &mut [T], partial: &mut [T], out: &mut [T]) {
+    fn add<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        weights: &[T],
+        room: &mut [T],
+        partial: &mut [T],
+        out: &mut [T],
+    ) {
         let (dim, rows, width) = (self.dim, &self.rows, self.dim.next_multiple_of(T::LANES));
         let exposures = self.exposures::<N>(weights, room);
         let mut squares = [Pack::zero(simd); N];
@@ -184,12 +214,14 @@ fn exposure<T: Float>(weight: T, sigma: T) -> T {
 /// The forms of whole factors of up to six rows, one number at a time.
 fn small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut [T]) {
     let portfolios = weights.len() / dim;
-    vectorized!(|_simd| unrolled!(dim in [2, 3, 4, 5, 6], for (p, w) in weights.chunks_exact(dim).enumerate() {
-        for (i, out) in out[p..].iter_mut().step_by(portfolios).enumerate() {
-            let sigmas = strip.sigmas.get(i * dim..(i + 1) * dim);
-            *out = small_form(dim, &strip.rows[i * dim * dim..][..dim * dim], w, sigmas);
-        }
-    }));
+    vectorized!(
+        |_simd| unrolled!(dim in [2, 3, 4, 5, 6], for (p, w) in weights.chunks_exact(dim).enumerate() {
+            for (i, out) in out[p..].iter_mut().step_by(portfolios).enumerate() {
+                let sigmas = strip.sigmas.get(i * dim..(i + 1) * dim);
+                *out = small_form(dim, &strip.rows[i * dim * dim..][..dim * dim], w, sigmas);
+            }
+        })
+    );
 }
 
 #[inline(always)]

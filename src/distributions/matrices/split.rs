@@ -9,10 +9,19 @@ use crate::math::{Float, Pack, Simd, lanewise, unrolled, vectorized};
 use crate::support::Support;
 
 /// Writes σ and R of each Σ = diag(σ) · R · diag(σ). R is exactly symmetric, with a diagonal of 1.
-pub fn split_covariance<T: Float>(cx: &Context, cov: &View<T>, sigma: Out<T>, corr: Out<T>) -> Result<()> {
+pub fn split_covariance<T: Float>(
+    cx: &Context,
+    cov: &View<T>,
+    sigma: Out<T>,
+    corr: Out<T>,
+) -> Result<()> {
     let dim = match cov.shape() {
         [.., rows, columns] if rows == columns => *rows,
-        _ => return Err(cov.wrong_shape("its last two axes must be those of square matrices".into())),
+        _ => {
+            return Err(
+                cov.wrong_shape("its last two axes must be those of square matrices".into())
+            );
+        }
     };
     let (matrices, whole) = (cov.events(&[dim, dim])?, cov.shape());
     let sigma = Rows::new(sigma.reserve(&whole[..whole.len() - 1])?, dim);
@@ -20,11 +29,13 @@ pub fn split_covariance<T: Float>(cx: &Context, cov: &View<T>, sigma: Out<T>, co
     cx.for_each((sigma, corr), Cost::scalar(10 + dim * dim), |first, (sigma, corr), cx| {
         let mut index = matrices.layout.index(matrices.shape(), first);
         let block = (4 * BLOCK).div_ceil(dim * dim);
-        let blocks = sigma.data.chunks_mut(block * dim).zip(corr.data.chunks_mut(block * dim * dim));
+        let blocks =
+            sigma.data.chunks_mut(block * dim).zip(corr.data.chunks_mut(block * dim * dim));
         for (first, (sigma, corr)) in (first..).step_by(block).zip(blocks) {
             standard_deviations(dim, cov.data, index.clone(), sigma);
-            correlations(cx, dim, cov.data, &mut index, sigma, corr)
-                .map_err(|(i, violation)| matrices.refuse(first + i, matrices.shape(), violation))?;
+            correlations(cx, dim, cov.data, &mut index, sigma, corr).map_err(
+                |(i, violation)| matrices.refuse(first + i, matrices.shape(), violation),
+            )?;
         }
         Ok(())
     })
@@ -50,8 +61,10 @@ fn correlations<T: Float>(
 ) -> Result<(), (usize, Violation)> {
     vectorized!(|simd| {
         for i in 0..sigma.len() / dim {
-            let (matrix, sigma, out) = (&data[index.step()..], &sigma[i * dim..], &mut out[i * dim * dim..]);
-            unrolled!(dim, correlate(simd, dim, matrix, sigma, out, cx)).map_err(|violation| (i, violation))?;
+            let (matrix, sigma, out) =
+                (&data[index.step()..], &sigma[i * dim..], &mut out[i * dim * dim..]);
+            unrolled!(dim, correlate(simd, dim, matrix, sigma, out, cx))
+                .map_err(|violation| (i, violation))?;
         }
         Ok(())
     })

@@ -14,7 +14,9 @@ use crate::batch::{
 use crate::bijector::Bijector;
 use crate::error::Result;
 use crate::family::calls::draws_shape;
-use crate::family::{Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family};
+use crate::family::{
+    Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family,
+};
 use crate::math::{Float, lanewise};
 use crate::random::{Address, Draws, Purpose};
 use crate::support::Support;
@@ -32,12 +34,19 @@ pub struct ScaleFamily<T: Float> {
 }
 
 impl<T: Float> ScaleFamily<T> {
-    pub(super) fn build<L: ScaleLaw<N>, const N: usize>(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
+    pub(super) fn build<L: ScaleLaw<N>, const N: usize>(
+        cx: &Context,
+        arguments: Arguments<T>,
+    ) -> Result<Shared<T>> {
         const { assert!(N <= MAX_PARAMETERS) };
         Self::with_kernels(cx, &KernelsOf::<L, N>(PhantomData), arguments)
     }
 
-    fn with_kernels(cx: &Context, kernels: &'static dyn Kernels<T>, arguments: Arguments<T>) -> Result<Shared<T>> {
+    fn with_kernels(
+        cx: &Context,
+        kernels: &'static dyn Kernels<T>,
+        arguments: Arguments<T>,
+    ) -> Result<Shared<T>> {
         let (mut parameters, mut batch) = (SmallVec::new(), Broadcast::default());
         for parameter in arguments.parameters {
             let parameter = parameter.check(cx)?;
@@ -54,12 +63,23 @@ impl<T: Float> ScaleFamily<T> {
 
     /// The σ of a covariance's rows, where `shape` ends with the rows and `per_draw` of them make
     /// one draw.
-    pub fn prior_sampler(&self, draws: &Draws, shape: &[usize], per_draw: usize, first: usize) -> Sampler<'_, T> {
+    pub fn prior_sampler(
+        &self,
+        draws: &Draws,
+        shape: &[usize],
+        per_draw: usize,
+        first: usize,
+    ) -> Sampler<'_, T> {
         let address = draws.address(self.kernels.owners()[1], per_draw, first);
         self.sampler(address, Purpose::CovarianceScale, self.gather(shape, first))
     }
 
-    fn sampler<'a>(&self, first: Address, purpose: Purpose, parameters: Parameters<'a, T>) -> Sampler<'a, T> {
+    fn sampler<'a>(
+        &self,
+        first: Address,
+        purpose: Purpose,
+        parameters: Parameters<'a, T>,
+    ) -> Sampler<'a, T> {
         Sampler { draw: self.kernels.sampler(first, purpose), parameters }
     }
 
@@ -75,10 +95,17 @@ impl<T: Float> ScaleFamily<T> {
     }
 
     /// The gradient by each parameter that is wanted, when the batch is broadcast to `shape`.
-    pub fn gradients<'a>(&self, outs: &'a mut [Option<&mut [T]>], shape: &[usize]) -> Result<[Option<Gradient<'a, T>>; MAX_PARAMETERS]> {
+    pub fn gradients<'a>(
+        &self,
+        outs: &'a mut [Option<&mut [T]>],
+        shape: &[usize],
+    ) -> Result<[Option<Gradient<'a, T>>; MAX_PARAMETERS]> {
         let mut gradients = [None, None];
         for ((gradient, out), parameter) in gradients.iter_mut().zip(outs).zip(&self.parameters) {
-            *gradient = out.as_mut().map(|out| Gradient::new(out, parameter.shape(), 1, shape)).transpose()?;
+            *gradient = out
+                .as_mut()
+                .map(|out| Gradient::new(out, parameter.shape(), 1, shape))
+                .transpose()?;
         }
         Ok(gradients)
     }
@@ -158,7 +185,8 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64) -> Option<T> {
-        let parameters: SmallVec<[T; MAX_PARAMETERS]> = self.parameters.iter().map(|it| it.data()[0]).collect();
+        let parameters: SmallVec<[T; MAX_PARAMETERS]> =
+            self.parameters.iter().map(|it| it.data()[0]).collect();
         self.kernels.draw_by_inversion(uniform, &parameters)
     }
 
@@ -171,7 +199,9 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn curve(&self, cx: &Context, curve: Curve, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        self.map_values(cx, values, out, |x, parameters, out| self.kernels.curve(curve, x, parameters, out))
+        self.map_values(cx, values, out, |x, parameters, out| {
+            self.kernels.curve(curve, x, parameters, out)
+        })
     }
 
     fn log_prob_grad(
@@ -182,7 +212,8 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
         let Values { events, shape, .. } = values;
-        let by_value = by_value.map(|out| Gradient::new(out, events.shape(), 1, shape)).transpose()?;
+        let by_value =
+            by_value.map(|out| Gradient::new(out, events.shape(), 1, shape)).transpose()?;
         let [first, second] = self.gradients(by_parameters, shape)?;
         let (mut gradients, cost) = ([by_value, first, second], Cost::elementary::<T>(2));
         let wanted = gradients.each_mut().map(Option::as_mut);
@@ -191,8 +222,14 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
             let mut parameters = self.gather(shape, results.start);
             for start in results.clone().step_by(BLOCK) {
                 let length = BLOCK.min(results.end - start);
-                let [by_x, by_parameters @ ..] = &mut outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
-                self.kernels.gradients(x.take(length), &parameters.take(length), by_x.take(), by_parameters);
+                let [by_x, by_parameters @ ..] =
+                    &mut outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
+                self.kernels.gradients(
+                    x.take(length),
+                    &parameters.take(length),
+                    by_x.take(),
+                    by_parameters,
+                );
             }
             Ok(())
         })?;
@@ -221,7 +258,13 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         })
     }
 
-    fn kl(&self, cx: &Context, other: &dyn Family<T>, shape: &[usize], out: &mut [T]) -> Result<()> {
+    fn kl(
+        &self,
+        cx: &Context,
+        other: &dyn Family<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
         let other: &Self = same_family(other)?;
         if other.name != self.name {
             return Err(OTHER_CLASS);
@@ -229,7 +272,9 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(2), |first, run, _| {
             let (mut p, mut q) = (self.gather(shape, first), other.gather(shape, first));
             let mut blocks = run.data.chunks_mut(BLOCK);
-            blocks.try_for_each(|out| self.kernels.divergences(&p.take(out.len()), &q.take(out.len()), out))
+            blocks.try_for_each(|out| {
+                self.kernels.divergences(&p.take(out.len()), &q.take(out.len()), out)
+            })
         })
     }
 
@@ -238,16 +283,29 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     /// The point is ln x, which is also the log-Jacobian.
-    fn unconstrained(&self, cx: &Context, points: &Values<T>, jacobian: bool, log_prob: &mut [T], gradient: &mut [T]) -> Result<()> {
+    fn unconstrained(
+        &self,
+        cx: &Context,
+        points: &Values<T>,
+        jacobian: bool,
+        log_prob: &mut [T],
+        gradient: &mut [T],
+    ) -> Result<()> {
         let results = (Rows::new(log_prob, 1), Rows::new(gradient, 1));
         cx.for_each(results, Cost::elementary::<T>(3), |first, (log_prob, gradient), _| {
             let mut ln_x = points.events.gather(points.shape, first);
             let mut parameters = self.gather(points.shape, first);
             let mut x = vec![T::ZERO; BLOCK.min(log_prob.data.len())];
-            for (log_prob, gradient) in log_prob.data.chunks_mut(BLOCK).zip(gradient.data.chunks_mut(BLOCK)) {
+            for (log_prob, gradient) in
+                log_prob.data.chunks_mut(BLOCK).zip(gradient.data.chunks_mut(BLOCK))
+            {
                 let (ln_x, x) = (ln_x.take(log_prob.len()), &mut x[..log_prob.len()]);
                 lanewise!(x, |ln_x| ln_x.exp());
-                let out = LogSpaceTerms { log_density: Some(log_prob), by_ln_x: Some(gradient), ..Default::default() };
+                let out = LogSpaceTerms {
+                    log_density: Some(log_prob),
+                    by_ln_x: Some(gradient),
+                    ..Default::default()
+                };
                 self.kernels.in_log_space(x, ln_x, &parameters.take(x.len()), out);
                 if jacobian {
                     lanewise!(log_prob, |log_prob, ln_x| log_prob + ln_x);

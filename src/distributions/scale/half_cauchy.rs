@@ -87,7 +87,10 @@ impl ScaleLaw<1> for HalfCauchyLaw {
 
     /// −2x / (s² + x²) and (x² − s²) / (s (s² + x²)).
     #[inline(always)]
-    fn gradient<T: Float, S: Simd>(x: Pack<T, S>, [s]: [Pack<T, S>; 1]) -> (Pack<T, S>, [Pack<T, S>; 1]) {
+    fn gradient<T: Float, S: Simd>(
+        x: Pack<T, S>,
+        [s]: [Pack<T, S>; 1],
+    ) -> (Pack<T, S>, [Pack<T, S>; 1]) {
         let [a, b, larger] = shares(x, s);
         let (inside, inverse_squares) = (!x.lt(0.0), 1.0 / a.mul_add(a, b * b));
         let by_value = a * -2.0 * inverse_squares / larger;
@@ -96,7 +99,10 @@ impl ScaleLaw<1> for HalfCauchyLaw {
     }
 
     #[inline(always)]
-    fn in_log_space<T: Float, S: Simd>(point: Point<T, S>, [s]: [Pack<T, S>; 1]) -> InLogSpace<T, S, 1> {
+    fn in_log_space<T: Float, S: Simd>(
+        point: Point<T, S>,
+        [s]: [Pack<T, S>; 1],
+    ) -> InLogSpace<T, S, 1> {
         let ln_s = s.ln();
         let (softplus, slope) = ((point.ln_x - ln_s) * 2.0).softplus();
         InLogSpace {

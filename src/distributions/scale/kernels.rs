@@ -26,7 +26,13 @@ pub trait Kernels<T>: Send + Sync {
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
     fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]);
-    fn gradients(&self, x: &[T], parameters: Blocks<T>, by_x: Option<&mut [T]>, by_parameters: &mut [Option<&mut [T]>]);
+    fn gradients(
+        &self,
+        x: &[T],
+        parameters: Blocks<T>,
+        by_x: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    );
     fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>);
     fn summaries(&self, summary: Summary, parameters: Blocks<T>, out: &mut [T]);
     fn divergences(&self, p: Blocks<T>, q: Blocks<T>, out: &mut [T]) -> Result<()>;
@@ -57,7 +63,13 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
         L::densities(x, array(parameters), log, out);
     }
 
-    fn gradients(&self, x: &[T], parameters: Blocks<T>, mut by_x: Option<&mut [T]>, by_parameters: &mut [Option<&mut [T]>]) {
+    fn gradients(
+        &self,
+        x: &[T],
+        parameters: Blocks<T>,
+        mut by_x: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) {
         let parameters = array(parameters);
         vectorized!(|simd| for at in pack_starts(x) {
             let gradient = L::gradient(Pack::load(simd, &x[at..]), load(simd, parameters, at));
@@ -69,7 +81,8 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
     fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>) {
         let (parameters, mut outs) = (array(parameters), [out.log_density, out.by_ln_x]);
         vectorized!(|simd| for at in pack_starts(x) {
-            let point = Point { x: Pack::load(simd, &x[at..]), ln_x: Pack::load(simd, &ln_x[at..]) };
+            let point =
+                Point { x: Pack::load(simd, &x[at..]), ln_x: Pack::load(simd, &ln_x[at..]) };
             let terms = L::in_log_space(point, load(simd, parameters, at));
             store([terms.log_density, terms.by_ln_x], &mut outs, at);
             store(terms.by_parameters, out.by_parameters, at);
@@ -93,9 +106,15 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
 }
 
 /// [`ScaleLaw::log_density`] of each x, or its exponential.
-pub fn each_density<L: ScaleLaw<N> + ?Sized, T: Float, const N: usize>(x: &[T], parameters: [&[T]; N], log: bool, out: &mut [T]) {
+pub fn each_density<L: ScaleLaw<N> + ?Sized, T: Float, const N: usize>(
+    x: &[T],
+    parameters: [&[T]; N],
+    log: bool,
+    out: &mut [T],
+) {
     vectorized!(|simd| for at in pack_starts(out) {
-        L::log_density(Pack::load(simd, &x[at..]), load(simd, parameters, at)).store(&mut out[at..]);
+        L::log_density(Pack::load(simd, &x[at..]), load(simd, parameters, at))
+            .store(&mut out[at..]);
     });
     if !log {
         lanewise!(out, |out| out.exp());
@@ -107,7 +126,11 @@ fn array<'a, T, const N: usize>(blocks: &[&'a [T]]) -> [&'a [T]; N] {
 }
 
 #[inline(always)]
-fn load<T: Float, S: Simd, const N: usize>(simd: S, blocks: [&[T]; N], at: usize) -> [Pack<T, S>; N] {
+fn load<T: Float, S: Simd, const N: usize>(
+    simd: S,
+    blocks: [&[T]; N],
+    at: usize,
+) -> [Pack<T, S>; N] {
     let mut packs = [Pack::zero(simd); N];
     for (pack, block) in packs.iter_mut().zip(blocks) {
         *pack = Pack::load(simd, &block[at..]);
@@ -116,7 +139,11 @@ fn load<T: Float, S: Simd, const N: usize>(simd: S, blocks: [&[T]; N], at: usize
 }
 
 #[inline(always)]
-fn store<T: Float, S: Simd, const N: usize>(packs: [Pack<T, S>; N], outs: &mut [Option<&mut [T]>], at: usize) {
+fn store<T: Float, S: Simd, const N: usize>(
+    packs: [Pack<T, S>; N],
+    outs: &mut [Option<&mut [T]>],
+    at: usize,
+) {
     for (i, pack) in packs.into_iter().enumerate() {
         if let Some(Some(out)) = outs.get_mut(i) {
             pack.store(&mut out[at..]);

@@ -32,10 +32,16 @@ pub trait ScaleLaw<const N: usize>: 'static {
     }
 
     /// The derivatives of ln h(x) by x and by each parameter. They are 0 where h is.
-    fn gradient<T: Float, S: Simd>(x: Pack<T, S>, parameters: [Pack<T, S>; N]) -> (Pack<T, S>, [Pack<T, S>; N]);
+    fn gradient<T: Float, S: Simd>(
+        x: Pack<T, S>,
+        parameters: [Pack<T, S>; N],
+    ) -> (Pack<T, S>, [Pack<T, S>; N]);
 
     /// ln h(x) and its derivatives at an x that may be out of range, though its logarithm is not.
-    fn in_log_space<T: Float, S: Simd>(point: Point<T, S>, parameters: [Pack<T, S>; N]) -> InLogSpace<T, S, N>;
+    fn in_log_space<T: Float, S: Simd>(
+        point: Point<T, S>,
+        parameters: [Pack<T, S>; N],
+    ) -> InLogSpace<T, S, N>;
 
     /// A moment that diverges is ∞.
     fn summary<T: Float, S: Simd>(summary: Summary, parameters: [Pack<T, S>; N]) -> Pack<T, S>;

@@ -65,7 +65,7 @@ pub fn require_in_range<T: Float>(
     let vanishes = |x: f64| (constraint == Constraint::Positive) & (x > 0.0) & (x as f32 == 0.0);
     let violation = |x| {
         let rule =
-            if overflows(x) { "that is infinite in float32" } else { "that is 0 in float32" };
+            if overflows(x) { "that is inf in float32" } else { "that is 0.0 in float32" };
         Violation::entry(&[], x, rule)
     };
     Ok(input.view::<f64>(cx, 0)?.require(cx, |x| !(overflows(x) | vanishes(x)), violation)?)

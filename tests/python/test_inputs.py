@@ -126,7 +126,7 @@ def test_a_large_array_is_converted_whole(shape):
     numbers = np.random.default_rng(1).random(shape) + 1
     assert_same(el.HalfCauchy(numbers, dtype="float32").scale, numbers.astype(np.float32))
     numbers.flat[-1] = 1e39
-    with pytest.raises(ValueError, match=rf"{shape[-1] - 1}\] is 1e\+39"):
+    with pytest.raises(ValueError, match=rf"{shape[-1] - 1}\] is 1e39"):
         el.HalfCauchy(numbers, dtype="float32")
 
 

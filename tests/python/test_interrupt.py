@@ -1,6 +1,7 @@
 """Ctrl-C ends a long call of any kind, and the library works afterwards."""
 
 import contextlib
+import math
 import signal
 import threading
 from functools import partial
@@ -8,8 +9,9 @@ from functools import partial
 import elliptope as el
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
-from workloads import DISTRIBUTIONS, repeated
+from workloads import DISTRIBUTIONS
 
 SINGLE = np.float32
 PRIOR = el.HalfCauchy(1.0)
@@ -78,19 +80,26 @@ def test_many_quadratic_forms():
     assert_is_cut_short(partial(el.LKJCholesky(50).sample_quadratic_form, np.ones(50)))
 
 
+def many(value, count):
+    """About `count` values that take little memory. Unlike a broadcast one, each must be read."""
+    side = math.isqrt(count)
+    copies = np.repeat(np.asarray(value)[None], 2 * side, axis=0)
+    return as_strided(copies, (side, side, *copies.shape[1:]), copies.strides[:1] + copies.strides)
+
+
 @pytest.mark.parametrize("method", ["log_prob", "log_prob_grad"])
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_many_values(name, method):
     dist = DISTRIBUTIONS[name]
-    values = repeated(dist.sample(rng=7), MANY // dist.sample().size)
+    values = many(dist.sample(rng=7), MANY // dist.sample().size)
     assert_is_interrupted(partial(getattr(dist, method), values))
 
 
-def on_bijector(method, dist, *shape):
-    x = repeated(np.full(dist.bijector.size, 0.01), *shape)
+def on_bijector(method, dist, points):
+    x = many(np.full(dist.bijector.size, 0.01), points)
     if method == "unconstrained":
         return partial(dist.unconstrained_log_prob_and_grad, x)
-    value = repeated(np.eye(dist.dim), *shape)
+    value = many(np.eye(dist.dim), points)
     arguments = {"inverse": [value], "vjp": [x, value]}.get(method, [x])
     return partial(getattr(dist.bijector, method), *arguments)
 
@@ -128,7 +137,7 @@ LONG_CALLS = {
     "relaxed row's density": lambda: partial(
         el.RelaxedOneHotCategorical(1.0, logits=logits()).log_prob, centre()
     ),
-    "quantiles": lambda: partial(PRIOR.icdf, repeated(0.5, MANY)),
+    "quantiles": lambda: partial(PRIOR.icdf, many(0.5, MANY)),
     "entropy": lambda: el.LKJCholesky(2000, np.linspace(1, 2, 10**6)).entropy,
     "stream": lambda: partial(next, el.LKJCholesky(4).iter_samples(2**40, chunk_size=2**24)),
 }

@@ -71,6 +71,24 @@ def calls_on_many_draws(family):
         yield "unconstrained", partial(dist.unconstrained_log_prob_and_grad, x)
 
 
+def excess_of_many_portfolios():
+    weights, wide = np.ones((200_000, 100)), np.ones((5000, 1000))
+    values = el.LKJCov(2, 2.0, el.HalfCauchy(1.0)).sample(DRAWS, rng=1)
+    both = el.LKJCov(2, [[1.0], [2.0]], el.HalfCauchy([[[1.0]], [[2.0]]]))
+    return excess(
+        [
+            ("portfolios", partial(el.LKJ(100).sample_quadratic_form, weights, 4)),
+            ("long portfolios", partial(el.LKJ(1000).sample_quadratic_form, wide, 2)),
+            ("values scored twice", partial(both.log_prob, values)),
+            ("their gradients", partial(both.log_prob_grad, values)),
+        ]
+    )
+
+
+def test_many_portfolios_and_values_that_are_scored_twice():
+    assert in_child(excess_of_many_portfolios) == {}
+
+
 def excess_of_many_draws(family):
     return excess(calls_on_many_draws(family), SMALL_ALLOWANCE)
 

@@ -35,8 +35,8 @@ def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
     ("call", "message"),
     [
         (lambda: el.HalfCauchy([1, 1e-50], dtype="float32"), "scale[1] is 1e-50…0.0 in float32"),
-        (lambda: el.LKJ(2, 1e39, dtype="float32"), "concentration is 1e+39…inf in float32"),
-        (lambda: el.Categorical(logits=[0, -1e39], dtype="float32"), "logits[1] is -1e+39"),
+        (lambda: el.LKJ(2, 1e39, dtype="float32"), "concentration is 1e39…inf in float32"),
+        (lambda: el.Categorical(logits=[0, -1e39], dtype="float32"), "logits[1] is -1e39"),
         (lambda: el.Categorical([1e-50, 0], dtype="float32"), "probs…no category"),
         (lambda: el.Categorical([[1, 1], [0, 0]]), "probs[1]…no category"),
         (lambda: el.Categorical(logits=[[0, 0], [-INF, -INF]]), "logits[1]…no category"),

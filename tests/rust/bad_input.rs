@@ -118,7 +118,7 @@ fn no_distribution_panics<T: Float>() {
         let mut values = written(count * size, |out| subject.fill(seed, start >> 17, out));
         values.extend(subject.draw(&mut rng));
         for draw in values.chunks(size) {
-            assert!(is_supported(subject.set(), draw), "drew {draw:?}");
+            assert!(subject.set().contains(draw), "drew {draw:?}");
         }
 
         for (place, number) in damage {

@@ -248,16 +248,6 @@ impl<T: Float> Subject<T> for Categorical<T> {
     }
 }
 
-/// Whether a draw is in its support. Full matrices are positive definite only up to rounding, so
-/// they need only be finite and symmetric.
-pub fn is_supported<T: Float>(support: Support, draw: &[T]) -> bool {
-    if !matches!(support, Support::CorrMatrix | Support::PositiveDefinite) {
-        return support.contains(draw);
-    }
-    let (draw, dim) = (widen(draw), draw.len().isqrt());
-    draw.iter().enumerate().all(|(i, &x)| x.is_finite() && x == draw[i % dim * dim + i / dim])
-}
-
 /// A generator that gives these words, over and over.
 pub struct Words<'a>(std::iter::Cycle<std::slice::Iter<'a, u64>>);
 

@@ -71,8 +71,11 @@ impl<T: Float> Lkj<T> {
                 let [by_log, c1, c2] = tables.each_mut().map(|table| table.take(out.len()));
                 let [eta1, eta2] = etas.each_mut().map(|etas| etas.take(out.len()));
                 let part = |i: usize| {
-                    let growth = (eta2[i].wide() - eta1[i].wide()) / eta1[i].wide();
-                    (growth * by_log[i] - (c2[i] - c1[i])).max(0.0)
+                    let (eta, gap) = (eta1[i].wide(), eta2[i].wide() - eta1[i].wide());
+                    // Either product can overflow when the other does not.
+                    let tangent = gap / eta * by_log[i];
+                    let tangent = if tangent.is_finite() { tangent } else { gap * by_log[i] / eta };
+                    (tangent - (c2[i] - c1[i])).max(0.0)
                 };
                 self.add_parts((0..out.len()).map(part), out);
             }

@@ -1,0 +1,129 @@
+"""One decision says what is positive definite, and every full-matrix draw passes it."""
+
+from fractions import Fraction
+
+import elliptope as el
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+DTYPES = ["float32", "float64"]
+# Both sides of each size at which the method changes.
+DIMS = [2, 3, 7, 8, 16, 17, 32, 33, 50]
+
+
+def margin(dim):
+    return dim * (dim + 8) * 2.0**-53
+
+
+def assert_outside(dist, matrices):
+    assert not dist.support.check(matrices).any()
+    assert (dist.log_prob(matrices) == -np.inf).all()
+    assert not any(gradient.any() for gradient in dist.log_prob_grad(matrices).values())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_two_variables_that_are_the_same_are_outside(dtype):
+    matrices = np.ones((99, 3, 3), dtype)
+    matrices[:, 0, 1:] = matrices[:, 1:, 0] = np.linspace(0.01, 0.99, 99)[:, None]
+    assert_outside(el.LKJ(3, 0.5, dtype=dtype), matrices)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", [*DIMS, 150])
+def test_an_exactly_singular_covariance_is_outside(dim, dtype):
+    # Products of small integers are exact, and so is scaling by powers of 2.
+    rng = np.random.default_rng(dim)
+    roots = rng.integers(1, 9, (40, dim, dim - 1)) * rng.choice([-1, 1], (40, dim, dim - 1))
+    roots = roots * 2.0 ** rng.integers(-20, 20, (40, dim, 1))
+    matrices = (roots @ roots.swapaxes(-1, -2)).astype(dtype)
+    assert_outside(el.LKJCov(dim, 0.5, el.HalfCauchy(1.0), dtype=dtype), matrices)
+
+
+@pytest.mark.parametrize("dim", [*DIMS, 150])
+def test_the_margin_is_as_documented(dim):
+    def with_smallest_eigenvalue(smallest):
+        # The null vector is spread over all the variables, so that no pivot shows it well.
+        return np.where(np.eye(dim), 1.0, (smallest - 1) / (dim - 1))
+
+    dist = el.LKJ(dim, 2.0)
+    assert_outside(dist, with_smallest_eigenvalue(margin(dim) / 2)[None])
+    inside = with_smallest_eigenvalue(2 * margin(dim))
+    assert dist.support.check(inside)
+    assert np.isfinite(dist.log_prob(inside))
+
+
+def is_exactly_positive_definite(matrix):
+    rows = [list(map(Fraction, row)) for row in matrix.tolist()]
+    for k, pivots in enumerate(rows):
+        if pivots[k] <= 0:
+            return False
+        for row in rows[k + 1 :]:
+            row[:] = [x - row[k] / pivots[k] * pivot for x, pivot in zip(row, pivots, strict=True)]
+    return True
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", [2, 3, 5])
+def test_what_is_inside_is_positive_definite_in_exact_arithmetic(dim, dtype):
+    factors = el.LKJCholesky(dim, 0.02).sample(600, rng=1)
+    matrices = (factors @ factors.swapaxes(-1, -2)).astype(dtype)
+    inside = el.constraints.positive_definite.check(matrices)
+    assert 0.1 < inside.mean() < 0.9
+    assert all(map(is_exactly_positive_definite, matrices[inside]))
+
+
+def full_matrices(dim, eta, dtype):
+    extreme = np.resize([np.finfo(dtype).tiny, 1.0, np.finfo(dtype).max], dim).astype(dtype)
+    yield el.LKJ(dim, eta, dtype=dtype)
+    yield el.LKJCov(dim, eta, el.HalfCauchy(1.0), dtype=dtype)
+    yield el.LKJCov(dim, eta, el.HalfCauchy(extreme), dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("eta", [1e-30, 0.02, 0.1, 0.5])
+@pytest.mark.parametrize("dim", [*DIMS, 150])
+def test_every_draw_is_positive_definite(dim, eta, dtype):
+    for dist in full_matrices(dim, eta, dtype):
+        draws = dist.sample(180_000 // dim**2, rng=dim)
+        assert_array_equal(draws, draws.swapaxes(-1, -2))
+        assert dist.support.check(draws).all()
+        assert np.isfinite(dist.log_prob(draws)).all()
+        assert np.isfinite(np.linalg.cholesky(draws)).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_draw_has_a_gradient(dtype):
+    dist = el.LKJ(3, 0.1, dtype=dtype)
+    gradients = dist.log_prob_grad(dist.sample(20_000, rng=7))["value"]
+    assert np.isfinite(gradients).all()
+    assert gradients.any(axis=(1, 2)).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", DIMS)
+def test_a_draw_moves_by_no_more_than_rounding(dim, dtype):
+    dist = el.LKJ(dim, 0.02, dtype=dtype)
+    factors = dist.sample_cholesky(300, rng=1)
+    assert_array_equal(factors, el.LKJCholesky(dim, 0.02, dtype=dtype).sample(300, rng=1))
+    exact = factors.astype(float) @ factors.astype(float).swapaxes(-1, -2)
+    allowed = 16 * np.finfo(dtype).eps + 8 * margin(dim)
+    assert_allclose(dist.sample(300, rng=1), exact, rtol=0, atol=allowed)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_only_a_draw_that_is_outside_is_moved(dtype):
+    # At d = 2 the product is exact: it is the factor's entry.
+    dist = el.LKJ(2, 0.05, dtype=dtype)
+    r = dist.sample_cholesky(5000, rng=1)[:, 1, 0]
+    unmoved = np.where(np.eye(2), 1, r[:, None, None]).astype(dtype)
+    moved = (dist.sample(5000, rng=1) != unmoved).any(axis=(1, 2))
+    assert moved.any()
+    assert_array_equal(moved, ~dist.support.check(unmoved))
+
+
+@pytest.mark.parametrize("dim", [3, 20, 50])
+def test_a_moved_draw_does_not_depend_on_its_neighbours(dim):
+    dist = el.LKJCov(dim, 0.05, el.HalfCauchy(1.0), dtype="float32")
+    one_by_one = [dist.sample(rng=7, start=i) for i in range(60)]
+    assert_array_equal(dist.sample(60, rng=7), one_by_one)

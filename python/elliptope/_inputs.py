@@ -201,6 +201,6 @@ def key(rng: Rng, start: int = 0) -> Key:
 
 def seed(rng: Rng, start: int) -> int | Key | None:
     """What the core takes for one call: an int of 64 bits, a key, or ``None`` for a fresh one."""
-    if type(rng) is int and 0 <= rng < 2**64:
+    if (rng is None and not start) or (type(rng) is int and 0 <= rng < 2**64):
         return rng
-    return None if rng is None and not start else key(rng, start)
+    return key(rng, start)

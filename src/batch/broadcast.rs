@@ -20,6 +20,9 @@ impl Broadcast {
 
     /// With the batch axes of the argument `name` too.
     pub fn with(&self, name: &'static str, other: &Self) -> Result<Self> {
+        if self.shape.is_empty() {
+            return Ok(other.clone());
+        }
         let shape = broadcast(&self.shape, name, &other.shape)?;
         Ok(Self { shape, distinct: broadcast(&self.distinct, name, &other.distinct)? })
     }

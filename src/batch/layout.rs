@@ -16,9 +16,11 @@ pub fn count(shape: &[usize]) -> usize {
 }
 
 /// The axes of `outer`, then those of `inner`.
+#[inline]
 pub fn join(outer: &[usize], inner: &[usize]) -> Shape {
-    let mut shape = Shape::from_slice(outer);
-    shape.extend_from_slice(inner);
+    // Shapes are short, so a loop is quicker than a call to copy memory.
+    let mut shape = Shape::new();
+    outer.iter().chain(inner).for_each(|&length| shape.push(length));
     shape
 }
 

@@ -5,7 +5,7 @@
 use std::f64::consts::E;
 
 use super::{Panels, margin};
-use crate::batch::Context;
+use crate::batch::{Context, Workspace};
 use crate::math::{Float, Pack, vectorized};
 use crate::random::{Owner, Purpose, Reader, Stream};
 
@@ -15,8 +15,8 @@ use crate::random::{Owner, Purpose, Reader, Stream};
 /// So λ times the mean over the lanes is at least a χ² variate over its degrees of freedom.
 #[derive(Default)]
 pub(super) struct Probes<T> {
-    vectors: Vec<T>,
-    solved: Vec<T>,
+    vectors: Workspace<T>,
+    solved: Workspace<T>,
 }
 
 impl<T: Float> Probes<T> {
@@ -34,9 +34,11 @@ impl<T: Float> Probes<T> {
         let size = upper.panel_size();
         if self.vectors.is_empty() {
             let stream = Stream::new(0.into(), Owner::SHARED, Purpose::Probe);
-            self.vectors.extend(&Reader::<T>::normal(stream, 0).take(size)[..size]);
+            self.vectors.grow(size);
+            self.solved.grow(size);
+            self.vectors.copy_from_slice(&Reader::normal(stream, 0).take(size)[..size]);
         }
-        self.solved.clone_from(&self.vectors);
+        self.solved.copy_from_slice(&self.vectors);
         upper.solve(cx, inverse_diagonal, &mut self.solved);
         // The normals have a variance of ½.
         let inverse_trace =

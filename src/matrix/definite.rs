@@ -7,7 +7,7 @@
 use super::condition::Probes;
 use super::panels::inverse_root;
 use super::{Panels, Triangle, side_by_side};
-use crate::batch::{Context, Cost, Rows, zeroed};
+use crate::batch::{Context, Cost, Rows, Workspace, zeroed};
 use crate::error::Result;
 use crate::math::{Float, Pack, lanewise, vectorized};
 
@@ -29,13 +29,13 @@ pub struct Matrices<'a, T> {
 /// Room to factor matrices of one size. It is allocated on first use.
 pub struct Factorizer {
     dim: usize,
-    side_by_side: Vec<f64>,
+    side_by_side: Workspace<f64>,
     blocked: Option<Blocked>,
 }
 
 impl Factorizer {
     pub fn new(dim: usize) -> Self {
-        Self { dim, side_by_side: Vec::new(), blocked: None }
+        Self { dim, side_by_side: Workspace::default(), blocked: None }
     }
 
     pub fn cost(dim: usize) -> Cost {
@@ -85,9 +85,9 @@ impl Factorizer {
     }
 
     fn factor_side_by_side<T: Float>(&mut self, matrices: Matrices<T>, out: &mut [f64]) {
-        use side_by_side::{LANES, ln_determinants, transpose, triangles_size};
+        use side_by_side::{LANES, ln_determinants, room_size, transpose, triangles_size};
         let (dim, size) = (self.dim, triangles_size(self.dim));
-        self.side_by_side.resize(2 * size, 0.0);
+        self.side_by_side.grow(size + room_size(dim));
         let (triangles, room) = self.side_by_side.split_at_mut(size);
         for (starts, out) in matrices.starts.chunks(LANES).zip(out.chunks_mut(LANES)) {
             transpose(dim, matrices.data, starts, triangles);

@@ -14,6 +14,22 @@ pub const fn triangles_size(dim: usize) -> usize {
     below_diagonal(dim + 1) * LANES
 }
 
+/// The numbers that factoring them needs: L, and a [`Row`] for each row.
+pub const fn room_size(dim: usize) -> usize {
+    triangles_size(dim) + dim * size_of::<Row>() / size_of::<f64>()
+}
+
+/// What later rows need of row j.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Row {
+    /// Lₖⱼ Dⱼ, for the row k that is being worked on.
+    entry: [f64; LANES],
+    inverse_scale: [f64; LANES],
+    inverse_pivot: [f64; LANES],
+    bound: [f64; LANES],
+}
+
 /// Where the pack of entry (k, j) starts.
 #[inline(always)]
 const fn place(k: usize, j: usize) -> usize {
@@ -24,18 +40,21 @@ const fn place(k: usize, j: usize) -> usize {
 /// lanes repeat a matrix.
 pub fn transpose<T: Float>(dim: usize, data: &[T], starts: &[usize], triangles: &mut [f64]) {
     debug_assert!((1..=LANES).contains(&starts.len()));
-    let matrices: [&[T]; LANES] =
-        std::array::from_fn(|lane| &data[*starts.get(lane).unwrap_or(&starts[0])..][..dim * dim]);
-    vectorized!(|simd| unrolled!(dim, symmetrize(simd, dim, matrices, triangles)));
+    vectorized!(|simd| unrolled!(dim, symmetrize(simd, dim, data, starts, triangles)));
 }
 
 #[inline(always)]
 fn symmetrize<T: Float, S: Simd>(
     simd: S,
     dim: usize,
-    matrices: [&[T]; LANES],
+    data: &[T],
+    starts: &[usize],
     triangles: &mut [f64],
 ) {
+    let mut matrices = [data; LANES];
+    for (lane, matrix) in matrices.iter_mut().enumerate() {
+        *matrix = &data[*starts.get(lane).unwrap_or(&starts[0])..][..dim * dim];
+    }
     for k in 0..dim {
         entries(simd, matrices, k * dim + k).store(&mut triangles[place(k, k)..]);
         for j in 0..k {
@@ -54,7 +73,7 @@ fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wi
 }
 
 /// Writes ln det R for each lane of `triangles`, or −∞ unless R − `margin` · I is positive definite.
-/// R is the matrix scaled to a unit diagonal. `room` is as large as `triangles`.
+/// R is the matrix scaled to a unit diagonal. `room` has [`room_size`] numbers.
 pub fn ln_determinants(
     dim: usize,
     margin: f64,
@@ -82,7 +101,7 @@ struct Factored<S: Simd> {
     inverse_trace: Wide<S>,
 }
 
-/// R − `shift` · I = L D Lᵀ, with L written to `lower`. For each row k:
+/// R − `shift` · I = L D Lᵀ. For each row k:
 ///
 /// ```text
 /// Lₖⱼ Dⱼ = Rₖⱼ − Σᵢ₍<ⱼ₎ Lₖᵢ Dᵢ Lⱼᵢ        Dₖ = 1 − shift − Σⱼ Lₖⱼ² Dⱼ
@@ -94,37 +113,37 @@ fn factor<S: Simd>(
     dim: usize,
     shift: f64,
     triangles: &[f64],
-    lower: &mut [f64],
+    room: &mut [f64],
 ) -> Factored<S> {
-    debug_assert!(dim <= MAX_DIM);
     let (zero, one) = (Pack::zero(simd), Pack::splat(simd, 1.0));
-    let [mut inverse_scales, mut inverse_pivots, mut row, mut bounds] = [[one; MAX_DIM]; 4];
+    let (lower, rows) = room.split_at_mut(triangles_size(dim));
+    let rows: &mut [Row] = &mut bytemuck::cast_slice_mut(rows)[..dim];
     let mut result = Factored { ln_det: zero, definite: one.eq(1.0), inverse_trace: zero };
     // The product of recent pivots, and the same less 1, which keeps its digits near the identity.
     let (mut product, mut product_m1) = (one, zero);
     for k in 0..dim {
         let variance = Pack::load(simd, &triangles[place(k, k)..]);
-        if !variance.eq(1.0).all() {
-            inverse_scales[k] = 1.0 / variance.sqrt();
-        }
+        let inverse_scale = if variance.eq(1.0).all() { one } else { 1.0 / variance.sqrt() };
         let (mut pivot_m1, mut bound) = (one * -shift, one);
         for j in 0..k {
-            let mut entry =
-                Pack::load(simd, &triangles[place(k, j)..]) * inverse_scales[j] * inverse_scales[k];
-            for (&earlier, l) in row[..j].iter().zip(lower[place(j, 0)..].chunks_exact(LANES)) {
-                entry = earlier.mul_add(-Pack::load(simd, l), entry);
+            let mut entry = Pack::load(simd, &triangles[place(k, j)..][..LANES]);
+            entry = entry * Pack::load(simd, &rows[j].inverse_scale) * inverse_scale;
+            for (earlier, l) in rows[..j].iter().zip(lower[place(j, 0)..].chunks_exact(LANES)) {
+                entry = Pack::load(simd, &earlier.entry).mul_add(-Pack::load(simd, l), entry);
             }
-            let l = entry * inverse_pivots[j];
-            row[j] = entry;
+            let l = entry * Pack::load(simd, &rows[j].inverse_pivot);
             pivot_m1 = entry.mul_add(-l, pivot_m1);
-            bound = l.abs().mul_add(bounds[j], bound);
-            l.store(&mut lower[place(k, j)..]);
+            bound = l.abs().mul_add(Pack::load(simd, &rows[j].bound), bound);
+            entry.store(&mut rows[j].entry);
+            l.store(&mut lower[place(k, j)..][..LANES]);
         }
-        let pivot = pivot_m1 + 1.0;
-        (inverse_pivots[k], bounds[k]) = (1.0 / pivot, bound);
+        let (pivot, inverse_pivot) = (pivot_m1 + 1.0, 1.0 / (pivot_m1 + 1.0));
+        inverse_scale.store(&mut rows[k].inverse_scale);
+        inverse_pivot.store(&mut rows[k].inverse_pivot);
+        bound.store(&mut rows[k].bound);
         result.definite =
             result.definite & pivot.gt(0.0) & variance.gt(0.0) & variance.le(f64::MAX);
-        result.inverse_trace += bound * bound * inverse_pivots[k];
+        result.inverse_trace += bound * bound * inverse_pivot;
         (product, product_m1) = (product * pivot, product_m1.mul_add(pivot, pivot_m1));
         if k + 1 == dim || (k + 1).is_multiple_of(PIVOTS_PER_LOG) {
             let near_one = product.gt(0.5);

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyInt, PyString};
+use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
 
 use super::Object;
 use crate::batch::Shape;
@@ -44,8 +44,8 @@ impl Request {
     pub fn new(sample_shape: &Object, seed: &Object, start: &Object) -> PyResult<Self> {
         let (shape, start) = (shape(sample_shape)?, integer("start", start, 0, Draws::LIMIT)?);
         let seed = match seed.cast::<PyBytes>() {
-            Ok(key) => key.extract::<[u8; 32]>()?.into(),
             _ if seed.is_none() => super::entropy::fresh_seed(),
+            Ok(key) => key.extract::<[u8; 32]>()?.into(),
             _ => seed.extract::<u64>()?.into(),
         };
         Ok(Self { seed, start, shape })
@@ -59,6 +59,9 @@ impl Request {
 /// One integer, or several.
 fn shape(object: &Object) -> PyResult<Shape> {
     let length = |object: &Object| Ok(integer("sample_shape", object, 0, Draws::LIMIT)? as usize);
+    if let Ok(axes) = object.cast::<PyTuple>() && axes.len() <= MAX_AXES {
+        return axes.iter_borrowed().map(|axis| length(&axis)).collect();
+    }
     let is_single = object.is_instance_of::<PyInt>()
         || object.is_instance_of::<PyString>()
         || object.is_instance_of::<PyBytes>();

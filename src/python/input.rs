@@ -14,6 +14,7 @@ use super::output::{NewArray, Plain};
 use crate::batch::{Context, Cost, Layout, Output, View, map};
 use crate::error::Result;
 use crate::family::Labels;
+use crate::math::DefaultFloatMode;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
@@ -58,8 +59,8 @@ pub struct Input<'py> {
 
 enum Content<'py> {
     Array(Array<'py>, Dtype),
-    /// A Python number, and room for it as any element type.
-    Number(f64, [u64; 1]),
+    /// One number, with its dtype if it is a NumPy scalar, and room for it as any element type.
+    Number(f64, Option<Dtype>, [u64; 1]),
 }
 
 /// NumPy's kind of a dtype, and its size in bytes.
@@ -68,9 +69,9 @@ type Dtype = (u8, usize);
 impl<'py> Content<'py> {
     fn of(object: &Object<'py>) -> Option<Self> {
         if object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>() {
-            return Some(Self::Number(object.extract().ok()?, [0]));
+            return Some(Self::Number(object.extract().ok()?, None, [0]));
         }
-        let array = object.cast_exact::<PyUntypedArray>().ok()?;
+        let Ok(array) = object.cast_exact::<PyUntypedArray>() else { return Self::of_scalar(object) };
         let descriptor = array.dtype();
         let dtype @ (_, size) = (descriptor.kind(), descriptor.itemsize());
         let known = matches!(dtype, (b'f', 2 | 4 | 8) | (b'i' | b'u' | b'b', 1 | 2 | 4 | 8));
@@ -81,6 +82,25 @@ impl<'py> Content<'py> {
             && axes
                 .all(|(&length, &bytes)| length <= 1 || bytes >= 0 && bytes % size as isize == 0);
         readable.then(|| Self::Array(array.clone(), dtype))
+    }
+
+    /// The NumPy scalars that single draws come as.
+    fn of_scalar(object: &Object<'py>) -> Option<Self> {
+        fn dtype_if<E: Readable>(object: &Object) -> Option<Dtype> {
+            object.get_type().is(E::get_dtype(object.py()).typeobj()).then_some(E::DTYPE)
+        }
+        let dtype = [dtype_if::<f64>, dtype_if::<f32>, dtype_if::<i64>].iter().find_map(|of| of(object))?;
+        // Not every thread's floating-point mode would keep a subnormal float32 as it is widened.
+        let number = DefaultFloatMode::run(|| object.extract()).ok()?;
+        Some(Self::Number(number, Some(dtype), [0]))
+    }
+
+    /// A Python number has none.
+    fn dtype(&self) -> Option<Dtype> {
+        match *self {
+            Self::Array(_, dtype) => Some(dtype),
+            Self::Number(_, dtype, _) => dtype,
+        }
     }
 }
 
@@ -117,32 +137,31 @@ impl<'py> Input<'py> {
     }
 
     pub fn precision(&self) -> Precision {
-        match self.content {
-            Content::Number(number, _) if f64::from(number as f32) == number => Precision::Single,
-            Content::Array(_, (b'f', 4) | (_, ..=2)) => Precision::Single,
-            Content::Array(_, (b'f', _)) => Precision::Double,
+        match (&self.content, self.content.dtype()) {
+            (&Content::Number(x, ..), None) if f64::from(x as f32) == x => Precision::Single,
+            (_, Some((b'f', 4) | (_, ..=2))) => Precision::Single,
+            (_, Some((b'f', _))) => Precision::Double,
             _ => Precision::Narrowed,
         }
     }
 
-    /// Whether it is an array of float32, or `None` for a Python number, which has no dtype.
+    /// Whether its dtype is float32, or `None` for a Python number, which has no dtype.
     pub fn is_float32(&self) -> Option<bool> {
-        let Content::Array(_, dtype) = self.content else { return None };
-        Some(dtype == f32::DTYPE)
+        self.content.dtype().map(|dtype| dtype == f32::DTYPE)
     }
 
     /// The smallest normal number of its dtype.
     pub fn tiny(&self) -> f64 {
-        match self.content {
-            Content::Array(_, (b'f', 2)) => half::f16::MIN_POSITIVE.into(),
-            Content::Array(_, (b'f', 4)) => f32::MIN_POSITIVE.into(),
+        match self.content.dtype() {
+            Some((b'f', 2)) => half::f16::MIN_POSITIVE.into(),
+            Some((b'f', 4)) => f32::MIN_POSITIVE.into(),
             _ => f64::MIN_POSITIVE,
         }
     }
 
     /// Whether rounding it to `f32` could make a number 0 or infinite.
     pub fn is_float64(&self) -> bool {
-        matches!(self.content, Content::Number(..) | Content::Array(_, f64::DTYPE))
+        self.content.dtype().is_none_or(|dtype| dtype == f64::DTYPE)
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -172,7 +191,7 @@ impl<'py> Input<'py> {
                 Ok(view)
             }
             (Content::Array(array, _), None) => Ok(read(name, array)),
-            (Content::Number(number, room), _) => {
+            (Content::Number(number, _, room), _) => {
                 let room = &mut bytemuck::cast_slice_mut(room)[..1];
                 room[0] = E::from_real(*number);
                 Ok(View::dense(name, room, &[]))
@@ -190,7 +209,7 @@ impl<'py> Input<'py> {
     pub fn converted<E: Readable>(&self, cx: &Context, event_rank: usize) -> PyResult<Array<'py>> {
         let mut out = NewArray::<E>::always_array(self.py);
         let Content::Array(array, dtype) = &self.content else {
-            let Content::Number(number, _) = self.content else { unreachable!() };
+            let Content::Number(number, ..) = self.content else { unreachable!() };
             out.reserve(&[])?[0] = E::from_real(number);
             return Ok(out.into_object()?.cast_into()?);
         };

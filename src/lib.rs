@@ -21,6 +21,7 @@ pub use api::{
     Argument, Categorical, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, Law,
     OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind, split_covariance,
 };
+pub use api::{MultivariateNormal, MultivariateStudentT};
 pub use bijector::Bijector;
 pub use distributions::scale::laws::*;
 pub use error::{Error, Result};

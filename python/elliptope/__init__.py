@@ -17,6 +17,7 @@ from ._core import __version__, get_num_threads, instruction_set, set_num_thread
 from ._distribution import Distribution, kl_divergence
 from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._matrix_law import split_covariance
+from ._multivariate import MultivariateNormal, MultivariateStudentT
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._scale import HalfCauchy
 from .plotting import plot
@@ -31,6 +32,8 @@ __all__ = [
     "LKJCholesky",
     "LKJCholeskyCov",
     "LKJCov",
+    "MultivariateNormal",
+    "MultivariateStudentT",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
     "__version__",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import _core, _labels
+from . import _core, _inputs, _labels
 from ._core import can_read
 from ._distribution import Distribution
 from ._inputs import seed
@@ -38,6 +38,29 @@ class MatrixDistribution(Distribution):
         definite, this is the factor from before the move.
         """
         return self._core.sample_cholesky(sample_shape, seed(rng, start), start, out)
+
+    def sample_data(
+        self,
+        rows: int,
+        sample_shape: SampleShape = (),
+        *,
+        df: float | None = None,
+        rng: Rng = None,
+        start: int = 0,
+    ) -> tuple[Array, Array]:
+        """The factors of `sample_cholesky`, and a simulated data set under each.
+
+        The data have shape ``sample_shape + batch_shape + (rows, dim)``. Pair i depends only on
+        the seed and i.
+
+        Args:
+            rows: The rows of each data set. They are normal, with mean 0 and the drawn matrix as
+                their covariance.
+            df: Makes them Student-t rows, with so many degrees of freedom and the drawn matrix as
+                their scale matrix.
+        """
+        degrees = None if df is None else _inputs.real("df", df)
+        return self._core.sample_data(rows, degrees, sample_shape, seed(rng, start), start)
 
     def sample_quadratic_form(
         self,

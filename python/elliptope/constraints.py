@@ -30,10 +30,11 @@ __all__ = [
     "nonnegative",
     "positive",
     "positive_definite",
+    "real_vector",
     "simplex",
 ]
 
-_VECTORS = ("simplex", "log_simplex")
+_VECTORS = ("real_vector", "simplex", "log_simplex")
 _FACTORS = ("corr_cholesky", "lower_cholesky")
 _MATRICES = (*_FACTORS, "corr_matrix", "positive_definite")
 _RANKS = dict.fromkeys(_VECTORS, 1) | dict.fromkeys(_MATRICES, 2)
@@ -80,6 +81,8 @@ positive = Constraint("positive")
 """Numbers above 0."""
 nonnegative = Constraint("nonnegative")
 """Numbers that are 0 or above."""
+real_vector = Constraint("real_vector")
+"""Vectors of finite numbers."""
 simplex = Constraint("simplex")
 """Non-negative vectors that sum to 1."""
 log_simplex = Constraint("log_simplex")

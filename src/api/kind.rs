@@ -86,6 +86,19 @@ impl<Form, Of> Entropy for Lkj<Form, Of> {}
 impl<Form, Of> Divergence for Lkj<Form, Of> {}
 impl<Of> Unconstrainable for Lkj<Factor, Of> {}
 
+/// A law of vectors, whose `Tails` are [`Normal`] or [`StudentT`].
+pub struct Multivariate<Tails>(PhantomData<Tails>);
+/// Tails that fall as exp(−x²/2).
+pub struct Normal;
+/// Tails that fall as a power.
+pub struct StudentT;
+
+impl<Tails> Array for Multivariate<Tails> {}
+impl<Tails> Density for Multivariate<Tails> {}
+impl<Tails> Moments for Multivariate<Tails> {}
+impl<Tails> Entropy for Multivariate<Tails> {}
+impl Divergence for Multivariate<Normal> {}
+
 /// A choice among categories, as a [`Label`] or as a [`OneHot`] vector.
 pub struct Choice<Form>(PhantomData<Form>);
 /// A number from 0 to K − 1.

@@ -3,6 +3,7 @@
 use crate::batch::{Context, Output, View};
 use crate::bijector::Bijector;
 use crate::distributions::matrices::{sample_factors, sample_quadratic_forms, split_covariance};
+use crate::distributions::multivariate::sample_data;
 use crate::error::Result;
 use crate::family::calls::Out;
 use crate::family::{Constructor, Definition, MatrixLaw};
@@ -32,6 +33,8 @@ pub struct EntryPoints<T> {
     pub sample_factors: fn(&Context, &dyn MatrixLaw<T>, &Draws, &mut [T]) -> Result<()>,
     pub sample_quadratic_forms:
         fn(&Context, &dyn MatrixLaw<T>, &View<T>, &Draws, Out<T>) -> Result<()>,
+    pub sample_data:
+        fn(&Context, &dyn MatrixLaw<T>, &Draws, (usize, Option<T>), Out<T>, Out<T>) -> Result<()>,
     pub forward: BijectorMap<T>,
     pub inverse: BijectorMap<T>,
     pub log_det_jacobian: BijectorMap<T>,
@@ -44,6 +47,7 @@ impl<T: Float> EntryPoints<T> {
         split_covariance,
         sample_factors,
         sample_quadratic_forms,
+        sample_data,
         forward: Bijector::forward,
         inverse: Bijector::inverse,
         log_det_jacobian: Bijector::log_det_jacobian,

@@ -3,6 +3,7 @@
 pub mod categorical;
 pub mod lkj;
 pub mod matrices;
+pub mod multivariate;
 pub mod relaxed;
 pub mod scale;
 
@@ -19,6 +20,8 @@ pub fn definitions() -> impl Iterator<Item = &'static Definition> {
         &categorical::LABELS_FROM_LOGITS,
         &categorical::ONE_HOT_FROM_PROBS,
         &categorical::ONE_HOT_FROM_LOGITS,
+        &multivariate::NORMAL,
+        &multivariate::STUDENT_T,
         &relaxed::SIMPLEX_FROM_PROBS,
         &relaxed::SIMPLEX_FROM_LOGITS,
         &relaxed::LOG_SPACE_FROM_PROBS,

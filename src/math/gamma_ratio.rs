@@ -9,7 +9,7 @@ use super::{Simd, Wide};
 const STEPS: u32 = 16;
 
 /// e(x) ~ Σ SERIES[n] / x²ⁿ⁺¹.
-const SERIES: [f64; 6] =
+pub(super) const SERIES: [f64; 6] =
     [-1.0 / 8.0, 1.0 / 192.0, -1.0 / 640.0, 17.0 / 14336.0, -31.0 / 18432.0, 691.0 / 180224.0];
 
 /// e(x + STEPS) − e(x).

@@ -7,6 +7,7 @@ mod elementary;
 mod float;
 mod float_mode;
 pub mod gamma_ratio;
+pub mod half_df;
 mod length;
 mod pack;
 mod transpose;

@@ -2,6 +2,7 @@
 
 mod condition;
 mod definite;
+pub mod lanes;
 mod panels;
 mod side_by_side;
 

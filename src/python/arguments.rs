@@ -59,7 +59,9 @@ impl Request {
 /// One integer, or several.
 fn shape(object: &Object) -> PyResult<Shape> {
     let length = |object: &Object| Ok(integer("sample_shape", object, 0, Draws::LIMIT)? as usize);
-    if let Ok(axes) = object.cast::<PyTuple>() && axes.len() <= MAX_AXES {
+    if let Ok(axes) = object.cast::<PyTuple>()
+        && axes.len() <= MAX_AXES
+    {
         return axes.iter_borrowed().map(|axis| length(&axis)).collect();
     }
     let is_single = object.is_instance_of::<PyInt>()
@@ -92,6 +94,7 @@ pub fn support(name: &str, categories: usize) -> PyResult<Support> {
         "positive" => Ok(Support::Positive),
         "nonnegative" => Ok(Support::NonNegative),
         "labels" => Ok(Support::Labels(categories)),
+        "real_vector" => Ok(Support::RealVector),
         "simplex" => Ok(Support::Simplex),
         "log_simplex" => Ok(Support::LogSimplex),
         "corr_cholesky" => Ok(Support::CorrCholesky),

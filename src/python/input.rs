@@ -71,7 +71,9 @@ impl<'py> Content<'py> {
         if object.is_exact_instance_of::<PyFloat>() || object.is_exact_instance_of::<PyInt>() {
             return Some(Self::Number(object.extract().ok()?, None, [0]));
         }
-        let Ok(array) = object.cast_exact::<PyUntypedArray>() else { return Self::of_scalar(object) };
+        let Ok(array) = object.cast_exact::<PyUntypedArray>() else {
+            return Self::of_scalar(object);
+        };
         let descriptor = array.dtype();
         let dtype @ (_, size) = (descriptor.kind(), descriptor.itemsize());
         let known = matches!(dtype, (b'f', 2 | 4 | 8) | (b'i' | b'u' | b'b', 1 | 2 | 4 | 8));
@@ -89,7 +91,8 @@ impl<'py> Content<'py> {
         fn dtype_if<E: Readable>(object: &Object) -> Option<Dtype> {
             object.get_type().is(E::get_dtype(object.py()).typeobj()).then_some(E::DTYPE)
         }
-        let dtype = [dtype_if::<f64>, dtype_if::<f32>, dtype_if::<i64>].iter().find_map(|of| of(object))?;
+        let dtype =
+            [dtype_if::<f64>, dtype_if::<f32>, dtype_if::<i64>].iter().find_map(|of| of(object))?;
         // Not every thread's floating-point mode would keep a subnormal float32 as it is widened.
         let number = DefaultFloatMode::run(|| object.extract()).ok()?;
         Some(Self::Number(number, Some(dtype), [0]))

@@ -9,13 +9,15 @@ use super::bijector::PyBijector;
 use super::family::{Held, PyFamily};
 use super::input::{Input, Precision, typed};
 use super::output::NewArray;
-use super::parameter::require_in_range;
+use super::parameter::{positive_number, require_in_range};
 use super::{Object, call};
 use crate::batch::{Constraint, Context, Output, join};
 use crate::distributions::matrices::{sample_factors, sample_quadratic_forms};
+use crate::distributions::multivariate::sample_data;
 use crate::family::calls::{self, Out, Score, Table, draws_shape};
 use crate::family::{Checks, LabelsOut, Statistic};
 use crate::math::Float;
+use crate::random::Draws;
 
 #[pymethods]
 impl PyFamily {
@@ -118,6 +120,29 @@ impl PyFamily {
                     &mut out,
                 )?;
                 out.into_object()
+            })
+        })
+    }
+
+    /// The factors, and so many `rows` of data under each.
+    fn sample_data<'py>(
+        &self,
+        rows: &Object<'py>,
+        df: Option<&Object<'py>>,
+        sample_shape: &Object<'py>,
+        seed: &Object<'py>,
+        start: &Object<'py>,
+    ) -> PyResult<(Object<'py>, Object<'py>)> {
+        let (py, request) = (rows.py(), Request::new(sample_shape, seed, start)?);
+        let rows = arguments::integer("rows", rows, 0, Draws::LIMIT)? as usize;
+        let mut df = df.map(|df| Input::new("df", df)).transpose()?;
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                let df = df.as_mut().map(|df| positive_number::<T>(cx, df)).transpose()?;
+                let (mut factors, mut data) = (NewArray::new(py), NewArray::new(py));
+                let law = self.get::<T>(cx, py)?.matrix_law()?;
+                sample_data(cx, law, &request.draws()?, (rows, df), &mut factors, &mut data)?;
+                Ok((factors.into_object()?, data.into_object()?))
             })
         })
     }

@@ -64,11 +64,19 @@ pub fn require_in_range<T: Float>(
     let overflows = |x: f64| x.is_finite() & (x as f32).is_infinite();
     let vanishes = |x: f64| (constraint == Constraint::Positive) & (x > 0.0) & (x as f32 == 0.0);
     let violation = |x| {
-        let rule =
-            if overflows(x) { "that is inf in float32" } else { "that is 0.0 in float32" };
+        let rule = if overflows(x) { "that is inf in float32" } else { "that is 0.0 in float32" };
         Violation::entry(&[], x, rule)
     };
     Ok(input.view::<f64>(cx, 0)?.require(cx, |x| !(overflows(x) | vanishes(x)), violation)?)
+}
+
+/// An argument that is one number, which must stay positive as it is rounded to `T`.
+pub fn positive_number<T: Float + Readable>(cx: &Context, input: &mut Input) -> PyResult<T> {
+    require_in_range::<T>(cx, input, Constraint::Positive)?;
+    match input.view::<T>(cx, 0)? {
+        view if view.shape().is_empty() => Ok(view.data[0]),
+        view => Err(view.wrong_shape("it must be one number".into()).into()),
+    }
 }
 
 /// What a constructor takes, and the array that will hold it. That array has length 1 on each batch

@@ -4,7 +4,7 @@ pub mod label;
 mod matrix;
 pub mod vector;
 
-use crate::batch::{Broadcast, Context, Cost, Output, View, map};
+use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;
 use crate::family::Labels;
 use crate::math::{Float, vectorized};
@@ -22,6 +22,8 @@ pub enum Support {
     NonNegative,
     /// Whole numbers from 0 to one below this count.
     Labels(usize),
+    /// Vectors of finite numbers.
+    RealVector,
     /// Non-negative vectors that sum to 1.
     Simplex,
     /// The logarithms of such vectors.
@@ -46,7 +48,7 @@ impl Support {
     pub fn rank(self) -> usize {
         match self {
             Self::Positive | Self::NonNegative | Self::Labels(_) => 0,
-            Self::Simplex | Self::LogSimplex => 1,
+            Self::RealVector | Self::Simplex | Self::LogSimplex => 1,
             _ => 2,
         }
     }
@@ -74,6 +76,7 @@ impl Support {
                     out.fill(false)
                 })
             }
+            Self::RealVector => check_finite(cx, &events, n, out),
             Self::Simplex | Self::LogSimplex => self.check_vectors(cx, &events, n, out),
             _ => self.check_matrices(cx, &events, n, out),
         })
@@ -97,6 +100,23 @@ impl Support {
     fn is_full(self) -> bool {
         matches!(self, Self::CorrMatrix | Self::PositiveDefinite)
     }
+}
+
+fn check_finite<T: Float>(
+    cx: &Context,
+    vectors: &View<T>,
+    n: usize,
+    out: &mut [bool],
+) -> Result<()> {
+    cx.for_each(Rows::new(out, 1), Cost::scalar(1) + Cost::stream::<T>(n), |first, run, _| {
+        let mut index = vectors.layout.index(vectors.shape(), first);
+        for out in run.data {
+            *out = vectors.data[index.step()..][..n]
+                .iter()
+                .fold(true, |all, x| all & x.wide().is_finite());
+        }
+        Ok(())
+    })
 }
 
 #[inline(always)]

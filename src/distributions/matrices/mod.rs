@@ -11,7 +11,7 @@ pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
 pub use self::split::split_covariance;
 use crate::batch::{Context, Rows, zeroed};
 use crate::error::Result;
-use crate::family::{MatrixLaw, RowBlock};
+use crate::family::{FactorRows, MatrixLaw, RowBlock};
 use crate::math::{Float, unrolled, vectorized};
 use crate::random::Draws;
 
@@ -26,16 +26,28 @@ pub fn sample_factors<T: Float>(
     // Threads share out the rows of large factors, and small factors whole.
     let rows = if law.rows_are_independent() && RowBlock::most_rows(dim) < dim { 1 } else { dim };
     cx.for_each(Rows::new(out, rows * dim), law.row_cost() * rows, |first, run, cx| {
-        let (mut source, mut out) = (law.factor_rows(draws, first * rows)?, run.data);
-        while !out.is_empty() {
-            let (block, sigmas) = source.next_block(cx, out.len() / dim, out)?;
-            if !sigmas.is_empty() {
-                scale_rows(dim, &block, sigmas, out);
-            }
-            out = &mut out[block.row_count() * dim..];
-        }
-        Ok(())
+        write_factors(cx, &mut *law.factor_rows(draws, first * rows)?, dim, run.data)
     })
+}
+
+/// Fills `out` with the next rows of diag(σ) · L.
+pub fn write_factors<T: Float>(
+    cx: &Context,
+    source: &mut dyn FactorRows<T>,
+    dim: usize,
+    mut out: &mut [T],
+) -> Result<()> {
+    while !out.is_empty() {
+        let (block, sigmas) = source.next_block(cx, out.len() / dim, out)?;
+        if !sigmas.is_empty() {
+            scale_rows(dim, &block, sigmas, out);
+        }
+        if block.rows.end < dim {
+            cx.check()?;
+        }
+        out = &mut out[block.row_count() * dim..];
+    }
+    Ok(())
 }
 
 /// Multiplies each row by its σ. A diagonal entry stays a normal number.

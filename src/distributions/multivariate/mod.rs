@@ -1,0 +1,224 @@
+//! The multivariate normal and Student-t distributions, by the Cholesky factor L of their scale.
+//!
+//! ```text
+//! x = μ + L z · √(ν / χ²(ν))        z ~ Normal(0, I)
+//! ```
+//!
+//! The normal distribution is the limit of infinitely many degrees of freedom ν, and leaves out the
+//! last factor. Both densities depend on x only through the length of y = L⁻¹(x − μ).
+
+mod density;
+mod gradient;
+mod product;
+mod sample;
+mod statistics;
+mod student;
+mod whitening;
+
+use std::sync::Arc;
+
+pub use self::sample::sample_data;
+use self::student::Degrees;
+use crate::batch::{
+    Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Layout, Parameter,
+    Rows, View, Violation, count, zeroed,
+};
+use crate::error::{Error, Result};
+use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
+use crate::math::{Float, lanewise};
+use crate::matrix::MAX_DIM;
+use crate::random::Draws;
+use crate::support::Support;
+
+const DF: Declaration = Declaration::scalar("df", Constraint::Positive);
+const LOC: Declaration = Declaration { name: "loc", event_rank: 1, constraint: Constraint::Finite };
+const SCALE_TRIL: Declaration =
+    Declaration { name: "scale_tril", event_rank: 2, constraint: Constraint::Finite };
+
+pub static NORMAL: Definition = Definition {
+    name: "MultivariateNormal",
+    parameters: &[LOC, SCALE_TRIL],
+    single: Multivariate::normal,
+    double: Multivariate::normal,
+};
+
+pub static STUDENT_T: Definition = Definition {
+    name: "MultivariateStudentT",
+    parameters: &[DF, LOC, SCALE_TRIL],
+    single: Multivariate::student_t,
+    double: Multivariate::student_t,
+};
+
+/// Normal distributions or, given degrees of freedom, Student-t distributions.
+#[derive(Debug)]
+pub struct Multivariate<T: Float> {
+    dim: usize,
+    degrees: Option<Degrees<T>>,
+    loc: Parameter<T>,
+    scale_tril: Parameter<T>,
+    batch: Broadcast,
+    /// The batch axes of `scale_tril`, with strides in stored factors.
+    factors: Layout,
+    /// ln det L of each stored factor.
+    ln_dets: Vec<f64>,
+    /// What draws multiply by.
+    transposes: Cache<Vec<T>>,
+}
+
+impl<T: Float> Multivariate<T> {
+    fn normal(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
+        Self::build(cx, None, arguments)
+    }
+
+    fn student_t(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+        Self::build(cx, Some(arguments.checked(cx)?), arguments)
+    }
+
+    fn build(
+        cx: &Context,
+        df: Option<Parameter<T>>,
+        mut arguments: Arguments<T>,
+    ) -> Result<Shared<T>> {
+        let loc = arguments.checked(cx)?;
+        let scale_tril = arguments.checked(cx)?;
+        let dim = match scale_tril.shape() {
+            [.., rows, columns] if rows == columns => *rows,
+            _ => {
+                return Err(scale_tril
+                    .view()
+                    .wrong_shape("its last two axes must be those of square matrices".into()));
+            }
+        };
+        Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;
+        loc.view().events(&[dim])?;
+        let mut batch = loc.batch().with(scale_tril.name(), &scale_tril.batch())?;
+        if let Some(df) = &df {
+            batch = batch.with(df.name(), &df.batch())?;
+        }
+        let ln_dets = ln_determinants(cx, &scale_tril.view().events(&[dim, dim])?, dim)?;
+        let mut factors = scale_tril.layout.outer(2);
+        factors.strides.iter_mut().for_each(|stride| *stride /= dim * dim);
+        let degrees = df.map(|df| Degrees::new(cx, df, dim)).transpose()?;
+        Ok(Arc::new(Self {
+            dim,
+            degrees,
+            loc,
+            scale_tril,
+            batch,
+            factors,
+            ln_dets,
+            transposes: Cache::default(),
+        }))
+    }
+
+    /// Where the mean of each element of `shape` starts.
+    fn loc_index(&self, shape: &[usize], first: usize) -> BroadcastIndex {
+        self.loc.layout.outer(1).index(shape, first)
+    }
+
+    /// A stored factor.
+    fn factor(&self, number: usize) -> &[T] {
+        &self.scale_tril.data()[number * self.dim * self.dim..][..self.dim * self.dim]
+    }
+
+    /// Of moving one vector through a factor.
+    fn vector_cost(&self) -> Cost {
+        Cost::scalar(4 + self.dim) + Cost::multiply_adds::<T>(self.dim * self.dim)
+    }
+}
+
+/// Σₖ ln Lₖₖ of each stored factor, if all are lower triangular with a positive diagonal.
+fn ln_determinants<T: Float>(cx: &Context, factors: &View<T>, dim: usize) -> Result<Vec<f64>> {
+    let shape = factors.layout.stored_shape();
+    let mut table = zeroed(count(&shape))?;
+    let (cost, block) = (Support::matrix_cost::<T>(dim), crate::batch::BLOCK.div_ceil(dim));
+    cx.for_each(Rows::new(&mut table, 1), cost, |first, run, cx| {
+        let mut index = factors.layout.index(&shape, first);
+        let mut diagonals = Vec::new();
+        for (first, out) in (first..).step_by(block).zip(run.data.chunks_mut(block)) {
+            let refuse = |i: usize, violation| factors.refuse(first + i, &shape, violation);
+            let verdict =
+                Support::LowerCholesky.verify_run(cx, factors.data, dim, &mut index, out.len());
+            verdict.map_err(|(i, violation)| refuse(i, violation))?;
+            diagonals.clear();
+            for factor in factors.data[first * dim * dim..].chunks_exact(dim * dim).take(out.len())
+            {
+                diagonals.extend((0..dim).map(|k| factor[k * dim + k].wide()));
+            }
+            if let Some(at) = diagonals.iter().position(|&entry| entry == 0.0) {
+                let rule = "a Cholesky factor has a positive diagonal";
+                return Err(refuse(at / dim, Violation::entry(&[at % dim; 2], 0.0, rule)));
+            }
+            lanewise!(diagonals, |diagonals| diagonals.ln());
+            out.iter_mut()
+                .zip(diagonals.chunks_exact(dim))
+                .for_each(|(out, lns)| *out = lns.iter().sum());
+        }
+        Ok(())
+    })?;
+    Ok(table)
+}
+
+impl<T: Float> Family<T> for Multivariate<T> {
+    fn batch(&self) -> &Broadcast {
+        &self.batch
+    }
+
+    fn event_shape(&self) -> &[usize] {
+        std::slice::from_ref(&self.dim)
+    }
+
+    fn support(&self) -> Support {
+        Support::RealVector
+    }
+
+    fn parameters(&self) -> Vec<&Parameter<T>> {
+        self.degrees
+            .iter()
+            .map(|degrees| &degrees.df)
+            .chain([&self.loc, &self.scale_tril])
+            .collect()
+    }
+
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+        self.draw(cx, draws, out)
+    }
+
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.log_densities(cx, values, out)
+    }
+
+    fn log_prob_grad(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        self.gradients(cx, values, by_value, by_parameters)
+    }
+
+    fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.entropies(cx, out)
+    }
+
+    fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
+        self.entrywise(cx, statistic, out)
+    }
+
+    fn kl(
+        &self,
+        cx: &Context,
+        other: &dyn Family<T>,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let other: &Self = crate::family::same_family(other)?;
+        if self.degrees.is_some() || other.degrees.is_some() {
+            return Err(Error::Unsupported(
+                "the KL divergence of Student-t distributions has no closed form",
+            ));
+        }
+        self.divergences(cx, other, shape, out)
+    }
+}

@@ -1,0 +1,86 @@
+//! What depends on the degrees of freedom ν alone.
+//!
+//! With e the excess of [`half_df`], and k = d − 2, d − 4, … down to 0 or 1, the log-normaliser is
+//!
+//! ```text
+//! c(ν) = lnΓ((ν + d)/2) − lnΓ(ν/2) − (d/2) ln νπ = Σₖ ln(1 + k/ν) + [d is odd] e(ν/2) − (d/2) ln 2π
+//! ```
+//!
+//! in which nothing cancels as ν grows, and only the normal distribution's last term is left.
+
+use crate::batch::{BroadcastIndex, Context, Cost, Parameter, View, map, zeroed};
+use crate::error::Result;
+use crate::math::{Float, half_df};
+
+const LN_2_PI: f64 = 1.8378770664093456;
+
+pub(super) fn normal_log_normalizer(dim: usize) -> f64 {
+    -0.5 * dim as f64 * LN_2_PI
+}
+
+/// An array of ν, with a table of the constants of each.
+#[derive(Debug)]
+pub(super) struct Degrees<T: Float> {
+    pub df: Parameter<T>,
+    pub constants: Vec<Constants>,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+pub(super) struct Constants {
+    pub df: f64,
+    pub log_normalizer: f64,
+    /// ν · c′(ν).
+    pub by_ln_df: f64,
+}
+
+impl<T: Float> Degrees<T> {
+    pub fn new(cx: &Context, df: Parameter<T>, dim: usize) -> Result<Self> {
+        let stored = View::dense("", df.data(), &[df.data().len()]);
+        let mut constants = zeroed(stored.data.len())?;
+        map(
+            cx,
+            stored.shape(),
+            [&stored],
+            &mut constants,
+            Cost::scalar(100 + 10 * dim),
+            |[df], out| {
+                out.iter_mut().zip(df).for_each(|(out, df)| *out = Constants::new(df.wide(), dim));
+            },
+        )?;
+        Ok(Self { df, constants })
+    }
+
+    /// Where the constants of each element of `shape` are.
+    pub fn index(&self, shape: &[usize], first: usize) -> BroadcastIndex {
+        self.df.layout.index(shape, first)
+    }
+}
+
+impl Constants {
+    fn new(df: f64, dim: usize) -> Self {
+        let (mut log_normalizer, mut by_ln_df) = (normal_log_normalizer(dim), 0.0);
+        if dim % 2 == 1 {
+            log_normalizer += half_df::excess(df);
+            by_ln_df += half_df::excess_by_ln(df);
+        }
+        for k in (dim % 2..dim).step_by(2).map(|k| k as f64) {
+            log_normalizer += ln_1p_of_square(k.sqrt(), df);
+            by_ln_df -= k / (df + k);
+        }
+        Self { df, log_normalizer, by_ln_df }
+    }
+
+    /// The entropy at L = I: −c + (ν + d)/2 · (ψ((ν + d)/2) − ψ(ν/2)).
+    pub fn entropy(self, dim: usize) -> f64 {
+        let dim = dim as f64;
+        (1.0 + dim / self.df) * (self.by_ln_df + dim / 2.0) - self.log_normalizer
+    }
+}
+
+/// ln(1 + length²/ν), also where that quotient overflows.
+pub(super) fn ln_1p_of_square(length: f64, df: f64) -> f64 {
+    match (length / df.sqrt()).powi(2) {
+        f64::INFINITY => 2.0 * libm::log(length) - libm::log(df),
+        square => libm::log1p(square),
+    }
+}

@@ -1,0 +1,220 @@
+//! y = L⁻¹(x − μ), for consecutive values, with one vector in each lane.
+
+use super::Multivariate;
+use crate::batch::{BroadcastIndex, Context, Violation, Workspace};
+use crate::error::Result;
+use crate::family::Values;
+use crate::math::{Float, Pack, Simd, hypot, lanewise, vectorized};
+use crate::matrix::lanes::{gather_lanes, pack_at};
+
+/// The largest factors that go into lanes too, so that vectors with different ones make one group.
+const SIDE_BY_SIDE: usize = 16;
+/// The rows that share each load of a solved entry.
+const TOGETHER: usize = 4;
+
+/// The factors of a group of vectors.
+#[derive(Clone, Copy)]
+pub(super) enum Factors<'a, T> {
+    Shared(&'a [T]),
+    /// A pack for each entry.
+    SideBySide(&'a [T]),
+}
+
+/// One thread's reading of consecutive values, a group of at most a pack's worth at a time.
+pub(super) struct Whitener<'a, T: Float> {
+    family: &'a Multivariate<T>,
+    values: &'a Values<'a, T>,
+    position: usize,
+    value_index: BroadcastIndex,
+    loc_index: BroadcastIndex,
+    factor_index: BroadcastIndex,
+    /// For each vector of the group: where it starts, and the number of its factor.
+    starts: Vec<usize>,
+    pub factor_numbers: Vec<usize>,
+    /// Where the means start that `locs` holds.
+    loc_starts: Vec<usize>,
+    locs: Workspace<T>,
+    factors: Workspace<T>,
+    /// A pack for each entry of y.
+    pub y: Workspace<T>,
+    /// ‖y‖² of each vector. It is not finite if it overflows, or the value is not finite.
+    pub squares: [T; 16],
+}
+
+impl<'a, T: Float> Whitener<'a, T> {
+    pub fn new(
+        family: &'a Multivariate<T>,
+        values: &'a Values<'a, T>,
+        first: usize,
+    ) -> Result<Self> {
+        Ok(Self {
+            family,
+            values,
+            position: first,
+            value_index: values.events.layout.index(values.shape, first),
+            loc_index: family.loc_index(values.shape, first),
+            factor_index: family.factors.index(values.shape, first),
+            starts: Vec::new(),
+            factor_numbers: Vec::new(),
+            loc_starts: Vec::new(),
+            locs: Workspace::new(family.dim * T::LANES)?,
+            factors: Workspace::default(),
+            y: Workspace::new(family.dim * T::LANES)?,
+            squares: [T::ZERO; 16],
+        })
+    }
+
+    /// Whitens the next group, of at most `most` vectors, and returns how many it has.
+    pub fn next_group(&mut self, cx: &Context, most: usize) -> Result<usize> {
+        self.position += self.starts.len();
+        let count = self.choose_factors(most.min(T::LANES));
+        self.starts.clear();
+        self.starts.resize_with(count, || self.value_index.step());
+        gather_lanes(self.values.events.data, &self.starts, &mut self.y);
+        if self.loc_starts.is_empty() || !self.loc_index.is_constant() {
+            self.loc_starts.clear();
+            self.loc_starts.resize_with(count, || self.loc_index.step());
+            gather_lanes(self.family.loc.data(), &self.loc_starts, &mut self.locs);
+        }
+        let (mut y, locs) = (std::mem::take(&mut self.y), &self.locs);
+        lanewise!(y, |y, locs| y - locs);
+        solve(cx, self.factors(), &mut y);
+        sum_squares(&y, &mut self.squares);
+        self.y = y;
+        if self.values.checks.validate && !self.is_ordinary() {
+            self.refuse_nan()?;
+        }
+        Ok(count)
+    }
+
+    fn choose_factors(&mut self, most: usize) -> usize {
+        let (family, numbers) = (self.family, &mut self.factor_numbers);
+        numbers.clear();
+        if family.dim > SIDE_BY_SIDE {
+            let (number, count) =
+                self.factor_index.run(if self.factor_index.stride() == 0 { most } else { 1 });
+            numbers.resize(count, number);
+            return count;
+        }
+        numbers.resize_with(most, || self.factor_index.step());
+        if numbers.iter().any(|&number| number != numbers[0]) {
+            let size = family.dim * family.dim;
+            let starts: [usize; 16] =
+                std::array::from_fn(|lane| numbers[lane.min(most - 1)] * size);
+            self.factors.grow(size * T::LANES);
+            gather_lanes(family.scale_tril.data(), &starts[..most], &mut self.factors);
+        }
+        most
+    }
+
+    pub fn factors(&self) -> Factors<'_, T> {
+        let first = self.factor_numbers[0];
+        match self.factor_numbers.iter().all(|&number| number == first) {
+            true => Factors::Shared(self.family.factor(first)),
+            false => Factors::SideBySide(&self.factors),
+        }
+    }
+
+    /// Whether every square is finite.
+    pub fn is_ordinary(&self) -> bool {
+        self.squares.iter().fold(true, |all, &square| all & (square <= T::of(T::HUGE)))
+    }
+
+    /// ‖y‖ of one vector, in `f64`: ∞ if y or the value is infinite, and NaN if the value has one.
+    pub fn length(&self, lane: usize) -> f64 {
+        if self.squares[lane] <= T::of(T::HUGE) {
+            return self.squares[lane].wide().sqrt();
+        } else if self.first_nan(lane).is_some() {
+            return f64::NAN;
+        }
+        let length =
+            self.y[lane..].iter().step_by(T::LANES).fold(0.0, |length, y| hypot(length, y.wide()));
+        if length.is_nan() { f64::INFINITY } else { length }
+    }
+
+    fn first_nan(&self, lane: usize) -> Option<usize> {
+        self.values.events.data[self.starts[lane]..][..self.family.dim]
+            .iter()
+            .position(|x| x.wide().is_nan())
+    }
+
+    #[cold]
+    fn refuse_nan(&self) -> Result<()> {
+        let Some((lane, j)) =
+            (0..self.starts.len()).find_map(|lane| Some((lane, self.first_nan(lane)?)))
+        else {
+            return Ok(());
+        };
+        let violation = Violation::entry(&[j], f64::NAN, "fill or drop missing values first");
+        Err(self.values.refuse(self.position + lane, violation))
+    }
+}
+
+/// Forward substitution, in place: yₖ = (rₖ − Σⱼ₍<ₖ₎ Lₖⱼ yⱼ) / Lₖₖ.
+pub(super) fn solve<T: Float>(cx: &Context, factors: Factors<T>, packs: &mut [T]) {
+    vectorized!(|simd| substitute::<T, _, false>(simd, cx, factors, packs));
+}
+
+/// The same with Lᵀ, from the last entry to the first.
+pub(super) fn solve_transposed<T: Float>(cx: &Context, factors: Factors<T>, packs: &mut [T]) {
+    vectorized!(|simd| substitute::<T, _, true>(simd, cx, factors, packs));
+}
+
+#[inline(always)]
+fn substitute<T: Float, S: Simd, const TRANSPOSED: bool>(
+    simd: S,
+    cx: &Context,
+    factors: Factors<T>,
+    packs: &mut [T],
+) {
+    let dim = packs.len() / T::LANES;
+    // With its rows and columns in reverse order, Lᵀ is lower triangular too.
+    let place = |k: usize| if TRANSPOSED { dim - 1 - k } else { k };
+    let at = |k: usize, j: usize| if TRANSPOSED { place(j) * dim + place(k) } else { k * dim + j };
+    for top in cx.rows(dim.div_ceil(TOGETHER)).map(|group| group * TOGETHER) {
+        let (mut rows, mut sums) = ([top; TOGETHER], [Pack::zero(simd); TOGETHER]);
+        for (i, (row, sum)) in rows.iter_mut().zip(&mut sums).enumerate() {
+            *row = (top + i).min(dim - 1);
+            *sum = pack_at(simd, packs, place(*row));
+        }
+        for j in 0..top {
+            let solved = -pack_at(simd, packs, place(j));
+            for (sum, k) in sums.iter_mut().zip(rows) {
+                *sum = factors.entry(simd, at(k, j)).mul_add(solved, *sum);
+            }
+        }
+        for (k, mut sum) in (top..dim).zip(sums) {
+            for j in top..k {
+                sum = factors.entry(simd, at(k, j)).mul_add(-pack_at(simd, packs, place(j)), sum);
+            }
+            (sum / factors.entry(simd, at(k, k))).store(&mut packs[place(k) * T::LANES..]);
+        }
+    }
+}
+
+impl<T: Float> Factors<'_, T> {
+    #[inline(always)]
+    fn entry<S: Simd>(self, simd: S, at: usize) -> Pack<T, S> {
+        match self {
+            Self::Shared(factor) => Pack::splat(simd, factor[at]),
+            Self::SideBySide(packs) => pack_at(simd, packs, at),
+        }
+    }
+}
+
+/// Σₖ yₖ², in each lane.
+pub(super) fn sum_squares<T: Float>(packs: &[T], out: &mut [T; 16]) {
+    vectorized!(|simd| {
+        let mut total = Pack::zero(simd);
+        // Runs are added apart, so that a long sum is as good as a short one.
+        for run in packs.chunks(128 * T::LANES) {
+            let mut sum = Pack::zero(simd);
+            for pack in run.chunks_exact(T::LANES) {
+                let y = Pack::load(simd, pack);
+                sum = y.mul_add(y, sum);
+            }
+            total += sum;
+        }
+        total.store(out);
+    });
+}

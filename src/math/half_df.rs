@@ -1,0 +1,90 @@
+//! Gamma functions at ν/2, for any positive number ν of degrees of freedom.
+//!
+//! They take ν itself, since half of a subnormal number is rounded. e is the excess of
+//! [`gamma_ratio`](super::gamma_ratio), whose functions need a larger argument.
+
+use super::gamma_ratio::SERIES;
+use super::{Float, Simd, Wide, vectorized};
+
+/// From this x on, the asymptotic series are exact.
+const STEPS: u32 = 12;
+
+/// e(ν/2).
+pub fn excess(df: f64) -> f64 {
+    let mut out = [0.0];
+    excesses(&[df], &mut out);
+    out[0]
+}
+
+/// The derivative of e(ν/2) by ln ν, which falls from ½ to 1/(4ν).
+pub fn excess_by_ln(df: f64) -> f64 {
+    vectorized!(|simd| excess_by_ln_of(Wide::splat(simd, df)).to_array()[0])
+}
+
+/// e(ν/2) of each ν, to a small absolute error.
+pub fn excesses<T: Float>(df: &[T], out: &mut [T]) {
+    vectorized!(|simd| for (df, out) in df.chunks(f64::LANES).zip(out.chunks_mut(f64::LANES)) {
+        store_narrowed(excess_of(Wide::load_widened(simd, df)), out);
+    });
+}
+
+/// The derivative of e(ν/2) by each ν.
+pub fn excess_derivatives<T: Float>(df: &[T], out: &mut [T]) {
+    vectorized!(|simd| for (df, out) in df.chunks(f64::LANES).zip(out.chunks_mut(f64::LANES)) {
+        let df = Wide::load_widened(simd, df);
+        store_narrowed(excess_by_ln_of(df) / df, out);
+    });
+}
+
+/// E ln √(χ²/ν) = (ψ(x) − ln x)/2 at x = ν/2.
+pub fn mean_log_chi(df: f64) -> f64 {
+    /// ψ(y) − ln y ~ −1/(2y) − Σ DIGAMMA[n] / y²ⁿ⁺².
+    const DIGAMMA: [f64; 6] =
+        [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
+    let doubled = |step: u32| df + f64::from(2 * step);
+    let u = 2.0 / doubled(STEPS);
+    let series = DIGAMMA.iter().rev().fold(0.0, |sum, coefficient| (sum + coefficient) * u * u);
+    let climb: f64 = (0..STEPS).map(|step| 1.0 / doubled(step)).sum();
+    (libm::log(doubled(STEPS)) - libm::log(df) - u / 2.0 - series) / 2.0 - climb
+}
+
+/// With n steps, A = Π (x + j + ½) over 0 ≤ j < n, and B = Π (x + j) over 0 < j < n:
+///
+/// ```text
+/// e(x) = e(x + n) + ½ ln(x (x + n) B²/A²)
+/// ```
+#[inline(always)]
+fn excess_of<S: Simd>(df: Wide<S>) -> Wide<S> {
+    let (x, steps) = (df * 0.5, f64::from(STEPS));
+    let (mut a, mut b) = (x + 0.5, x.constant(1.0));
+    for step in 1..STEPS {
+        a = a * (x + (f64::from(step) + 0.5));
+        b = b * (x + f64::from(step));
+    }
+    let climbs = x.lt(steps);
+    let u = 1.0 / climbs.select(x + steps, x);
+    let ratio = climbs.select(a * a * u / (b * b) * 2.0, df);
+    df.ln_ratio(ratio).mul_add(0.5, u * (u * u).polynomial(&SERIES))
+}
+
+/// x e′(x) = x e′(x + n) + Σ x / (4y (y + ½)(y + 1)) over y = x, …, x + n − 1: all are positive.
+#[inline(always)]
+fn excess_by_ln_of<S: Simd>(df: Wide<S>) -> Wide<S> {
+    let x = df * 0.5;
+    let u = 1.0 / (x + f64::from(STEPS));
+    let (mut total, mut power) = (0.25 / ((x + 0.5) * (x + 1.0)), x * u * u);
+    for (n, coefficient) in (0..).zip(SERIES) {
+        total += power * (-f64::from(2 * n + 1) * coefficient);
+        power = power * u * u;
+    }
+    for step in 1..STEPS {
+        let y = x + f64::from(step);
+        total += x * 0.25 / (y * (y + 0.5) * (y + 1.0));
+    }
+    total
+}
+
+#[inline(always)]
+fn store_narrowed<T: Float, S: Simd>(pack: Wide<S>, out: &mut [T]) {
+    out.iter_mut().zip(pack.to_array()).for_each(|(out, x)| *out = T::of(x));
+}

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A separate crate depends on this one by path, builds neither PyO3 nor wgpu, and runs.
+# A separate crate depends on this one by path, builds neither PyO3 nor wgpu, compiles no kernel,
+# and runs.
 #
 # It is a plain debug build, whose unoptimised kernels have the largest stack frames, and it draws
 # on threads with the default 2 MiB of stack.
@@ -30,6 +31,12 @@ fn draw_and_score() -> elliptope::Result<()> {
         lkj.sample_into(7, 0, &mut factors)?;
         lkj.log_prob_into(&factors, &mut log_probs)?;
         assert!(log_probs.iter().all(|x| x.is_finite()));
+
+        let mut x = vec![0.0; 500 * lkj.bijector().size()];
+        lkj.bijector().inverse_into(&factors, &mut x)?;
+        lkj.sample_quadratic_form_into(&vec![1.0; dim], 7, 0, &mut log_probs)?;
+        lkj.sample_data_into(None, 7, 0, &mut factors, &mut vec![0.0; 500 * dim])?;
+        assert!(lkj.support().contains(&factors[..dim * dim]));
     }
     Ok(())
 }
@@ -46,4 +53,11 @@ fi
 for simd in widest avx2 portable; do
     ELLIPTOPE_SIMD=$simd cargo run --quiet
 done
-echo "a dependent crate builds without PyO3 or wgpu, and runs"
+cargo rustc --quiet -- --emit llvm-ir="$crate/dependent.ll"
+# A kernel is a function that is compiled with vector instructions of its own.
+grep -q 'elliptope' dependent.ll
+if grep -m1 -E '"target-features"="[^"]*(avx2|avx512)|^define .*fearless_simd.*vectorize' dependent.ll; then
+    echo "a dependent crate must compile no kernel" >&2
+    exit 1
+fi
+echo "a dependent crate builds without PyO3, wgpu or kernels, and runs"

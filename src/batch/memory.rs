@@ -32,6 +32,13 @@ impl<T: bytemuck::Zeroable> Output<T> for Vec<T> {
 
 /// A vector of zeros, for sizes that callers control: running out of memory is an error.
 pub fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
+    // Allocators keep small blocks ready for each thread, but not for a request for zeros, which
+    // the compiler would make of these two steps if it could see through them.
+    if length.saturating_mul(size_of::<T>()) <= 1024 {
+        let mut zeros = std::hint::black_box(Vec::with_capacity(length));
+        zeros.resize_with(length, T::zeroed);
+        return Ok(zeros);
+    }
     bytemuck::try_zeroed_vec(length).map_err(|()| Error::OutOfMemory { shape: vec![length] })
 }
 
@@ -51,7 +58,7 @@ impl<T: bytemuck::Pod> Workspace<T> {
     /// Makes it at least this long, and keeps what it holds. For sizes that we control.
     pub fn grow(&mut self, length: usize) {
         if self.len() < length {
-            let mut longer = Self::within(vec![T::zeroed(); length + Self::LINE], length);
+            let mut longer = Self::new(length).expect("a small workspace fits in memory");
             longer[..self.len()].copy_from_slice(self);
             *self = longer;
         }

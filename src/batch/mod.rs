@@ -17,6 +17,7 @@ mod layout;
 mod memory;
 mod packing;
 mod parameter;
+mod product;
 mod reduction;
 mod view;
 
@@ -31,7 +32,8 @@ pub use items::Rows;
 pub use job::{Job, current_pool};
 pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
-pub use packing::{Arranger, Packing, VectorBlock, Vectors};
+pub use packing::{Arranger, Packing, VectorBlock, Vectors, copy_vectors};
 pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
+pub use product::{Chunk, Pairs, redo_nans};
 pub use reduction::{Partials, Reductions};
 pub use view::{View, Violation, events_in};

@@ -241,13 +241,20 @@ pub struct Vectors<'a, T> {
     index: BroadcastIndex,
     /// How many numbers an offset of 1 stands for.
     unit: usize,
+    /// The offset of the start of `data`.
+    origin: usize,
     constant: bool,
     arranger: Arranger<T>,
 }
 
 impl<'a, T: Float> Vectors<'a, T> {
     pub fn new(data: &'a [T], index: BroadcastIndex, unit: usize, arranger: Arranger<T>) -> Self {
-        Self { data, constant: index.is_constant(), index, unit, arranger }
+        Self { data, constant: index.is_constant(), index, unit, origin: 0, arranger }
+    }
+
+    /// For `data` that is only a tile of the operand, from the offset `origin` on.
+    pub fn starting_at(self, origin: usize) -> Self {
+        Self { origin, ..self }
     }
 
     /// Reads the `events` of an array for the elements of `shape` from `first` on.
@@ -263,12 +270,30 @@ impl<'a, T: Float> Vectors<'a, T> {
             starts.clear();
             while starts.len() < count {
                 let (offset, length) = self.index.run(count - starts.len());
-                let (first, step) = (offset * self.unit, self.index.stride() * self.unit);
+                let first = (offset - self.origin) * self.unit;
+                let step = self.index.stride() * self.unit;
                 starts.extend((0..length).map(|i| first + i * step));
             }
             self.arranger.arrange(self.data);
         }
         self.arranger.block(self.data, usize::from(!self.constant))
+    }
+}
+
+/// Fills `out` with the vectors of `length` numbers that `starts` finds in `data`.
+pub fn copy_vectors<T: Copy>(
+    data: &[T],
+    mut starts: BroadcastIndex,
+    length: usize,
+    mut out: &mut [T],
+) {
+    while !out.is_empty() {
+        // Vectors that follow one another are copied in one go.
+        let most = if starts.stride() == length { out.len() / length } else { 1 };
+        let (start, count) = starts.run(most);
+        let (run, later) = out.split_at_mut(count * length);
+        run.copy_from_slice(&data[start..][..run.len()]);
+        out = later;
     }
 }
 

@@ -15,7 +15,7 @@ use std::fmt::Debug;
 pub use self::categories::{Categories, Labels, LabelsOut};
 pub use self::definition::{Arguments, Constructor, Definition, Shared};
 pub use self::factors::{FactorRows, MatrixLaw, RowBlock};
-use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation};
+use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, count};
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
 use crate::math::{Float, lanewise};
@@ -128,6 +128,12 @@ pub struct Values<'a, T> {
 }
 
 impl<T> Values<'_, T> {
+    /// How many elements of the result read each stored value.
+    pub fn reads_of_each(&self) -> usize {
+        let stored = count(&self.events.layout.stored_shape());
+        count(self.shape).checked_div(stored).unwrap_or(0)
+    }
+
     /// The error for the value that element `position` of the result reads.
     pub fn refuse(&self, position: usize, violation: Violation) -> Error {
         self.events.refuse(position, self.shape, violation)

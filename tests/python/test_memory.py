@@ -109,6 +109,28 @@ def test_parameters_against_values_need_only_their_result():
     assert in_child(excess_of_a_grid) == {}
 
 
+def excess_of_all_pairs():
+    logits = np.random.default_rng(1).normal(size=(600, 10_000))
+    rows, few = el.OneHotCategorical(logits=logits), el.OneHotCategorical(logits=logits[:12, None])
+    relaxed = el.RelaxedOneHotCategorical(1.0, logits=logits)
+    values, scored_thrice = (
+        relaxed.sample(rng=1),
+        el.RelaxedOneHotCategorical([[1], [2], [3]], few.probs[0, 0]),
+    )
+    return excess(
+        [
+            ("KL", partial(el.kl_divergence, few, rows)),
+            ("one-hot", partial(rows.log_prob, values[:12, None])),
+            ("relaxed", partial(relaxed.log_prob, values[:12, None])),
+            ("values scored three times", partial(scored_thrice.log_prob, values)),
+        ]
+    )
+
+
+def test_all_pairs_of_rows_need_only_their_result():
+    assert in_child(excess_of_all_pairs) == {}
+
+
 def excess_of_large_matrices():
     dim, prior = 2400, el.HalfCauchy(1.0)
     identity, over = np.eye(dim), {}

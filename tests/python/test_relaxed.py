@@ -69,6 +69,38 @@ def test_density_integrates_to_one_and_to_the_mean_of_the_draws(temperature):
     assert np.all(error <= 5 * draws.std(axis=0) / np.sqrt(len(draws)))
 
 
+@pytest.mark.parametrize("temperature", [0.3, 4.0])
+def test_entropy_is_the_integral_over_log_ratios(temperature):
+    dist = ExpRelaxed(temperature, [0.1, 0.0, 0.2, 0.7])
+    axis = np.linspace(-35, 35, 351) / temperature
+    u, v = np.meshgrid(axis, axis)
+    points = special.log_softmax(np.stack([u, np.full_like(u, -np.inf), v, 0 * u], -1), axis=-1)
+    integral = integrate.trapezoid(integrate.trapezoid(special.entr(dist.prob(points)), axis), axis)
+    assert_allclose(dist.entropy(), integral, rtol=1e-9)
+
+
+def test_entropy_is_the_mean_surprise_of_the_draws():
+    logits = np.random.default_rng(1).normal(0, 3, (4, 70))
+    logits[np.arange(70) >= [[2], [3], [20], [70]]] = -np.inf
+    dist = ExpRelaxed([[[0.1]], [[5.0]]], logits=logits[None, None])
+    surprises = -dist.log_prob(dist.sample(5000, rng=2))
+    error = np.abs(surprises.mean(axis=0) - dist.entropy())
+    assert np.all(error <= 5 * surprises.std(axis=0) / np.sqrt(len(surprises)))
+
+
+@each_dtype
+@pytest.mark.parametrize("temperature", [1e-30, 1.0, 7.0])
+def test_entropy_against_exact_arithmetic(dtype, temperature):
+    counts = np.array([1, 2, 3, 64, 65, 66, 5000])
+    dist = ExpRelaxed(temperature, np.arange(5000) < counts[:, None], dtype=dtype)
+    for n, found in zip(counts.tolist(), dist.entropy(), strict=True):
+        with mp.workdps(50):
+            ln_tau = mp.log(float(dist.temperature))
+            terms = [n * mp.harmonic(n - 1), -mp.loggamma(n), (1 - n) * ln_tau]
+            error = abs(float(found) - mp.fsum(terms))
+            assert error <= TOLERANCE[dtype] * max(1, mp.fsum(terms, absolute=True))
+
+
 @each_class
 @each_dtype
 @pytest.mark.parametrize("count", [2, 5, 19])
@@ -167,6 +199,7 @@ def test_a_value_is_refused_with_its_cause(cls, value, cause):
 @each_class
 def test_what_has_no_closed_form_says_so(cls):
     dist = cls(1.0, [0.5, 0.5])
-    for attempt in (dist.entropy, lambda: dist.mean, lambda: el.kl_divergence(dist, dist)):
+    entropy = Relaxed(1.0, [0.5, 0.5]).entropy
+    for attempt in (entropy, lambda: dist.mean, lambda: el.kl_divergence(dist, dist)):
         with pytest.raises(NotImplementedError, match="closed form"):
             attempt()

@@ -55,7 +55,12 @@ def test_statistics_have_the_batch_shape(case):
 @cases(lambda case: not case.has_entropy)
 def test_what_has_no_closed_form_says_so(case):
     dist = case.make()
-    for ask in (dist.entropy, lambda: dist.variance, lambda: el.kl_divergence(dist, dist)):
+    asks = [lambda: dist.variance, lambda: el.kl_divergence(dist, dist)]
+    if case.family is el.ExpRelaxedCategorical:
+        assert_result(dist.entropy(), case.batch_shape, case.dtype)
+    else:
+        asks.append(dist.entropy)
+    for ask in asks:
         with pytest.raises(NotImplementedError, match="closed form"):
             ask()
 

@@ -1,8 +1,9 @@
 //! Cumulative weights w₀ + … + wⱼ, in `f64`, and the same to the bit however they are made.
 
 use super::CategoricalBatch;
+use super::statistics::write_weights;
 use super::weights::{Given, WeightBlock, WeightReader};
-use crate::batch::{Context, Groups, Packing, Workspace};
+use crate::batch::{Context, Packing, Workspace};
 use crate::math::{Float, Pack, lanewise, vectorized};
 
 /// The categories of a long row that are summed at once, within the first cache.
@@ -91,20 +92,8 @@ impl<'a, T: Float> LongRow<'a, T> {
     }
 }
 
-/// w, for a block of rows.
-fn write_weights<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut [T]) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak) = (rows.given, group.get(rows.peaks));
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| group.write(given.weight(x, peak), out, at),
-        );
-    });
-}
-
 /// w, for the first of the parameters `x` of one row.
-pub(super) fn write_weights_of_row<T: Float>(given: Given, x: &[T], peak: T, out: &mut [T]) {
+fn write_weights_of_row<T: Float>(given: Given, x: &[T], peak: T, out: &mut [T]) {
     lanewise!(out, |x| given.weight(x, Pack::splat(x.simd(), peak)));
 }
 

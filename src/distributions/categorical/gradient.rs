@@ -9,7 +9,8 @@ use super::labels::pick;
 use super::totals::Totals;
 use super::weights::{Given, WeightBlock};
 use crate::batch::{
-    Arranger, Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, Workspace, count,
+    Arranger, Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, Workspace,
+    copy_vectors, count,
 };
 use crate::error::Result;
 use crate::family::Values;
@@ -55,16 +56,7 @@ impl<T: Float> CategoricalBatch<T> {
         }
         let totals = Totals::new(&events.layout, values.shape, &self.batch.shape);
         totals.of_rows(cx, k, Cost::stream::<T>(4 * k), out, &|terms, out, _| {
-            let mut starts = events.layout.index(&totals.terms, terms.start);
-            let mut left = out;
-            while !left.is_empty() {
-                // Vectors that follow one another are copied in one go.
-                let (start, length) =
-                    starts.run(if starts.stride() == k { left.len() / k } else { 1 });
-                let (run, later) = left.split_at_mut(length * k);
-                run.copy_from_slice(&events.data[start..][..run.len()]);
-                left = later;
-            }
+            copy_vectors(events.data, events.layout.index(&totals.terms, terms.start), k, out);
         })?;
         self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }

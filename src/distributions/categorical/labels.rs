@@ -10,11 +10,11 @@ use crate::support::label::{Label, not_a_label};
 /// How the entry that a label picks from its row becomes its result.
 #[derive(Clone, Copy, PartialEq)]
 enum Finish {
-    /// It is a probability already.
-    Nothing,
-    /// p = w / (1 + rest).
+    /// It is a weight, and p = w / (1 + rest).
+    Normalize,
+    /// It is a parameter, and gives p in the same way.
     Prob,
-    /// ln p = ln w − ln Σw.
+    /// It is a parameter, and gives ln p = ln w − ln Σw.
     LnProb,
 }
 
@@ -41,8 +41,8 @@ impl<'a, T: Float> Scorer<'a, T> {
     ) -> Result<Self> {
         let (weights, finish) = if log {
             (batch.ln_weights(cx, count(shape))?, Finish::LnProb)
-        } else if let Some(parameters) = batch.probs_table(cx, count(shape))? {
-            (Weights { given: Given::Probs, parameters, ..batch.weights() }, Finish::Nothing)
+        } else if let Some(parameters) = batch.weight_table(cx, count(shape))? {
+            (Weights { given: Given::Probs, parameters, ..batch.weights() }, Finish::Normalize)
         } else {
             (batch.weights(), Finish::Prob)
         };
@@ -70,7 +70,7 @@ impl<'a, T: Float> Scorer<'a, T> {
                 }
                 let count = out.len();
                 match self.finish {
-                    Finish::Nothing => {}
+                    Finish::Normalize => normalize(totals.take(count), out),
                     Finish::Prob => {
                         to_probs(weights.given, peaks.take(count), totals.take(count), out)
                     }
@@ -83,12 +83,15 @@ impl<'a, T: Float> Scorer<'a, T> {
         })
     }
 
-    /// The quick way, for a single row whose entries need at most subtractions. It says how many
+    /// The quick way, for a single row whose entries need no logarithm or exponential. It says how many
     /// labels it has scored.
     fn score_from_one_row<L: Label>(&self, labels: &[L], out: &mut [T]) -> usize {
         let weights = &self.weights;
         match (weights.peaks, self.finish, weights.given) {
-            ([_], Finish::Nothing, _) => look_up(weights.row(0), labels, out, |p| p),
+            ([_], Finish::Normalize, _) => {
+                let p_max = T::ONE / (self.totals[0] + T::ONE);
+                look_up(weights.row(0), labels, out, move |weight| weight * p_max)
+            }
             (&[peak], Finish::LnProb, Given::Logits) => {
                 let ln_total = self.totals[0];
                 look_up(weights.row(0), labels, out, move |x| x - peak - ln_total)
@@ -147,6 +150,11 @@ pub(super) fn pick<T: Float, L: Label>(
 fn note_illegal<T: Float>(first: &mut Option<usize>, place: usize, given: Given) -> T {
     first.get_or_insert(place);
     T::of(given.impossible())
+}
+
+/// Turns weights into p = w / (1 + rest).
+fn normalize<T: Float>(rests: &[T], w: &mut [T]) {
+    lanewise!(w, |w, rests| w * (1.0 / (rests + 1.0)));
 }
 
 /// Turns parameters into p = w / (1 + rest).

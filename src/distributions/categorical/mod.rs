@@ -5,9 +5,11 @@
 mod check;
 mod cumulative;
 mod density;
+mod divergence;
+mod entropy;
 mod gradient;
-mod information;
 mod labels;
+mod pairs;
 mod sample;
 mod statistics;
 mod tables;
@@ -17,6 +19,7 @@ pub mod weights;
 use std::sync::Arc;
 
 use self::check::Checked;
+pub use self::pairs::write_probs;
 use self::statistics::PerCategory;
 use self::tables::Tables;
 use self::weights::{Given, Weights};
@@ -214,11 +217,7 @@ impl<T: Float> Family<T> for CategoricalBatch<T> {
         let other: &Self = same_family(other)?;
         if other.count != self.count {
             let expected = format!("p's has shape ({},)", self.count);
-            return Err(Error::Shape {
-                name: "q's row of categories",
-                shape: vec![other.count],
-                expected,
-            });
+            return Err(Error::Shape { name: "q's event", shape: vec![other.count], expected });
         }
         self.divergences(cx, other, shape, out)
     }

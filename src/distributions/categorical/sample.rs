@@ -226,9 +226,12 @@ fn search_rows(
     uniforms: &[f64],
     labels: &mut [u32],
 ) {
+    // A copy stays in registers.
+    let mut index = rows.clone();
     for (label, &u) in labels.iter_mut().zip(uniforms) {
-        *label = search(&sums[rows.step() * k..][..k], u, 0..k - 1);
+        *label = search(&sums[index.step() * k..][..k], u, 0..k - 1);
     }
+    *rows = index;
 }
 
 fn look_up_rows(
@@ -241,7 +244,6 @@ fn look_up_rows(
     labels: &mut [u32],
 ) {
     debug_assert!(cells.is_power_of_two());
-    // A copy stays in registers.
     let mut index = rows.clone();
     for (label, &u) in labels.iter_mut().zip(uniforms) {
         // The leading bits of 1 + u's fraction are ⌊u · cells⌋.

@@ -11,6 +11,7 @@ use crate::math::{Float, Pack, Simd, hypot, vectorized};
 pub enum PerCategory {
     Probs,
     LnProbs,
+    Weights,
     LnWeights,
     /// Of a one-hot vector, as is the next.
     Variance,
@@ -41,6 +42,7 @@ impl<T: Float> CategoricalBatch<T> {
                 packing.write(out, &mut spare, |out| match quantity {
                     PerCategory::Probs => write_probs(groups, &rows, totals, out),
                     PerCategory::LnProbs => write_logarithms(groups, &rows, Some(totals), out),
+                    PerCategory::Weights => write_weights(groups, &rows, out),
                     PerCategory::LnWeights => write_logarithms(groups, &rows, None, out),
                     PerCategory::Variance => write_variances(groups, &rows, totals, out),
                     PerCategory::Stddev => write_stddevs(groups, &rows, totals, out),
@@ -79,6 +81,18 @@ impl<T: Float> CategoricalBatch<T> {
     }
 }
 
+/// w.
+pub(super) fn write_weights<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut [T]) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let (given, peak) = (rows.given, group.get(rows.peaks));
+        group.sweep(
+            [&rows.parameters],
+            #[inline(always)]
+            |at, [x]| group.write(given.weight(x, peak), out, at),
+        );
+    });
+}
+
 /// p = w / (1 + rest).
 fn write_probs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out: &mut [T]) {
     vectorized!(|simd| for group in groups.iter(simd) {
@@ -93,7 +107,7 @@ fn write_probs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out
 }
 
 /// ln p = ln w − ln Σw, or just ln w without the `ln_totals`.
-pub(super) fn write_logarithms<T: Float>(
+fn write_logarithms<T: Float>(
     groups: Groups,
     rows: &WeightBlock<T>,
     ln_totals: Option<&[T]>,

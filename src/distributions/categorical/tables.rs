@@ -14,9 +14,9 @@ use crate::math::{Float, lanewise, vectorized};
 pub struct Tables<T> {
     rests: Cache<Vec<T>>,
     ln_totals: Cache<Vec<T>>,
-    /// How many probabilities or logarithms have been asked for.
+    /// How many weights or logarithms have been asked for.
     demand: Demand,
-    probs: Cache<Vec<T>>,
+    weights: Cache<Vec<T>>,
     /// The logarithms of the weights, and their peaks, which are 0.
     ln_weights: Cache<[Vec<T>; 2]>,
     pub draws: DrawTables,
@@ -65,12 +65,13 @@ impl<T: Float> CategoricalBatch<T> {
         Ok(self.tables.ln_totals.get_or_make(make)?)
     }
 
-    /// The probabilities, if a table of them pays for a call that `uses` so many.
-    pub(super) fn probs_table(&self, cx: &Context, uses: usize) -> Result<Option<&[T]>> {
-        if self.tables.probs.get().is_none() && !self.table_pays(uses) {
+    /// The weights, if a table of them pays for a call that `uses` so many.
+    pub(super) fn weight_table(&self, cx: &Context, uses: usize) -> Result<Option<&[T]>> {
+        let table = &self.tables.weights;
+        if table.get().is_none() && !self.table_pays(uses) {
             return Ok(None);
         }
-        Ok(Some(self.tables.probs.get_or_make(|| self.table(cx, PerCategory::Probs))?))
+        Ok(Some(table.get_or_make(|| self.table(cx, PerCategory::Weights))?))
     }
 
     /// The rows in the form that is quickest for a call that `uses` so many logarithms of weights.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::batch::{
-    Broadcast, Context, Cost, Gradient, Layout, Rows, Shape, View, count, sum_gradients, tiles,
-    zeroed,
+    BLOCK, Broadcast, Context, Cost, Gradient, Layout, Rows, Shape, Tile, View, count,
+    sum_gradients, tiles, zeroed,
 };
 use crate::error::Result;
 use crate::math::Float;
@@ -50,7 +50,7 @@ impl Totals {
         write: &WriteRows<T>,
     ) -> Result<()> {
         self.fill(cx, out, |out| {
-            for tile in tiles(&self.totals.distinct, &self.terms, (MOST_SUMS / k).max(1)) {
+            for tile in self.tiles(k) {
                 let out = &mut out[tile.operand.start * k..tile.operand.end * k];
                 let mut sums = Gradient::new(out, &self.totals.distinct, k, &self.terms)?
                     .starting_at(tile.operand.start);
@@ -74,9 +74,8 @@ impl Totals {
         labels: &View<L>,
         out: &mut [T],
     ) -> Result<()> {
-        let rows = Layout::dense(&self.totals.distinct);
         self.fill(cx, out, |out| {
-            for tile in tiles(&rows.shape, &self.terms, (MOST_SUMS / k).max(1)) {
+            for tile in self.tiles(k) {
                 let out = &mut out[tile.operand.start * k..tile.operand.end * k];
                 // Each part of the labels has counts of its own, if there are enough to pay for that.
                 let longest = tile.results.iter().map(Range::len).max().unwrap_or(0);
@@ -84,30 +83,57 @@ impl Totals {
                     (longest / out.len().max(1 << 13)).min(MOST_SUMS / out.len()).clamp(1, 64);
                 let mut counts = zeroed::<u64>(parts * out.len())?;
                 for terms in &tile.results {
-                    let part_length = terms.len().div_ceil(parts);
-                    cx.for_each(
-                        Rows::new(&mut counts, out.len()),
-                        Cost::scalar(3 * part_length),
-                        |first, run, cx| {
-                            for (part, counts) in (first..).zip(run.data.chunks_mut(out.len())) {
-                                let start = terms.end.min(terms.start + part * part_length);
-                                let [mut rows, mut places] =
-                                    [&rows, &labels.layout].map(|it| it.index(&self.terms, start));
-                                for _ in cx.steps(part_length.min(terms.end - start), 1) {
-                                    let row = rows.step() - tile.operand.start;
-                                    labels.data[places.step()]
-                                        .category(k)
-                                        .inspect(|j| counts[row * k + j] += 1);
-                                }
-                            }
-                            Ok(())
-                        },
-                    )?;
+                    let length = terms.len().div_ceil(parts);
+                    let items = Rows::new(&mut counts, out.len());
+                    cx.for_each(items, Cost::scalar(2 * length), |first, run, cx| {
+                        for (part, counts) in (first..).zip(run.data.chunks_mut(out.len())) {
+                            let [start, end] = [part, part + 1]
+                                .map(|part| terms.end.min(terms.start + part * length));
+                            self.count_labels(
+                                cx,
+                                k,
+                                labels,
+                                start..end,
+                                tile.operand.start,
+                                counts,
+                            );
+                        }
+                        Ok(())
+                    })?;
                 }
                 add_parts(cx, &counts, out)?;
             }
             Ok(())
         })
+    }
+
+    /// Adds the labels of some `terms` to `counts`, which start at the total number `origin`.
+    fn count_labels<L: Label>(
+        &self,
+        cx: &Context,
+        k: usize,
+        labels: &View<L>,
+        terms: Range<usize>,
+        origin: usize,
+        counts: &mut [u64],
+    ) {
+        let mut labels = labels.gather(&self.terms, terms.start);
+        let mut rows = Layout::dense(&self.totals.distinct).index(&self.terms, terms.start);
+        let step = rows.stride() * k;
+        for done in cx.steps(terms.len(), BLOCK) {
+            let mut labels = labels.take(BLOCK.min(terms.len() - done));
+            while !labels.is_empty() {
+                let (row, length) = rows.run(labels.len());
+                for (i, label) in labels[..length].iter().enumerate() {
+                    label.category(k).inspect(|j| counts[(row - origin) * k + i * step + j] += 1);
+                }
+                labels = &labels[length..];
+            }
+        }
+    }
+
+    fn tiles(&self, k: usize) -> Vec<Tile> {
+        tiles(&self.totals.distinct, &self.terms, (MOST_SUMS / k).max(1))
     }
 
     /// Has `add_up` write the distinct totals, then multiplies and copies them.

@@ -7,8 +7,8 @@
 //!   probabilities, and exp(x − peak) for logits. So weights lie in [0, 1].
 //! - The *rest* of a row is Σ w − 1, the summed weights of all but the likeliest category.
 //!
-//! Then p = w / (1 + rest). Keeping the rest apart from the 1 is what gives 1 − p and ln p all
-//! their digits when one category dominates.
+//! Then p = w / (1 + rest), and the likeliest category has `p_max` = 1 / (1 + rest). Keeping the
+//! rest apart from the 1 is what gives 1 − p and ln p all their digits when one category dominates.
 
 use crate::batch::{Arranger, Gather, Layout, Packing, VectorBlock, Vectors};
 use crate::math::{Float, Mask, Pack, Simd};

@@ -10,15 +10,26 @@
 //! A constant in the scores cancels, so the best of them is made 0.
 
 use super::RelaxedBatch;
+use super::logarithms::Logarithms;
 use crate::batch::{
-    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Violation,
-    Workspace, count,
+    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Violation, Workspace,
 };
-use crate::distributions::categorical::weights::{WeightBlock, WeightReader, Weights};
+use crate::distributions::categorical::weights::{Given, WeightBlock, WeightReader, Weights};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Pack, lanewise, vectorized};
 use crate::support::vector::SimplexChecker;
+
+/// What a call on values reads.
+#[derive(Clone, Copy)]
+pub(super) struct Operands<'a, T> {
+    pub values: &'a Values<'a, T>,
+    pub weights: Weights<'a, T>,
+    /// Whether the values have yet to be checked.
+    pub validate: bool,
+    /// Of values on the simplex that are each read several times.
+    pub logarithms: Option<&'a Logarithms<T>>,
+}
 
 impl<T: Float> RelaxedBatch<T> {
     pub(super) fn log_density(
@@ -27,31 +38,34 @@ impl<T: Float> RelaxedBatch<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        let weights =
-            self.categorical.ln_weights(cx, out.len().saturating_mul(self.categorical.count))?;
-        let validate = self.validate_if_broadcast(cx, values)?;
-        cx.for_each(Rows::new(out, 1), self.categorical.row_cost() * 3, |first, run, cx| {
-            let mut scorer = Scorer::new(self, &weights, values, validate, first, run.data.len())?;
-            let mut ln_gamma = LnGamma::default();
-            for out in run.data.chunks_mut(self.categorical.packing.block()) {
-                let block = scorer.next_block(cx, out.len())?;
-                out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
-                add_terms(&block, out);
-            }
-            Ok(())
+        if let Some((own, pairs)) = self.find_pairs(values) {
+            self.support.verify_if_broadcast(cx, values, self.categorical.count)?;
+            return self.score_pairs(cx, &pairs, &own, values, out);
+        }
+        self.for_each_tile(cx, values, &mut |operands, results| {
+            let items = Rows::new(&mut out[results.clone()], 1);
+            cx.for_each(items, self.categorical.row_cost() * 3, |first, run, cx| {
+                self.score_run(cx, operands, results.start + first, run.data)
+            })
         })
     }
 
-    /// Checks values now if each is read several times. Returns whether they are still to be
-    /// checked, as they are read.
-    pub(super) fn validate_if_broadcast(&self, cx: &Context, values: &Values<T>) -> Result<bool> {
-        if values.checks.validate
-            && count(&values.events.layout.stored_shape()) < count(values.shape)
-        {
-            self.support.verify_vectors(cx, &values.events, self.categorical.count)?;
-            return Ok(false);
+    /// Writes the elements of the result from `first` on, each from its own sweeps.
+    pub(super) fn score_run(
+        &self,
+        cx: &Context,
+        operands: &Operands<T>,
+        first: usize,
+        out: &mut [T],
+    ) -> Result<()> {
+        let mut scorer = Scorer::new(self, operands, first, out.len())?;
+        let mut ln_gamma = LnGamma::default();
+        for out in out.chunks_mut(self.categorical.packing.block()) {
+            let block = scorer.next_block(cx, out.len())?;
+            out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
+            add_terms(&block, out);
         }
-        Ok(values.checks.validate)
+        Ok(())
     }
 }
 
@@ -83,9 +97,9 @@ pub(super) struct ScoredBlock<'a, T> {
     /// n, or NaN for a value of density 0: off the face that the possible categories span.
     pub counts: &'a [T],
     /// Σ z.
-    score_sums: &'a [T],
+    pub score_sums: &'a [T],
     /// Σ y on the simplex, and 0 in log space.
-    ln_jacobians: &'a [T],
+    pub ln_jacobians: &'a [T],
     /// Σ exp z − 1.
     pub rests: &'a [T],
 }
@@ -94,8 +108,10 @@ pub(super) struct ScoredBlock<'a, T> {
 pub(super) struct Scorer<'a, T: Float> {
     relaxed: &'a RelaxedBatch<T>,
     values: &'a Values<'a, T>,
+    ln_underflow: f64,
     position: usize,
     vectors: Vectors<'a, T>,
+    known_logarithms: Option<Vectors<'a, T>>,
     reader: WeightReader<'a, T>,
     temperatures: Gather<'a, T>,
     checker: Option<SimplexChecker<T>>,
@@ -111,18 +127,19 @@ impl<'a, T: Float> Scorer<'a, T> {
     /// For `length` elements of the result, from `first` on.
     pub fn new(
         relaxed: &'a RelaxedBatch<T>,
-        weights: &Weights<'a, T>,
-        values: &'a Values<T>,
-        validate: bool,
+        operands: &Operands<'a, T>,
         first: usize,
         length: usize,
     ) -> Result<Self> {
+        let Operands { values, weights, validate, logarithms } = *operands;
         let (packing, shape) = (relaxed.categorical.packing, values.shape);
         Ok(Self {
             relaxed,
             values,
+            ln_underflow: libm::log(values.checks.underflow),
             position: first,
             vectors: Vectors::of(&values.events, shape, first, relaxed.support.arranger(packing)),
+            known_logarithms: logarithms.map(|it| it.reader(packing, shape, first)),
             reader: weights.reader(packing, shape, first),
             temperatures: relaxed.temperature.gather(shape, first),
             checker: validate.then(|| SimplexChecker::new(relaxed.support, weights.count, length)),
@@ -155,18 +172,27 @@ impl<'a, T: Float> Scorer<'a, T> {
         let [counts, ln_jacobians, score_sums, rests] =
             [(); 4].map(|()| tables.next().unwrap_or_default());
 
-        let kernel =
-            if relaxed.log_space() { write_scores::<T, true> } else { write_scores::<T, false> };
+        let known = if relaxed.log_space() {
+            Some(values)
+        } else {
+            self.known_logarithms.as_mut().map(|it| it.take(count))
+        };
+        let kernel = match (known.is_some(), rows.given) {
+            (true, Given::Logits) => write_scores::<T, true, true>,
+            (true, Given::Probs) => write_scores::<T, true, false>,
+            (false, Given::Logits) => write_scores::<T, false, true>,
+            (false, Given::Probs) => write_scores::<T, false, false>,
+        };
         let least = kernel(
             groups,
-            &values,
+            &known.unwrap_or(values),
             &rows,
             temperatures,
             [logarithms, scores],
             &mut self.counts,
             reductions,
         );
-        if !relaxed.log_space() && !(least > all.checks.underflow) {
+        if !relaxed.log_space() && !(least > self.ln_underflow + 1.0) {
             find_underflow(&values, &rows, relaxed.categorical.count, all.checks.underflow)
                 .map_err(refuse)?;
         }
@@ -197,9 +223,9 @@ impl<'a, T: Float> Scorer<'a, T> {
     }
 }
 
-/// Writes y, and z / max(τ, 1), which is in range at any temperature. Finds n, the best score and,
-/// on the simplex, Σ y and the least entry of a possible category in the whole block.
-fn write_scores<T: Float, const LOG_SPACE: bool>(
+/// Writes y, and z / max(τ, 1), which is in range at any temperature. Finds n, the best score and
+/// Σ y, and returns the least y of the whole block. The `values` may be `LOGARITHMS` already.
+fn write_scores<T: Float, const LOGARITHMS: bool, const LOGITS: bool>(
     groups: Groups,
     values: &VectorBlock<T>,
     rows: &WeightBlock<T>,
@@ -209,10 +235,12 @@ fn write_scores<T: Float, const LOG_SPACE: bool>(
     out: &mut Reductions<T>,
 ) -> f64 {
     vectorized!(|simd| {
-        let absent = if LOG_SPACE { f64::NEG_INFINITY } else { 0.0 };
+        let given = if LOGITS { Given::Logits } else { Given::Probs };
+        debug_assert_eq!(given, rows.given);
+        let absent = if LOGARITHMS { f64::NEG_INFINITY } else { 0.0 };
         let mut least = Pack::splat(simd, T::of(f64::INFINITY));
         for group in groups.iter(simd) {
-            let (given, peak, tau) = (rows.given, group.get(rows.peaks), group.get(temperatures));
+            let (peak, tau) = (group.get(rows.peaks), group.get(temperatures));
             let (shrink, slope) = (1.0 / tau.max(1.0), -tau.min(1.0));
             let mut best = group.constant(f64::NEG_INFINITY);
             let [n, sum] = group.sweep(
@@ -220,10 +248,13 @@ fn write_scores<T: Float, const LOG_SPACE: bool>(
                 #[inline(always)]
                 |at, [value, x]| {
                     let possible = given.possible(x);
-                    let entry = possible.select(value, 1.0);
-                    let y = if LOG_SPACE { possible.select_or_zero(value) } else { entry.ln() };
+                    let y = if LOGARITHMS {
+                        possible.select_or_zero(value)
+                    } else {
+                        possible.select(value, 1.0).ln()
+                    };
                     let z = y.mul_add(slope, given.ln_weight(x, peak) * shrink);
-                    least = least.min(entry);
+                    least = least.min(if LOGARITHMS { y } else { possible.select(value, 1.0) });
                     best = best.max(z);
                     group.store(y, logarithms, at);
                     group.store(z, scores, at);
@@ -233,11 +264,10 @@ fn write_scores<T: Float, const LOG_SPACE: bool>(
             );
             group.put(n, counts);
             group.put(best, &mut out.largest);
-            if !LOG_SPACE {
-                group.put(sum, &mut out.sums);
-            }
+            group.put(sum, &mut out.sums);
         }
-        if LOG_SPACE { f64::INFINITY } else { -(-least).largest().wide() }
+        let least = -(-least).largest().wide();
+        if LOGARITHMS { least } else { libm::log(least) }
     })
 }
 

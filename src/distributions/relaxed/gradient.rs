@@ -3,9 +3,11 @@
 //! All follow from its derivative by the score zⱼ = ln wⱼ − τyⱼ, which is cⱼ = 1 − n · softmax(z)ⱼ.
 //! They are 0 at a value of density 0, and by an impossible category.
 
+use std::ops::Range;
+
 use super::RelaxedBatch;
-use super::density::{ScoredBlock, Scorer};
-use crate::batch::{Context, Gradient, Partials, Workspace, count, sum_gradients};
+use super::density::{Operands, ScoredBlock, Scorer};
+use crate::batch::{Context, Gradient, Partials, Workspace, sum_gradients};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, lanewise, vectorized};
@@ -18,54 +20,64 @@ impl<T: Float> RelaxedBatch<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (k, packing, shape) = (self.categorical.count, self.categorical.packing, values.shape);
-        let weights = self.categorical.ln_weights(cx, count(shape).saturating_mul(k))?;
-        let validate = self.validate_if_broadcast(cx, values)?;
+        let (k, shape) = (self.categorical.count, values.shape);
         let by_value =
             by_value.map(|out| Gradient::new(out, values.events.shape(), k, shape)).transpose()?;
         let [by_temperature, by_weights] = self.gradients(shape, by_parameters)?;
         let mut gradients = [by_value, by_temperature, by_weights];
-        let wanted = gradients.each_mut().map(Option::as_mut);
-        sum_gradients(
-            cx,
-            0..count(shape),
-            self.categorical.row_cost() * 4,
-            wanted,
-            |results, outs, cx| {
-                let [mut by_value, mut by_temperature, mut by_weights] = outs;
-                let (first, length) = (results.start, results.len());
-                let mut scorer = Scorer::new(self, &weights, values, validate, first, length)?;
-                let mut originals = self.categorical.weights().reader(packing, shape, first);
-                let mut partials = Partials::new(packing, length);
-                let mut spare = Workspace::default();
-                for done in (0..length).step_by(packing.block()) {
-                    let count = packing.block().min(length - done);
-                    let mut block = scorer.next_block(cx, count)?;
-                    if let Some(out) = &mut by_value {
-                        let out = &mut out[done * k..][..count * k];
-                        packing.write(out, &mut spare, |out| {
-                            write_by_value(&block, self.log_space(), out)
-                        });
-                    }
-                    if let Some(out) = &mut by_temperature {
-                        sum_slopes_times_logarithms(&block, &mut partials);
-                        partials.add_up(&mut out[done..][..count]);
-                        finish_by_temperature(&block, &mut out[done..][..count]);
-                    }
-                    if let Some(out) = &mut by_weights {
-                        // The scores may have come from a table of logarithms.
-                        if block.rows.given != self.categorical.weights().given {
-                            block.rows = originals.take(count);
-                        }
-                        packing.write(&mut out[done * k..][..count * k], &mut spare, |out| {
-                            write_by_weights(&block, out)
-                        });
-                    }
-                }
-                Ok(())
-            },
-        )?;
+        self.for_each_tile(cx, values, &mut |operands, results| {
+            let wanted = gradients.each_mut().map(Option::as_mut);
+            sum_gradients(
+                cx,
+                results,
+                self.categorical.row_cost() * 4,
+                wanted,
+                |results, outs, cx| self.write_derivatives(cx, operands, results, outs),
+            )
+        })?;
         gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+    }
+
+    /// Writes those derivatives of some `results` that are wanted, from one reading of the values.
+    fn write_derivatives(
+        &self,
+        cx: &Context,
+        operands: &Operands<T>,
+        results: Range<usize>,
+        [mut by_value, mut by_temperature, mut by_weights]: [Option<&mut [T]>; 3],
+    ) -> Result<()> {
+        let (k, packing, weights) =
+            (self.categorical.count, self.categorical.packing, self.categorical.weights());
+        let (first, length) = (results.start, results.len());
+        let mut scorer = Scorer::new(self, operands, first, length)?;
+        // A derivative by probabilities needs them, even if the scores come from their logarithms.
+        let mut probs = (operands.weights.given != weights.given)
+            .then(|| weights.reader(packing, operands.values.shape, first));
+        let mut partials = Partials::new(packing, length);
+        let mut spare = Workspace::default();
+        for done in (0..length).step_by(packing.block()) {
+            let count = packing.block().min(length - done);
+            let block = scorer.next_block(cx, count)?;
+            if let Some(out) = &mut by_value {
+                let out = &mut out[done * k..][..count * k];
+                packing.write(out, &mut spare, |out| write_by_value(&block, self.log_space(), out));
+            }
+            if let Some(out) = &mut by_temperature {
+                let out = &mut out[done..][..count];
+                sum_slopes_times_logarithms(&block, &mut partials);
+                partials.add_up(out);
+                finish_by_temperature(&block, out);
+            }
+            if let Some(out) = &mut by_weights {
+                let out = &mut out[done * k..][..count * k];
+                let block = ScoredBlock {
+                    rows: probs.as_mut().map_or(block.rows, |it| it.take(count)),
+                    ..block
+                };
+                packing.write(out, &mut spare, |out| write_by_weights(&block, out));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,8 @@
 mod density;
 mod entropy;
 mod gradient;
+mod logarithms;
+mod pairs;
 mod pathwise;
 mod sample;
 

@@ -1,0 +1,392 @@
+//! The inner products of all pairs of two operands' vectors, as a blocked matrix product.
+//!
+//! The operands are never whole in memory. Each is a function that writes a *chunk* of some of its
+//! vectors, with their *supports*: a bit for each entry that is not masked. The right operand is
+//! laid out once, a few megabytes at a time, in *panels* that have a vector in each lane. Threads
+//! then share the left operand's vectors. Each product is one sum, in one order.
+
+use std::ops::Range;
+
+use super::{Context, Cost, Rows, Workspace, count};
+use crate::error::Result;
+use crate::math::{Float, Mask, Pack, Simd, vectorized};
+
+/// The entries in a chunk. Their products are added in one chain, which bounds its rounding.
+const CHUNK: usize = u128::BITS as usize;
+/// The left vectors that meet a panel at once: as many as there are registers for.
+const STRIP: usize = 6;
+/// The left vectors that meet a panel while it is in the first cache.
+const BAND: usize = 8 * STRIP;
+/// The most entries, vectors and bytes of the right operand that are laid out at once.
+const DEPTH: usize = 32 * CHUNK;
+const WIDTH: usize = 1024;
+const PANEL_BYTES: usize = 8 << 20;
+
+/// Writes a chunk of an operand.
+pub type Operand<'a, T> = dyn Fn(Chunk<T>) + Sync + 'a;
+/// Turns consecutive products, from the given element of the result on, into results.
+pub type Finish<'a, T> = dyn Fn(usize, &mut [T], &Context) -> Result<()> + Sync + 'a;
+
+/// Room for the same `entries` of some `vectors`, which are numbered in the operand's C order.
+pub struct Chunk<'a, T> {
+    pub vectors: Range<usize>,
+    entries: Range<usize>,
+    out: &'a mut [T],
+    supports: &'a mut [u128],
+}
+
+impl<T: Float> Chunk<'_, T> {
+    /// Writes what `convert` makes of one vector's numbers: its entries, and which are not masked.
+    /// `data` starts with those numbers, and `padding` is a masked one.
+    #[inline(always)]
+    pub fn write<S: Simd>(
+        &mut self,
+        simd: S,
+        vector: usize,
+        data: &[T],
+        padding: f64,
+        convert: impl Fn(Pack<T, S>) -> (Pack<T, S>, Mask<T, S>),
+    ) {
+        let i = vector - self.vectors.start;
+        let (data, length) = (&data[self.entries.start..], self.entries.len());
+        let out = &mut self.out[i * CHUNK..][..CHUNK];
+        let mut support = 0;
+        for at in (0..length).step_by(T::LANES) {
+            let mut x = Pack::load(simd, &data[at..]);
+            if length - at < T::LANES {
+                x = x.pad_from(length - at, T::of(padding));
+            }
+            let (entries, unmasked) = convert(x);
+            entries.store(&mut out[at..][..T::LANES]);
+            support |= u128::from(unmasked.bits()) << at;
+        }
+        self.supports[i] = support;
+    }
+}
+
+/// A result that is a batch of matrices, with a row for each vector of one operand and a column for
+/// each of the other's.
+pub struct Pairs {
+    rows: usize,
+    columns: usize,
+    /// Of each vector.
+    length: usize,
+    /// Whether the first operand has the rows.
+    first_is_left: bool,
+}
+
+impl Pairs {
+    /// If the vectors of two operands of these stored shapes broadcast to `shape` in that way, and
+    /// are enough for a product to pay.
+    pub fn find(first: &[usize], second: &[usize], shape: &[usize], length: usize) -> Option<Self> {
+        // A longer sum would lose digits in `f32`.
+        if count(shape).saturating_mul(length) < 1 << 13 || length > 256 * DEPTH {
+            return None;
+        }
+        let mut axes: Vec<(usize, bool, bool)> = Vec::new();
+        for (from_end, &axis) in shape.iter().rev().enumerate().filter(|&(_, &axis)| axis > 1) {
+            let varies = |own: &[usize]| own.iter().rev().nth(from_end).is_some_and(|&own| own > 1);
+            axes.push((axis, varies(first), varies(second)));
+        }
+        // From the last axis: the right operand's own axes, the left one's, and those of both.
+        let first_is_left = !axes.first()?.1;
+        let mut axes = axes.into_iter().peekable();
+        let [columns, rows, _] =
+            [(!first_is_left, first_is_left), (first_is_left, !first_is_left), (true, true)].map(
+                |kind| {
+                    std::iter::from_fn(|| axes.next_if(|axis| (axis.1, axis.2) == kind))
+                        .map(|axis| axis.0)
+                        .product()
+                },
+            );
+        let pays = rows >= STRIP && columns >= 4 && columns * length >= 32;
+        (axes.next().is_none() && pays).then_some(Self { rows, columns, length, first_is_left })
+    }
+
+    /// Writes Σ aⱼ bⱼ for each vector a of the `first` operand and b of the `second`, and has
+    /// `finish` work on them while they are in cache. The product is −∞, or else NaN, if b masks an
+    /// entry that a does not.
+    pub fn multiply<T: Float>(
+        &self,
+        cx: &Context,
+        first: &Operand<T>,
+        second: &Operand<T>,
+        out: &mut [T],
+        finish: &Finish<T>,
+    ) -> Result<()> {
+        let (left, right) = if self.first_is_left { (first, second) } else { (second, first) };
+        let product = Product { pairs: self, left, right, finish };
+        let size = self.rows * self.columns;
+        // Each matrix in progress has its own panels, so large ones take turns.
+        let is_small = self.columns * self.length * size_of::<T>() <= PANEL_BYTES / 32;
+        let item = if is_small { size } else { out.len() };
+        cx.for_each(Rows::new(out, item), self.cost::<T>(item, self.length), |first, run, cx| {
+            let mut panels = Panels::new(self)?;
+            for (matrix, out) in (first..).zip(run.data.chunks_mut(size)) {
+                for columns in pieces(0..self.columns, panels.width) {
+                    for entries in pieces(0..self.length, DEPTH) {
+                        panels.lay_out(cx, &product, matrix, columns.clone(), entries)?;
+                        product.add_panels(cx, &panels, matrix, out)?;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn cost<T>(&self, products: usize, length: usize) -> Cost {
+        (Cost::multiply_adds::<T>(length) + Cost::elementary::<T>(1)) * products
+    }
+}
+
+/// Calls `redo(first, run)` on each run of NaNs in some results, which start at element `first`.
+pub fn redo_nans<T: Float>(
+    first: usize,
+    out: &mut [T],
+    redo: impl Fn(usize, &mut [T]) -> Result<()>,
+) -> Result<()> {
+    let is_nan = |x: &T| x.partial_cmp(x).is_none();
+    if !vectorized!(|_simd| out.iter().fold(false, |any, x| any | is_nan(x))) {
+        return Ok(());
+    }
+    let mut position = first;
+    for run in out.chunk_by_mut(|a, b| is_nan(a) == is_nan(b)) {
+        if is_nan(&run[0]) {
+            redo(position, run)?;
+        }
+        position += run.len();
+    }
+    Ok(())
+}
+
+fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
+}
+
+struct Product<'a, T> {
+    pairs: &'a Pairs,
+    left: &'a Operand<'a, T>,
+    right: &'a Operand<'a, T>,
+    finish: &'a Finish<'a, T>,
+}
+
+/// Some `entries` of some `columns` of one matrix: for each chunk in turn, a row of panels.
+struct Panels<T> {
+    columns: Range<usize>,
+    entries: Range<usize>,
+    /// The most columns, and the packs in each panel.
+    width: usize,
+    height: usize,
+    data: Workspace<T>,
+    /// For each chunk and column, the entries that clash with the same ones in a left vector.
+    marks: Vec<u128>,
+}
+
+impl<T: Float> Panels<T> {
+    fn new(pairs: &Pairs) -> Result<Self> {
+        let height = pairs.length.min(CHUNK).next_multiple_of(T::QUARTER);
+        let chunks = pairs.length.min(DEPTH).div_ceil(CHUNK);
+        let width = (PANEL_BYTES / size_of::<T>() / (chunks * height)).min(WIDTH);
+        let width = width.min(pairs.columns).next_multiple_of(T::LANES);
+        let data = Workspace::new(chunks * height * width)?;
+        Ok(Self {
+            columns: 0..0,
+            entries: 0..0,
+            width,
+            height,
+            data,
+            marks: vec![0; chunks * width],
+        })
+    }
+
+    /// The columns, with those that fill the last panel.
+    fn lanes(&self) -> usize {
+        self.columns.len().next_multiple_of(T::LANES)
+    }
+
+    fn lay_out(
+        &mut self,
+        cx: &Context,
+        product: &Product<T>,
+        matrix: usize,
+        columns: Range<usize>,
+        entries: Range<usize>,
+    ) -> Result<()> {
+        (self.columns, self.entries) = (columns.clone(), entries.clone());
+        let (across, size) = (self.lanes() / T::LANES, self.height * T::LANES);
+        let panels = across * entries.len().div_ceil(CHUNK);
+        let items = (
+            Rows::new(&mut self.data[..panels * size], size),
+            Rows::new(&mut self.marks[..panels * T::LANES], T::LANES),
+        );
+        let first_vector = matrix * product.pairs.columns + columns.start;
+        cx.for_each(items, Cost::elementary::<T>(size), |first, (panels, marks), _| {
+            let mut vectors = Workspace::new(T::LANES * CHUNK)?;
+            for (number, (panel, marks)) in
+                (first..).zip(panels.data.chunks_mut(size).zip(marks.data.chunks_mut(T::LANES)))
+            {
+                let (start, column) =
+                    (entries.start + number / across * CHUNK, number % across * T::LANES);
+                (product.right)(Chunk {
+                    vectors: first_vector + column
+                        ..first_vector + columns.len().min(column + T::LANES),
+                    entries: start..entries.end.min(start + CHUNK),
+                    out: &mut vectors,
+                    supports: marks,
+                });
+                transpose(&vectors, panel);
+                if product.pairs.first_is_left {
+                    marks.iter_mut().for_each(|marks| *marks = !*marks);
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Float> Product<'_, T> {
+    /// Adds what the `panels` contribute to their columns of one matrix.
+    fn add_panels(
+        &self,
+        cx: &Context,
+        panels: &Panels<T>,
+        matrix: usize,
+        out: &mut [T],
+    ) -> Result<()> {
+        let Pairs { rows, columns, .. } = *self.pairs;
+        let lanes = panels.lanes();
+        let cost = self.pairs.cost::<T>(2 * STRIP * lanes, panels.entries.len());
+        cx.for_each(Rows::new(out, 2 * STRIP * columns), cost, |first, run, cx| {
+            let height = (run.data.len() / columns).min(BAND).next_multiple_of(STRIP);
+            let mut vectors = Workspace::new(height * CHUNK)?;
+            let mut sums = Workspace::new(height * lanes)?;
+            let first_row = matrix * rows + first * 2 * STRIP;
+            for (row, out) in (first_row..).step_by(BAND).zip(run.data.chunks_mut(BAND * columns)) {
+                self.multiply_band(row..row + out.len() / columns, panels, &mut vectors, &mut sums);
+                self.store_band(cx, row * columns, panels, &sums, out)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Writes the `sums` of a `band` of left vectors with the panels, using room for their chunks.
+    fn multiply_band(
+        &self,
+        band: Range<usize>,
+        panels: &Panels<T>,
+        vectors: &mut [T],
+        sums: &mut [T],
+    ) {
+        let lanes = panels.lanes();
+        let strips = band.len().next_multiple_of(STRIP);
+        let mut marks = [0; BAND];
+        let marks = &mut marks[..band.len()];
+        for (chunk, entries) in pieces(panels.entries.clone(), CHUNK).enumerate() {
+            let length = entries.len();
+            (self.left)(Chunk { vectors: band.clone(), entries, out: vectors, supports: marks });
+            if !self.pairs.first_is_left {
+                marks.iter_mut().for_each(|marks| *marks = !*marks);
+            }
+            let row_of_panels =
+                &panels.data[chunk * panels.height * lanes..][..panels.height * lanes];
+            multiply_chunks(
+                &vectors[..strips * CHUNK],
+                row_of_panels,
+                panels.height,
+                length,
+                chunk > 0,
+                sums,
+            );
+            mark_clashes(
+                marks,
+                &panels.marks[chunk * lanes..][..panels.columns.len()],
+                lanes,
+                sums,
+            );
+        }
+    }
+
+    /// Moves those sums to rows of the result, which start at element `first`.
+    fn store_band(
+        &self,
+        cx: &Context,
+        first: usize,
+        panels: &Panels<T>,
+        sums: &[T],
+        out: &mut [T],
+    ) -> Result<()> {
+        let Pairs { columns, length, .. } = *self.pairs;
+        for (row, sums) in out.chunks_mut(columns).zip(sums.chunks(panels.lanes())) {
+            let row = &mut row[panels.columns.clone()];
+            if panels.entries.start == 0 {
+                row.copy_from_slice(&sums[..row.len()]);
+            } else {
+                row.iter_mut().zip(sums).for_each(|(out, &sum)| *out += sum);
+            }
+        }
+        if panels.entries.end < length {
+            return Ok(());
+        } else if panels.columns.len() == columns {
+            return (self.finish)(first, out, cx);
+        }
+        let mut rows = (first..).step_by(columns).zip(out.chunks_mut(columns));
+        rows.try_for_each(|(first, row)| {
+            (self.finish)(first + panels.columns.start, &mut row[panels.columns.clone()], cx)
+        })
+    }
+}
+
+/// From a chunk for each lane to a pack for each entry.
+fn transpose<T: Float>(vectors: &[T], panel: &mut [T]) {
+    let vectors = &vectors[..T::LANES * CHUNK];
+    vectorized!(|simd| for (at, out) in
+        (0..CHUNK).step_by(T::QUARTER).zip(panel.chunks_exact_mut(T::QUARTER * T::LANES))
+    {
+        let columns = Pack::columns(simd, |lane| &vectors[lane * CHUNK + at..]);
+        for (column, out) in columns.into_iter().zip(out.chunks_exact_mut(T::LANES)) {
+            column.store(out);
+        }
+    });
+}
+
+/// Σ aⱼ bⱼ over `length` entries, for each of the left `vectors` and each lane of the `panels`.
+/// That is added to the `sums`, a row for each left vector, or else replaces them.
+fn multiply_chunks<T: Float>(
+    vectors: &[T],
+    panels: &[T],
+    height: usize,
+    length: usize,
+    add: bool,
+    sums: &mut [T],
+) {
+    debug_assert!(length <= height && vectors.len().is_multiple_of(STRIP * CHUNK));
+    let lanes = panels.len() / height;
+    vectorized!(|simd| for (column, panel) in
+        (0..).step_by(T::LANES).zip(panels.chunks_exact(height * T::LANES))
+    {
+        for (row, strip) in (0..).step_by(STRIP).zip(vectors.chunks_exact(STRIP * CHUNK)) {
+            let mut products = [Pack::zero(simd); STRIP];
+            for (j, b) in (0..length.min(CHUNK)).zip(panel.chunks_exact(T::LANES)) {
+                let b = Pack::load(simd, b);
+                for (i, product) in products.iter_mut().enumerate() {
+                    *product = b.mul_add(Pack::splat(simd, strip[i * CHUNK + j]), *product);
+                }
+            }
+            for (i, product) in products.into_iter().enumerate() {
+                let sum = &mut sums[(row + i) * lanes + column..][..T::LANES];
+                if add { product + Pack::load(simd, sum) } else { product }.store(sum);
+            }
+        }
+    });
+}
+
+/// Makes the sum −∞ for each pair of vectors that mark the same entry.
+fn mark_clashes<T: Float>(left: &[u128], right: &[u128], lanes: usize, sums: &mut [T]) {
+    let any = right.iter().fold(0, |any, marks| any | marks);
+    for (left, sums) in left.iter().zip(sums.chunks_mut(lanes)).filter(|&(left, _)| left & any != 0)
+    {
+        for (sum, right) in sums.iter_mut().zip(right) {
+            *sum = if left & right == 0 { *sum } else { T::of(f64::NEG_INFINITY) };
+        }
+    }
+}

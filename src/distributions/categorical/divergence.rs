@@ -1,0 +1,236 @@
+//! The KL divergence between two rows, in one sweep.
+
+use super::CategoricalBatch;
+use super::entropy::WeightedSums;
+use super::weights::{Given, WeightBlock, Weights, times_ln};
+use crate::batch::{Arranger, Context, Groups, Pairs, Reductions, Rows, VectorBlock, Vectors};
+use crate::error::Result;
+use crate::math::{Float, Pack, Simd, lanewise, vectorized};
+
+impl<T: Float> CategoricalBatch<T> {
+    /// KL = Σ w ln(w/v) / Σw − ln Σw + ln Σv, for weights w of self and v of the other.
+    pub(super) fn divergences(
+        &self,
+        cx: &Context,
+        other: &Self,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        if let Some(pairs) =
+            Pairs::find(&self.batch.distinct, &other.batch.distinct, shape, self.count)
+        {
+            return self.pairwise_divergences(cx, &pairs, other, shape, out);
+        }
+        other.ln_totals(cx)?;
+        let terms = out.len().saturating_mul(self.count);
+        let repeats = |batch: &Self| out.len() >= 4 * batch.peaks.len();
+        // Two rows of probabilities share one logarithm, so tables would save nothing.
+        let shares_logarithm = self.given == Given::Probs && other.given == Given::Probs;
+        let q = if repeats(other) && !shares_logarithm {
+            other.ln_weights(cx, terms)?
+        } else {
+            other.weights()
+        };
+        if repeats(self)
+            && !shares_logarithm
+            && let Some(weights) = self.weight_table(cx, terms)?
+        {
+            return self.divergences_from_tables(
+                cx,
+                other,
+                weights,
+                [self.ln_weights(cx, terms)?, q],
+                shape,
+                out,
+            );
+        }
+        cx.for_each(Rows::new(out, 1), self.row_cost() * 2, |first, run, cx| {
+            self.divergence_run(cx, other, &q, shape, first, run.data)
+        })
+    }
+
+    /// Writes the elements of `shape` from `first` on, where `q` has the other's weights.
+    pub(super) fn divergence_run(
+        &self,
+        cx: &Context,
+        other: &Self,
+        q: &Weights<T>,
+        shape: &[usize],
+        first: usize,
+        out: &mut [T],
+    ) -> Result<()> {
+        let packing = self.packing;
+        let kernel = match (self.given, q.given) {
+            (Given::Logits, Given::Logits) => divergence_sums_of_logits,
+            (Given::Probs, Given::Probs) => divergence_sums_of_probs,
+            _ => divergence_sums,
+        };
+        let [mut ps, mut qs] = [&self.weights(), q].map(|it| it.reader(packing, shape, first));
+        let mut q_totals = other.gather(other.ln_totals(cx)?, shape, first);
+        let mut sums = WeightedSums::new(cx, self, shape, first, out.len())?;
+        for out in out.chunks_mut(packing.block()) {
+            let (p, q) = (ps.take(out.len()), qs.take(out.len()));
+            let groups = packing.groups(cx, out.len());
+            let rests = sums.reduce(groups, &|groups, out| kernel(groups, &p, &q, out), out);
+            finish_divergences(rests, q_totals.take(out.len()), out);
+        }
+        Ok(())
+    }
+
+    /// The same for rows that each meet many of the other's, from a table of their `weights`
+    /// and the `rows` of both.
+    fn divergences_from_tables(
+        &self,
+        cx: &Context,
+        other: &Self,
+        weights: &[T],
+        rows: [Weights<T>; 2],
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let (k, packing) = (self.count, self.packing);
+        let (p_rests, q_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
+        cx.for_each(Rows::new(out, 1), self.row_cost(), |first, run, cx| {
+            let mut weights = Vectors::new(
+                weights,
+                self.layout.index(shape, first),
+                k,
+                Arranger::new(packing, 0.0),
+            );
+            let [mut ps, mut qs] = rows.map(|it| it.reader(packing, shape, first));
+            let mut p_rests = self.gather(p_rests, shape, first);
+            let mut q_totals = other.gather(q_totals, shape, first);
+            let mut reductions = Reductions::new(packing, run.data.len());
+            for out in run.data.chunks_mut(packing.block()) {
+                let count = out.len();
+                let (w, p, q) = (weights.take(count), ps.take(count), qs.take(count));
+                let groups = packing.groups(cx, count);
+                reductions.reduce(groups, &|groups, out| {
+                    divergence_sums_of_weights(groups, &w, &p, &q, out)
+                });
+                reductions.sums.add_up(out);
+                finish_divergences(p_rests.take(count), q_totals.take(count), out);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// w ln(w/v) for a category with the parameters `p` and `q`, given its weight w.
+#[inline(always)]
+fn divergence_term<T: Float, S: Simd>(
+    [p_given, q_given]: [Given; 2],
+    [p, q]: [Pack<T, S>; 2],
+    [p_peak, q_peak]: [Pack<T, S>; 2],
+    weight: Pack<T, S>,
+) -> Pack<T, S> {
+    // However small its weight, a category that q rules out costs everything.
+    let ruled_out = p_given.possible(p) & q.eq(q_given.impossible());
+    let ln_ratio = p_given.ln_weight(p, p_peak) - q_given.ln_weight(q, q_peak);
+    ruled_out.select(f64::INFINITY, times_ln(weight, ln_ratio))
+}
+
+/// Σ w ln(w/v), and the rest of Σ w, however the two are given.
+#[inline(always)]
+fn sweep_divergences<T: Float, S: Simd>(
+    simd: S,
+    given: [Given; 2],
+    groups: Groups,
+    [p, q]: [&WeightBlock<T>; 2],
+    out: &mut Reductions<T>,
+) {
+    debug_assert_eq!(given, [p.given, q.given]);
+    for group in groups.iter(simd) {
+        let peaks = [group.get(p.peaks), group.get(q.peaks)];
+        let mut largest = group.constant(0.0);
+        let [others, sum] = group.sweep(
+            [&p.parameters, &q.parameters],
+            #[inline(always)]
+            |_, [p, q]| {
+                let weight = given[0].weight(p, peaks[0]);
+                [largest.raise_to(weight), divergence_term(given, [p, q], peaks, weight)]
+            },
+        );
+        out.put_rest(group, largest, others);
+        group.put(sum, &mut out.sums);
+    }
+}
+
+fn divergence_sums<T: Float>(
+    groups: Groups,
+    p: &WeightBlock<T>,
+    q: &WeightBlock<T>,
+    out: &mut Reductions<T>,
+) {
+    vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], out));
+}
+
+/// The same loop, compiled without the logarithms that probabilities need.
+fn divergence_sums_of_logits<T: Float>(
+    groups: Groups,
+    p: &WeightBlock<T>,
+    q: &WeightBlock<T>,
+    out: &mut Reductions<T>,
+) {
+    vectorized!(|simd| sweep_divergences(simd, [Given::Logits; 2], groups, [p, q], out));
+}
+
+/// Σ w ln(w/v) with one logarithm a category, that of w/v = p · (q's peak / p's peak) / q, wherever
+/// that ratio is in range.
+fn divergence_sums_of_probs<T: Float>(
+    groups: Groups,
+    p: &WeightBlock<T>,
+    q: &WeightBlock<T>,
+    out: &mut Reductions<T>,
+) {
+    debug_assert_eq!([p.given, q.given], [Given::Probs; 2]);
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let peaks = [group.get(p.peaks), group.get(q.peaks)];
+        let factor = peaks[1] / peaks[0];
+        let factor = factor.is_normal().select_or_zero(factor);
+        let [sum] = group.sweep(
+            [&p.parameters, &q.parameters],
+            #[inline(always)]
+            |_, [p, q]| {
+                let weight = p / peaks[0];
+                let scaled = p * factor;
+                let ratio = scaled / q;
+                let in_range = scaled.ge(T::TINY) & ratio.is_normal() | p.eq(0.0);
+                let term = weight * ratio.ln_normal();
+                if in_range.all() {
+                    return [term];
+                }
+                [in_range.select(term, divergence_term([Given::Probs; 2], [p, q], peaks, weight))]
+            },
+        );
+        group.put(sum, &mut out.sums);
+    });
+}
+
+/// Σ w ln(w/v), given the `weights` w, where the first rows are logits.
+fn divergence_sums_of_weights<T: Float>(
+    groups: Groups,
+    weights: &VectorBlock<T>,
+    p: &WeightBlock<T>,
+    q: &WeightBlock<T>,
+    out: &mut Reductions<T>,
+) {
+    debug_assert_eq!(p.given, Given::Logits);
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let given = [Given::Logits, q.given];
+        let peaks = [group.get(p.peaks), group.get(q.peaks)];
+        let [sum] = group.sweep(
+            [weights, &p.parameters, &q.parameters],
+            #[inline(always)]
+            |_, [weight, p, q]| [divergence_term(given, [p, q], peaks, weight)],
+        );
+        group.put(sum, &mut out.sums);
+    });
+}
+
+/// Turns Σ w ln(w/v) into KL, which rounding must not make negative.
+fn finish_divergences<T: Float>(p_rests: &[T], q_totals: &[T], sums: &mut [T]) {
+    lanewise!(sums, |sums, p_rests, q_totals| {
+        (sums / (p_rests + 1.0) + (q_totals - p_rests.ln_1p())).max(0.0)
+    });
+}

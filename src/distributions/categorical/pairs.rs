@@ -1,0 +1,115 @@
+//! Scoring every vector, or every row, under every row: Σ eⱼ ln qⱼ is then a matrix product.
+
+use super::CategoricalBatch;
+use super::weights::Weights;
+use crate::batch::{BLOCK, Chunk, Context, Pairs, View, redo_nans, zeroed};
+use crate::error::Result;
+use crate::family::Values;
+use crate::math::{Float, Pack, lanewise, vectorized};
+
+impl<T: Float> CategoricalBatch<T> {
+    /// The log-probabilities of values that have been checked.
+    pub(super) fn score_pairs(
+        &self,
+        cx: &Context,
+        pairs: &Pairs,
+        values: &Values<T>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let weights = self.weights();
+        let ln_totals = self.ln_totals(cx)?;
+        let vectors = |chunk: Chunk<T>| write_vectors(&values.events, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_ln_probs(&weights, ln_totals, chunk);
+        pairs.multiply(cx, &vectors, &ln_probs, out, &|first, out, cx| {
+            redo_nans(first, out, |first, out| {
+                self.score_run(cx, &weights, values, false, first, out)
+            })
+        })
+    }
+
+    /// KL = −Σ p ln q − H(p). Where rounding could be most of that difference, as it is for equal
+    /// rows, the pair is worked out again by itself.
+    pub(super) fn pairwise_divergences(
+        &self,
+        cx: &Context,
+        pairs: &Pairs,
+        other: &Self,
+        shape: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        let (p, q) = (self.weights(), other.weights());
+        let (rests, ln_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
+        let mut entropies = zeroed(rests.len())?;
+        self.entropies(cx, &mut entropies)?;
+        let probs = |chunk: Chunk<T>| write_probs(&p, Some(rests), chunk);
+        let ln_probs = |chunk: Chunk<T>| write_ln_probs(&q, ln_totals, chunk);
+        pairs.multiply(cx, &probs, &ln_probs, out, &|first, out, cx| {
+            let mut entropies = self.gather(&entropies, shape, first);
+            out.chunks_mut(BLOCK)
+                .for_each(|out| subtract_entropies(entropies.take(out.len()), out));
+            redo_nans(first, out, |first, out| {
+                self.divergence_run(cx, other, &q, shape, first, out)
+            })
+        })
+    }
+}
+
+/// e, which masks its zeros.
+fn write_vectors<T: Float>(events: &View<T>, mut chunk: Chunk<T>) {
+    let mut starts = events.layout.index(&events.layout.stored_shape(), chunk.vectors.start);
+    vectorized!(|simd| for vector in chunk.vectors.clone() {
+        chunk.write(
+            simd,
+            vector,
+            &events.data[starts.step()..],
+            0.0,
+            #[inline(always)]
+            |e| (e, e.ne(0.0)),
+        );
+    });
+}
+
+/// p = w / (1 + rest), or just w without the `rests`.
+pub fn write_probs<T: Float>(weights: &Weights<T>, rests: Option<&[T]>, mut chunk: Chunk<T>) {
+    let Weights { given, count, parameters, peaks, .. } = *weights;
+    vectorized!(|simd| for row in chunk.vectors.clone() {
+        let peak = Pack::splat(simd, peaks[row]);
+        let p_max = Pack::splat(simd, rests.map_or(T::ONE, |rests| T::ONE / (rests[row] + T::ONE)));
+        chunk.write(
+            simd,
+            row,
+            &parameters[row * count..],
+            given.impossible(),
+            #[inline(always)]
+            |x| (given.weight(x, peak) * p_max, given.possible(x)),
+        );
+    });
+}
+
+/// ln p = ln w − ln Σw, or 0 for an impossible category.
+fn write_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chunk: Chunk<T>) {
+    let Weights { given, count, parameters, peaks, .. } = *weights;
+    vectorized!(|simd| for row in chunk.vectors.clone() {
+        let (peak, ln_total) = (Pack::splat(simd, peaks[row]), Pack::splat(simd, ln_totals[row]));
+        chunk.write(
+            simd,
+            row,
+            &parameters[row * count..],
+            given.impossible(),
+            #[inline(always)]
+            |x| {
+                let possible = given.possible(x);
+                (possible.select_or_zero(given.ln_weight(x, peak) - ln_total), possible)
+            },
+        );
+    });
+}
+
+/// Turns Σ p ln q into KL, or into NaN if that is within the most that a product can be off by.
+fn subtract_entropies<T: Float>(entropies: &[T], products: &mut [T]) {
+    lanewise!(products, |products, entropies| {
+        let divergence = -products - entropies;
+        let rounding = products.mul_add(-256.0 * T::EPSILON, T::TINY / T::EPSILON);
+        divergence.ge(rounding).select(divergence, f64::NAN)
+    });
+}

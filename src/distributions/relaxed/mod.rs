@@ -8,6 +8,7 @@ mod density;
 mod entropy;
 mod gradient;
 mod logarithms;
+mod masks;
 mod pairs;
 mod pathwise;
 mod sample;
@@ -15,7 +16,7 @@ mod sample;
 use std::sync::Arc;
 
 use super::categorical::{CategoricalBatch, LOGITS, PROBS};
-use crate::batch::{Broadcast, Constraint, Context, Declaration, Gradient, Parameter, View};
+use crate::batch::{Broadcast, Cache, Constraint, Context, Declaration, Gradient, Parameter, View};
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Categories, Definition, Family, Shared, Statistic, Values};
 use crate::math::Float;
@@ -55,7 +56,13 @@ fn build<T: Float>(
     let temperature = arguments.checked(cx)?;
     let categorical = CategoricalBatch::new(cx, arguments.unchecked())?;
     let batch = categorical.batch.with(temperature.name(), &temperature.batch())?;
-    Ok(Arc::new(RelaxedBatch { temperature, categorical, support, batch }))
+    Ok(Arc::new(RelaxedBatch {
+        temperature,
+        categorical,
+        support,
+        batch,
+        without_finite_masks: Default::default(),
+    }))
 }
 
 /// Relaxed categorical distributions with an array of temperatures.
@@ -66,6 +73,8 @@ struct RelaxedBatch<T: Float> {
     /// The simplex, or its logarithms.
     support: Support,
     batch: Broadcast,
+    /// Set for each of the widest gaps once the logits are known to be within it.
+    without_finite_masks: [Cache<()>; masks::WIDEST_GAPS.len()],
 }
 
 impl<T: Float> RelaxedBatch<T> {
@@ -117,6 +126,7 @@ impl<T: Float> Family<T> for RelaxedBatch<T> {
     }
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.refuse_finite_masks(cx, values.checks)?;
         self.log_density(cx, values, out)
     }
 
@@ -127,6 +137,7 @@ impl<T: Float> Family<T> for RelaxedBatch<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
+        self.refuse_finite_masks(cx, values.checks)?;
         self.log_density_gradients(cx, values, by_value, by_parameters)
     }
 

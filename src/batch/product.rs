@@ -390,3 +390,64 @@ fn mark_clashes<T: Float>(left: &[u128], right: &[u128], lanes: usize, sums: &mu
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::current_pool;
+
+    /// Small whole numbers, whose products add up exactly. A 0 is masked.
+    fn write(data: &[f32], length: usize, mut chunk: Chunk<f32>) {
+        vectorized!(|simd| for vector in chunk.vectors.clone() {
+            chunk.write(
+                simd,
+                vector,
+                &data[vector * length..],
+                0.0,
+                #[inline(always)]
+                |x| (x, x.ne(0.0)),
+            );
+        });
+    }
+
+    #[test]
+    fn products_agree_with_a_plain_loop_whatever_the_result_held() {
+        for (m, n, k) in [(50, 19, 37), (7, WIDTH + 3, 9), (6, 6, DEPTH + CHUNK + 1)] {
+            let numbers = |count: usize, period: usize| -> Vec<f32> {
+                (1..=count * k)
+                    .map(|i| if i % period == 0 { 0.0 } else { (i % 7 + 1) as f32 })
+                    .collect()
+            };
+            let (a, b) = (numbers(m, 5), numbers(n, 3 * k + 1));
+            let plain = |i: usize, j: usize| -> f32 {
+                let term = |(&a, &b): (&f32, &f32)| {
+                    if a != 0.0 && b == 0.0 { f32::NEG_INFINITY } else { a * b }
+                };
+                a[i * k..][..k].iter().zip(&b[j * k..]).map(term).sum()
+            };
+            for (first, second, shape) in [([m, 1], [1, n], [m, n]), ([1, m], [n, 1], [n, m])] {
+                let pairs = Pairs {
+                    rows: shape[0],
+                    columns: shape[1],
+                    length: k,
+                    first_is_left: first[1] == 1,
+                };
+                let mut out = vec![f32::NAN; m * n];
+                Context::enter(current_pool, |cx| {
+                    pairs.multiply(
+                        cx,
+                        &|it| write(&a, k, it),
+                        &|it| write(&b, k, it),
+                        &mut out,
+                        &|_, _, _| Ok(()),
+                    )
+                })
+                .unwrap();
+                let [mut is, mut js] =
+                    [first, second].map(|own| crate::batch::Layout::dense(&own).index(&shape, 0));
+                out.into_iter()
+                    .for_each(|product| assert_eq!(product, plain(is.step(), js.step())));
+            }
+        }
+    }
+}

@@ -144,8 +144,10 @@ impl Totals {
         add_up: impl FnOnce(&mut [T]) -> Result<()>,
     ) -> Result<()> {
         if out.is_empty() || count(&self.terms) == 0 || self.multiplicity == 0.0 {
-            out.fill(T::ZERO);
-            return Ok(());
+            return cx.for_each(Rows::new(out, 1), Cost::stream::<T>(1), |_, run, _| {
+                run.data.fill(T::ZERO);
+                Ok(())
+            });
         }
         self.totals.write(cx, out, |out| {
             add_up(out)?;

@@ -11,8 +11,9 @@
 
 use super::RelaxedBatch;
 use super::logarithms::Logarithms;
+use super::precision::find_underflow;
 use crate::batch::{
-    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Violation, Workspace,
+    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace,
 };
 use crate::distributions::categorical::weights::{Given, WeightBlock, WeightReader, Weights};
 use crate::error::Result;
@@ -308,26 +309,4 @@ fn add_terms<T: Float>(block: &ScoredBlock<T>, out: &mut [T]) {
             out + (n - 1.0) * tau.ln() + (score_sums - ln_jacobians) - n * rests.ln_1p();
         n.is_nan().select(f64::NEG_INFINITY, ln_density)
     });
-}
-
-/// Fails with the first value that gives a possible category no more than `underflow`.
-#[cold]
-fn find_underflow<T: Float>(
-    values: &VectorBlock<T>,
-    rows: &WeightBlock<T>,
-    k: usize,
-    underflow: f64,
-) -> Result<(), (usize, Violation)> {
-    let rule = "it has underflowed and lost its density; ExpRelaxedCategorical works in log \
-                space, where that does not happen";
-    for i in 0..rows.peaks.len() {
-        for (j, (&entry, x)) in
-            values.vector(i).iter().zip(&rows.parameters.vector(i)[..k]).enumerate()
-        {
-            if x.wide() > rows.given.impossible() && entry.wide() <= underflow {
-                return Err((i, Violation::entry(&[j], entry, rule)));
-            }
-        }
-    }
-    Ok(())
 }

@@ -8,9 +8,9 @@ mod density;
 mod entropy;
 mod gradient;
 mod logarithms;
-mod masks;
 mod pairs;
 mod pathwise;
+mod precision;
 mod sample;
 
 use std::sync::Arc;
@@ -73,8 +73,8 @@ struct RelaxedBatch<T: Float> {
     /// The simplex, or its logarithms.
     support: Support,
     batch: Broadcast,
-    /// Set for each of the widest gaps once the logits are known to be within it.
-    without_finite_masks: [Cache<()>; masks::WIDEST_GAPS.len()],
+    /// Set for each format of values once the logits are known to suit it.
+    without_finite_masks: [Cache<()>; precision::FORMATS.len()],
 }
 
 impl<T: Float> RelaxedBatch<T> {

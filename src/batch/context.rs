@@ -74,6 +74,20 @@ impl Context<'_> {
         done.is_err() || all.into_inner()
     }
 
+    /// Calls `work`, which may wait for long, on this thread but as a job. So its context hears
+    /// interrupts, and has the spare threads that parts with this total `cost` are worth.
+    #[cfg(feature = "gpu")]
+    pub fn blocking(
+        &self,
+        cost: Cost,
+        work: impl FnOnce(&Context) -> Result<()> + Send,
+    ) -> Result<()> {
+        let mut item = [Some(work)];
+        self.for_each(super::Rows::new(&mut item, 1), cost + WORTH_A_THREAD * 2, |_, item, cx| {
+            item.data[0].take().map_or(Ok(()), |work| work(cx))
+        })
+    }
+
     /// Whether the parts of this thread's item could be shared with other threads.
     pub fn has_spare_threads(&self) -> bool {
         matches!(self.threads, Threads::InJob { spare: 1.., .. })

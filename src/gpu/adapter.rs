@@ -1,11 +1,10 @@
 //! Finding the machine's adapters, and opening each at most once.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use wgpu::DeviceType;
 
-use super::{Fault, Gpu, resolve};
+use super::{Fault, Gpu, driver, resolve};
 use crate::error::{Error, Result};
 
 /// A graphics processor, or a program that imitates one.
@@ -16,41 +15,42 @@ pub struct Adapter {
     opened: Mutex<Option<Arc<Gpu>>>,
 }
 
-/// Refuses a process whose parent used a GPU. Every way to a lock or a driver starts here, so a
-/// forked child touches neither.
-pub(super) fn check_process() -> Result<()> {
-    static OWNER: AtomicU32 = AtomicU32::new(0);
-    match OWNER.compare_exchange(0, std::process::id(), SeqCst, SeqCst) {
-        Err(owner) if owner != std::process::id() => Err(Error::Gpu(Fault::Forked)),
-        _ => Ok(()),
-    }
-}
+static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
 
 /// The Vulkan, Metal and DX12 adapters, best first. With no graphics driver there are none.
 ///
 /// The first call loads the drivers, and they stay loaded: unloading one at exit can crash.
 pub fn adapters() -> Result<&'static [Adapter]> {
-    static ADAPTERS: OnceLock<Vec<Adapter>> = OnceLock::new();
-    check_process()?;
-    Ok(ADAPTERS.get_or_init(|| {
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-            backends: wgpu::Backends::PRIMARY,
-            flags: wgpu::InstanceFlags::empty(),
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        });
-        let found = resolve(instance.enumerate_adapters(wgpu::Backends::PRIMARY)).into_iter();
-        let mut adapters: Vec<_> = found
-            .map(|adapter| Adapter { info: adapter.get_info(), adapter, opened: Mutex::new(None) })
-            .collect();
-        adapters.sort_by_key(|adapter| match adapter.info.device_type {
-            DeviceType::DiscreteGpu => 0,
-            DeviceType::IntegratedGpu => 1,
-            DeviceType::VirtualGpu => 2,
-            DeviceType::Other => 3,
-            DeviceType::Cpu => 4,
-        });
-        adapters
-    }))
+    driver::enter(|| Ok(ADAPTERS.get_or_init(enumerate).as_slice()))
+}
+
+fn enumerate() -> Vec<Adapter> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: wgpu::Backends::PRIMARY,
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let found = resolve(instance.enumerate_adapters(wgpu::Backends::PRIMARY)).into_iter();
+    let mut adapters: Vec<_> = found
+        .map(|adapter| Adapter { info: adapter.get_info(), adapter, opened: Mutex::new(None) })
+        .collect();
+    adapters.sort_by_key(|adapter| match adapter.info.device_type {
+        DeviceType::DiscreteGpu => 0,
+        DeviceType::IntegratedGpu => 1,
+        DeviceType::VirtualGpu => 2,
+        DeviceType::Other => 3,
+        DeviceType::Cpu => 4,
+    });
+    adapters
+}
+
+/// Whether every open device has finished its work or is lost. An interrupted call leaves some.
+#[cfg(feature = "python")]
+pub(super) fn all_are_idle() -> bool {
+    ADAPTERS.get().into_iter().flatten().all(|adapter| {
+        let opened = adapter.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        opened.as_ref().is_none_or(|gpu| gpu.poll(None).unwrap_or(true))
+    })
 }
 
 impl Adapter {
@@ -71,9 +71,12 @@ impl Adapter {
 
     /// Its device, which is made by the first call, and again after it has been lost.
     pub fn open(&self) -> Result<Arc<Gpu>> {
+        driver::enter(|| self.open_in_driver())
+    }
+
+    fn open_in_driver(&self) -> Result<Arc<Gpu>> {
         // Some drivers crash if two devices are made at once.
         static OPENING: Mutex<()> = Mutex::new(());
-        check_process()?;
         let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(gpu) = opened.as_ref().filter(|gpu| !gpu.is_lost()) {
             return Ok(gpu.clone());

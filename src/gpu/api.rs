@@ -1,8 +1,7 @@
 //! The methods that the public LKJ types gain.
 
-use super::device::WORD;
+use super::buffers::WORD;
 use super::task::Task;
-use super::transfer::Host;
 use super::{Destination, Gpu};
 use crate::api::call;
 use crate::batch::{View, count};
@@ -68,9 +67,7 @@ fn fill(
     }
     let shape = [length.checked_div(size).unwrap_or(0)];
     let draws = Draws::new(seed, start, &shape)?;
-    let task = call(|cx| Task::new(cx, lkj, weights, &draws))?;
-    let host = Host { threads: rayon::current_num_threads(), interrupted: &|| false };
-    gpu.run(&task, Some(out), &host)
+    call(|cx| gpu.run(cx, &Task::new(cx, lkj, weights, &draws)?, out))
 }
 
 impl<'a, M: AsMut<[f32]> + ?Sized> From<&'a mut M> for Destination<'a> {

@@ -1,22 +1,22 @@
-//! An open device: its pipelines, its buffers, and what can go wrong with it.
+//! An open device: its pipelines, whose turn it is, and what can go wrong with it.
 
 use std::cell::Cell;
 use std::sync::{Mutex, TryLockError};
 use std::time::Duration;
 
-use wgpu::{BufferUsages, ErrorFilter};
+use wgpu::ErrorFilter;
 
-use super::adapter::check_process;
-use super::shader::Pipelines;
-use super::task::{Budget, Cut, Header};
-use super::transfer::Host;
-use super::{Fault, resolve};
+use super::buffers::{BufferCache, WORD};
+use super::shader::{Pipelines, source};
+use super::task::Budget;
+use super::{Fault, driver, resolve};
+use crate::batch::Context;
 use crate::error::{Error, Result};
 
-/// The bytes in a word of any buffer.
-pub const WORD: u64 = 4;
 /// The longest wait between two looks for an interrupt.
-const PATIENCE: Duration = Duration::from_millis(1);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+thread_local!(static HAS_A_TURN: Cell<bool> = const { Cell::new(false) });
 
 /// A device with the sampler compiled for it.
 ///
@@ -30,26 +30,19 @@ pub struct Gpu {
     pub(super) budget: Budget,
     pub(super) is_software: bool,
     /// The most words in a buffer, with room to align a binding.
-    capacity: u64,
-    shelf: Mutex<Shelf>,
-}
-
-/// Buffers that outlive a call, by their roles.
-#[derive(Debug, Default)]
-pub(super) struct Shelf {
-    header: Option<wgpu::Buffer>,
-    table: Option<wgpu::Buffer>,
-    scratch: Option<wgpu::Buffer>,
-    pub results: Option<wgpu::Buffer>,
-    /// One for the host to read, one for the device to fill, and one so that neither waits.
-    pub staging: [Option<wgpu::Buffer>; 3],
+    pub(super) capacity: u64,
+    /// Whoever has locked it has the turn.
+    cache: Mutex<BufferCache>,
 }
 
 impl Gpu {
     /// Compiles the sampler for a device of your own. It needs no optional feature, works within
     /// the device's limits, and leaves its error and loss handlers alone.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
-        check_process()?;
+        driver::enter(|| Self::compile(device, queue))
+    }
+
+    fn compile(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         if device.as_core().is_none() {
             return Err(Error::Unsupported("the GPU sampler needs a native wgpu device"));
         }
@@ -66,7 +59,7 @@ impl Gpu {
             scratch: (4 * unit).min(capacity) as usize,
             products: 64 * unit as usize,
         };
-        let pipelines = catch_errors(device, || Ok(Pipelines::new(device)))?;
+        let pipelines = catch_errors(device, || Ok(Pipelines::new(device, &source())))?;
         let (device, queue) = (device.clone(), queue.clone());
         Ok(Self {
             device,
@@ -75,7 +68,7 @@ impl Gpu {
             budget,
             is_software,
             capacity,
-            shelf: Mutex::default(),
+            cache: Mutex::default(),
         })
     }
 
@@ -93,72 +86,66 @@ impl Gpu {
         is_lost(&self.device)
     }
 
-    /// Waits briefly for the queue, runs the callbacks of whatever has finished, and says whether
-    /// everything has.
-    pub(super) fn poll(&self) -> Result<bool> {
+    /// Puts commands in the queue, and returns their index there.
+    pub(super) fn enqueue(&self, commands: wgpu::CommandBuffer) -> Result<u64> {
+        // Only the core's index can be given to the core's `poll`.
+        let core = self.queue.as_core().zip(commands.as_core());
+        // If they are refused for another reason than a loss, the error scopes say which.
+        core.and_then(|(queue, commands)| queue.submit(&[commands])).ok_or(Error::Gpu(Fault::Lost))
+    }
+
+    /// Waits briefly for a submission, or else for all of them, and says whether that has ended.
+    /// It also runs the callbacks of whatever has.
+    pub(super) fn poll(&self, submission_index: Option<u64>) -> Result<bool> {
         // wgpu's own `poll` panics when the driver reports a loss. The core's marks the device.
-        let wait = wgpu::wgt::PollType::Wait { submission_index: None, timeout: Some(PATIENCE) };
-        let idle = self.device.as_core().is_some_and(|core| core.poll(wait).is_ok());
-        if self.is_lost() { Err(Error::Gpu(Fault::Lost)) } else { Ok(idle) }
+        let wait = wgpu::wgt::PollType::Wait { submission_index, timeout: Some(POLL_INTERVAL) };
+        let ended = self.device.as_core().is_some_and(|core| core.poll(wait).is_ok());
+        if self.is_lost() { Err(Error::Gpu(Fault::Lost)) } else { Ok(ended) }
     }
 
     /// Waits for the device to be free, and lends its buffers to `call`.
     pub(super) fn take_turn(
         &self,
-        host: &Host,
-        call: impl FnOnce(&mut Shelf) -> Result<()>,
+        cx: &Context,
+        call: impl FnOnce(&mut BufferCache) -> Result<()>,
     ) -> Result<()> {
-        thread_local!(static IN_A_CALL: Cell<bool> = const { Cell::new(false) });
-        check_process()?;
-        // A signal handler can start a call inside another, and must not wait for that one.
-        if IN_A_CALL.get() {
-            return catch_errors(&self.device, || call(&mut Shelf::default()));
-        }
-        let mut turn = loop {
-            match self.shelf.try_lock() {
-                Ok(turn) => break turn,
-                Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(PATIENCE),
+        // The call that has the turn may be waiting for this very thread: for a signal handler to
+        // return, or for its pool to help with a copy.
+        let may_wait = !HAS_A_TURN.get() && rayon::current_thread_index().is_none();
+        let mut kept = loop {
+            match self.cache.try_lock() {
+                Ok(kept) => break Some(kept),
+                Err(TryLockError::Poisoned(kept)) => break Some(kept.into_inner()),
+                Err(TryLockError::WouldBlock) if may_wait => std::thread::sleep(POLL_INTERVAL),
+                Err(TryLockError::WouldBlock) => break None,
             }
-            host.check()?;
+            keep_waiting(cx)?;
         };
+        let _turn = Turn { had_one_before: HAS_A_TURN.replace(true) };
         // A call that fails may leave buffers invalid or mapped, so they are then dropped.
-        let mut shelf = std::mem::take(&mut *turn);
-        IN_A_CALL.set(true);
-        let result = catch_errors(&self.device, || call(&mut shelf));
-        IN_A_CALL.set(false);
-        result.map(|()| *turn = shelf)
+        let mut cache = kept.as_deref_mut().map(std::mem::take).unwrap_or_default();
+        catch_errors(&self.device, || call(&mut cache))?;
+        if let Some(kept) = &mut kept {
+            **kept = cache;
+        }
+        Ok(())
     }
+}
 
-    /// The buffers for the shader's first three bindings.
-    pub(super) fn inputs(&self, shelf: &mut Shelf, cut: &Cut) -> Result<[wgpu::Buffer; 3]> {
-        let largest = cut.table.max(cut.scratch).max(cut.results) as u64 * WORD;
-        let name = "the size in bytes of one matrix's buffer on this device";
-        Error::check_limit(name, largest.into(), 0, self.capacity * WORD)?;
-        let (header, filled) = (size_of::<Header>() / WORD as usize, BufferUsages::COPY_DST);
-        Ok([
-            self.buffer(&mut shelf.header, header, BufferUsages::UNIFORM | filled),
-            self.buffer(&mut shelf.table, cut.table, BufferUsages::STORAGE | filled),
-            self.buffer(&mut shelf.scratch, cut.scratch, BufferUsages::STORAGE),
-        ])
-    }
+/// Restores `HAS_A_TURN` however a call ends, a panic included.
+struct Turn {
+    had_one_before: bool,
+}
 
-    /// The buffer in `place`, or a new one if that is too small.
-    pub(super) fn buffer(
-        &self,
-        place: &mut Option<wgpu::Buffer>,
-        words: usize,
-        usage: BufferUsages,
-    ) -> wgpu::Buffer {
-        place.take_if(|buffer| buffer.size() < words as u64 * WORD);
-        let descriptor = wgpu::BufferDescriptor {
-            label: Some("elliptope"),
-            size: (words as u64).next_power_of_two().min(self.capacity) * WORD,
-            usage,
-            mapped_at_creation: false,
-        };
-        place.get_or_insert_with(|| self.device.create_buffer(&descriptor)).clone()
+impl Drop for Turn {
+    fn drop(&mut self) {
+        HAS_A_TURN.set(self.had_one_before);
     }
+}
+
+/// Fails if a call must end at once. What it has submitted is then left to finish.
+pub fn keep_waiting(cx: &Context) -> Result<()> {
+    cx.check().and_then(|()| driver::check())
 }
 
 fn is_lost(device: &wgpu::Device) -> bool {
@@ -175,8 +162,10 @@ fn catch_errors<R>(device: &wgpu::Device, work: impl FnOnce() -> Result<R>) -> R
     let result = work();
     let [memory, internal, validation] = scopes.map(|scope| resolve(scope.pop()));
     let fault = match internal.or(validation) {
-        // The host is holding an exception.
-        _ if matches!(result, Err(Error::Interrupted)) => return result,
+        // The host is holding an exception, or is leaving.
+        _ if matches!(result, Err(Error::Interrupted | Error::Gpu(Fault::Exiting))) => {
+            return result;
+        }
         _ if memory.is_some() => Fault::OutOfMemory,
         _ if is_lost(device) => Fault::Lost,
         Some(error) => Fault::Refused(error.to_string()),

@@ -17,9 +17,13 @@
 // `shader` makes them, and collects the results.
 mod adapter;
 mod api;
+mod buffers;
 mod device;
+pub(crate) mod driver;
 mod shader;
 mod task;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use adapter::{Adapter, adapters};
@@ -27,8 +31,6 @@ pub use device::Gpu;
 #[cfg(feature = "python")]
 pub(crate) use task::Task;
 pub use transfer::Destination;
-#[cfg(feature = "python")]
-pub(crate) use transfer::Host;
 /// The version of wgpu that devices and buffers must come from.
 pub use wgpu;
 
@@ -48,6 +50,12 @@ pub enum Fault {
     /// The device was reset, removed or destroyed.
     #[error("the GPU device was lost: try again, which opens its adapter anew")]
     Lost,
+    /// The driver called some work complete that the shader did not finish.
+    #[error(
+        "the GPU did not finish its work, which the system may have cut short: try again, or \
+         sample on the CPU"
+    )]
+    Incomplete,
     /// The device has no room for a call's buffers.
     #[error("the GPU is out of memory: free some of it and try again, or sample on the CPU")]
     OutOfMemory,
@@ -57,6 +65,9 @@ pub enum Fault {
          start workers with the \"spawn\" method, or fork before the first use of the GPU"
     )]
     Forked,
+    /// The Python interpreter has begun to exit, and the driver is about to be unloaded.
+    #[error("the GPU cannot be used once the interpreter has begun to exit")]
+    Exiting,
     /// wgpu or the driver refused something, for this reason.
     #[error("the GPU refused the call: {0}")]
     Refused(String),

@@ -36,21 +36,44 @@ struct Chunk {
     // For each row and portfolio, those two times the row's weight.
     exposures_at: u32,
     results_at: u32,
+    serial: u32,
+}
+
+// `Receipt` in `transfer.rs` is its twin, and says why it is needed.
+struct Receipt {
+    serial: atomic<u32>,
+    workgroups: atomic<u32>,
 }
 
 @group(0) @binding(0) var<uniform> chunk: Chunk;
 @group(0) @binding(1) var<storage, read> table: array<u32>;
 @group(0) @binding(2) var<storage, read_write> scratch: array<u32>;
-@group(0) @binding(3) var<storage, read_write> results: array<f32>;
+@group(0) @binding(3) var<storage, read_write> receipt: Receipt;
+@group(0) @binding(4) var<storage, read_write> results: array<f32>;
 
 // A grid has a second axis because the first is limited to 65,535 workgroups.
 struct Invocation {
-    @builtin(global_invocation_id) id: vec3u,
+    @builtin(workgroup_id) workgroup: vec3u,
     @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) lane: u32,
+}
+
+fn workgroup_number(invocation: Invocation) -> u32 {
+    return invocation.workgroup.y * invocation.grid.x + invocation.workgroup.x;
 }
 
 fn number(invocation: Invocation) -> u32 {
-    return invocation.id.y * invocation.grid.x * WORKGROUP + invocation.id.x;
+    return workgroup_number(invocation) * WORKGROUP + invocation.lane;
+}
+
+// Counts a workgroup, once all its invocations have got here. Every pass ends with this.
+fn sign_receipt(invocation: Invocation) {
+    storageBarrier();
+    if invocation.lane == 0u {
+        if atomicAdd(&receipt.workgroups, 1u) == 0u {
+            atomicStore(&receipt.serial, chunk.serial);
+        }
+    }
 }
 
 fn load(at: u32) -> f32 {
@@ -87,9 +110,7 @@ fn interleave(at: u32, words: vec4u, normal: bool) {
 }
 
 // One block of one stream: sixteen normals, or sixteen plain words.
-@compute @workgroup_size(WORKGROUP)
-fn variates(invocation: Invocation) {
-    let block = number(invocation);
+fn one_of_variates(block: u32) {
     if block >= chunk.blocks {
         return;
     }
@@ -106,6 +127,12 @@ fn variates(invocation: Invocation) {
     interleave(at + 4u * SIDE, words.b, normal);
     interleave(at + 8u * SIDE, words.c, normal);
     interleave(at + 12u * SIDE, words.d, normal);
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn variates(invocation: Invocation) {
+    one_of_variates(number(invocation));
+    sign_receipt(invocation);
 }
 
 // 1/length and Lₖₖ of a row after the first.
@@ -129,9 +156,7 @@ fn normalize_row(factor: u32, k: u32) -> vec2f {
     return vec2f(scale, min(times(root * scale, shrink), 1.0));
 }
 
-@compute @workgroup_size(WORKGROUP)
-fn rows(invocation: Invocation) {
-    let row = number(invocation);
+fn one_of_rows(row: u32) {
     if row >= chunk.factors * chunk.dim {
         return;
     }
@@ -144,8 +169,12 @@ fn rows(invocation: Invocation) {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn entries(invocation: Invocation) {
-    let entry = number(invocation);
+fn rows(invocation: Invocation) {
+    one_of_rows(number(invocation));
+    sign_receipt(invocation);
+}
+
+fn one_of_entries(entry: u32) {
     let row = entry / chunk.dim;
     if row >= chunk.factors * chunk.dim {
         return;
@@ -163,6 +192,12 @@ fn entries(invocation: Invocation) {
     results[chunk.results_at + entry] = value;
 }
 
+@compute @workgroup_size(WORKGROUP)
+fn entries(invocation: Invocation) {
+    one_of_entries(number(invocation));
+    sign_receipt(invocation);
+}
+
 // σ of a row of a covariance's factor, and 1 for a correlation's.
 fn sigma(row: u32) -> f32 {
     if chunk.scales == 0u {
@@ -173,9 +208,7 @@ fn sigma(row: u32) -> f32 {
     return times(half_cauchy(low, high), widen(table[chunk.concentrations + row % chunk.scales]));
 }
 
-@compute @workgroup_size(WORKGROUP)
-fn exposures(invocation: Invocation) {
-    let index = number(invocation);
+fn one_of_exposures(index: u32) {
     let per_factor = chunk.portfolios * chunk.dim;
     if index >= chunk.factors * per_factor {
         return;
@@ -194,10 +227,14 @@ fn exposures(invocation: Invocation) {
     store(chunk.exposures_at + 2u * index + 1u, exposure * load(chunk.rows_at + 2u * row + 1u));
 }
 
-// Entry j of Lᵀw, in the place of its diagonal term, which no other invocation reads.
 @compute @workgroup_size(WORKGROUP)
-fn columns(invocation: Invocation) {
-    let index = number(invocation);
+fn exposures(invocation: Invocation) {
+    one_of_exposures(number(invocation));
+    sign_receipt(invocation);
+}
+
+// Entry j of Lᵀw, in the place of its diagonal term, which no other invocation reads.
+fn one_of_columns(index: u32) {
     let form = index / chunk.dim;
     if form >= chunk.factors * chunk.portfolios {
         return;
@@ -214,10 +251,14 @@ fn columns(invocation: Invocation) {
     store(pairs + 2u * j + 1u, sum);
 }
 
-// ‖Lᵀw‖², summed in quarters so that it can stop at the largest number without passing it.
 @compute @workgroup_size(WORKGROUP)
-fn forms(invocation: Invocation) {
-    let form = number(invocation);
+fn columns(invocation: Invocation) {
+    one_of_columns(number(invocation));
+    sign_receipt(invocation);
+}
+
+// ‖Lᵀw‖², summed in quarters so that it can stop at the largest number without passing it.
+fn one_of_forms(form: u32) {
     if form >= chunk.factors * chunk.portfolios {
         return;
     }
@@ -228,4 +269,10 @@ fn forms(invocation: Invocation) {
         quarter = min(fma(halved, halved, quarter), QUARTER_OF_HUGE);
     }
     results[chunk.results_at + form] = 4.0 * quarter;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn forms(invocation: Invocation) {
+    one_of_forms(number(invocation));
+    sign_receipt(invocation);
 }

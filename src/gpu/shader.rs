@@ -8,7 +8,7 @@ use crate::random::stream::{CHACHA_CONSTANTS, SIDE};
 use crate::random::{Owner, Purpose, Stream};
 
 /// The invocations in a workgroup.
-const WORKGROUP: u32 = 128;
+pub const WORKGROUP: u32 = 128;
 
 /// The streams that are read in order, and the shader's names for their places in this list.
 pub const STREAMS: [(Purpose, &str); 5] = [
@@ -30,9 +30,10 @@ pub enum Pass {
     Forms,
 }
 
-const ENTRY_POINTS: [&str; 6] = ["variates", "rows", "entries", "exposures", "columns", "forms"];
+pub const ENTRY_POINTS: [&str; 6] =
+    ["variates", "rows", "entries", "exposures", "columns", "forms"];
 
-fn source() -> String {
+pub fn source() -> String {
     let retries = Stream::new(0.into(), Owner::SHARED, Purpose::GammaRetry);
     let one_attempt = std::array::from_fn(|i| retries.counter(1, 0)[i] - retries.counter(0, 0)[i]);
     // Few enough digits that its product with any exponent is exact.
@@ -111,12 +112,12 @@ pub struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn new(device: &wgpu::Device) -> Self {
+    pub fn new(device: &wgpu::Device, source: &str) -> Self {
         use wgpu::BufferBindingType::{Storage, Uniform};
         let label = Some("elliptope");
         let [read, write] = [true, false].map(|read_only| Storage { read_only });
         let entries: Vec<_> = (0..)
-            .zip([Uniform, read, write, write])
+            .zip([Uniform, read, write, write, write])
             .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
                 binding,
                 visibility: wgpu::ShaderStages::COMPUTE,
@@ -137,7 +138,7 @@ impl Pipelines {
             bind_group_layouts: &[Some(&layout)],
             immediate_size: 0,
         });
-        let source = wgpu::ShaderSource::Wgsl(source().into());
+        let source = wgpu::ShaderSource::Wgsl(source.into());
         // wgpu would add a counter to every loop, which keeps drivers from unrolling ChaCha.
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
         // SAFETY: every loop in the shader counts, by ones, to a bound that it does not change.
@@ -160,11 +161,13 @@ impl Pipelines {
         Self { layout, passes, grid_limit: device.limits().max_compute_workgroups_per_dimension }
     }
 
-    pub fn dispatch(&self, encoder: &mut wgpu::ComputePass, pass: Pass, invocations: u32) {
-        let workgroups = invocations.div_ceil(WORKGROUP);
+    /// Starts at least so many workgroups, and returns how many.
+    pub fn dispatch(&self, encoder: &mut wgpu::ComputePass, pass: Pass, workgroups: u32) -> u32 {
         let height = workgroups.div_ceil(self.grid_limit);
+        let width = workgroups.div_ceil(height);
         encoder.set_pipeline(&self.passes[pass as usize]);
-        encoder.dispatch_workgroups(workgroups.div_ceil(height), height, 1);
+        encoder.dispatch_workgroups(width, height, 1);
+        width * height
     }
 }
 

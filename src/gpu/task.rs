@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 
 use super::MAX_DIM;
-use super::shader::{Pass, STREAMS};
+use super::shader::{Pass, STREAMS, WORKGROUP};
 use crate::batch::{Context, Parameter, Shape, View, count, join};
 use crate::distributions::lkj::{Form, Lkj};
 use crate::distributions::matrices::quadratic_form_shape;
@@ -55,7 +55,7 @@ pub struct Chunk {
     pub header: Header,
     /// The parameters and the weights.
     pub table: Vec<f32>,
-    /// With the number of invocations of each.
+    /// With the number of workgroups of each.
     pub passes: Vec<(Pass, u32)>,
     /// Its part of the task's result.
     pub results: Range<usize>,
@@ -77,7 +77,8 @@ pub struct Header {
     rows_at: u32,
     exposures_at: u32,
     pub results_at: u32,
-    padding: [u32; 3],
+    pub serial: u32,
+    padding: [u32; 2],
 }
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -231,7 +232,11 @@ impl<'a> Task<'a> {
         Chunk {
             header,
             table: [&etas, &scales, weights].concat(),
-            passes: first.iter().chain(last).map(|&(pass, n)| (pass, n as u32)).collect(),
+            passes: first
+                .iter()
+                .chain(last)
+                .map(|&(pass, n)| (pass, (n as u32).div_ceil(WORKGROUP)))
+                .collect(),
             results: start..start + factors.len() * self.results_per_factor(portfolios.len()),
         }
     }

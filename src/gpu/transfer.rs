@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::mpsc::{self, TryRecvError};
 
-use wgpu::BufferUsages;
+use bytemuck::{Pod, Zeroable};
 
-use super::device::{Shelf, WORD};
+use super::buffers::{Bindings, BufferCache, PIPELINE_DEPTH, WORD};
+use super::device::keep_waiting;
 use super::task::{Chunk, Task};
-use super::{Fault, Gpu};
-use crate::batch::count;
+use super::{Fault, Gpu, driver};
+use crate::batch::{Context, Cost, Rows, count};
 use crate::error::{Error, Result};
 
 /// Where a call puts its results. Slices, vectors, buffers and parts of buffers convert into it.
@@ -18,172 +20,210 @@ pub enum Destination<'a> {
     /// Ordinary memory.
     Host(&'a mut [f32]),
     /// Whole `f32`s of a buffer with `STORAGE` usage, on the same device. The call returns once
-    /// the last of its work is in the queue, so later submissions see the results.
+    /// they are written.
     Device(wgpu::BufferSlice<'a>),
 }
 
-/// What the calling program allows.
-pub struct Host<'a> {
-    /// For copying results, which is mostly page faults and slower than the bus on one thread.
-    pub threads: usize,
-    /// Asked often. True ends the call at once, and what is in the queue is left to finish.
-    pub interrupted: &'a dyn Fn() -> bool,
+/// The shader's proof that it did all of a chunk, and the twin of `Receipt` in `chunk.wgsl`.
+///
+/// Metal and DX12 can report work as complete that the system ended or never began. A staging
+/// buffer would then still hold an earlier chunk's draws, which look like any others.
+#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Receipt {
+    /// Tells the chunk from those before it.
+    serial: u32,
+    /// Those that reached their end, in all passes.
+    workgroups: u32,
 }
 
-impl Host<'_> {
-    pub(super) fn check(&self) -> Result<()> {
-        if (self.interrupted)() { Err(Error::Interrupted) } else { Ok(()) }
-    }
+impl Receipt {
+    pub const SIZE: u64 = size_of::<Self>() as u64;
+}
+
+/// What the host will read of a chunk.
+pub(super) struct Readback {
+    /// Holds the results, unless they stay on the device, and then the receipt.
+    staging: wgpu::Buffer,
+    /// The place in host memory of the results in `staging`.
+    results: Range<usize>,
+    expected: Receipt,
 }
 
 /// A chunk that has been submitted.
-struct Flight {
-    results: Range<usize>,
-    staging: Option<wgpu::Buffer>,
-    /// Says that it has finished, and whether it can be read.
-    landed: mpsc::Receiver<bool>,
+pub(super) struct InFlight {
+    readback: Readback,
+    submission: u64,
+    /// Says, when the chunk has ended, whether its staging buffer can be read.
+    mapped: mpsc::Receiver<bool>,
+}
+
+/// Where the shader writes.
+pub(super) enum Target<'a> {
+    /// A buffer that each chunk fills from its start, and that is copied to the host.
+    Reused(wgpu::Buffer),
+    /// The caller's, for all chunks.
+    Given(wgpu::BufferSlice<'a>),
 }
 
 impl Gpu {
-    /// Does a task whose result is the size of `out`. With no `out` the results are made and
-    /// dropped, which times the shader alone.
-    pub(crate) fn run(&self, task: &Task, out: Option<Destination>, host: &Host) -> Result<()> {
+    /// Does a task whose result is the size of `out`.
+    pub(crate) fn run(&self, cx: &Context, task: &Task, out: Destination) -> Result<()> {
         if count(&task.shape) == 0 {
             return Ok(());
         }
-        self.take_turn(host, |shelf| self.run_chunks(task, out, host, shelf))
+        let copied = if let Destination::Host(memory) = &out { memory.len() } else { 0 };
+        cx.blocking(copy_cost(copied), |cx| {
+            driver::enter(|| self.take_turn(cx, |cache| self.run_chunks(cx, task, out, cache)))
+        })
     }
 
     fn run_chunks(
         &self,
+        cx: &Context,
         task: &Task,
-        out: Option<Destination>,
-        host: &Host,
-        shelf: &mut Shelf,
+        out: Destination,
+        cache: &mut BufferCache,
     ) -> Result<()> {
         let cut = task.cut(self.budget);
-        let inputs = self.inputs(shelf, &cut)?;
-        let (mut memory, given) = match out {
-            Some(Destination::Host(memory)) => (Some(memory), None),
-            Some(Destination::Device(slice)) => (None, Some(slice)),
-            None => (None, None),
+        let bindings = cache.bindings(self, &cut)?;
+        let (target, memory) = match out {
+            Destination::Host(memory) => (Target::Reused(cache.results(self, cut.results)), memory),
+            Destination::Device(slice) => (Target::Given(slice), Default::default()),
         };
-        let results = given.map(|slice| slice.buffer().clone()).unwrap_or_else(|| {
-            let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
-            self.buffer(&mut shelf.results, cut.results, usage)
-        });
-
-        let (mut flights, depth) = (VecDeque::new(), shelf.staging.len());
+        let mut in_flight = VecDeque::new();
         for (number, chunk) in task.chunks(&cut).enumerate() {
-            if flights.len() == depth
-                && let Some(oldest) = flights.pop_front()
+            if in_flight.len() == PIPELINE_DEPTH
+                && let Some(oldest) = in_flight.pop_front()
             {
-                self.land(oldest, memory.as_deref_mut(), host)?;
+                self.collect(cx, oldest, memory)?;
             }
             // Lavapipe's `submit` waits for the one before, where no interrupt could reach it.
-            while self.is_software && !self.poll()? {
-                host.check()?;
+            while self.is_software && !self.poll(None)? {
+                keep_waiting(cx)?;
             }
-            let staging = memory.is_some().then(|| {
-                let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-                self.buffer(&mut shelf.staging[number % depth], cut.results, usage)
-            });
-            let at = given.map_or(0, |slice| slice.offset() + chunk.results.start as u64 * WORD);
-            flights.push_back(self.submit(chunk, &inputs, (&results, at), staging)?);
+            let staging = cache.staging(self, number, cut.results.min(memory.len()));
+            let (commands, readback) = self.encode(chunk, &bindings, &target, staging);
+            in_flight.push_back(self.submit(commands, readback)?);
         }
-        if given.is_some() {
-            return Ok(());
-        }
-        flights.into_iter().try_for_each(|flight| self.land(flight, memory.as_deref_mut(), host))
+        in_flight.into_iter().try_for_each(|chunk| self.collect(cx, chunk, memory))
     }
 
-    /// Has a chunk written to `results` from byte `at` on, and copied from there to `staging`.
-    fn submit(
+    /// Uploads a chunk's inputs, and returns the commands that make it and fill `staging`.
+    pub(super) fn encode(
         &self,
         mut chunk: Chunk,
-        [header, table, scratch]: &[wgpu::Buffer; 3],
-        (results, at): (&wgpu::Buffer, u64),
-        staging: Option<wgpu::Buffer>,
-    ) -> Result<Flight> {
-        let bytes = chunk.results.len() as u64 * WORD;
-        let lead = at % u64::from(self.device.limits().min_storage_buffer_offset_alignment);
+        bindings: &Bindings,
+        target: &Target,
+        staging: wgpu::Buffer,
+    ) -> (wgpu::CommandBuffer, Readback) {
+        static NEXT_SERIAL: AtomicU32 = AtomicU32::new(1);
+        let Bindings { header, table, scratch, receipt } = bindings;
+        let (results, offset, read_back) = match target {
+            Target::Reused(buffer) => (buffer, 0, chunk.results.clone()),
+            Target::Given(slice) => {
+                (slice.buffer(), slice.offset() + chunk.results.start as u64 * WORD, 0..0)
+            }
+        };
+        let lead = offset % u64::from(self.device.limits().min_storage_buffer_offset_alignment);
         chunk.header.results_at = (lead / WORD) as u32;
-        self.queue.write_buffer(header, 0, bytemuck::bytes_of(&chunk.header));
+        chunk.header.serial = NEXT_SERIAL.fetch_add(1, Relaxed);
         self.queue.write_buffer(table, 0, bytemuck::cast_slice(&chunk.table));
+        self.queue.write_buffer(header, 0, bytemuck::bytes_of(&chunk.header));
 
         let window = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
             buffer: results,
-            offset: at - lead,
-            size: wgpu::BufferSize::new(lead + bytes),
+            offset: offset - lead,
+            size: wgpu::BufferSize::new(lead + chunk.results.len() as u64 * WORD),
         });
-        let resources = [header, table, scratch].map(wgpu::Buffer::as_entire_binding);
+        let resources = [header, table, scratch, receipt].map(wgpu::Buffer::as_entire_binding);
         let entries: Vec<_> = (0..)
             .zip(resources.into_iter().chain([window]))
             .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
             .collect();
-        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+        let bind_group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
             layout: &self.pipelines.layout,
             entries: &entries,
         });
+
         let mut commands = self.device.create_command_encoder(&Default::default());
+        commands.clear_buffer(receipt, 0, None);
         let mut compute = commands.begin_compute_pass(&Default::default());
-        compute.set_bind_group(0, &bindings, &[]);
-        for (pass, invocations) in chunk.passes {
-            self.pipelines.dispatch(&mut compute, pass, invocations);
+        compute.set_bind_group(0, &bind_group, &[]);
+        let mut expected = Receipt { serial: chunk.header.serial, workgroups: 0 };
+        for (pass, workgroups) in chunk.passes {
+            expected.workgroups += self.pipelines.dispatch(&mut compute, pass, workgroups);
         }
         drop(compute);
-        if let Some(staging) = &staging {
-            commands.copy_buffer_to_buffer(results, at, staging, 0, bytes);
+        let bytes = read_back.len() as u64 * WORD;
+        if bytes > 0 {
+            commands.copy_buffer_to_buffer(results, 0, &staging, 0, bytes);
         }
-        // If it is refused for another reason than a loss, the error scopes say which.
-        self.queue.submit([commands.finish()]).ok_or(Error::Gpu(Fault::Lost))?;
-
-        let (sender, landed) = mpsc::channel();
-        let report = move |readable: bool| sender.send(readable).unwrap_or_default();
-        match &staging {
-            Some(staging) => {
-                staging.map_async(wgpu::MapMode::Read, ..bytes, move |map| report(map.is_ok()));
-            }
-            None => self.queue.on_submitted_work_done(move || report(true)),
-        }
-        Ok(Flight { results: chunk.results, staging, landed })
+        commands.copy_buffer_to_buffer(receipt, 0, &staging, bytes, Receipt::SIZE);
+        (commands.finish(), Readback { staging, results: read_back, expected })
     }
 
-    /// Waits for a chunk, and copies its results to their place in `memory`.
-    fn land(&self, flight: Flight, memory: Option<&mut [f32]>, host: &Host) -> Result<()> {
+    pub(super) fn submit(
+        &self,
+        commands: wgpu::CommandBuffer,
+        readback: Readback,
+    ) -> Result<InFlight> {
+        let submission = self.enqueue(commands)?;
+        let (sender, mapped) = mpsc::channel();
+        readback.staging.map_async(wgpu::MapMode::Read, ..readback.size(), move |outcome| {
+            sender.send(outcome.is_ok()).ok();
+        });
+        Ok(InFlight { readback, submission, mapped })
+    }
+
+    /// Waits for a chunk, checks its receipt, and copies its results to their place in `memory`.
+    pub(super) fn collect(&self, cx: &Context, chunk: InFlight, memory: &mut [f32]) -> Result<()> {
+        let InFlight { readback, submission, mapped } = chunk;
         loop {
-            host.check()?;
-            match flight.landed.try_recv() {
+            keep_waiting(cx)?;
+            match mapped.try_recv() {
                 Ok(true) => break,
-                Err(mpsc::TryRecvError::Empty) => _ = self.poll()?,
+                Err(TryRecvError::Empty) => _ = self.poll(Some(submission))?,
                 _ => return Err(Error::Gpu(Fault::Lost)),
             }
         }
-        if let Some((staging, memory)) = flight.staging.zip(memory) {
-            let to = bytemuck::cast_slice_mut(&mut memory[flight.results]);
-            let from =
-                staging.get_mapped_range(..to.len() as u64).map_err(|_| Error::Gpu(Fault::Lost))?;
-            copy(&from, to, host.threads);
-            drop(from);
-            staging.unmap();
+        let view = readback.staging.get_mapped_range(..readback.size());
+        let view = view.map_err(|_| Error::Gpu(Fault::Lost))?;
+        let (results, receipt) = view.split_at(view.len() - size_of::<Receipt>());
+        if bytemuck::pod_read_unaligned::<Receipt>(receipt) != readback.expected {
+            return Err(Error::Gpu(Fault::Incomplete));
         }
+        copy(cx, results, bytemuck::cast_slice_mut(&mut memory[readback.results]))?;
+        drop(view);
+        readback.staging.unmap();
         Ok(())
     }
 }
 
-fn copy(from: &[u8], to: &mut [u8], threads: usize) {
-    // A huge page, which is also enough work to pay for a thread.
-    const PART: usize = 2 << 20;
-    let helpers = threads.min(from.len() / PART).saturating_sub(1);
-    let parts = Mutex::new(to.chunks_mut(PART).zip(from.chunks(PART)));
-    let next = || parts.lock().ok()?.next();
-    let work = || std::iter::from_fn(next).for_each(|(to, from)| to.copy_from_slice(from));
-    std::thread::scope(|scope| {
-        for _ in 0..helpers {
-            // Without a helper, the others do its share.
-            std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        }
-        work();
-    });
+impl Readback {
+    fn size(&self) -> u64 {
+        self.results.len() as u64 * WORD + Receipt::SIZE
+    }
+}
+
+/// A copy into a new array reads, writes, and has the system clear each page first.
+fn copy_cost(words: usize) -> Cost {
+    Cost::stream::<f32>(words) * 3
+}
+
+/// Gives each huge page of `to` to one thread. Threads that touch a new one together each clear a
+/// page of their own, and all but one then throw theirs away.
+fn copy(cx: &Context, from: &[u8], to: &mut [u8]) -> Result<()> {
+    const HUGE_PAGE: usize = 2 << 20;
+    let lead = (to.as_ptr().addr().wrapping_neg() % HUGE_PAGE).min(to.len());
+    let (to_lead, to) = to.split_at_mut(lead);
+    let (from_lead, from) = from.split_at(lead);
+    let mut pages: Vec<_> = to.chunks_mut(HUGE_PAGE).zip(from.chunks(HUGE_PAGE)).collect();
+    pages.push((to_lead, from_lead));
+    let cost = copy_cost((lead + from.len()) / WORD as usize / pages.len());
+    cx.for_each(Rows::new(&mut pages, 1), cost, |_, pages, _| {
+        pages.data.iter_mut().for_each(|(to, from)| to.copy_from_slice(from));
+        Ok(())
+    })
 }

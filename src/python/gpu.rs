@@ -1,6 +1,6 @@
 //! Sampling on a GPU, without the GIL.
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PySystemExit, PyValueError};
 use pyo3::prelude::*;
 
 use super::arguments::Request;
@@ -8,19 +8,32 @@ use super::family::PyFamily;
 use super::input::{Input, Precision};
 use super::output::NewArray;
 use super::parameter::require_in_range;
-use super::threads::{get_num_threads, interruptible};
 use super::{Object, call};
 use crate::batch::{Constraint, Output};
-use crate::error::{Error, Result};
-use crate::gpu::{Destination, Fault, Gpu, Host, Task, adapters};
+use crate::error::Error;
+use crate::gpu::{Destination, Fault, Gpu, Task, adapters, driver};
 
 impl From<Fault> for PyErr {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::OutOfMemory => PyMemoryError::new_err(fault.to_string()),
+            // This ends a daemon thread silently. One that prints at exit can abort the process.
+            Fault::Exiting => PySystemExit::new_err(fault.to_string()),
             _ => PyRuntimeError::new_err(fault.to_string()),
         }
     }
+}
+
+/// Has the interpreter clear the driver of threads and work before it exits.
+///
+/// This is done at import, since a daemon thread's first use of a GPU may come as late as the exit.
+pub fn init(py: Python) -> PyResult<()> {
+    #[pyfunction]
+    fn shut_down_gpu(py: Python) {
+        py.detach(driver::shut_down);
+    }
+    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(shut_down_gpu, py)?,))?;
+    Ok(())
 }
 
 /// The name and backend of each adapter, and whether it is software.
@@ -31,11 +44,7 @@ pub fn gpu_adapters(py: Python) -> PyResult<Vec<(&'static str, &'static str, boo
 }
 
 /// Factors or, given `weights`, quadratic forms, on that adapter or else the best hardware.
-///
-/// Without `read_back` they stay on the device and the result is `None`, for timing the shader.
 #[pyfunction]
-#[pyo3(signature = (family, adapter, weights, sample_shape, rng, start, out, read_back=true))]
-#[allow(clippy::too_many_arguments)]
 pub fn gpu_sample<'py>(
     family: &PyFamily,
     adapter: Option<usize>,
@@ -44,8 +53,7 @@ pub fn gpu_sample<'py>(
     rng: &Object<'py>,
     start: &Object<'py>,
     out: &Object<'py>,
-    read_back: bool,
-) -> PyResult<Option<Object<'py>>> {
+) -> PyResult<Object<'py>> {
     if family.precision() != Precision::Single {
         return Err(PyValueError::new_err(
             "the GPU computes in float32, but this distribution is float64: \
@@ -61,15 +69,15 @@ pub fn gpu_sample<'py>(
         });
         Ok(Task::new(cx, family.get(cx, py)?, weights.transpose()?.as_ref(), &request.draws()?)?)
     })?;
-    let gpu = py.detach(|| -> Result<_> {
-        let Some(index) = adapter else { return Gpu::hardware() };
-        adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
+    let mut result = NewArray::<f32>::or_given(out);
+    // This call may be the last to hold a lost device, so it is in the driver until it drops that.
+    driver::enter(|| {
+        let gpu = py.detach(|| {
+            let Some(index) = adapter else { return Gpu::hardware() };
+            adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
+        })?;
+        let memory = result.reserve(&task.shape)?;
+        call(|cx| gpu.run(cx, &task, Destination::Host(memory)))
     })?;
-
-    let (mut result, threads) = (NewArray::<f32>::or_given(out), get_num_threads(py));
-    let memory = read_back.then(|| result.reserve(&task.shape)).transpose()?;
-    interruptible(py, |interrupted| {
-        gpu.run(&task, memory.map(Destination::Host), &Host { threads, interrupted })
-    })?;
-    read_back.then(|| result.into_object()).transpose()
+    result.into_object()
 }

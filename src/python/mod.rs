@@ -121,6 +121,8 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {
         super::entropy::init(module.py())?;
+        #[cfg(feature = "gpu")]
+        super::gpu::init(module.py())?;
         module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
         module.add("MAX_DIM", crate::matrix::MAX_DIM)?;
         module.add("MAX_DRAWS", crate::random::Draws::LIMIT)?;

@@ -91,7 +91,7 @@ impl State {
 }
 
 /// Calls `wait` without the GIL. Its argument says, cheaply, whether a signal handler has raised.
-pub fn interruptible<R: Send>(py: Python, wait: impl FnOnce(&dyn Fn() -> bool) -> R + Send) -> R {
+fn interruptible<R: Send>(py: Python, wait: impl FnOnce(&dyn Fn() -> bool) -> R + Send) -> R {
     let main_thread = Cell::new(None);
     py.detach(move || {
         wait(&|| {

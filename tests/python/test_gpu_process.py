@@ -1,6 +1,9 @@
 """What a process does to a GPU: forks, signals, memory caps, exits and missing drivers."""
 
+import atexit
+import ctypes
 import os
+import platform
 import signal
 import sys
 import threading
@@ -10,7 +13,7 @@ from pathlib import Path
 import elliptope as el
 import numpy as np
 import pytest
-from children import in_child, memory, needs_fork, needs_linux, peak_growth
+from children import in_child, memory, needs_fork, needs_linux, peak_growth, wait_for
 
 DIST = el.LKJCholesky(50, 2.0, dtype="float32")
 LARGEST = el.LKJCholesky(4096, dtype="float32")
@@ -80,21 +83,78 @@ def test_a_child_forked_after_first_use_is_refused(device):
     assert parent_works
 
 
-def interrupt(waiting):
+def interrupt(waiting, draws_again):
     expected = draw()
     if waiting:
         threading.Thread(target=draw_without_end, daemon=True).start()
         time.sleep(0.2)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.5)
-    return failure(draw_without_end), waiting or np.array_equal(draw(), expected)
+    return failure(draw_without_end), not draws_again or np.array_equal(draw(), expected)
 
 
 @needs_alarms
 @pytest.mark.parametrize("waiting", [False, True], ids=["running", "waiting for its turn"])
 def test_ctrl_c_ends_a_call(device, waiting):
     """With `waiting`, the process also exits while another thread's call runs."""
-    assert in_child(interrupt, waiting) == ("KeyboardInterrupt: ", True)
+    assert in_child(interrupt, waiting, not waiting) == ("KeyboardInterrupt: ", True)
+
+
+def begin_to_exit(moment):
+    """What goes on after the exit handlers, when the driver would be unloaded."""
+    outcomes, threads = [], []
+
+    def start(call):
+        threads.append(threading.Thread(target=lambda: outcomes.append(failure(call)), daemon=True))
+        threads[-1].start()
+
+    if moment == "loading the driver":
+        start(draw_without_end)
+        wait_for(lambda: "libvulkan" in Path("/proc/self/maps").read_text())
+    elif moment == "running and waiting":
+        draw()
+        start(draw_without_end)
+        start(draw_without_end)
+        time.sleep(0.3)
+    elif moment == "after an interrupt":
+        interrupt(waiting=False, draws_again=False)
+
+    atexit._run_exitfuncs()
+    before = time.process_time()
+    time.sleep(0.3)
+    # A software driver that still had work would spend this process's time on it.
+    is_quiet = time.process_time() - before < 0.02
+    outcomes += [failure(el.gpu.adapters), failure(DIST.sample, device="gpu")]
+    for thread in threads:
+        thread.join()
+    return is_quiet, set(outcomes)
+
+
+@needs_linux
+@pytest.mark.parametrize(
+    "moment", ["before any use", "loading the driver", "running and waiting", "after an interrupt"]
+)
+def test_nothing_is_in_the_driver_at_exit(device, moment):
+    refusal = "SystemExit: the GPU cannot be used once the interpreter has begun to exit"
+    assert in_child(begin_to_exit, moment) == (True, {refusal})
+
+
+def exit_in_a_fork():
+    draw()
+    threading.Thread(target=draw_without_end, daemon=True).start()
+    time.sleep(0.2)
+
+    def exit_or_die():
+        # The signal ends a child that waits for the thread, which it does not have.
+        signal.alarm(10)
+        atexit._run_exitfuncs()
+
+    return in_fork(exit_or_die)
+
+
+@needs_fork
+def test_a_forked_child_does_not_wait_for_its_parents_calls(device):
+    assert in_child(exit_in_a_fork) == "no failure"
 
 
 def call_from_a_signal_handler():
@@ -110,6 +170,17 @@ def call_from_a_signal_handler():
 @needs_alarms
 def test_a_signal_handler_can_use_the_device(device):
     assert in_child(call_from_a_signal_handler) == "LookupError: True"
+
+
+def draw_rounding_up():
+    upward = {"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()]
+    assert ctypes.CDLL("libm.so.6").fesetround(upward) == 0
+    return draw().tobytes()
+
+
+@needs_linux
+def test_the_shader_does_not_depend_on_the_mode_of_the_thread_that_compiles_it(device):
+    assert in_child(draw_rounding_up) == draw().tobytes()
 
 
 def exhaust_memory():

@@ -1,0 +1,82 @@
+//! The buffers that a call needs, which are kept for the next call.
+
+use wgpu::BufferUsages;
+
+use super::Gpu;
+use super::task::{Cut, Header};
+use super::transfer::Receipt;
+use crate::error::{Error, Result};
+
+/// The bytes in a word of any buffer.
+pub const WORD: u64 = 4;
+/// The chunks under way: one for the host to read, one for the device to make, and one so that
+/// neither waits.
+pub const PIPELINE_DEPTH: usize = 3;
+
+/// One buffer for each role, as large as the largest call so far has needed.
+#[derive(Debug, Default)]
+pub struct BufferCache {
+    header: Slot,
+    table: Slot,
+    scratch: Slot,
+    receipt: Slot,
+    results: Slot,
+    staging: [Slot; PIPELINE_DEPTH],
+}
+
+/// The buffers that the shader binds, apart from its results.
+pub struct Bindings {
+    pub header: wgpu::Buffer,
+    pub table: wgpu::Buffer,
+    pub scratch: wgpu::Buffer,
+    pub receipt: wgpu::Buffer,
+}
+
+impl BufferCache {
+    pub fn bindings(&mut self, gpu: &Gpu, cut: &Cut) -> Result<Bindings> {
+        let largest = cut.table.max(cut.scratch).max(cut.results) as u64 * WORD;
+        let name = "the size in bytes of one matrix's buffer on this device";
+        Error::check_limit(name, largest.into(), 0, gpu.capacity * WORD)?;
+        let uniform = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
+        let input = BufferUsages::STORAGE | BufferUsages::COPY_DST;
+        Ok(Bindings {
+            header: self.header.get(gpu, size_of::<Header>() as u64, uniform),
+            table: self.table.get(gpu, rounded_size(gpu, cut.table), input),
+            scratch: self.scratch.get(gpu, rounded_size(gpu, cut.scratch), BufferUsages::STORAGE),
+            receipt: self.receipt.get(gpu, Receipt::SIZE, input | BufferUsages::COPY_SRC),
+        })
+    }
+
+    /// Where the shader writes results that are on their way to the host.
+    pub fn results(&mut self, gpu: &Gpu, words: usize) -> wgpu::Buffer {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
+        self.results.get(gpu, rounded_size(gpu, words), usage)
+    }
+
+    /// Where the host reads so many words of the chunk with this `number`, and then its receipt.
+    ///
+    /// For a buffer that is mapped only to be read, wgpu prefers memory that the CPU caches.
+    pub fn staging(&mut self, gpu: &Gpu, number: usize, words: usize) -> wgpu::Buffer {
+        let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
+        let size = rounded_size(gpu, words) + Receipt::SIZE;
+        self.staging[number % PIPELINE_DEPTH].get(gpu, size, usage)
+    }
+}
+
+/// In bytes. It is rounded up, so that calls of growing size seldom need a new buffer.
+fn rounded_size(gpu: &Gpu, words: usize) -> u64 {
+    (words as u64).next_power_of_two().min(gpu.capacity) * WORD
+}
+
+#[derive(Debug, Default)]
+struct Slot(Option<wgpu::Buffer>);
+
+impl Slot {
+    /// Its buffer, or a new one if that has fewer than `size` bytes.
+    fn get(&mut self, gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
+        self.0.take_if(|buffer| buffer.size() < size);
+        let label = Some("elliptope");
+        let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+        self.0.get_or_insert_with(|| gpu.device.create_buffer(&descriptor)).clone()
+    }
+}

@@ -1,4 +1,4 @@
-"""Whether a GPU draws what the CPU draws. The GPU benchmark runs these checks too."""
+"""Whether a GPU draws what the CPU draws."""
 
 import elliptope as el
 import numpy as np

@@ -58,6 +58,7 @@ impl Gpu {
             results: unit.min(capacity) as usize,
             scratch: (4 * unit).min(capacity) as usize,
             products: 64 * unit as usize,
+            workgroups: if is_software { 32 } else { 4096 },
         };
         let pipelines = catch_errors(device, || Ok(Pipelines::new(device, &source())))?;
         let (device, queue) = (device.clone(), queue.clone());

@@ -14,7 +14,7 @@
 //! for the rare row in which rounding flips a rejection.
 
 // A call is a `Task`, which cuts itself into chunks. `transfer` feeds those to the `Gpu`, whose
-// `shader` makes them, and collects the results.
+// `shader` makes them, and collects the results. All of that happens inside `driver::enter`.
 mod adapter;
 mod api;
 mod buffers;

@@ -3,9 +3,11 @@
 //     variates → rows → entries                        the factors
 //                     → exposures → columns → forms    their quadratic forms
 //
-// Each pass has one invocation for each thing that it is named after, and leaves its results in
-// `scratch`. So no random block is computed twice, neighbours write neighbouring words, and no
-// invocation loops much more than `dim` times: lavapipe silently ends loops after 65,535 turns.
+// Each pass shares the things that it is named after among its invocations, and leaves its results
+// in `scratch`. So no random block is computed twice, and neighbours write neighbouring words.
+//
+// Lavapipe silently ends an invocation's loops after 65,535 turns in all. `Budget` keeps them to
+// about 10,000.
 
 // The whole tiles of a stream that hold the chunk's variates.
 struct Tiles {
@@ -51,7 +53,7 @@ struct Receipt {
 @group(0) @binding(3) var<storage, read_write> receipt: Receipt;
 @group(0) @binding(4) var<storage, read_write> results: array<f32>;
 
-// A grid has a second axis because the first is limited to 65,535 workgroups.
+// A grid has a second axis because a device limits the first.
 struct Invocation {
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin(num_workgroups) grid: vec3u,
@@ -62,8 +64,13 @@ fn workgroup_number(invocation: Invocation) -> u32 {
     return invocation.workgroup.y * invocation.grid.x + invocation.workgroup.x;
 }
 
-fn number(invocation: Invocation) -> u32 {
+// An invocation takes this thing, and then each one that is a stride further on.
+fn first(invocation: Invocation) -> u32 {
     return workgroup_number(invocation) * WORKGROUP + invocation.lane;
+}
+
+fn stride(invocation: Invocation) -> u32 {
+    return invocation.grid.x * invocation.grid.y * WORKGROUP;
 }
 
 // Counts a workgroup, once all its invocations have got here. Every pass ends with this.
@@ -110,10 +117,7 @@ fn interleave(at: u32, words: vec4u, normal: bool) {
 }
 
 // One block of one stream: sixteen normals, or sixteen plain words.
-fn one_of_variates(block: u32) {
-    if block >= chunk.blocks {
-        return;
-    }
+fn draw_block(block: u32) {
     let tile = block / SIDE;
     var stream = 0u;
     for (var next = 1u; next < STREAMS; next++) {
@@ -131,7 +135,10 @@ fn one_of_variates(block: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn variates(invocation: Invocation) {
-    one_of_variates(number(invocation));
+    let count = chunk.blocks;
+    for (var block = first(invocation); block < count; block += stride(invocation)) {
+        draw_block(block);
+    }
     sign_receipt(invocation);
 }
 
@@ -145,8 +152,8 @@ fn normalize_row(factor: u32, k: u32) -> vec2f {
         shrink = boost(shape, index);
     }
     var squares = 0.0;
-    let first = normals_at(factor, k);
-    for (var at = first; at < first + k; at++) {
+    let start = normals_at(factor, k);
+    for (var at = start; at < start + k; at++) {
         let z = load(at);
         squares = fma(z, z, squares);
     }
@@ -156,10 +163,7 @@ fn normalize_row(factor: u32, k: u32) -> vec2f {
     return vec2f(scale, min(times(root * scale, shrink), 1.0));
 }
 
-fn one_of_rows(row: u32) {
-    if row >= chunk.factors * chunk.dim {
-        return;
-    }
+fn finish_row(row: u32) {
     var pair = vec2f(1.0);
     if row % chunk.dim > 0u {
         pair = normalize_row(row / chunk.dim, row % chunk.dim);
@@ -170,15 +174,15 @@ fn one_of_rows(row: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn rows(invocation: Invocation) {
-    one_of_rows(number(invocation));
+    let count = chunk.factors * chunk.dim;
+    for (var row = first(invocation); row < count; row += stride(invocation)) {
+        finish_row(row);
+    }
     sign_receipt(invocation);
 }
 
-fn one_of_entries(entry: u32) {
+fn write_entry(entry: u32) {
     let row = entry / chunk.dim;
-    if row >= chunk.factors * chunk.dim {
-        return;
-    }
     let factor = row / chunk.dim;
     let k = row - factor * chunk.dim;
     let j = entry - row * chunk.dim;
@@ -194,7 +198,10 @@ fn one_of_entries(entry: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn entries(invocation: Invocation) {
-    one_of_entries(number(invocation));
+    let count = chunk.factors * chunk.dim * chunk.dim;
+    for (var entry = first(invocation); entry < count; entry += stride(invocation)) {
+        write_entry(entry);
+    }
     sign_receipt(invocation);
 }
 
@@ -208,11 +215,8 @@ fn sigma(row: u32) -> f32 {
     return times(half_cauchy(low, high), widen(table[chunk.concentrations + row % chunk.scales]));
 }
 
-fn one_of_exposures(index: u32) {
+fn weigh_row(index: u32) {
     let per_factor = chunk.portfolios * chunk.dim;
-    if index >= chunk.factors * per_factor {
-        return;
-    }
     let row = index / per_factor * chunk.dim + index % chunk.dim;
     let weight = table[chunk.concentrations + chunk.scales + index % per_factor];
     var exposure = 0.0;
@@ -229,16 +233,16 @@ fn one_of_exposures(index: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn exposures(invocation: Invocation) {
-    one_of_exposures(number(invocation));
+    let count = chunk.factors * chunk.portfolios * chunk.dim;
+    for (var index = first(invocation); index < count; index += stride(invocation)) {
+        weigh_row(index);
+    }
     sign_receipt(invocation);
 }
 
 // Entry j of Lᵀw, in the place of its diagonal term, which no other invocation reads.
-fn one_of_columns(index: u32) {
+fn sum_column(index: u32) {
     let form = index / chunk.dim;
-    if form >= chunk.factors * chunk.portfolios {
-        return;
-    }
     let j = index % chunk.dim;
     let pairs = chunk.exposures_at + 2u * form * chunk.dim;
     var sum = load(pairs + 2u * j + 1u);
@@ -253,15 +257,15 @@ fn one_of_columns(index: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn columns(invocation: Invocation) {
-    one_of_columns(number(invocation));
+    let count = chunk.factors * chunk.portfolios * chunk.dim;
+    for (var index = first(invocation); index < count; index += stride(invocation)) {
+        sum_column(index);
+    }
     sign_receipt(invocation);
 }
 
 // ‖Lᵀw‖², summed in quarters so that it can stop at the largest number without passing it.
-fn one_of_forms(form: u32) {
-    if form >= chunk.factors * chunk.portfolios {
-        return;
-    }
+fn write_form(form: u32) {
     var quarter = 0.0;
     for (var j = 0u; j < chunk.dim; j++) {
         let column = load(chunk.exposures_at + 2u * (form * chunk.dim + j) + 1u);
@@ -273,6 +277,9 @@ fn one_of_forms(form: u32) {
 
 @compute @workgroup_size(WORKGROUP)
 fn forms(invocation: Invocation) {
-    one_of_forms(number(invocation));
+    let count = chunk.factors * chunk.portfolios;
+    for (var form = first(invocation); form < count; form += stride(invocation)) {
+        write_form(form);
+    }
     sign_receipt(invocation);
 }

@@ -141,7 +141,7 @@ impl Pipelines {
         let source = wgpu::ShaderSource::Wgsl(source.into());
         // wgpu would add a counter to every loop, which keeps drivers from unrolling ChaCha.
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
-        // SAFETY: every loop in the shader counts, by ones, to a bound that it does not change.
+        // SAFETY: every loop in the shader counts, in fixed steps, to a bound that it never changes.
         let module = unsafe {
             device.create_shader_module_trusted(
                 wgpu::ShaderModuleDescriptor { label, source },

@@ -38,6 +38,8 @@ pub struct Budget {
     pub scratch: usize,
     /// The multiplications of a quadratic form, which take time but no memory.
     pub products: usize,
+    /// In one pass. More than fill the device would only add to the cost of the receipt.
+    pub workgroups: u32,
 }
 
 /// How a task is cut, and the most words that a chunk needs in each buffer.
@@ -55,7 +57,7 @@ pub struct Chunk {
     pub header: Header,
     /// The parameters and the weights.
     pub table: Vec<f32>,
-    /// With the number of workgroups of each.
+    /// With the most workgroups that each can keep busy.
     pub passes: Vec<(Pass, u32)>,
     /// Its part of the task's result.
     pub results: Range<usize>,

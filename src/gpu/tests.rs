@@ -103,3 +103,14 @@ fn a_panic_ends_its_turn() {
     }
     assert_eq!(buffers[0], buffers[1]);
 }
+
+/// The call that has the turn may be waiting for the pool to help with its copy.
+#[test]
+fn a_thread_of_the_pool_does_not_wait_for_a_turn() {
+    let Some(gpu) = gpu() else { return };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let lkj = LKJCholesky::new(2, 1f32).unwrap();
+    let mut out = [0.0; 4];
+    call(|cx| gpu.take_turn(cx, |_| pool.install(|| lkj.sample_on(&gpu, 7, 0, &mut out)))).unwrap();
+    assert_eq!(out[..2], [1.0, 0.0]);
+}

@@ -22,6 +22,7 @@ pub use api::{
     OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind, split_covariance,
 };
 pub use api::{MultivariateNormal, MultivariateStudentT};
+pub use api::{ScaledLKJ, ScaledLKJCholesky};
 pub use bijector::Bijector;
 pub use distributions::scale::laws::*;
 pub use error::{Error, Result};

@@ -19,7 +19,7 @@ from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._matrix_law import split_covariance
 from ._multivariate import MultivariateNormal, MultivariateStudentT
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
-from ._scale import HalfCauchy
+from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT
 from .plotting import plot
 
 __all__ = [
@@ -28,7 +28,10 @@ __all__ = [
     "Categorical",
     "Distribution",
     "ExpRelaxedCategorical",
+    "Exponential",
     "HalfCauchy",
+    "HalfNormal",
+    "HalfStudentT",
     "LKJCholesky",
     "LKJCholeskyCov",
     "LKJCov",

@@ -19,7 +19,7 @@ class Bijector:
 
     Get one from ``dist.bijector``. Its methods are batched over leading axes.
 
-    For a half-Cauchy it is ``exp(x[..., 0])``. For a correlation's factor, x holds the inverse
+    For a scale law it is ``exp(x[..., 0])``. For a correlation's factor, x holds the inverse
     tanh of the partial correlations in row order, as in PyTorch's ``CorrCholeskyTransform``. For
     a covariance's factor, the d logarithms of σ come before those. Variables are in the order
     of ``dist.labels``.

@@ -11,7 +11,7 @@ from ._distribution import Distribution, _own_class, validates
 from ._inputs import seed
 from ._labels import UNLABELLED
 from ._matrix_law import MatrixDistribution
-from ._scale import ScaleDistribution
+from ._scale import KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -104,13 +104,13 @@ class _Covariance(_LKJFamily):
         self,
         dim: int,
         concentration: ArrayLike,
-        scale_prior: ScaleDistribution,
+        scale_prior: ScaleDistribution | ArrayLike,
         validate_args: bool | None = None,
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
         if not isinstance(scale_prior, ScaleDistribution):
-            raise TypeError(f"scale_prior is {scale_prior!r}, but must be an elliptope.HalfCauchy")
+            scale_prior = KnownScales.of(scale_prior)
         labelling = of_scales = scale_prior._labelling
         if not can_read(concentration):
             known = of_scales if of_scales is UNLABELLED else of_scales.owned_by("scale_prior")
@@ -140,9 +140,10 @@ class _Covariance(_LKJFamily):
         return gradients
 
     @property
-    def scale_prior(self) -> ScaleDistribution:
-        """The distribution of σ."""
-        return self._scale_prior
+    def scale_prior(self) -> Any:
+        """The distribution of σ, or the read-only array of σ if that is known."""
+        prior = self._scale_prior
+        return prior._core.parameter("scale_prior") if isinstance(prior, KnownScales) else prior
 
 
 class LKJCholesky(_Correlation, Unconstrainable):
@@ -220,8 +221,9 @@ class LKJCholeskyCov(_Covariance, Unconstrainable):
     Args:
         dim: The number of rows, from 2 to 32,768.
         concentration: η, positive and finite.
-        scale_prior: The law of σ. Its batch shape broadcasts to ``(..., dim)``, and its
-            `labels` name the variables.
+        scale_prior: The law of σ: a `HalfNormal`, `HalfStudentT`, `HalfCauchy`, `Exponential` or
+            `LogNormal`. Its batch shape broadcasts to ``(..., dim)``, and its `labels` name the
+            variables. An array gives known standard deviations, which leave no density.
         validate_args: ``False`` skips the check of values.
         dtype: float32 or float64. By default, float32 only if the array parameters are.
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from . import _beliefs, _labels
+from . import _beliefs, _inputs, _labels
 from ._categorical import OverCategories
 from ._extras import needs
 from ._labels import BLANK
-from ._lkj import LKJ, _LKJFamily
-from ._scale import HalfCauchy
+from ._lkj import LKJ, _Covariance, _LKJFamily
+from ._scale import HalfCauchy, KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,6 +34,9 @@ _MOST_NAMES = 3  # In one entry of a legend.
 _MOST_TICKS = 30
 _LEVEL_CHARACTERS = 60  # Tick labels that are longer in all are turned upright.
 _POINTS = 400
+_FARTHEST = 1e300  # Matplotlib's ticks overflow near the largest number.
+#: Marks the panel that shows a covariance's σ.
+_SCALE_PANEL = "elliptope-scales"
 
 #: The categories along each picture, which a later plot on it must follow.
 _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
@@ -42,17 +45,22 @@ _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
 def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     """Draw a distribution on ``ax``, or on a new figure, and return the axes.
 
-    The LKJ classes show the density of any one correlation, `HalfCauchy` its density up to the
-    90% quantile, and the categorical and relaxed classes the probability of each category.
+    The LKJ classes show the density of any one correlation, a scale law its density up to the 90%
+    quantile, and the categorical and relaxed classes the probability of each category.
+
+    A covariance's new figure has a second panel for σ. The axes returned are the correlation's,
+    and another covariance that is drawn on them adds to both panels.
 
     A batch gets a curve for each distinct parameter, or for ten that span them if there are more.
     Up to four rows of probabilities get bars side by side, and more get a heat map.
     Labels name the categories, the rows and the curves.
     """
     draw: Callable[[Axes], None]
-    if isinstance(dist, _LKJFamily):
+    if isinstance(dist, _Covariance):
+        draw = partial(_covariances, dist)
+    elif isinstance(dist, _LKJFamily):
         draw = partial(_correlations, dist)
-    elif isinstance(dist, HalfCauchy):
+    elif isinstance(dist, ScaleDistribution):
         draw = partial(_scales, dist)
     elif isinstance(dist, OverCategories):
         draw = partial(_probabilities, dist)
@@ -63,13 +71,17 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     if ax is None:
         with needs("plot", "matplotlib"):
             from matplotlib import pyplot
-        _, ax = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
+        if isinstance(dist, _Covariance):
+            ax, scales = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
+            scales.set_gid(_SCALE_PANEL)
+        else:
+            _, ax = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
     draw(ax)
     return ax
 
 
 def _correlations(dist: _LKJFamily, ax: Axes) -> None:
-    etas, title = _representatives(dist.concentration)
+    (etas,), title = _representatives(dist.concentration)
     # One correlation of a large matrix has the law of a whole 2 × 2 one.
     pairs = [LKJ(2, _beliefs.beta_shape(dist.dim, eta)) for eta in etas]
     reaches = [min(1.0, 6 * pair.stddev[0, 1]) for pair in pairs]
@@ -83,22 +95,50 @@ def _correlations(dist: _LKJFamily, ax: Axes) -> None:
     _label_curves(ax, "correlation", title)
 
 
-def _scales(dist: HalfCauchy, ax: Axes) -> None:
-    scales, title = _representatives(dist.scale)
-    x = _grid(list(HalfCauchy(scales).icdf(0.9)), np.linspace(0, 1, _POINTS))
-    for scale in scales:
-        names = _names_where(dist, dist.scale == scale)
-        _curve(ax, x, HalfCauchy(scale).prob(x), f"scale = {scale:.4g}{names}")
-    _label_curves(ax, "value", title)
+def _covariances(dist: _Covariance, ax: Axes) -> None:
+    _correlations(dist, ax)
+    for panel in ax.figure.axes:
+        if panel.get_gid() == _SCALE_PANEL and panel is not ax:
+            _scales(dist._scale_prior, panel, "standard deviation")
 
 
-def _representatives(parameter: Array) -> tuple[Array, str | None]:
-    """The values to draw, in order, and a title for the legend if some are left out."""
-    values = np.unique(parameter).astype(np.float64)
-    if len(values) <= _MOST_CURVES:
-        return values, None
-    ranks = np.linspace(0, len(values) - 1, _MOST_CURVES).round().astype(int)
-    return values[ranks], f"{_MOST_CURVES} of {len(values):,}"
+def _scales(dist: ScaleDistribution, ax: Axes, xlabel: str = "value") -> None:
+    parameters = dist._parameters()
+    columns, title = _representatives(*parameters.values())
+    if isinstance(dist, KnownScales):
+        for sigma in columns[0]:
+            names = _names_where(dist, parameters["scale_prior"] == sigma)
+            [line] = ax.plot([sigma, sigma], [0, 1], label=f"σ = {sigma:.4g}{names}")
+            line.set_transform(ax.get_xaxis_transform())
+        ax.update_datalim([(0, 0), (1.1 * columns[0][-1], 0)])
+        return _label_curves(ax, xlabel, title)
+    laws = [dist._like(*numbers) for numbers in columns.T]
+    x = np.unique([_resolving(law) for law in laws])
+    for law, numbers in zip(laws, columns.T, strict=True):
+        is_it = [array == n for array, n in zip(parameters.values(), numbers, strict=True)]
+        text = ", ".join(f"{name} = {n:.4g}" for name, n in zip(parameters, numbers, strict=True))
+        names = _names_where(dist, reduce(np.logical_and, is_it))
+        kind = "" if isinstance(law, HalfCauchy) else f"{law._law}: "
+        _curve(ax, x, law.prob(x), kind + text + names)
+    _label_curves(ax, xlabel, title)
+
+
+def _resolving(law: ScaleDistribution) -> Array:
+    """Points up to the 90% quantile, evenly spaced in value and in probability."""
+    quantiles = np.minimum(law.icdf(np.linspace(0, 0.9, _POINTS)), _FARTHEST)
+    return np.concatenate([quantiles, np.linspace(0, quantiles[-1], _POINTS)])
+
+
+def _representatives(*parameters: Array) -> tuple[Array, str | None]:
+    """The values to draw of each parameter, in order, and a title if some are left out."""
+    arrays = np.broadcast_arrays(*(_inputs.distinct(array, 0) for array in parameters))
+    table = np.stack([array.ravel() for array in arrays]).astype(np.float64)
+    table = table[:, np.lexsort(table[::-1])]
+    table = table[:, np.append(True, (table[:, 1:] != table[:, :-1]).any(axis=0))]
+    if (count := table.shape[1]) <= _MOST_CURVES:
+        return table, None
+    ranks = np.linspace(0, count - 1, _MOST_CURVES).round().astype(int)
+    return table[:, ranks], f"{_MOST_CURVES} of {count:,}"
 
 
 def _literal(label: object) -> str:

@@ -67,7 +67,8 @@ impl<L> Entropy for Scale<L> {}
 impl<L> Divergence for Scale<L> {}
 impl<L> Unconstrainable for Scale<L> {}
 
-/// An LKJ law, whose `Form` is [`Factor`] or [`Full`], `Of` a [`Correlation`] or a [`Covariance`].
+/// An LKJ law, whose `Form` is [`Factor`] or [`Full`], `Of` a [`Correlation`], a [`Covariance`]
+/// or a [`Scaled`] correlation.
 pub struct Lkj<Form, Of>(PhantomData<(Form, Of)>);
 /// A matrix as its lower Cholesky factor.
 pub struct Factor;
@@ -77,14 +78,22 @@ pub struct Full;
 pub struct Correlation;
 /// A matrix whose standard deviations have a prior.
 pub struct Covariance;
+/// A matrix whose standard deviations are known. Only its correlations vary, so it has no density.
+pub struct Scaled;
+
+/// A [`Correlation`] or a [`Covariance`], which have densities.
+pub trait Continuous {}
+
+impl Continuous for Correlation {}
+impl Continuous for Covariance {}
 
 impl<Form, Of> Array for Lkj<Form, Of> {}
 impl<Form, Of> Moments for Lkj<Form, Of> {}
 impl<Form, Of> Matrix for Lkj<Form, Of> {}
-impl<Form, Of> Density for Lkj<Form, Of> {}
-impl<Form, Of> Entropy for Lkj<Form, Of> {}
+impl<Form, Of: Continuous> Density for Lkj<Form, Of> {}
+impl<Form, Of: Continuous> Entropy for Lkj<Form, Of> {}
 impl<Form, Of> Divergence for Lkj<Form, Of> {}
-impl<Of> Unconstrainable for Lkj<Factor, Of> {}
+impl<Of: Continuous> Unconstrainable for Lkj<Factor, Of> {}
 
 /// A law of vectors, whose `Tails` are [`Normal`] or [`StudentT`].
 pub struct Multivariate<Tails>(PhantomData<Tails>);

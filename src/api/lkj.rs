@@ -1,8 +1,9 @@
 //! The four forms of the LKJ distribution.
 
-use super::kind::{Correlation, Covariance, Factor, Full, Lkj, Scale, ScaleKind};
+use super::kind::{Correlation, Covariance, Factor, Full, Lkj, Scale, ScaleKind, Scaled};
 use super::{Law, Real};
 use crate::distributions::lkj::{CORRELATION, CORRELATION_FACTOR, COVARIANCE, COVARIANCE_FACTOR};
+use crate::distributions::scale::KNOWN_SCALES;
 use crate::error::Result;
 use crate::family::{Definition, Shared};
 
@@ -46,6 +47,24 @@ pub type LKJCholeskyCov<T> = Law<T, Lkj<Factor, Covariance>>;
 /// prior. The density is over the lower triangle.
 pub type LKJCov<T> = Law<T, Lkj<Full, Covariance>>;
 
+/// Lower Cholesky factors diag(σ) · L, with L from [`LKJCholesky`] and known standard deviations σ.
+pub type ScaledLKJCholesky<T> = Law<T, Lkj<Factor, Scaled>>;
+
+/// Covariance matrices diag(σ) · R · diag(σ), with R from [`LKJ`] and known standard deviations σ.
+///
+/// ```
+/// let cov = elliptope::ScaledLKJ::new(2, 1.0, &[2.0, 3.0])?;
+/// assert_eq!(cov.mean(), [4.0, 0.0, 0.0, 9.0]);
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+///
+/// Only R is random, so it has no density, entropy or bijector:
+///
+/// ```compile_fail
+/// elliptope::ScaledLKJ::new(2, 1.0, &[2.0, 3.0]).unwrap().entropy();
+/// ```
+pub type ScaledLKJ<T> = Law<T, Lkj<Full, Scaled>>;
+
 impl<T: Real> LKJCholesky<T> {
     /// `dim` must be from 2 to 32,768, and the concentration positive and finite.
     pub fn new(dim: usize, concentration: T) -> Result<Self> {
@@ -79,6 +98,31 @@ impl<T: Real> LKJCov<T> {
         scale_prior: &[Law<T, Scale<L>>],
     ) -> Result<Self> {
         Self::with_prior(&COVARIANCE, dim, concentration, Some(Law::stack(scale_prior)?))
+    }
+}
+
+impl<T: Real> ScaledLKJCholesky<T> {
+    /// `scale_prior` has one positive, finite standard deviation for all of σ, or one for each σₖ.
+    pub fn new(dim: usize, concentration: T, scale_prior: &[T]) -> Result<Self> {
+        Self::with_prior(&COVARIANCE_FACTOR, dim, concentration, Some(known(scale_prior)?))
+    }
+}
+
+impl<T: Real> ScaledLKJ<T> {
+    /// `scale_prior` has one positive, finite standard deviation for all of σ, or one for each σₖ.
+    pub fn new(dim: usize, concentration: T, scale_prior: &[T]) -> Result<Self> {
+        Self::with_prior(&COVARIANCE, dim, concentration, Some(known(scale_prior)?))
+    }
+}
+
+fn known<T: Real>(sigma: &[T]) -> Result<Shared<T>> {
+    Ok(Law::<T, Scaled>::build(&KNOWN_SCALES, 0, None, &[(sigma, &[sigma.len()])])?.family)
+}
+
+impl<T: Real, Form> Law<T, Lkj<Form, Scaled>> {
+    /// The known standard deviations, as they were given.
+    pub fn scales(&self) -> &[T] {
+        self.parameter(1)
     }
 }
 

@@ -17,7 +17,7 @@ mod traits;
 
 pub use categorical::{Categorical, OneHotCategorical};
 pub use law::{Argument, Law};
-pub use lkj::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov};
+pub use lkj::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, ScaledLKJ, ScaledLKJCholesky};
 pub use matrices::split_covariance;
 pub use multivariate::{MultivariateNormal, MultivariateStudentT};
 pub use real::Real;

@@ -9,6 +9,7 @@ mod float_mode;
 pub mod gamma_ratio;
 pub mod half_df;
 mod length;
+mod magnitude;
 mod pack;
 mod transpose;
 
@@ -20,4 +21,5 @@ pub use fearless_simd::Simd;
 pub use float::Float;
 pub use float_mode::DefaultFloatMode;
 pub use length::{hypot, length};
+pub use magnitude::Magnitude;
 pub use pack::{Mask, Pack, Wide, pack_starts};

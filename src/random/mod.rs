@@ -4,9 +4,13 @@ pub mod gamma;
 mod normal;
 mod reader;
 pub mod stream;
+mod student;
+mod tails;
 
 pub use reader::Reader;
 pub use stream::{Owner, Purpose, Seed, Stream};
+pub use student::StudentSizes;
+pub use tails::FineTails;
 
 use crate::batch::count;
 use crate::error::{Error, Result};

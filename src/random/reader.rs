@@ -30,6 +30,13 @@ impl<T: Float> Reader<T> {
         Self::new(stream, position, |words| lanewise!(words, |words| Pack::uniform(words.bits())))
     }
 
+    /// Uniform on (−½, ½).
+    pub fn centered_uniform(stream: Stream, position: u128) -> Self {
+        Self::new(stream, position, |words| {
+            lanewise!(words, |words| Pack::centered_uniform(words.bits()))
+        })
+    }
+
     /// Normal with variance ½, so that a square is Gamma(½).
     pub fn normal(stream: Stream, position: u128) -> Self {
         Self::new(stream, position, box_muller)

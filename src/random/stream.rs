@@ -77,6 +77,8 @@ pub enum Purpose {
     Gumbel = 9,
     /// The fixed vectors that estimate how near a matrix is to singular.
     Probe = 10,
+    /// Another try at a variate that fell far into a tail.
+    TailRedraw = 16,
 }
 
 /// One seed's words for one owner and purpose.

@@ -43,6 +43,7 @@ class Case(NamedTuple):
 CORRELATIONS = (el.LKJCholesky, el.LKJ)
 COVARIANCES = (el.LKJCholeskyCov, el.LKJCov)
 LKJ_FORMS = CORRELATIONS + COVARIANCES
+SCALE_LAWS = {family for family in map(vars(el).get, el.__all__) if hasattr(family, "icdf")}
 RELAXED = (el.RelaxedOneHotCategorical, el.ExpRelaxedCategorical)
 
 _GRID = [[1.0, 2.0, 4.0], [3.0, 7.0, 5.0]]
@@ -53,6 +54,9 @@ _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
 _TABLE = [
     ([el.HalfCauchy], {"scale": 3.0}, (), ()),
     ([el.HalfCauchy], {"scale": _GRID}, (2, 3), ()),
+    ([el.HalfNormal], {"scale": _GRID}, (2, 3), ()),
+    ([el.HalfStudentT], {"df": [1.0, 3.0, 5.0], "scale": [[2.0], [3.0]]}, (2, 3), ()),
+    ([el.Exponential], {"rate": 3.0}, (), ()),
     (CORRELATIONS, {"concentration": 2.0}, (), (3, 3)),
     (CORRELATIONS, {"concentration": _GRID}, (2, 3), (5, 5)),
     (COVARIANCES, {"concentration": 2.0, "scale": 3.0}, (), (5, 5)),

@@ -3,7 +3,7 @@
 import elliptope as el
 import numpy as np
 import pytest
-from cases import RELAXED, assert_same, assert_same_distribution, cases, statistics
+from cases import RELAXED, SCALE_LAWS, assert_same, assert_same_distribution, cases, statistics
 
 
 def assert_result(result, shape, dtype):
@@ -17,7 +17,7 @@ def test_attributes(case):
     assert isinstance(dist, el.Distribution)
     assert (dist.batch_shape, dist.event_shape) == (case.batch_shape, case.event_shape)
     assert dist.dtype == case.dtype
-    assert dist.has_rsample == (case.family in (el.HalfCauchy, *RELAXED))
+    assert dist.has_rsample == (case.family in (*SCALE_LAWS, *RELAXED))
 
 
 @cases()

@@ -86,10 +86,11 @@ fn numbers<T: Float>() -> impl Strategy<Value = Vec<T>> {
 fn parameters<T: Float>() -> impl Strategy<Value = Parameters<T>> {
     let dim = prop_oneof![6 => 0..7_usize, 2 => 7..20_usize, 1 => 32_769..=usize::MAX];
     let prior_scales = prop_oneof![3 => vec(number(), 1), 1 => numbers()];
-    (dim, number(), prior_scales, numbers(), any::<bool>()).prop_map(
-        |(dim, scalar, prior_scales, weights, weights_are_logits)| Parameters {
+    (dim, [number(), number()], prior_scales, numbers(), any::<bool>()).prop_map(
+        |(dim, [scalar, shape], prior_scales, weights, weights_are_logits)| Parameters {
             dim,
             scalar,
+            shape,
             prior_scales,
             weights,
             weights_are_logits,
@@ -108,7 +109,7 @@ fn no_distribution_panics<T: Float>() {
     use Argument::*;
     let call = (vec(word(), 1..5), word(), 0..20_usize, 0..50_usize);
     let damage = vec((any::<usize>(), number::<T>()), 0..4);
-    let inputs = (select(&CLASSES[..]), parameters::<T>(), call, damage);
+    let inputs = (select(CLASSES), parameters::<T>(), call, damage);
     for_all(inputs, |(class, parameters, (words, start, count, length), damage)| {
         let Ok(subject) = parameters.build(class) else { return };
         let (size, mut rng) = (subject.size(), Words::new(&words));

@@ -82,11 +82,13 @@ fn numbers(list: &Value) -> Vec<f64> {
 
 /// Reads the arguments of a Python constructor.
 fn parameters<T: Float>(arguments: &Value) -> Parameters<T> {
-    let scalar = ["scale", "concentration", "temperature"].map(|key| arguments[key].as_f64());
+    let scalar =
+        ["scale", "rate", "concentration", "temperature"].map(|key| arguments[key].as_f64());
     let weights_are_logits = arguments["logits"].is_array();
     Parameters {
         dim: arguments["dim"].as_u64().unwrap_or(0) as usize,
         scalar: T::near(scalar.into_iter().flatten().sum()),
+        shape: T::near(arguments["df"].as_f64().or(arguments["loc"].as_f64()).unwrap_or(0.0)),
         prior_scales: narrow(&numbers(&arguments["scale_prior"])),
         weights: narrow(&numbers(&arguments[if weights_are_logits { "logits" } else { "probs" }])),
         weights_are_logits,

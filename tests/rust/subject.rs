@@ -76,8 +76,11 @@ macro_rules! in_both_precisions {
 
 pub(crate) use in_both_precisions;
 
-pub const CLASSES: [&str; 9] = [
+pub const CLASSES: &[&str] = &[
     "HalfCauchy",
+    "HalfNormal",
+    "HalfStudentT",
+    "Exponential",
     "LKJCholesky",
     "LKJ",
     "LKJCholeskyCov",
@@ -92,8 +95,10 @@ pub const CLASSES: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct Parameters<T> {
     pub dim: usize,
-    /// The scale, concentration or temperature.
+    /// The scale, rate, concentration or temperature.
     pub scalar: T,
+    /// The other parameter of a scale law that has two.
+    pub shape: T,
     pub prior_scales: Vec<T>,
     pub weights: Vec<T>,
     pub weights_are_logits: bool,
@@ -106,6 +111,7 @@ impl<T: Float> Parameters<T> {
         Self {
             dim: size,
             scalar: T::near(1.5),
+            shape: T::near(1.25),
             prior_scales: vec![T::near(2.0)],
             weights: (0..size).map(|j| T::near(weight(j))).collect(),
             weights_are_logits: false,
@@ -125,6 +131,9 @@ impl<T: Float> Parameters<T> {
         }
         Ok(match class {
             "HalfCauchy" => Box::new(HalfCauchy::new(scalar)?),
+            "HalfNormal" => Box::new(HalfNormal::new(scalar)?),
+            "HalfStudentT" => Box::new(HalfStudentT::new(self.shape, scalar)?),
+            "Exponential" => Box::new(Exponential::new(scalar)?),
             "LKJCholesky" => Box::new(LKJCholesky::new(dim, scalar)?),
             "LKJ" => Box::new(LKJ::new(dim, scalar)?),
             "LKJCholeskyCov" => Box::new(LKJCholeskyCov::new(dim, scalar, &prior?)?),
@@ -142,7 +151,7 @@ impl<T: Float> Parameters<T> {
 pub fn subjects<T: Float>(
     size: usize,
 ) -> impl Iterator<Item = (&'static str, Box<dyn Subject<T>>)> {
-    CLASSES.into_iter().map(move |class| (class, Parameters::ordinary(size).build(class).unwrap()))
+    CLASSES.iter().map(move |&class| (class, Parameters::ordinary(size).build(class).unwrap()))
 }
 
 /// The methods that the classes share. Labels pass as floats.
@@ -201,7 +210,7 @@ macro_rules! subjects {
     )*};
 }
 
-subjects!(HalfCauchy: |_| 1, |x| vec![x]);
+subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential: |_| 1, |x| vec![x]);
 subjects!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov: |lkj| lkj.dim().pow(2), Vec::from);
 subjects!(OneHotCategorical, RelaxedOneHotCategorical, ExpRelaxedCategorical: Self::categories, Vec::from);
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::Lkj;
 use super::reader::{Summaries, Terms, ValueReader};
 use crate::batch::{BLOCK, Context, Cost, Gather, Layout, Rows, broadcast, count, tiles};
-use crate::distributions::scale::{LogSpaceTerms, Parameters, ScaleFamily};
+use crate::distributions::scale::{self, LogSpaceTerms};
 use crate::error::Result;
 use crate::family::{Family, Values};
 use crate::math::{Float, vectorized};
@@ -132,9 +132,8 @@ impl<T: Float> Lkj<T> {
     }
 
     fn prior_scorer(&self, shape: &[usize], first: usize) -> Option<PriorScorer<'_, T>> {
-        let prior = self.scale_prior.as_ref()?;
-        let parameters = prior.gather(&self.rows_shape(shape), first * self.dim);
-        Some(PriorScorer { prior, parameters, log_densities: Vec::new() })
+        let prior = self.scale_prior.as_ref()?.scorer(&self.rows_shape(shape), first * self.dim);
+        Some(PriorScorer { prior, log_densities: Vec::new() })
     }
 }
 
@@ -164,8 +163,7 @@ impl<'a, T: Float> Table<'a, T> {
 
 /// The scale priors of consecutive results.
 struct PriorScorer<'a, T: Float> {
-    prior: &'a ScaleFamily<T>,
-    parameters: Parameters<'a, T>,
+    prior: scale::Scorer<'a, T>,
     log_densities: Vec<T>,
 }
 
@@ -175,7 +173,7 @@ impl<T: Float> PriorScorer<'_, T> {
         self.log_densities.resize(sigma.len(), T::ZERO);
         let out =
             LogSpaceTerms { log_density: Some(&mut self.log_densities), ..Default::default() };
-        self.prior.kernels.in_log_space(sigma, ln_sigma, &self.parameters.take(sigma.len()), out);
+        self.prior.in_log_space(sigma, ln_sigma, out);
         let matrices = self.log_densities.chunks_exact(sigma.len() / terms.len());
         for (terms, rows) in terms.iter_mut().zip(matrices) {
             terms.rest += rows.iter().map(|row| row.wide()).sum::<f64>();

@@ -303,7 +303,7 @@ impl<T: Float> PriorRows<'_, T> {
                 |results, mut outs, _| {
                     let [mut sigma, mut ln_sigma] =
                         self.table.scales(dim, self.shape, results.start);
-                    let mut parameters = self.prior.gather(&rows, results.start);
+                    let mut prior = self.prior.differentiator(&rows, results.start);
                     for start in results.clone().step_by(BLOCK) {
                         let length = BLOCK.min(results.end - start);
                         let mut blocks =
@@ -315,12 +315,7 @@ impl<T: Float> PriorRows<'_, T> {
                             by_ln_x: by_ln_x.as_deref_mut(),
                             by_parameters,
                         };
-                        self.prior.kernels.in_log_space(
-                            sigma,
-                            ln_sigma.take(length),
-                            &parameters.take(length),
-                            out,
-                        );
+                        prior.in_log_space(sigma, ln_sigma.take(length), out);
                         for (block, weight) in
                             blocks.into_iter().zip([share, multiplicity, multiplicity])
                         {

@@ -3,7 +3,7 @@
 use super::Lkj;
 use super::constants::Constant;
 use crate::batch::{BLOCK, Broadcast, Context, Cost, Gather, Rows, broadcast};
-use crate::distributions::scale::{ScaleFamily, Summary};
+use crate::distributions::scale::ScaleFamily;
 use crate::error::{Error, Result};
 use crate::family::Family;
 use crate::math::Float;
@@ -23,8 +23,8 @@ impl<T: Float> Lkj<T> {
                 shape,
                 out,
                 |parameters, _, [entropies, mean_logs]| {
-                    prior.kernels.summaries(Summary::Entropy, parameters, entropies);
-                    prior.kernels.summaries(Summary::MeanLog, parameters, mean_logs);
+                    prior.kernels.entropies(parameters, entropies);
+                    prior.kernels.mean_logs(parameters, mean_logs);
                     Ok(())
                 },
             )?;
@@ -114,9 +114,10 @@ impl<T: Float> Lkj<T> {
                     weighted.resize(count, T::ZERO);
                     terms(&p.take(count), &q.take(count), [&mut plain, &mut weighted])?;
                     for (i, out) in out.iter_mut().enumerate() {
-                        let term = |k: usize| {
-                            plain[i * dim + k].wide()
-                                + self.scale_power(k) * weighted[i * dim + k].wide()
+                        // A power of 0 leaves out even a mean logarithm that has overflowed.
+                        let term = |k: usize| match (self.scale_power(k), i * dim + k) {
+                            (0.0, at) => plain[at].wide(),
+                            (power, at) => plain[at].wide() + power * weighted[at].wide(),
                         };
                         *out = T::of((0..dim).map(term).sum());
                     }

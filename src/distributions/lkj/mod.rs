@@ -108,6 +108,10 @@ impl<T: Float> Lkj<T> {
         Ok(Arc::new(Self { dim, form, concentration, scale_prior, batch, event, log_normalizers }))
     }
 
+    fn require_density(&self) -> Result<()> {
+        self.scale_prior.as_ref().map_or(Ok(()), ScaleFamily::require_density)
+    }
+
     /// The density has Lₖₖ to the power 2(η − 1) plus this, which comes from the Jacobian.
     #[inline(always)]
     fn diagonal_power(&self, k: usize) -> f64 {
@@ -187,6 +191,7 @@ impl<T: Float> Family<T> for Lkj<T> {
     }
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+        self.require_density()?;
         self.log_densities(cx, values, out)
     }
 
@@ -197,6 +202,7 @@ impl<T: Float> Family<T> for Lkj<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
+        self.require_density()?;
         self.gradients(cx, values, by_value, by_parameters)
     }
 
@@ -206,6 +212,7 @@ impl<T: Float> Family<T> for Lkj<T> {
     }
 
     fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.require_density()?;
         self.entropies(cx, out)
     }
 
@@ -228,6 +235,7 @@ impl<T: Float> Family<T> for Lkj<T> {
     }
 
     fn bijector(&self) -> Result<Bijector> {
+        self.require_density()?;
         match (self.form, &self.scale_prior) {
             (Form::Factor, None) => Bijector::corr_cholesky(self.dim),
             (Form::Factor, Some(_)) => Bijector::cov_cholesky(self.dim),

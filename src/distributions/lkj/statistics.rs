@@ -1,10 +1,10 @@
 //! The mean, mode and spread of each entry.
 
 use super::{Form, Lkj};
-use crate::batch::{Context, Cost, Layout, Rows, count, zeroed};
-use crate::distributions::scale::{ScaleFamily, Summary};
+use crate::batch::{Context, Cost, Rows};
+use crate::distributions::scale::{Moments, Numbers, Parameters, ScaleFamily};
 use crate::error::Result;
-use crate::family::{Family, Statistic};
+use crate::family::Statistic;
 use crate::math::gamma_ratio::excess_difference;
 use crate::math::{Float, hypot, lanewise};
 
@@ -29,39 +29,57 @@ impl<T: Float> Lkj<T> {
         statistic: Statistic,
         out: &mut [T],
     ) -> Result<()> {
-        let (dim, shape) = (self.dim, &self.batch.distinct);
-        let scales =
-            self.scale_prior.as_ref().map(|prior| ScaleMoments::new(cx, prior, dim)).transpose()?;
-        let (rows, etas) = (self.rows_shape(shape), self.concentration.view().with_last_axis());
-        cx.for_each(
-            Rows::new(out, dim),
-            Cost::scalar(30) + Cost::stream::<T>(dim),
-            |first, run, _| {
-                let mut etas = etas.gather(&rows, first);
-                for (first, block) in (first..).step_by(ROWS).zip(run.data.chunks_mut(ROWS * dim)) {
-                    let etas = etas.take(block.len() / dim);
-                    let moments = self.row_moments(etas, first);
-                    for (i, out) in block.chunks_exact_mut(dim).enumerate() {
-                        let (matrix, k) = ((first + i) / dim, (first + i) % dim);
-                        match (&scales, statistic) {
-                            (None, Statistic::Mode) if etas[i] > T::ONE => {
-                                self.write_row(k, 0.0, 1.0, out)
-                            }
-                            (_, Statistic::Mode) => out.fill(T::of(f64::NAN)),
-                            (None, _) => self.correlation_row(statistic, k, moments[i], out),
-                            (Some(scales), _) => self.covariance_row(
-                                statistic,
-                                k,
-                                moments[i],
-                                scales.of_matrix(shape, matrix),
-                                out,
-                            ),
+        if statistic == Statistic::Mode {
+            return self.modes(cx, out);
+        }
+        let (dim, rows) = (self.dim, self.rows_shape(&self.batch.distinct));
+        let cost = Cost::scalar(30 + if self.scale_prior.is_some() { dim } else { 0 });
+        cx.for_each(Rows::new(out, dim), cost + Cost::stream::<T>(dim), |first, run, _| {
+            let mut etas = self.concentration.view().with_last_axis().gather(&rows, first);
+            let mut scales =
+                self.scale_prior.as_ref().map(|prior| ScaleMoments::new(prior, &rows, first));
+            for (first, block) in (first..).step_by(ROWS).zip(run.data.chunks_mut(ROWS * dim)) {
+                let moments = self.row_moments(etas.take(block.len() / dim), first);
+                for ((row, out), moments) in (first..).zip(block.chunks_exact_mut(dim)).zip(moments)
+                {
+                    let k = row % dim;
+                    match &mut scales {
+                        None => self.correlation_row(statistic, k, moments, out),
+                        Some(scales) => {
+                            self.covariance_row(statistic, k, moments, scales.at_row(k), out)
                         }
                     }
                 }
-                Ok(())
-            },
-        )
+            }
+            Ok(())
+        })
+    }
+
+    /// The density is a product of a part from R, whose mode can only be I, and of one from each σ.
+    fn modes(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        let (dim, rows) = (self.dim, self.rows_shape(&self.batch.distinct));
+        // R has a mode if every Lₖₖ has a positive power, and the last has the least. Known
+        // standard deviations bring no Jacobian, and so leave the powers of a correlation.
+        let has_jacobian = self.scale_prior.is_some() && self.require_density().is_ok();
+        let least_eta = if has_jacobian { -self.half_power_offset(dim - 1) } else { 1.0 };
+        let cost = Cost::scalar(10) + Cost::stream::<T>(dim);
+        cx.for_each(Rows::new(out, dim), cost, |first, run, _| {
+            let mut etas = self.concentration.view().with_last_axis().gather(&rows, first);
+            let mut prior =
+                self.scale_prior.as_ref().map(|it| (it.kernels, it.gather(&rows, first)));
+            for (row, out) in (first..).zip(run.data.chunks_exact_mut(dim)) {
+                let k = row % dim;
+                let sigma = prior.as_mut().map_or(Some(1.0), |(kernels, parameters)| {
+                    kernels.mode(parameters.take_each(1).next()?, self.scale_power(k))
+                });
+                match (etas.take(1)[0].wide() > least_eta, sigma, self.form) {
+                    (true, Some(sigma), Form::Factor) => self.write_row(k, 0.0, sigma, out),
+                    (true, Some(sigma), Form::Full) => self.write_row(k, 0.0, sigma * sigma, out),
+                    _ => out.fill(T::of(f64::NAN)),
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Of consecutive rows, from number `first` on.
@@ -119,30 +137,32 @@ impl<T: Float> Lkj<T> {
         statistic: Statistic,
         k: usize,
         row: RowMoments,
-        scale: impl Fn(usize) -> Moments,
+        scales: &[Moments],
         out: &mut [T],
     ) {
-        let own = scale(k);
+        let own = &scales[k];
         let diagonal = match (statistic, self.form) {
-            (Statistic::Mean, Form::Factor) => own.mean * row.diagonal_mean,
-            (Statistic::Mean, Form::Full) => own.rms * own.rms,
-            (_, Form::Factor) if own.stddev.is_infinite() => own.stddev,
-            (_, Form::Factor) => {
-                hypot(own.stddev * row.diagonal_rms, own.mean * row.diagonal_stddev)
-            }
-            (_, Form::Full) => own.stddev_of_square,
+            (Statistic::Mean, Form::Factor) => (own.mean * row.diagonal_mean).value(),
+            (Statistic::Mean, Form::Full) => (own.rms * own.rms).value(),
+            (_, Form::Factor) if !own.stddev.is_finite() => f64::INFINITY,
+            (_, Form::Factor) => hypot(
+                (own.stddev * row.diagonal_rms).value(),
+                (own.mean * row.diagonal_stddev).value(),
+            ),
+            (_, Form::Full) => own.stddev_of_square.value(),
         };
-        let off_diagonal = |other: Moments| match statistic {
+        let spread = row.variance.sqrt();
+        let off_diagonal = |other: &Moments| match statistic {
             Statistic::Mean if own.mean.is_finite() && other.mean.is_finite() => 0.0,
             Statistic::Mean => f64::NAN,
-            _ => own.rms * row.variance.sqrt() * other.rms,
+            _ => (own.rms * other.rms * spread).value(),
         };
         let finish = |x: f64| if statistic == Statistic::Variance { x * x } else { x };
         if self.form == Form::Factor {
-            return self.write_row(k, finish(off_diagonal(Moments::ONE)), finish(diagonal), out);
+            return self.write_row(k, finish(off_diagonal(&Moments::ONE)), finish(diagonal), out);
         }
-        for (j, out) in out.iter_mut().enumerate() {
-            *out = T::of(finish(if j == k { diagonal } else { off_diagonal(scale(j)) }));
+        for (j, (out, other)) in out.iter_mut().zip(scales).enumerate() {
+            *out = T::of(finish(if j == k { diagonal } else { off_diagonal(other) }));
         }
     }
 
@@ -153,55 +173,36 @@ impl<T: Float> Lkj<T> {
     }
 }
 
-/// The moments of one σ.
-#[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Moments {
-    mean: f64,
-    stddev: f64,
-    rms: f64,
-    stddev_of_square: f64,
+/// The moments of the σ of consecutive matrices.
+struct ScaleMoments<'a, T: Float> {
+    prior: &'a ScaleFamily<T>,
+    parameters: Parameters<'a, T>,
+    /// For each σ of the current matrix: its moments, and the parameters that they came from.
+    moments: Vec<Moments>,
+    sources: Vec<Option<Numbers>>,
 }
 
-impl Moments {
-    /// Those of the constant 1.
-    const ONE: Self = Self { mean: 1.0, stddev: 0.0, rms: 1.0, stddev_of_square: 0.0 };
-}
-
-/// The moments of each distinct distribution of a scale prior.
-struct ScaleMoments {
-    table: Vec<Moments>,
-    /// Where the rows of a matrix start in the table, and the step between them.
-    matrices: Layout,
-    stride: usize,
-}
-
-impl ScaleMoments {
-    fn new<T: Float>(cx: &Context, prior: &ScaleFamily<T>, dim: usize) -> Result<Self> {
-        let shape = &prior.batch().distinct;
-        let summarize = |summary| {
-            let mut table = zeroed::<T>(count(shape))?;
-            prior.summarize(cx, summary, &mut table).map(|()| table)
-        };
-        let (means, stddevs) = (summarize(Summary::Mean)?, summarize(Summary::Stddev)?);
-        let mut table = zeroed(means.len())?;
-        for (i, (out, of_square)) in
-            table.iter_mut().zip(summarize(Summary::StddevOfSquare)?).enumerate()
-        {
-            let (mean, stddev) = (means[i].wide(), stddevs[i].wide());
-            *out = Moments {
-                mean,
-                stddev,
-                rms: hypot(mean, stddev),
-                stddev_of_square: of_square.wide(),
-            };
+impl<'a, T: Float> ScaleMoments<'a, T> {
+    /// `rows` is the shape of all the σ, and `first` may be any row of the first matrix.
+    fn new(prior: &'a ScaleFamily<T>, rows: &[usize], first: usize) -> Self {
+        let dim = rows[rows.len() - 1];
+        Self {
+            prior,
+            parameters: prior.gather(rows, first - first % dim),
+            moments: vec![Moments::ONE; dim],
+            sources: vec![None; dim],
         }
-        let matrices = Layout::dense(shape).outer(shape.len().min(1));
-        Ok(Self { table, matrices, stride: usize::from(shape.last() == Some(&dim)) })
     }
 
-    /// Those of each row of one element of `shape`.
-    fn of_matrix(&self, shape: &[usize], position: usize) -> impl Fn(usize) -> Moments {
-        let start = self.matrices.index(shape, position).step();
-        move |k| self.table[start + k * self.stride]
+    /// Those of the matrix of the next row, which is its row `k`.
+    fn at_row(&mut self, k: usize) -> &[Moments] {
+        if k == 0 || self.sources[0].is_none() {
+            for (j, parameters) in self.parameters.take_each(self.moments.len()).enumerate() {
+                if self.sources[j].replace(parameters) != Some(parameters) {
+                    self.moments[j] = self.prior.kernels.moments(parameters);
+                }
+            }
+        }
+        &self.moments
     }
 }

@@ -5,7 +5,7 @@
 use super::Lkj;
 use crate::batch::{BLOCK, Context, Cost, Layout, Rows, View, count, zeroed};
 use crate::bijector::{Bijector, ln_cosh_and_tanh};
-use crate::distributions::scale::{LogSpaceTerms, Parameters};
+use crate::distributions::scale::{LogSpaceTerms, Scorer};
 use crate::error::Result;
 use crate::family::{Family, Values};
 use crate::math::{Float, lanewise};
@@ -173,7 +173,7 @@ impl<T: Float> Target<'_, T> {
 /// The scale prior at each ln σ of a block of points.
 struct ScaleTerms<'a, T: Float> {
     lkj: &'a Lkj<T>,
-    parameters: Parameters<'a, T>,
+    prior: Scorer<'a, T>,
     sigma: Vec<T>,
     ln_sigma: Vec<T>,
     log_prior: Vec<T>,
@@ -183,14 +183,14 @@ struct ScaleTerms<'a, T: Float> {
 
 impl<'a, T: Float> ScaleTerms<'a, T> {
     fn new(lkj: &'a Lkj<T>, shape: &[usize], first: usize) -> Option<Self> {
-        let parameters = lkj.scale_prior.as_ref()?.gather(&lkj.rows_shape(shape), first * lkj.dim);
+        let prior = lkj.scale_prior.as_ref()?.scorer(&lkj.rows_shape(shape), first * lkj.dim);
         let [sigma, ln_sigma, log_prior, slope] = Default::default();
-        Some(Self { lkj, parameters, sigma, ln_sigma, log_prior, slope })
+        Some(Self { lkj, prior, sigma, ln_sigma, log_prior, slope })
     }
 
     /// Scores `count` elements of `shape`, from `first` on. Their points start with ln σ.
     fn score(&mut self, points: &View<T>, shape: &[usize], first: usize, count: usize) {
-        let Self { lkj, parameters, sigma, ln_sigma, log_prior, slope } = self;
+        let Self { lkj, prior, sigma, ln_sigma, log_prior, slope } = self;
         let mut index = points.layout.index(shape, first);
         ln_sigma.clear();
         (0..count).for_each(|_| ln_sigma.extend(&points.data[index.step()..][..lkj.dim]));
@@ -203,8 +203,6 @@ impl<'a, T: Float> ScaleTerms<'a, T> {
             by_ln_x: Some(slope),
             ..Default::default()
         };
-        if let Some(prior) = &lkj.scale_prior {
-            prior.kernels.in_log_space(sigma, ln_sigma, &parameters.take(sigma.len()), out);
-        }
+        prior.in_log_space(sigma, ln_sigma, out);
     }
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::kernels::{BoxedSampler, Kernels, KernelsOf, LogSpaceTerms};
-use super::law::{ScaleLaw, Summary};
+use super::law::ScaleLaw;
+use super::parameters::{MAX_PARAMETERS, Parameters};
+use super::scorer::TermTables;
 use crate::batch::{
-    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Parameter, Rows, count, sum_gradients,
+    BLOCK, Broadcast, Context, Cost, Gradient, Parameter, Rows, count, sum_gradients,
 };
 use crate::bijector::Bijector;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::family::calls::draws_shape;
 use crate::family::{
     Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family,
@@ -21,15 +23,13 @@ use crate::math::{Float, lanewise};
 use crate::random::{Address, Draws, Purpose};
 use crate::support::Support;
 
-/// The most parameters that a law has.
-const MAX_PARAMETERS: usize = 2;
-
 /// A batch of distributions of one law.
 #[derive(Clone)]
 pub struct ScaleFamily<T: Float> {
     pub name: &'static str,
     pub kernels: &'static dyn Kernels<T>,
     pub parameters: SmallVec<[Parameter<T>; MAX_PARAMETERS]>,
+    pub(super) tables: [TermTables<T>; MAX_PARAMETERS],
     batch: Broadcast,
 }
 
@@ -53,12 +53,18 @@ impl<T: Float> ScaleFamily<T> {
             batch = batch.with(parameter.name(), &parameter.batch())?;
             parameters.push(parameter);
         }
-        Ok(Arc::new(Self { name: arguments.definition.name, kernels, parameters, batch }))
+        let name = arguments.definition.name;
+        Ok(Arc::new(Self { name, kernels, parameters, tables: Default::default(), batch }))
+    }
+
+    /// Refuses known standard deviations.
+    pub fn require_density(&self) -> Result<()> {
+        self.kernels.no_density().map_or(Ok(()), |reason| Err(Error::Unsupported(reason)))
     }
 
     /// Reads the parameters for the elements of `shape` from `first` on.
     pub fn gather(&self, shape: &[usize], first: usize) -> Parameters<'_, T> {
-        Parameters(self.parameters.iter().map(|parameter| parameter.gather(shape, first)).collect())
+        Parameters::new(&self.parameters, shape, first)
     }
 
     /// The σ of a covariance's rows, where `shape` ends with the rows and `per_draw` of them make
@@ -83,12 +89,17 @@ impl<T: Float> ScaleFamily<T> {
         Sampler { draw: self.kernels.sampler(first, purpose), parameters }
     }
 
-    /// A summary of each distinct distribution.
-    pub fn summarize(&self, cx: &Context, summary: Summary, out: &mut [T]) -> Result<()> {
-        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
+    /// Fills `out` with `kernel(parameters, out)` for the distinct distributions, a block at a time.
+    fn summarize(
+        &self,
+        cx: &Context,
+        out: &mut [T],
+        kernel: &(dyn Fn(&[&[T]], &mut [T]) + Sync),
+    ) -> Result<()> {
+        cx.for_each(Rows::new(out, 1), Cost::scalar(10), |first, run, _| {
             let mut parameters = self.gather(&self.batch.distinct, first);
             for out in run.data.chunks_mut(BLOCK) {
-                self.kernels.summaries(summary, &parameters.take(out.len()), out);
+                kernel(&parameters.take(out.len()), out);
             }
             Ok(())
         })
@@ -110,37 +121,15 @@ impl<T: Float> ScaleFamily<T> {
         Ok(gradients)
     }
 
-    /// Fills `out` with `kernel(values, parameters, out)`, a block at a time.
-    fn map_values(
-        &self,
-        cx: &Context,
-        values: &Values<T>,
-        out: &mut [T],
-        kernel: impl Fn(&[T], &[&[T]], &mut [T]) -> Result<()> + Sync,
-    ) -> Result<()> {
+    fn densities(&self, cx: &Context, values: &Values<T>, log: bool, out: &mut [T]) -> Result<()> {
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
             let mut x = values.events.gather(values.shape, first);
-            let mut parameters = self.gather(values.shape, first);
-            let mut blocks = run.data.chunks_mut(BLOCK);
-            blocks.try_for_each(|out| kernel(x.take(out.len()), &parameters.take(out.len()), out))
-        })
-    }
-
-    fn densities(&self, cx: &Context, values: &Values<T>, log: bool, out: &mut [T]) -> Result<()> {
-        self.map_values(cx, values, out, |x, parameters, out| {
-            self.kernels.densities(x, parameters, log, out);
+            let mut scorer = self.scorer(values.shape, first);
+            for out in run.data.chunks_mut(BLOCK) {
+                scorer.densities(x.take(out.len()), log, out);
+            }
             Ok(())
         })
-    }
-}
-
-/// Reads consecutive blocks of each parameter.
-pub struct Parameters<'a, T>(SmallVec<[Gather<'a, T>; MAX_PARAMETERS]>);
-
-impl<T: Float> Parameters<'_, T> {
-    pub fn take(&mut self, count: usize) -> [&[T]; MAX_PARAMETERS] {
-        let mut gathers = self.0.iter_mut();
-        std::array::from_fn(|_| gathers.next().map_or(&[][..], |gather| gather.take(count)))
     }
 }
 
@@ -168,7 +157,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn support(&self) -> Support {
-        Support::NonNegative
+        self.kernels.support()
     }
 
     fn parameters(&self) -> Vec<&Parameter<T>> {
@@ -199,8 +188,12 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn curve(&self, cx: &Context, curve: Curve, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        self.map_values(cx, values, out, |x, parameters, out| {
-            self.kernels.curve(curve, x, parameters, out)
+        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
+            let mut x = values.events.gather(values.shape, first);
+            let mut parameters = self.gather(values.shape, first);
+            run.data.chunks_mut(BLOCK).try_for_each(|out| {
+                self.kernels.curve(curve, x.take(out.len()), &parameters.take(out.len()), out)
+            })
         })
     }
 
@@ -219,17 +212,12 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         let wanted = gradients.each_mut().map(Option::as_mut);
         sum_gradients(cx, 0..count(shape), cost, wanted, |results, mut outs, _| {
             let mut x = events.gather(shape, results.start);
-            let mut parameters = self.gather(shape, results.start);
+            let mut scorer = self.differentiator(shape, results.start);
             for start in results.clone().step_by(BLOCK) {
                 let length = BLOCK.min(results.end - start);
                 let [by_x, by_parameters @ ..] =
                     &mut outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
-                self.kernels.gradients(
-                    x.take(length),
-                    &parameters.take(length),
-                    by_x.take(),
-                    by_parameters,
-                );
+                scorer.gradients(x.take(length), by_x.take(), by_parameters);
             }
             Ok(())
         })?;
@@ -237,24 +225,12 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
-        self.summarize(cx, Summary::Entropy, out)
+        self.summarize(cx, out, &|parameters, out| self.kernels.entropies(parameters, out))
     }
 
     fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
-        let summary = match statistic {
-            Statistic::Mean => Summary::Mean,
-            Statistic::Mode => Summary::Mode,
-            Statistic::Variance | Statistic::Stddev => Summary::Stddev,
-        };
-        cx.for_each(Rows::new(out, 1), Cost::stream::<T>(2), |first, run, _| {
-            let mut parameters = self.gather(&self.batch.distinct, first);
-            for out in run.data.chunks_mut(BLOCK) {
-                self.kernels.summaries(summary, &parameters.take(out.len()), out);
-                if statistic == Statistic::Variance {
-                    lanewise!(out, |out| out * out);
-                }
-            }
-            Ok(())
+        self.summarize(cx, out, &|parameters, out| {
+            self.kernels.statistics(statistic, parameters, out)
         })
     }
 
@@ -294,7 +270,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         let results = (Rows::new(log_prob, 1), Rows::new(gradient, 1));
         cx.for_each(results, Cost::elementary::<T>(3), |first, (log_prob, gradient), _| {
             let mut ln_x = points.events.gather(points.shape, first);
-            let mut parameters = self.gather(points.shape, first);
+            let mut scorer = self.scorer(points.shape, first);
             let mut x = vec![T::ZERO; BLOCK.min(log_prob.data.len())];
             for (log_prob, gradient) in
                 log_prob.data.chunks_mut(BLOCK).zip(gradient.data.chunks_mut(BLOCK))
@@ -306,7 +282,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
                     by_ln_x: Some(gradient),
                     ..Default::default()
                 };
-                self.kernels.in_log_space(x, ln_x, &parameters.take(x.len()), out);
+                scorer.in_log_space(x, ln_x, out);
                 if jacobian {
                     lanewise!(log_prob, |log_prob, ln_x| log_prob + ln_x);
                     lanewise!(gradient, |gradient| gradient + 1.0);

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2};
 
-use super::law::{InLogSpace, Inversion, Point, ScaleLaw, Summary, definition};
+use super::law::{InLogSpace, Inversion, Moments, Point, ScaleLaw, definition};
 use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
@@ -92,10 +92,10 @@ impl ScaleLaw<1> for HalfCauchyLaw {
         [s]: [Pack<T, S>; 1],
     ) -> (Pack<T, S>, [Pack<T, S>; 1]) {
         let [a, b, larger] = shares(x, s);
-        let (inside, inverse_squares) = (!x.lt(0.0), 1.0 / a.mul_add(a, b * b));
+        let inverse_squares = 1.0 / a.mul_add(a, b * b);
         let by_value = a * -2.0 * inverse_squares / larger;
         let by_scale = (a - b) * (a + b) * inverse_squares / s;
-        (inside.select_or_zero(by_value), [inside.select_or_zero(by_scale)])
+        (by_value, [by_scale])
     }
 
     #[inline(always)]
@@ -112,14 +112,16 @@ impl ScaleLaw<1> for HalfCauchyLaw {
         }
     }
 
-    #[inline(always)]
-    fn summary<T: Float, S: Simd>(summary: Summary, [s]: [Pack<T, S>; 1]) -> Pack<T, S> {
-        match summary {
-            Summary::Entropy => s.ln() + LN_2_PI,
-            Summary::MeanLog => s.ln(),
-            Summary::Mode => s.constant(0.0),
-            Summary::Mean | Summary::Stddev | Summary::StddevOfSquare => s.constant(f64::INFINITY),
-        }
+    fn moments(_: [f64; 1]) -> Moments {
+        Moments::new(f64::INFINITY, f64::INFINITY, f64::INFINITY, f64::INFINITY)
+    }
+
+    fn entropies<T: Float>([s]: [&[T]; 1], out: &mut [T]) {
+        lanewise!(out, |s| s.ln() + LN_2_PI);
+    }
+
+    fn mean_logs<T: Float>([s]: [&[T]; 1], out: &mut [T]) {
+        lanewise!(out, |s| s.ln());
     }
 
     /// ln((s₁ + s₂)² / (4 s₁ s₂)).

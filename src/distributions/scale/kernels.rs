@@ -2,11 +2,13 @@
 
 use std::marker::PhantomData;
 
-use super::law::{Point, ScaleLaw, Summary};
+use super::law::{Moments, Point, ScaleLaw, Term};
+use super::parameters::Numbers;
 use crate::error::Result;
-use crate::family::Curve;
-use crate::math::{Float, Pack, Simd, lanewise, pack_starts, vectorized};
+use crate::family::{Curve, Statistic};
+use crate::math::{Float, Mask, Pack, Simd, lanewise, pack_starts, vectorized};
 use crate::random::{Address, Owner, Purpose};
+use crate::support::Support;
 
 /// A block of each parameter.
 pub type Blocks<'a, T> = &'a [&'a [T]];
@@ -20,9 +22,13 @@ pub struct LogSpaceTerms<'a, 'b, T> {
     pub by_parameters: &'a mut [Option<&'b mut [T]>],
 }
 
-/// [`ScaleLaw`], on slices of one length.
+/// [`ScaleLaw`], on slices of one length. Whole densities and gradients come from a
+/// [`Scorer`](super::Scorer), which adds the law's terms.
 pub trait Kernels<T>: Send + Sync {
     fn owners(&self) -> [Owner; 2];
+    fn support(&self) -> Support;
+    fn no_density(&self) -> Option<&'static str>;
+    fn term(&self, parameter: usize) -> Term<T>;
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
     fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]);
@@ -33,8 +39,12 @@ pub trait Kernels<T>: Send + Sync {
         by_x: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     );
-    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>);
-    fn summaries(&self, summary: Summary, parameters: Blocks<T>, out: &mut [T]);
+    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: &mut LogSpaceTerms<T>);
+    fn moments(&self, parameters: Numbers) -> Moments;
+    fn mode(&self, parameters: Numbers, power: f64) -> Option<f64>;
+    fn statistics(&self, statistic: Statistic, parameters: Blocks<T>, out: &mut [T]);
+    fn entropies(&self, parameters: Blocks<T>, out: &mut [T]);
+    fn mean_logs(&self, parameters: Blocks<T>, out: &mut [T]);
     fn divergences(&self, p: Blocks<T>, q: Blocks<T>, out: &mut [T]) -> Result<()>;
     fn curve(&self, curve: Curve, x: &[T], parameters: Blocks<T>, out: &mut [T]) -> Result<()>;
 }
@@ -44,6 +54,18 @@ pub struct KernelsOf<L, const N: usize>(pub PhantomData<fn() -> L>);
 impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
     fn owners(&self) -> [Owner; 2] {
         L::OWNERS
+    }
+
+    fn support(&self) -> Support {
+        L::SUPPORT
+    }
+
+    fn no_density(&self) -> Option<&'static str> {
+        L::NO_DENSITY
+    }
+
+    fn term(&self, parameter: usize) -> Term<T> {
+        L::terms()[parameter]
     }
 
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T> {
@@ -78,8 +100,9 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
         });
     }
 
-    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: LogSpaceTerms<T>) {
-        let (parameters, mut outs) = (array(parameters), [out.log_density, out.by_ln_x]);
+    fn in_log_space(&self, x: &[T], ln_x: &[T], parameters: Blocks<T>, out: &mut LogSpaceTerms<T>) {
+        let parameters = array(parameters);
+        let mut outs = [out.log_density.as_deref_mut(), out.by_ln_x.as_deref_mut()];
         vectorized!(|simd| for at in pack_starts(x) {
             let point =
                 Point { x: Pack::load(simd, &x[at..]), ln_x: Pack::load(simd, &ln_x[at..]) };
@@ -89,11 +112,33 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
         });
     }
 
-    fn summaries(&self, summary: Summary, parameters: Blocks<T>, out: &mut [T]) {
-        let parameters = array(parameters);
-        vectorized!(|simd| for at in pack_starts(out) {
-            L::summary(summary, load(simd, parameters, at)).store(&mut out[at..]);
-        });
+    fn moments(&self, parameters: Numbers) -> Moments {
+        L::moments(array(&parameters))
+    }
+
+    fn mode(&self, parameters: Numbers, power: f64) -> Option<f64> {
+        L::mode(array(&parameters), power)
+    }
+
+    fn statistics(&self, statistic: Statistic, parameters: Blocks<T>, out: &mut [T]) {
+        let blocks: [&[T]; N] = array(parameters);
+        for (i, out) in out.iter_mut().enumerate() {
+            let parameters = blocks.map(|block| block[i].wide());
+            *out = T::of(match statistic {
+                Statistic::Mean => L::moments(parameters).mean.value(),
+                Statistic::Mode => L::mode(parameters, 0.0).unwrap_or(0.0),
+                Statistic::Stddev => L::moments(parameters).stddev.value(),
+                Statistic::Variance => L::moments(parameters).stddev.value().powi(2),
+            });
+        }
+    }
+
+    fn entropies(&self, parameters: Blocks<T>, out: &mut [T]) {
+        L::entropies(array(parameters), out);
+    }
+
+    fn mean_logs(&self, parameters: Blocks<T>, out: &mut [T]) {
+        L::mean_logs(array(parameters), out);
     }
 
     fn divergences(&self, p: Blocks<T>, q: Blocks<T>, out: &mut [T]) -> Result<()> {
@@ -113,16 +158,23 @@ pub fn each_density<L: ScaleLaw<N> + ?Sized, T: Float, const N: usize>(
     out: &mut [T],
 ) {
     vectorized!(|simd| for at in pack_starts(out) {
-        L::log_density(Pack::load(simd, &x[at..]), load(simd, parameters, at))
-            .store(&mut out[at..]);
+        let x = Pack::load(simd, &x[at..]);
+        let inside = L::log_density(x, load(simd, parameters, at));
+        is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, inside).store(&mut out[at..]);
     });
     if !log {
         lanewise!(out, |out| out.exp());
     }
 }
 
-fn array<'a, T, const N: usize>(blocks: &[&'a [T]]) -> [&'a [T]; N] {
-    std::array::from_fn(|i| blocks[i])
+/// NaN is not, so that it stays NaN.
+#[inline(always)]
+pub fn is_outside<T: Float, S: Simd>(support: Support, x: Pack<T, S>) -> Mask<T, S> {
+    if support == Support::Positive { x.le(0.0) } else { x.lt(0.0) }
+}
+
+fn array<I: Copy, const N: usize>(items: &[I]) -> [I; N] {
+    std::array::from_fn(|i| items[i])
 }
 
 #[inline(always)]

@@ -1,0 +1,17 @@
+"""The laws of one positive number. Each can also be the prior of a covariance's σ."""
+
+from .base import ScaleDistribution
+from .exponential import Exponential
+from .half_cauchy import HalfCauchy
+from .half_normal import HalfNormal
+from .half_student_t import HalfStudentT
+from .known import KnownScales
+
+__all__ = [
+    "Exponential",
+    "HalfCauchy",
+    "HalfNormal",
+    "HalfStudentT",
+    "KnownScales",
+    "ScaleDistribution",
+]

@@ -19,7 +19,7 @@ from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._matrix_law import split_covariance
 from ._multivariate import MultivariateNormal, MultivariateStudentT
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
-from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT
+from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
 from .plotting import plot
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "LKJCholesky",
     "LKJCholeskyCov",
     "LKJCov",
+    "LogNormal",
     "MultivariateNormal",
     "MultivariateStudentT",
     "OneHotCategorical",

@@ -88,6 +88,20 @@ impl<T: Float, S: Simd> Pack<T, S> {
         })
     }
 
+    /// ln x, and ln x − `other` with an absolute error that does not grow with those two.
+    #[cfg_attr(optimized, inline(always))]
+    pub fn ln_and_gap(self, other: Self) -> (Self, Self) {
+        let (e, m) = self.split_exponent();
+        let rest = e.mul_add(LN_2_LOW, Self::ln_reduced(e.constant(0.0), m - 1.0));
+        let (ln, gap) = (e.mul_add(LN_2_HIGH, rest), e.mul_add(LN_2_HIGH, -other) + rest);
+        let normal = self.is_normal();
+        if normal.all() {
+            return (ln, gap);
+        }
+        let rare = self.ln_rarely();
+        (normal.select(ln, rare), normal.select(gap, rare - other))
+    }
+
     /// ln(1 + x) for finite x > −1.
     #[cfg_attr(optimized, inline(always))]
     pub fn ln_1p(self) -> Self {

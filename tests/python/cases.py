@@ -57,6 +57,7 @@ _TABLE = [
     ([el.HalfNormal], {"scale": _GRID}, (2, 3), ()),
     ([el.HalfStudentT], {"df": [1.0, 3.0, 5.0], "scale": [[2.0], [3.0]]}, (2, 3), ()),
     ([el.Exponential], {"rate": 3.0}, (), ()),
+    ([el.LogNormal], {"loc": _GRID, "scale": 2.0}, (2, 3), ()),
     (CORRELATIONS, {"concentration": 2.0}, (), (3, 3)),
     (CORRELATIONS, {"concentration": _GRID}, (2, 3), (5, 5)),
     (COVARIANCES, {"concentration": 2.0, "scale": 3.0}, (), (5, 5)),

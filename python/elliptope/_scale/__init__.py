@@ -6,6 +6,7 @@ from .half_cauchy import HalfCauchy
 from .half_normal import HalfNormal
 from .half_student_t import HalfStudentT
 from .known import KnownScales
+from .log_normal import LogNormal
 
 __all__ = [
     "Exponential",
@@ -13,5 +14,6 @@ __all__ = [
     "HalfNormal",
     "HalfStudentT",
     "KnownScales",
+    "LogNormal",
     "ScaleDistribution",
 ]

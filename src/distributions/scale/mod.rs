@@ -12,6 +12,7 @@ mod half_student_t;
 mod kernels;
 mod known;
 mod law;
+mod log_normal;
 mod parameters;
 mod scorer;
 
@@ -30,6 +31,7 @@ pub mod laws {
     pub use super::half_cauchy::HalfCauchy;
     pub use super::half_normal::HalfNormal;
     pub use super::half_student_t::HalfStudentT;
+    pub use super::log_normal::LogNormal;
 }
 
 pub fn definitions() -> impl Iterator<Item = &'static Definition> {
@@ -38,6 +40,7 @@ pub fn definitions() -> impl Iterator<Item = &'static Definition> {
         half_normal::HalfNormalLaw::definition(),
         half_student_t::HalfStudentTLaw::definition(),
         exponential::ExponentialLaw::definition(),
+        log_normal::LogNormalLaw::definition(),
         &KNOWN_SCALES,
     ];
     definitions.into_iter()

@@ -1,0 +1,141 @@
+//! The log-normal distribution: h(x) = exp(−z²/2) / (x s √(2π)) for x > 0, with z = (ln x − μ)/s.
+
+use std::f64::consts::SQRT_2;
+
+use super::half_normal::{by_scale, divergence};
+use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
+use crate::api::{Law, Real, kind};
+use crate::batch::{Constraint, Declaration};
+use crate::error::Result;
+use crate::family::Definition;
+use crate::math::{Float, Magnitude, Pack, Simd, lanewise};
+use crate::random::{Address, FineTails, Owner, Purpose};
+use crate::support::Support;
+
+const LN_SQRT_2_PI: f64 = 0.9189385332046728;
+
+/// The log-normal distribution: that of x when ln x is normal, with mean μ and standard deviation s.
+///
+/// ```
+/// let prior = elliptope::LogNormal::new(0.0, 0.5)?;
+/// assert_eq!(prior.mode(), (-0.25_f64).exp());
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type LogNormal<T> = Law<T, kind::Scale<LogNormalLaw>>;
+
+impl<T: Real> LogNormal<T> {
+    /// Both parameters must be finite, and the scale positive.
+    pub fn new(loc: T, scale: T) -> Result<Self> {
+        Self::of_numbers([loc, scale])
+    }
+
+    /// μ, the mean of ln x.
+    pub fn loc(&self) -> T {
+        self.parameter(0)[0]
+    }
+
+    /// s, the standard deviation of ln x.
+    pub fn scale(&self) -> T {
+        self.parameter(1)[0]
+    }
+}
+
+pub struct LogNormalLaw;
+
+impl kind::ScaleKind for LogNormalLaw {
+    fn definition() -> &'static Definition {
+        static DEFINITION: Definition = definition::<LogNormalLaw, 2>("LogNormal");
+        &DEFINITION
+    }
+}
+
+impl ScaleLaw<2> for LogNormalLaw {
+    const PARAMETERS: [Declaration; 2] = [
+        Declaration::scalar("loc", Constraint::Finite),
+        Declaration::scalar("scale", Constraint::Positive),
+    ];
+    const OWNERS: [Owner; 2] = [Owner(70), Owner(71)];
+    const SUPPORT: Support = Support::Positive;
+
+    fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
+        let mut normals = FineTails::normal(first, purpose);
+        move |[loc, s], out| {
+            normals.fill(out);
+            lanewise!(out, |out, loc, s| (out * SQRT_2).mul_add(s, loc).exp().clamp_normal());
+        }
+    }
+
+    fn terms<T: Float>() -> [Term<T>; 2] {
+        [Term::NONE, Term::MINUS_LN]
+    }
+
+    #[inline(always)]
+    fn log_density<T: Float, S: Simd>(x: Pack<T, S>, [loc, s]: [Pack<T, S>; 2]) -> Pack<T, S> {
+        let (ln_x, gap) = x.ln_and_gap(loc);
+        ln_density(ln_x, gap / s)
+    }
+
+    #[inline(always)]
+    fn gradient<T: Float, S: Simd>(
+        x: Pack<T, S>,
+        [loc, s]: [Pack<T, S>; 2],
+    ) -> (Pack<T, S>, [Pack<T, S>; 2]) {
+        let z = x.ln_and_gap(loc).1 / s;
+        (x.gt(T::HUGE).select(0.0, (-1.0 - z / s) / x), [z / s, by_scale(z, s)])
+    }
+
+    #[inline(always)]
+    fn in_log_space<T: Float, S: Simd>(
+        Point { ln_x, .. }: Point<T, S>,
+        [loc, s]: [Pack<T, S>; 2],
+    ) -> InLogSpace<T, S, 2> {
+        let z = (ln_x - loc) / s;
+        InLogSpace {
+            log_density: ln_density(ln_x, z),
+            by_ln_x: -1.0 - z / s,
+            by_parameters: [z / s, by_scale(z, s)],
+        }
+    }
+
+    /// E xⁿ = exp(nμ + (ns)²/2), and Var xⁿ = E x²ⁿ · (1 − exp(−(ns)²)).
+    fn moments([loc, s]: [f64; 2]) -> Moments {
+        let root_of_moment = |n: f64| Magnitude::exp(libm::fma(s, s * (n / 2.0), loc));
+        let share = |n: f64| match n * s {
+            spread if spread < 1e-8 => spread,
+            spread => (-libm::expm1(-spread * spread)).sqrt(),
+        };
+        Moments {
+            mean: root_of_moment(1.0),
+            stddev: root_of_moment(2.0) * share(1.0),
+            rms: root_of_moment(2.0),
+            stddev_of_square: root_of_moment(4.0) * root_of_moment(4.0) * share(2.0),
+        }
+    }
+
+    fn mode([loc, s]: [f64; 2], power: f64) -> Option<f64> {
+        Some(libm::exp(libm::fma(s, -(power + 1.0) * s, loc)))
+    }
+
+    fn entropies<T: Float>([loc, s]: [&[T]; 2], out: &mut [T]) {
+        lanewise!(out, |loc, s| loc + (s.ln() + (0.5 + LN_SQRT_2_PI)));
+    }
+
+    fn mean_logs<T: Float>([loc, _]: [&[T]; 2], out: &mut [T]) {
+        out.copy_from_slice(loc);
+    }
+
+    /// That of the normal logarithms.
+    fn divergences<T: Float>(p: [&[T]; 2], q: [&[T]; 2], out: &mut [T]) -> Result<()> {
+        let ([loc1, s1], [loc2, s2]) = (p, q);
+        lanewise!(out, |loc1, s1, loc2, s2| {
+            let half_shift = (loc1 * 0.5 - loc2 * 0.5) / s2;
+            (half_shift * 2.0).mul_add(half_shift, divergence(s1, s2))
+        });
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn ln_density<T: Float, S: Simd>(ln_x: Pack<T, S>, z: Pack<T, S>) -> Pack<T, S> {
+    (z * -0.5).mul_add(z, -LN_SQRT_2_PI - ln_x)
+}

@@ -54,6 +54,10 @@ pub enum Error {
     /// The distribution has no such quantity.
     #[error("{0}")]
     Unsupported(&'static str),
+    /// A GPU cannot draw the σ of this scale prior.
+    #[cfg(feature = "gpu")]
+    #[error("a GPU takes only a HalfCauchy as scale_prior, not {0}: use the CPU")]
+    PriorNotOnGpu(&'static str),
     /// A GPU is missing, or has failed.
     #[cfg(feature = "gpu")]
     #[error(transparent)]

@@ -102,6 +102,9 @@ impl<'a> Task<'a> {
     ) -> Result<Self> {
         let lkj: &Lkj<f32> = same_family(family)
             .map_err(|_| Error::Unsupported("only the LKJ laws run on a GPU"))?;
+        if let Some(prior) = lkj.scale_prior.as_ref().filter(|prior| prior.name != "HalfCauchy") {
+            return Err(Error::PriorNotOnGpu(prior.name));
+        }
         Error::check_limit("dim on a GPU", lkj.dim as i128, 2, MAX_DIM)?;
         let shape = match weights {
             Some(weights) => quadratic_form_shape(cx, lkj, weights, draws)?,

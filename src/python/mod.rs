@@ -34,6 +34,8 @@ impl From<Error> for PyErr {
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             Error::Unsupported(_) => PyNotImplementedError::new_err(message),
             #[cfg(feature = "gpu")]
+            Error::PriorNotOnGpu(_) => PyNotImplementedError::new_err(message),
+            #[cfg(feature = "gpu")]
             Error::Gpu(fault) => fault.into(),
             Error::Interrupted => Python::attach(PyErr::fetch),
             _ => PyValueError::new_err(message),

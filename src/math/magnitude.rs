@@ -12,10 +12,6 @@ pub struct Magnitude {
 }
 
 impl Magnitude {
-    pub const ZERO: Self = Self::of(0.0);
-    pub const ONE: Self = Self::of(1.0);
-    pub const INFINITE: Self = Self::of(f64::INFINITY);
-
     pub const fn of(factor: f64) -> Self {
         Self { factor, exponent: 0.0 }
     }

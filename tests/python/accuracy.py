@@ -26,6 +26,8 @@ def _error(result, truth, info):
     """The distance between them, where a result of ±inf stands for all that is beyond the range."""
     if np.isnan(result):
         return mp.inf
+    if np.isinf(result) and exact(result) == truth:
+        return 0
     if np.isinf(result):
         return max(exact(info.max) - (truth if result > 0 else -truth), 0)
     return abs(exact(result) - truth)
@@ -66,4 +68,11 @@ def assert_sums(what, results, formulas):
     """Within t · max(1, the summed sizes of the terms). Each formula is a list of its terms."""
     truths = np.reshape([mp.fsum(terms) for terms in formulas], np.shape(results))
     units = (max(1, mp.fsum(terms, absolute=True)) for terms in formulas)
+    _compare(what, results, truths, units, TOLERANCE[results.dtype.name])
+
+
+def assert_within(what, results, truths, sizes):
+    """Within t of these sizes, or of the smallest normal number where they are below it."""
+    tiny = exact(np.finfo(results.dtype).tiny)
+    units = (max(size, tiny) for size in sizes)
     _compare(what, results, truths, units, TOLERANCE[results.dtype.name])

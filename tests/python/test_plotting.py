@@ -8,6 +8,7 @@ import pytest
 from lkj_forms import build, each_form
 from numpy.testing import assert_allclose
 from optional import require
+from scale_laws import laws
 from scipy import integrate, stats
 
 require("matplotlib").use("agg")
@@ -56,6 +57,26 @@ def test_half_cauchy_shows_its_density():
     for line, scale in zip(ax.lines, [1.0, 2.5], strict=True):
         x, density = line.get_data()
         assert_allclose(density, stats.halfcauchy.pdf(x, scale=scale), rtol=1e-12)
+
+
+@laws()
+def test_every_scale_law_shows_its_density(law):
+    ax = el.plot(law.batch(law.ordinary * 2))
+    for line, row in zip(ax.lines, sorted(law.ordinary), strict=True):
+        x, density = line.get_data()
+        assert f"{law.names[-1]} = {row[-1]}" in line.get_label()
+        assert_allclose(density[1:], np.exp(law.scipy(*row).logpdf(x[1:])), rtol=1e-9, atol=1e-300)
+    ax.figure.savefig(io.BytesIO())
+
+
+def test_a_covariance_shows_its_scales_beside_a_correlation():
+    ax = el.plot(el.LKJCov(3, 2.0, el.Exponential([1.0, 2.0, 1.0])))
+    assert el.plot(el.LKJCholeskyCov(2, 1.0, [0.5, 9.0]), ax) is ax
+    [correlation, scales] = ax.figure.axes
+    assert legend(correlation) == ["η = 2, d = 3", "η = 1, d = 2"]
+    assert legend(scales) == ["Exponential: rate = 1", "Exponential: rate = 2", "σ = 0.5", "σ = 9"]
+    assert scales.get_xlim()[1] > 9
+    ax.figure.savefig(io.BytesIO())
 
 
 def test_a_large_batch_is_spanned_by_ten_curves():

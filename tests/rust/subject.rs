@@ -134,7 +134,7 @@ impl<T: Float> Parameters<T> {
             "HalfCauchy" => Box::new(HalfCauchy::new(scalar)?),
             "HalfNormal" => Box::new(HalfNormal::new(scalar)?),
             "HalfStudentT" => Box::new(HalfStudentT::new(self.shape, scalar)?),
-            "Exponential" => Box::new(Exponential, LogNormal::new(scalar)?),
+            "Exponential" => Box::new(Exponential::new(scalar)?),
             "LogNormal" => Box::new(LogNormal::new(self.shape, scalar)?),
             "LKJCholesky" => Box::new(LKJCholesky::new(dim, scalar)?),
             "LKJ" => Box::new(LKJ::new(dim, scalar)?),
@@ -212,7 +212,7 @@ macro_rules! subjects {
     )*};
 }
 
-subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential: |_| 1, |x| vec![x]);
+subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential, LogNormal: |_| 1, |x| vec![x]);
 subjects!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov: |lkj| lkj.dim().pow(2), Vec::from);
 subjects!(OneHotCategorical, RelaxedOneHotCategorical, ExpRelaxedCategorical: Self::categories, Vec::from);
 

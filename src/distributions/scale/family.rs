@@ -94,7 +94,7 @@ impl<T: Float> ScaleFamily<T> {
         &self,
         cx: &Context,
         out: &mut [T],
-        kernel: &(dyn Fn(&[&[T]], &mut [T]) + Sync),
+        kernel: impl Fn(&[&[T]], &mut [T]) + Sync,
     ) -> Result<()> {
         cx.for_each(Rows::new(out, 1), Cost::scalar(10), |first, run, _| {
             let mut parameters = self.gather(&self.batch.distinct, first);
@@ -225,11 +225,11 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
     }
 
     fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
-        self.summarize(cx, out, &|parameters, out| self.kernels.entropies(parameters, out))
+        self.summarize(cx, out, |parameters, out| self.kernels.entropies(parameters, out))
     }
 
     fn statistic(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
-        self.summarize(cx, out, &|parameters, out| {
+        self.summarize(cx, out, |parameters, out| {
             self.kernels.statistics(statistic, parameters, out)
         })
     }

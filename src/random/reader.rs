@@ -62,6 +62,11 @@ impl<T: Float> Reader<T> {
 
     /// The next `count` variates, followed by at least a pack of numbers to ignore.
     pub fn take(&mut self, count: usize) -> &[T] {
+        self.take_mut(count)
+    }
+
+    /// The same, for a caller that replaces some of those variates.
+    pub fn take_mut(&mut self, count: usize) -> &mut [T] {
         if self.next + count > self.generated || self.buffer.is_empty() {
             self.generate(count);
         }
@@ -69,7 +74,7 @@ impl<T: Float> Reader<T> {
         self.next += count;
         self.transformed = self.next.next_multiple_of(Self::PAIR);
         (self.transform)(&mut self.buffer[start..self.transformed]);
-        &self.buffer[self.next - count..]
+        &mut self.buffer[self.next - count..]
     }
 
     /// Drops the tiles that are used up, and adds those that the next `count` variates need.

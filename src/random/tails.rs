@@ -21,10 +21,12 @@ pub struct FineTails<T> {
     variates: Reader<T>,
     body: Range<f64>,
     redraws: Stream,
-    /// From two uniforms, another size in the same tail as the given one, unless it is rejected.
-    propose: fn(f64, [f64; 2]) -> Option<f64>,
+    propose: Proposal,
     outliers: Vec<usize>,
 }
+
+/// From two uniforms, another size in the same tail as the given one, unless it is rejected.
+type Proposal = fn(f64, [f64; 2]) -> Option<f64>;
 
 impl<T: Float> FineTails<T> {
     /// Uniform on (−½, ½). The size can serve as a tail's probability, and the sign choose the tail.
@@ -38,35 +40,33 @@ impl<T: Float> FineTails<T> {
         Self::new(first, first.normals(purpose), NORMAL_BODY, propose_normal)
     }
 
-    fn new(
-        first: Address,
-        variates: Reader<T>,
-        body: Range<f64>,
-        propose: fn(f64, [f64; 2]) -> Option<f64>,
-    ) -> Self {
+    fn new(first: Address, variates: Reader<T>, body: Range<f64>, propose: Proposal) -> Self {
         let redraws = first.stream(Purpose::TailRedraw);
         Self { position: first.position, variates, body, redraws, propose, outliers: Vec::new() }
     }
 
-    pub fn fill(&mut self, out: &mut [T]) {
-        out.copy_from_slice(&self.variates.take(out.len())[..out.len()]);
+    /// The next `count` variates.
+    pub fn take(&mut self, count: usize) -> &[T] {
+        let variates = &mut self.variates.take_mut(count)[..count];
         if size_of::<T>() < size_of::<f64>() {
-            find_outliers(out, &self.body, &mut self.outliers);
+            find_outliers(variates, &self.body, &mut self.outliers);
             for &i in &self.outliers {
-                out[i] = T::of(self.redraw(self.position + i as u128, out[i].wide()));
+                let block = self.position + i as u128;
+                variates[i] = T::of(redraw(&self.redraws, block, self.propose, variates[i].wide()));
             }
         }
-        self.position += out.len() as u128;
+        self.position += count as u128;
+        variates
     }
+}
 
-    fn redraw(&self, block: u128, variate: f64) -> f64 {
-        let mut tile: Tile = [[0; SIDE]; SIDE];
-        let size = (0..=u8::MAX).find_map(|attempt| {
-            self.redraws.scattered(attempt, [block].into_iter(), &mut tile);
-            (self.propose)(variate.abs(), [0, 2].map(|at| uniform(tile[at][0], tile[at + 1][0])))
-        });
-        size.unwrap_or(variate).copysign(variate)
-    }
+fn redraw(stream: &Stream, block: u128, propose: Proposal, variate: f64) -> f64 {
+    let mut tile: Tile = [[0; SIDE]; SIDE];
+    let size = (0..=u8::MAX).find_map(|attempt| {
+        stream.scattered(attempt, [block].into_iter(), &mut tile);
+        propose(variate.abs(), [0, 2].map(|at| uniform(tile[at][0], tile[at + 1][0])))
+    });
+    size.unwrap_or(variate).copysign(variate)
 }
 
 /// Near 0 the density is flat to the precision of `f32`. Beyond c, the method of Marsaglia (1964)

@@ -55,7 +55,7 @@ _TABLE = [
     ([el.HalfCauchy], {"scale": 3.0}, (), ()),
     ([el.HalfCauchy], {"scale": _GRID}, (2, 3), ()),
     ([el.HalfNormal], {"scale": _GRID}, (2, 3), ()),
-    ([el.HalfStudentT], {"df": [1.0, 3.0, 5.0], "scale": [[2.0], [3.0]]}, (2, 3), ()),
+    ([el.HalfStudentT], {"df": _GRID, "scale": [2.0, 3.0, 1.0]}, (2, 3), ()),
     ([el.Exponential], {"rate": 3.0}, (), ()),
     ([el.LogNormal], {"loc": _GRID, "scale": 2.0}, (2, 3), ()),
     (CORRELATIONS, {"concentration": 2.0}, (), (3, 3)),

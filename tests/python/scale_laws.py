@@ -57,7 +57,7 @@ def _log_normal_pairs(dtype):
 @cache
 def _student_constant(df):
     """ln h(0) at scale 1. The gamma functions cancel, and its derivatives cancel again."""
-    with mp.extraprec(4 * max(mp.mag(df), 0)):
+    with mp.workprec(300 + 3 * max(mp.mag(df), 0)):
         return mp.loggamma((df + 1) / 2) - mp.loggamma(df / 2) + mp.log(4 / (df * mp.pi)) / 2
 
 
@@ -171,7 +171,7 @@ LAWS = [
             -(((mp.log(x) - loc) / s) ** 2) / 2,
         ],
         lambda x, loc, s: [_normal_tail(side * (mp.log(x) - loc) / s) for side in (-1, 1)],
-        lambda n, loc, s: mp.exp(min(max(n * loc + (n * s) ** 2 / 2, -1e6 / n), 1e6 * n)),
+        lambda n, loc, s: mp.exp(n * loc + (n * s) ** 2 / 2),
         lambda loc, s: [loc, mp.log(s), mp.log(2 * mp.pi * mp.e) / 2],
         lambda m, s, n, t: [*_normal_kl(s, t), ((m - n) / t) ** 2 / 2],
     ),

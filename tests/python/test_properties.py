@@ -111,6 +111,10 @@ def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
     if case.family is el.ExpRelaxedCategorical and has_finite_mask(dist):
         with pytest.raises(ValueError, match="mask a category with -inf"):
             dist.log_prob(draws)
+    elif case.family is el.LogNormal:
+        # Otherwise rounding a draw may move it by more deviations than the dtype can square.
+        is_resolved = abs(dist.loc) / 1e15 + 1e-12 < dist.scale
+        assert np.isfinite(dist.log_prob(draws)[:, is_resolved]).all()
     elif case.family is not el.RelaxedOneHotCategorical:
         assert np.isfinite(dist.log_prob(draws)).all()
 

@@ -34,7 +34,7 @@ def _precise():
 def points(law, dtype, rows=None):
     """Rows of a value and parameters. Each law meets far-flung values, and some of its own."""
     rows, info = law.hard_rows(dtype) if rows is None else rows, np.finfo(dtype)
-    own = law.batch(rows, dtype).icdf(np.array([[1e-5], [0.2], [0.8], [0.9999]], dtype))
+    own = law.batch(rows, dtype).icdf(np.array([[1e-5], [0.2], [0.8], [0.9999], [1 - 1e-8]], dtype))
     far = np.broadcast_to(positive_numbers(dtype, 4, 1)[:, None], (9, len(rows)))
     values = np.concatenate([own.clip(info.smallest_subnormal, info.max), far])
     return np.column_stack([values.ravel(), np.tile(rows, (len(values), 1))])
@@ -86,7 +86,8 @@ def test_gradients(law, dtype):
     gradients = law.batch(rows[:, 1:], dtype).log_prob_grad(rows[:, 0])
     assert list(gradients) == ["value", *law.names]
     for place, (name, found) in enumerate(gradients.items()):
-        formulas = [slopes(law.log_terms, list(map(exact, row)), place) for row in rows]
+        with mp.workprec(1500):
+            formulas = [slopes(law.log_terms, list(map(exact, row)), place) for row in rows]
         sizes = [mp.fsum(terms, absolute=True) for terms in formulas]
         assert_within(f"the gradient by {name}", found, list(map(mp.fsum, formulas)), sizes)
 

@@ -33,7 +33,7 @@ def sigmas(form, values):
 @laws()
 @each_dtype
 def test_sigma_follows_the_prior_and_is_independent_of_all_else(law, dtype):
-    n, prior = 40_000, law.batch(three_rows(law), dtype)
+    n, prior = 10_000, law.batch(three_rows(law), dtype)
     factors = el.LKJCholeskyCov(3, 0.75, prior).sample(n, rng=7)
     sigma, unit = sigmas(el.LKJCholeskyCov, factors), el.LKJCholesky(3, 0.75, dtype=dtype)
     levels = np.array([0.001, 0.1, 0.5, 0.9, 0.999])

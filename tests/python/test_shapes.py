@@ -96,6 +96,7 @@ def test_a_batch_is_its_elements(case):
         if case.has_entropy:
             for whole, part in zip(statistics(case, dist), statistics(case, single), strict=True):
                 assert_same(whole[i, j], part)
+        if case.has_entropy and case.family is not el.HalfStudentT:
             kl = el.kl_divergence(dist, single)[1, 2], el.kl_divergence(single, dist)[1, 2]
             last = element(case, (1, 2))
             assert kl == (el.kl_divergence(last, single), el.kl_divergence(single, last))

@@ -22,7 +22,8 @@ def refused(message, error=ValueError):
 @cases()
 def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
     for name, array in case.arrays().items():
-        illegal = {"logits": [NAN, INF], "probs": [NAN, INF, -2]}.get(name, [NAN, INF, -2, 0])
+        special = {"logits": [NAN, INF], "loc": [NAN, INF], "probs": [NAN, INF, -2]}
+        illegal = special.get(name, [NAN, INF, -2, 0])
         index = [n - 1 for n in array.shape[:-1]] + [0] * (array.ndim > 0)
         for number in illegal:
             spoilt = array.copy()

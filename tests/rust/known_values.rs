@@ -7,6 +7,8 @@ use elliptope::*;
 use crate::subject::*;
 
 in_both_precisions!(
+    scale_priors,
+    known_standard_deviations,
     half_cauchy,
     categorical,
     one_hot,
@@ -55,6 +57,38 @@ macro_rules! unconstrained {
         assert_close(&log_prob, &[$log_prob]);
         assert_close(&grad, &$grad);
     }};
+}
+
+fn scale_priors<T: Float>() {
+    let [one, two] = [1.0, 2.0].map(T::near);
+    let normal = HalfNormal::new(two).unwrap();
+    writes!(normal.log_prob_into([2.0, -1.0]) => [-0.5 - (2.0 * PI).ln() / 2.0, -INF]);
+    let student = HalfStudentT::new(one, two).unwrap();
+    assert_close(&[student.df(), student.scale(), student.mean()], &[1.0, 2.0, INF]);
+    writes!(student.prob_into([2.0]) => [0.5 / PI]);
+    let exponential = Exponential::new(two).unwrap();
+    assert_close(&[exponential.rate(), exponential.variance()], &[2.0, 0.25]);
+    let log_normal = LogNormal::new(one, two).unwrap();
+    assert_eq!(log_normal.support(), Support::Positive);
+    assert_close(&[log_normal.loc(), log_normal.mean()], &[1.0, 3_f64.exp()]);
+
+    let cov = LKJCov::new(2, two, &[exponential]).unwrap();
+    assert_close(&cov.mean(), &[0.5, 0.0, 0.0, 0.5]);
+    // Σₖ 1/λ − σₖ.
+    writes!(cov.log_prob_grad_into(COVARIANCE; Argument::Named("rate")) => [-4.0]);
+}
+
+fn known_standard_deviations<T: Float>() {
+    let (eta, sigma) = (T::near(2.0), narrow::<T>(&[2.0, 3.0]));
+    let cov = ScaledLKJ::new(2, eta, &sigma).unwrap();
+    assert_close(cov.scales(), &[2.0, 3.0]);
+    assert_close(&cov.mode(), &[4.0, 0.0, 0.0, 9.0]);
+    assert_close(&cov.variance(), &[0.0, 7.2, 7.2, 0.0]);
+    let r = widen(&written(4, |out| LKJ::new(2, eta)?.sample_into(7, 0, out)))[1];
+    assert_close(&written(4, |out| cov.sample_into(7, 0, out)), &[4.0, 6.0 * r, 6.0 * r, 9.0]);
+    assert_close(&ScaledLKJCholesky::new(2, eta, &sigma).unwrap().mode(), &[2.0, 0.0, 0.0, 3.0]);
+    let error = ScaledLKJ::new(2, eta, &narrow(&[1.0, 0.0])).unwrap_err();
+    assert!(matches!(error, Error::Invalid { name: "scale_prior", .. }), "{error}");
 }
 
 fn half_cauchy<T: Float>() {

@@ -91,7 +91,7 @@ class ScaleDistribution(Unconstrainable):
 
     def _like(self, *parameters: ArrayLike, dtype: DTypeLike | None = None) -> ScaleDistribution:
         """This law with other parameters, and no labels."""
-        dist: ScaleDistribution = (_own_class(self) or type(self))(*parameters, dtype=dtype)
+        dist: ScaleDistribution = _own_class(self)(*parameters, dtype=dtype)
         return dist
 
     def _in_dtype(self, dtype: DTypeLike) -> ScaleDistribution:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from .._types import ArrayLike, DTypeLike
 
 _CHOICES = (
-    "an elliptope distribution of one positive number, such as HalfNormal(1.0), or an array of "
-    "known standard deviations, such as [0.2, 0.3]"
+    "an elliptope distribution of one positive number, such as HalfNormal(1.0) or "
+    "HalfCauchy(2.5), or an array of known standard deviations, such as [0.2, 0.3]"
 )
 
 
@@ -25,6 +25,9 @@ class KnownScales(ScaleDistribution):
 
     def __init__(self, sigma: ArrayLike, *, dtype: DTypeLike | None = None) -> None:
         self._build(None, dtype, {"scale_prior": sigma})
+
+    def _like(self, *parameters: ArrayLike, dtype: DTypeLike | None = None) -> KnownScales:
+        return KnownScales(parameters[0], dtype=dtype)
 
     @classmethod
     def of(cls, argument: Any) -> KnownScales:

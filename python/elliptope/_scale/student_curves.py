@@ -25,15 +25,15 @@ _MOST_DF = 1e24
 def probability(upper: bool, x: Array, df: Array, scale: Array) -> Array:
     df = np.minimum(df, _MOST_DF)
     root = x / scale / np.sqrt(df)
-    p = _beta_tail(upper, np.clip(root, _NEAR, _FAR), df)
-    if not upper:
-        p = np.where(root < _NEAR, p / _NEAR / np.sqrt(df) * (x / scale), p)
-    if (far := root > _FAR).any():
-        x, df, scale = x[far], df[far], scale[far]
-        exponent = -df * (np.log(x) - np.log(scale) - np.log(_FAR * np.sqrt(df)))
-        beyond = _beta_tail(True, np.full_like(df, _FAR), df)
-        p[far] = beyond * np.exp(exponent) if upper else p[far] - beyond * np.expm1(exponent)
-    return p
+    below, above = _beta_tails(np.clip(root, _NEAR, _FAR), df)
+
+    below = np.where(root < _NEAR, below / _NEAR / np.sqrt(df) * (x / scale), below)
+
+    fall = np.where(root > _FAR, df * (np.log(scale) + np.log(_FAR * np.sqrt(df)) - np.log(x)), 0)
+    below, above = below - above * np.expm1(fall), above * np.exp(fall)
+
+    wanted, other = (above, below) if upper else (below, above)
+    return np.where(other < 0.5, 1 - other, wanted)
 
 
 def quantile(upper: bool, p: Array, df: Array, scale: Array) -> Array:
@@ -42,38 +42,34 @@ def quantile(upper: bool, p: Array, df: Array, scale: Array) -> Array:
     below, above = (1 - p, p) if upper else (p, 1 - p)
     x: Array = _beta_root(below, above, df) * np.sqrt(df) * scale
 
-    slope = _beta_tail(False, np.full_like(df, _NEAR), df) / _NEAR
+    slope = _beta_tails(np.full_like(df, _NEAR), df)[0] / _NEAR
     x = np.where(below <= slope * _NEAR, below / (slope / np.sqrt(df)) * scale, x)
 
-    within, beyond = (_beta_tail(side, np.full_like(df, _FAR), df) for side in (False, True))
+    within, beyond = _beta_tails(np.full_like(df, _FAR), df)
     fall = np.where(below < 0.5, np.log1p((within - below) / beyond), np.log(above / beyond))
     x = np.where(fall < 0, np.exp(np.log(_FAR * np.sqrt(df)) + np.log(scale) - fall / df), x)
     return np.where(above == 0, np.inf, np.where(below == 0, 0.0, x))
 
 
-def _beta_tail(upper: bool, root: Array, df: Array) -> Array:
-    """The probability below or above w = root², by way of the smaller of the share and its rest."""
+def _beta_tails(root: Array, df: Array) -> tuple[Array, Array]:
+    """The probabilities below and above w = root², from the smaller of the share and its rest."""
     w, half = root * root, df / 2
     is_small = w < 1
     a, b = np.where(is_small, 0.5, half), np.where(is_small, half, 0.5)
     share = np.where(is_small, w, 1) / (1 + w)
-    p, is_complement = np.empty_like(w), is_small == upper
-    for function, where in (
-        (special().betainc, ~is_complement),
-        (special().betaincc, is_complement),
-    ):
-        p[where] = function(a[where], b[where], share[where])
-    return p
+    own = special().betainc(a, b, share)
+    other, cancels = 1 - own, own > 0.5
+    other[cancels] = special().betaincc(a[cancels], b[cancels], share[cancels])
+    return np.where(is_small, own, other), np.where(is_small, other, own)
 
 
 def _beta_root(below: Array, above: Array, df: Array) -> Array:
     """The √w that has these probabilities on its two sides."""
-    root, half, inverses = np.empty_like(df), df / 2, (special().betaincinv, special().betainccinv)
-    is_lower = below < 0.5
-    for where, p, (of_share, of_rest) in (
-        (is_lower, below, inverses),
-        (~is_lower, above, inverses[::-1]),
-    ):
-        share, rest = of_share(0.5, half[where], p[where]), of_rest(half[where], 0.5, p[where])
-        root[where] = np.sqrt(np.where(share < 0.5, share / (1 - share), (1 - rest) / rest))
+    share, rest, half = np.empty_like(df), np.empty_like(df), df / 2
+    low, high = below < 0.5, ~(below < 0.5)
+    share[low] = special().betaincinv(0.5, half[low], below[low])
+    rest[low] = special().betainccinv(half[low], 0.5, below[low])
+    share[high] = special().betainccinv(0.5, half[high], above[high])
+    rest[high] = special().betaincinv(half[high], 0.5, above[high])
+    root: Array = np.sqrt(np.where(share < 0.5, share / (1 - share), (1 - rest) / rest))
     return root

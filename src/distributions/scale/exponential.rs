@@ -49,8 +49,8 @@ impl ScaleLaw<1> for ExponentialLaw {
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
         let mut tails = FineTails::centered_uniform(first, purpose);
         move |[rate], out| {
-            tails.fill(out);
-            lanewise!(out, |out, rate| (-out.abs().ln_or_ln_1m(out.lt(0.0)) / rate).clamp_normal());
+            let q = tails.take(out.len());
+            lanewise!(out, |q, rate| (-q.abs().ln_or_ln_1m(q.lt(0.0)) / rate).clamp_normal());
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2};
 
-use super::law::{InLogSpace, Inversion, Moments, Point, ScaleLaw, definition};
+use super::law::{Densities, InLogSpace, Inversion, Moments, Point, ScaleLaw, definition};
 use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
@@ -70,19 +70,8 @@ impl ScaleLaw<1> for HalfCauchyLaw {
         x.lt(0.0).select(f64::NEG_INFINITY, ln)
     }
 
-    /// One division gives most densities. Only a block with a rare input takes the careful path.
-    fn densities<T: Float>(x: &[T], [s]: [&[T]; 1], log: bool, out: &mut [T]) {
-        if !plain_densities(x, s, out) {
-            lanewise!(out, |x, s| {
-                let (density, is_plain) = plain_density(x, s);
-                match (log, Self::log_density(x, [s])) {
-                    (true, ln) => is_plain.select(ln_plain_density(density), ln),
-                    (false, ln) => is_plain.select(density, ln.exp()),
-                }
-            });
-        } else if log {
-            lanewise!(out, |out| ln_plain_density(out));
-        }
+    fn shortcut<T: Float>() -> Option<Densities<T, 1>> {
+        Some(densities)
     }
 
     /// −2x / (s² + x²) and (x² − s²) / (s (s² + x²)).
@@ -205,6 +194,21 @@ fn probability<T: Float, S: Simd>(x: Pack<T, S>, s: Pack<T, S>, upper: bool) -> 
     let (x, beyond) = (x.le(0.0).select(0.0, x), x.gt(s));
     let tail = (beyond.select(s, x) / beyond.select(x, s)).atan_right_angles();
     if upper { !beyond } else { beyond }.select(1.0 - tail, tail)
+}
+
+/// One division gives most densities. Only a block with a rare input takes the careful path.
+fn densities<T: Float>(x: &[T], [s]: [&[T]; 1], log: bool, out: &mut [T]) {
+    if !plain_densities(x, s, out) {
+        lanewise!(out, |x, s| {
+            let (density, is_plain) = plain_density(x, s);
+            match (log, HalfCauchyLaw::log_density(x, [s])) {
+                (true, ln) => is_plain.select(ln_plain_density(density), ln),
+                (false, ln) => is_plain.select(density, ln.exp()),
+            }
+        });
+    } else if log {
+        lanewise!(out, |out| ln_plain_density(out));
+    }
 }
 
 /// The density, and the lanes in which it has all its digits.

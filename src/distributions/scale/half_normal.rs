@@ -56,8 +56,8 @@ impl ScaleLaw<1> for HalfNormalLaw {
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
         let mut normals = FineTails::normal(first, purpose);
         move |[s], out| {
-            normals.fill(out);
-            lanewise!(out, |out, s| (out.abs() * SQRT_2 * s).clamp_normal());
+            let z = normals.take(out.len());
+            lanewise!(out, |z, s| (z.abs() * SQRT_2 * s).clamp_normal());
         }
     }
 

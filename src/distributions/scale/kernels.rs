@@ -31,7 +31,8 @@ pub trait Kernels<T>: Send + Sync {
     fn term(&self, parameter: usize) -> Term<T>;
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
-    fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]);
+    /// `terms` is the sum of the law's terms, if it has any.
+    fn densities(&self, x: &[T], parameters: Blocks<T>, terms: &[T], log: bool, out: &mut [T]);
     fn gradients(
         &self,
         x: &[T],
@@ -81,8 +82,14 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
         Some(draws[0])
     }
 
-    fn densities(&self, x: &[T], parameters: Blocks<T>, log: bool, out: &mut [T]) {
-        L::densities(x, array(parameters), log, out);
+    fn densities(&self, x: &[T], parameters: Blocks<T>, terms: &[T], log: bool, out: &mut [T]) {
+        if let Some(densities) = L::shortcut() {
+            return densities(x, array(parameters), log, out);
+        }
+        log_densities::<L, T, N>(x, array(parameters), terms, out);
+        if !log {
+            exponentiate(out);
+        }
     }
 
     fn gradients(
@@ -150,21 +157,31 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
     }
 }
 
-/// [`ScaleLaw::log_density`] of each x, or its exponential.
-pub fn each_density<L: ScaleLaw<N> + ?Sized, T: Float, const N: usize>(
+/// [`ScaleLaw::log_density`] of each x, plus its terms.
+fn log_densities<L: ScaleLaw<N>, T: Float, const N: usize>(
     x: &[T],
     parameters: [&[T]; N],
-    log: bool,
+    terms: &[T],
     out: &mut [T],
 ) {
-    vectorized!(|simd| for at in pack_starts(out) {
-        let x = Pack::load(simd, &x[at..]);
-        let inside = L::log_density(x, load(simd, parameters, at));
-        is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, inside).store(&mut out[at..]);
+    vectorized!(|simd| {
+        // Slices of one length let the compiler check their bounds once for all.
+        let (x, length) = (&x[..out.len()], out.len());
+        let parameters = parameters.map(|block| &block[..length]);
+        let terms = (!terms.is_empty()).then(|| &terms[..length]);
+        for at in pack_starts(out) {
+            let x = Pack::load(simd, &x[at..]);
+            let mut ln = L::log_density(x, load(simd, parameters, at));
+            if let Some(terms) = terms {
+                ln += Pack::load(simd, &terms[at..]);
+            }
+            is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, ln).store(&mut out[at..]);
+        }
     });
-    if !log {
-        lanewise!(out, |out| out.exp());
-    }
+}
+
+fn exponentiate<T: Float>(out: &mut [T]) {
+    lanewise!(out, |out| out.exp());
 }
 
 /// NaN is not, so that it stays NaN.

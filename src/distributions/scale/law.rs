@@ -1,7 +1,6 @@
 //! What a law of one positive number has to say about itself.
 
 use super::ScaleFamily;
-use super::kernels::each_density;
 use crate::batch::Declaration;
 use crate::error::{Error, Result};
 use crate::family::{Curve, Definition};
@@ -37,9 +36,9 @@ pub trait ScaleLaw<const N: usize>: 'static {
     /// ln h(x).
     fn log_density<T: Float, S: Simd>(x: Pack<T, S>, parameters: [Pack<T, S>; N]) -> Pack<T, S>;
 
-    /// A block of densities, or of their logarithms, for a law that has a quicker way to them.
-    fn densities<T: Float>(x: &[T], parameters: [&[T]; N], log: bool, out: &mut [T]) {
-        each_density::<Self, T, N>(x, parameters, log, out);
+    /// A quicker way to a block of whole densities, or of their logarithms, if there is one.
+    fn shortcut<T: Float>() -> Option<Densities<T, N>> {
+        None
     }
 
     /// The derivatives of ln h(x) by x and by each parameter.
@@ -84,6 +83,9 @@ const NO_DIVERGENCE: Error = Error::Unsupported(
 
 /// Takes uniforms and parameters, and writes draws.
 pub type Inversion<T, const N: usize> = fn(&[f64], [&[T]; N], &mut [T]);
+
+/// Takes values, parameters and whether logarithms are wanted, and writes densities.
+pub type Densities<T, const N: usize> = fn(&[T], [&[T]; N], bool, &mut [T]);
 
 /// The definition of a law's family.
 pub const fn definition<L: ScaleLaw<N>, const N: usize>(name: &'static str) -> Definition {

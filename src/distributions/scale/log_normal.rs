@@ -60,8 +60,8 @@ impl ScaleLaw<2> for LogNormalLaw {
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
         let mut normals = FineTails::normal(first, purpose);
         move |[loc, s], out| {
-            normals.fill(out);
-            lanewise!(out, |out, loc, s| (out * SQRT_2).mul_add(s, loc).exp().clamp_normal());
+            let z = normals.take(out.len());
+            lanewise!(out, |z, loc, s| (z * SQRT_2).mul_add(s, loc).exp().clamp_normal());
         }
     }
 
@@ -81,7 +81,10 @@ impl ScaleLaw<2> for LogNormalLaw {
         [loc, s]: [Pack<T, S>; 2],
     ) -> (Pack<T, S>, [Pack<T, S>; 2]) {
         let z = x.ln_and_gap(loc).1 / s;
-        (x.gt(T::HUGE).select(0.0, (-1.0 - z / s) / x), [z / s, by_scale(z, s)])
+        let by_loc = z / s;
+        // A large x can bring an overflowing z/s back into range.
+        let by_x = by_loc.abs().gt(T::HUGE).select(-z / x / s, (-1.0 - by_loc) / x);
+        (x.gt(T::HUGE).select(0.0, by_x), [by_loc, by_scale(z, s)])
     }
 
     #[inline(always)]
@@ -128,8 +131,9 @@ impl ScaleLaw<2> for LogNormalLaw {
     fn divergences<T: Float>(p: [&[T]; 2], q: [&[T]; 2], out: &mut [T]) -> Result<()> {
         let ([loc1, s1], [loc2, s2]) = (p, q);
         lanewise!(out, |loc1, s1, loc2, s2| {
-            let half_shift = (loc1 * 0.5 - loc2 * 0.5) / s2;
-            (half_shift * 2.0).mul_add(half_shift, divergence(s1, s2))
+            let overflows = (loc1 - loc2).abs().gt(T::HUGE);
+            let shift = overflows.select(loc1 / s2 - loc2 / s2, (loc1 - loc2) / s2);
+            (shift * 0.5).mul_add(shift, divergence(s1, s2))
         });
         Ok(())
     }

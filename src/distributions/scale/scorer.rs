@@ -4,7 +4,7 @@ use super::ScaleFamily;
 use super::kernels::{Blocks, Kernels, LogSpaceTerms, is_outside};
 use super::law::OfParameter;
 use super::parameters::Parameters;
-use crate::batch::{BLOCK, Cache, Gather, Parameter, count};
+use crate::batch::{Cache, Demand, Gather, Parameter, count};
 use crate::math::{Float, lanewise};
 use crate::support::Support;
 
@@ -14,8 +14,43 @@ const LONGEST_TABLE: usize = 1 << 20;
 /// A term and its derivative, at each stored number of a parameter.
 #[derive(Clone, Default)]
 pub struct TermTables<T> {
-    values: Cache<Vec<T>>,
-    derivatives: Cache<Vec<T>>,
+    values: Table<T>,
+    derivatives: Table<T>,
+}
+
+/// A function at each stored number of a parameter, kept once those numbers are used again.
+#[derive(Default)]
+struct Table<T> {
+    numbers: Cache<Vec<T>>,
+    calls: Demand,
+}
+
+impl<T: Float> Table<T> {
+    /// The table for a part of a call, from result number `first` on, if it is worth having.
+    fn get(
+        &self,
+        function: OfParameter<T>,
+        stored: &[T],
+        results: usize,
+        first: usize,
+    ) -> Option<&Vec<T>> {
+        let is_reused = stored.len() < results || first == 0 && self.calls.add(1) > 0;
+        if !is_reused || stored.len() > LONGEST_TABLE {
+            return self.numbers.get();
+        }
+        let make = || {
+            let mut table = vec![T::ZERO; stored.len()];
+            function(stored, &mut table);
+            Ok(table)
+        };
+        self.numbers.get_or_make(make).ok()
+    }
+}
+
+impl<T> Clone for Table<T> {
+    fn clone(&self) -> Self {
+        Self { numbers: self.numbers.clone(), calls: Demand::default() }
+    }
 }
 
 /// Scores consecutive blocks of values, each under the next distributions of a batch.
@@ -23,6 +58,7 @@ pub struct Scorer<'a, T> {
     kernels: &'a dyn Kernels<T>,
     parameters: Parameters<'a, T>,
     terms: Vec<TermReader<'a, T>>,
+    sum: Vec<T>,
     /// Only if the derivatives by the parameters are wanted.
     derivatives: Vec<TermReader<'a, T>>,
 }
@@ -39,6 +75,7 @@ impl<T: Float> ScaleFamily<T> {
             kernels: self.kernels,
             parameters: self.gather(shape, first),
             terms: terms.collect(),
+            sum: Vec::new(),
             derivatives: Vec::new(),
         }
     }
@@ -54,6 +91,7 @@ impl<T: Float> ScaleFamily<T> {
             kernels: self.kernels,
             parameters: self.gather(shape, first),
             terms: Vec::new(),
+            sum: Vec::new(),
             derivatives: derivatives.collect(),
         }
     }
@@ -63,14 +101,17 @@ impl<T: Float> Scorer<'_, T> {
     /// The densities, or their logarithms.
     pub fn densities(&mut self, x: &[T], log: bool, out: &mut [T]) {
         let parameters = &self.parameters.take(x.len());
-        if self.terms.is_empty() {
-            return self.kernels.densities(x, parameters, log, out);
-        }
-        self.kernels.densities(x, parameters, true, out);
-        self.terms.iter_mut().for_each(|term| add(term.take(parameters), out));
-        if !log {
-            lanewise!(out, |out| out.exp());
-        }
+        let terms = match &mut self.terms[..] {
+            [] => &[][..],
+            [only] => only.take(parameters),
+            [first, others @ ..] => {
+                self.sum.clear();
+                self.sum.extend_from_slice(first.take(parameters));
+                others.iter_mut().for_each(|term| add(term.take(parameters), &mut self.sum));
+                &self.sum
+            }
+        };
+        self.kernels.densities(x, parameters, terms, log, out);
     }
 
     /// The derivatives of the log-densities that are wanted. They are 0 outside the support.
@@ -123,7 +164,7 @@ struct TermReader<'a, T> {
     /// That of the parameter, among the law's.
     place: usize,
     function: OfParameter<T>,
-    /// Where the parameter's numbers are each used many times.
+    /// Without one, each block is worked out as it comes.
     table: Option<Gather<'a, T>>,
     block: Vec<T>,
 }
@@ -131,22 +172,14 @@ struct TermReader<'a, T> {
 impl<'a, T: Float> TermReader<'a, T> {
     fn new(
         function: OfParameter<T>,
-        table: &'a Cache<Vec<T>>,
+        table: &'a Table<T>,
         parameter: &Parameter<T>,
         place: usize,
         shape: &[usize],
         first: usize,
     ) -> Self {
-        let stored = parameter.data();
-        let is_reused = stored.len() <= BLOCK || stored.len() < count(shape);
-        let make = || {
-            let mut table = vec![T::ZERO; stored.len()];
-            function(stored, &mut table);
-            Ok(table)
-        };
-        let table = (is_reused && stored.len() <= LONGEST_TABLE)
-            .then(|| table.get_or_make(make).ok())
-            .flatten()
+        let table = table
+            .get(function, parameter.data(), count(shape), first)
             .map(|table| Gather::new(table, &parameter.layout, shape, first));
         Self { place, function, table, block: Vec::new() }
     }

@@ -259,6 +259,8 @@ def test_from_quantile(law):
     assert_allclose(dist.cdf(upper[::-1]), np.tile(mass, 2), rtol=1e-12)
     if shapes:
         assert dist.df.tolist() == [9.0, 0.5]
+        with pytest.raises(ValueError, match=r"df has shape \(3,\)"):
+            law.family.from_quantile(upper, 0.5, df=[1, 2, 3])
     with pytest.raises(ValueError, match=r"mass is 1\.0"):
         law.family.from_quantile(1.0, 1.0, **shapes)
 
@@ -312,3 +314,10 @@ def test_a_small_scale_rescues_a_student_t_beyond_the_range(dtype, df, scale):
     edges = np.geomspace(1e-20, np.finfo(dtype).max / 2, 9).astype(dtype)
     chances = [float(LAWS[2].tails(exact(x), exact(df), exact(scale))[0]) for x in edges]
     assert_binomial("below", np.searchsorted(np.sort(dist.sample(n, rng=1)), edges), n, chances)
+
+
+@laws()
+@each_dtype
+def test_redrawn_tails_do_not_depend_on_where_a_run_starts(law, dtype):
+    dist = law.family(*law.ordinary[0], dtype=dtype)
+    assert_same(dist.sample(30_000, rng=3, start=777), dist.sample(30_777, rng=3)[777:])

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from .._labels import Axis, Labelling
-    from .._types import Array, ArrayLike, DTypeLike
+    from .._types import Array, ArrayLike, DTypeLike, Shape
 
 #: The numbers that a special function gets at once. SciPy is deaf to Ctrl-C until it returns.
 _BLOCK = 4096
@@ -65,6 +65,7 @@ class ScaleDistribution(Unconstrainable):
         for name, value in shapes.items():
             if not can_read(value):
                 shapes[name], labelling, _ = _labels.align(name, value, 1, labelling)
+            _broadcast(name, np.shape(shapes[name]), upper.shape)
         make: Any = cls
         quantile = make(*shapes.values(), 1.0, dtype=np.float64).icdf(mass)
         ratio = (quantile, upper) if cls._names[-1] == "rate" else (upper, quantile)
@@ -109,16 +110,8 @@ class ScaleDistribution(Unconstrainable):
     def _curve(self, name: str, value: ArrayLike) -> Array:
         array = np.asarray(value) if can_read(value) else self._aligned(value).array
         is_double = array.dtype == np.float64 and type(value) not in (float, int)
-        try:
-            out = np.empty(
-                np.broadcast_shapes(array.shape, self.batch_shape),
-                np.float64 if is_double else self.dtype,
-            )
-        except ValueError:
-            raise ValueError(
-                f"value has shape {array.shape}, but its batch axes must broadcast with "
-                f"{self.batch_shape}"
-            ) from None
+        shape = _broadcast("value", array.shape, self.batch_shape)
+        out = np.empty(shape, np.float64 if is_double else self.dtype)
         with np.errstate(all="ignore"):
             in_default_float_mode(partial(self._write_curve, name, array, out))
         return out if out.ndim else out[()]
@@ -157,6 +150,14 @@ class ScaleDistribution(Unconstrainable):
     def isf(self, value: ArrayLike) -> Array:
         """The inverse of `sf`. A probability outside [0, 1] gives NaN."""
         return self._curve("isf", value)
+
+
+def _broadcast(name: str, shape: Shape, batch: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(shape, batch)
+    except ValueError:
+        message = f"{name} has shape {shape}, but its batch axes must broadcast with {batch}"
+        raise ValueError(message) from None
 
 
 def special() -> Any:

@@ -44,9 +44,9 @@ def each(formula, rows):
     return [formula(*map(exact, row)) for row in rows]
 
 
-def slopes(terms, numbers, place):
+def slopes(terms, numbers, place, bits=100):
     """The derivative of each term by one of its arguments."""
-    step = mp.ldexp(abs(numbers[place]) or numbers[-1], -100)
+    step = mp.ldexp(abs(numbers[place]) or numbers[-1], -bits)
     after, before = (
         terms(*numbers[:place], numbers[place] + move, *numbers[place + 1 :])
         for move in (step, -step)
@@ -86,8 +86,10 @@ def test_gradients(law, dtype):
     gradients = law.batch(rows[:, 1:], dtype).log_prob_grad(rows[:, 0])
     assert list(gradients) == ["value", *law.names]
     for place, (name, found) in enumerate(gradients.items()):
-        with mp.workprec(1500):
-            formulas = [slopes(law.log_terms, list(map(exact, row)), place) for row in rows]
+        # A step must be small beside the narrowest log-normal.
+        bits = 2300 if law.family is el.LogNormal else 100
+        with mp.workprec(bits + 1400):
+            formulas = [slopes(law.log_terms, list(map(exact, row)), place, bits) for row in rows]
         sizes = [mp.fsum(terms, absolute=True) for terms in formulas]
         assert_within(f"the gradient by {name}", found, list(map(mp.fsum, formulas)), sizes)
 

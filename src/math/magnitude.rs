@@ -26,6 +26,7 @@ impl Magnitude {
         if (1.0 / x).is_normal() { Self::of(1.0 / x) } else { Self::exp(-libm::log(x)) }
     }
 
+    #[inline]
     pub fn is_finite(self) -> bool {
         self.factor.is_finite()
     }
@@ -36,6 +37,7 @@ impl Magnitude {
         if self.exponent == 0.0 { self.factor } else { libm::exp(self.ln()) }
     }
 
+    #[cold]
     fn ln(self) -> f64 {
         libm::log(self.factor) + self.exponent
     }

@@ -155,6 +155,7 @@ impl<T: Float> Lkj<T> {
         let off_diagonal = |other: &Moments| match statistic {
             Statistic::Mean if own.mean.is_finite() && other.mean.is_finite() => 0.0,
             Statistic::Mean => f64::NAN,
+            _ if !own.rms.is_finite() => f64::INFINITY,
             _ => (own.rms * other.rms * spread).value(),
         };
         let finish = |x: f64| if statistic == Statistic::Variance { x * x } else { x };

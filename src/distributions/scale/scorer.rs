@@ -104,12 +104,12 @@ impl<T: Float> Scorer<'_, T> {
         let terms = match &mut self.terms[..] {
             [] => &[][..],
             [only] => only.take(parameters),
-            [first, others @ ..] => {
-                self.sum.clear();
-                self.sum.extend_from_slice(first.take(parameters));
-                others.iter_mut().for_each(|term| add(term.take(parameters), &mut self.sum));
+            [first, second] => {
+                self.sum.resize(x.len(), T::ZERO);
+                write_sums(first.take(parameters), second.take(parameters), &mut self.sum);
                 &self.sum
             }
+            _ => unreachable!("a law has at most two parameters"),
         };
         self.kernels.densities(x, parameters, terms, log, out);
     }
@@ -149,6 +149,10 @@ fn add_derivatives<T: Float>(
             add(derivative.take(parameters), out);
         }
     }
+}
+
+fn write_sums<T: Float>(first: &[T], second: &[T], out: &mut [T]) {
+    lanewise!(out, |first, second| first + second);
 }
 
 fn add<T: Float>(terms: &[T], out: &mut [T]) {

@@ -50,9 +50,9 @@ impl RowBlock {
     /// About how many entries are made at once, so that their ingredients stay in cache.
     const ENTRIES: usize = 8192;
 
-    /// The most rows in a block.
+    /// The most rows in a block. They fill the lanes of whole packs, in either precision.
     pub fn most_rows(dim: usize) -> usize {
-        (Self::ENTRIES / dim).max(8)
+        Self::ENTRIES.div_ceil(dim).next_multiple_of(f32::LANES)
     }
 
     /// The largest block of at most `most` rows that starts at this `row` of a factor.

@@ -1,97 +1,46 @@
 //! The Onion sampler: consecutive rows of consecutive Cholesky factors.
 //!
-//! ```text
-//! row k = (z₀, …, zₖ₋₁, √g) / its length,    z ~ Normal(0, ½),    g ~ Gamma(bₖ)
-//! ```
-//!
-//! Factors are numbered n = draw · batch size + batch element. Row k of factor n takes the normals
-//! from place n·d(d−1)/2 + k(k−1)/2 of their stream, and gamma variate number n(d−1) + k − 1. So
-//! a block of rows, of one factor or of many, is a flat run of each, and can start anywhere.
+//! Each is a row of a [`Bartlett`] factor over its length, with bₖ = η + (d − 1 − k)/2. Row 0 is
+//! always (1, 0, …), so row k of factor n takes gamma variate number n(d−1) + k − 1.
 
 use super::Lkj;
 use super::rows::{self, random_rows};
 use crate::batch::{Context, Gather, count};
+use crate::distributions::matrices::{Bartlett, GammaShapes, Variates};
 use crate::distributions::scale::Sampler;
 use crate::error::Result;
 use crate::family::calls::draws_shape;
 use crate::family::{FactorRows, RowBlock};
 use crate::math::Float;
-use crate::matrix::below_diagonal;
-use crate::random::gamma::GammaRoots;
-use crate::random::{Address, Draws, Owner, Purpose, Reader};
+use crate::random::{Address, Draws, Owner};
 
 /// A source of rows.
 pub struct Onion<'a, T> {
     dim: usize,
-    /// The next row of the current factor, and that factor's concentration.
-    row: usize,
-    concentration: T,
-    concentrations: Gather<'a, T>,
-    normals: Reader<T>,
-    gammas: GammaRoots<T>,
-    /// The kind of block that `gammas` has the shapes for, if they are the same for every factor.
-    shapes_of: Option<RowBlock>,
-    /// Two numbers for each random row of a block: Σz², then 1/length; and √g, then Lₖₖ.
-    per_row: Vec<T>,
+    bartlett: Bartlett<'a, T>,
+    /// For each random row of a block: Σz², then 1/length.
+    scales: Vec<T>,
 }
 
 impl<'a, T: Float> Onion<'a, T> {
     /// Starts at this `row` of the `factor` whose concentration is the next of `concentrations`.
-    pub fn new(dim: usize, factor: Address, row: usize, mut concentrations: Gather<'a, T>) -> Self {
-        Self {
-            dim,
-            row,
-            concentration: if row > 0 { concentrations.take(1)[0] } else { T::ONE },
-            concentrations,
-            normals: factor
-                .part(below_diagonal(dim), below_diagonal(row))
-                .normals(Purpose::Direction),
-            gammas: GammaRoots::new(factor.part(dim - 1, row.saturating_sub(1))),
-            shapes_of: None,
-            per_row: Vec::new(),
-        }
+    pub fn new(dim: usize, factor: Address, row: usize, concentrations: Gather<'a, T>) -> Self {
+        let offset = (dim - 1) as f64 / 2.0;
+        let shapes = GammaShapes { first_row: 1, weight: 1.0, offset, step: -0.5 };
+        let bartlett = Bartlett::new(dim, shapes, factor, row, concentrations);
+        Self { dim, bartlett, scales: Vec::new() }
     }
 
     /// Writes a block of at most `most` rows to the start of `out`, and says which they are.
     /// What follows them in `out` may be overwritten too.
     pub fn next_block(&mut self, most: usize, out: &mut [T]) -> RowBlock {
-        let block = RowBlock::starting_at(self.row, self.dim, most);
-        self.set_shapes(&block);
-        self.row = block.rows.end % self.dim;
-
+        let Variates { block, normals, roots } = self.bartlett.next_block(most);
         let count = block.factors * random_rows(&block).len();
-        let padded = count.next_multiple_of(T::LANES);
-        self.per_row.resize(2 * padded, T::ONE);
-        let (scales, diagonals) = self.per_row.split_at_mut(padded);
-        self.gammas.draw(count, diagonals);
-        let normals = self.normals.take(block.factors * block.entries_before(block.rows.end));
-
-        rows::sum_squares(self.dim, &block, normals, &mut scales[..count]);
-        rows::normalize(scales, diagonals);
-        rows::write(self.dim, &block, normals, &scales[..count], diagonals, out);
+        self.scales.resize(roots.len(), T::ONE);
+        rows::sum_squares(self.dim, &block, normals, &mut self.scales[..count]);
+        rows::normalize(&mut self.scales, roots);
+        rows::write(self.dim, &block, normals, &self.scales[..count], roots, out);
         block
-    }
-
-    /// bₖ = η + (d − 1 − k)/2, for each random row of a block.
-    fn set_shapes(&mut self, block: &RowBlock) {
-        if self.shapes_of.as_ref() == Some(block) {
-            return;
-        }
-        self.shapes_of = self.concentrations.is_constant().then(|| block.clone());
-        let current = [self.concentration];
-        let concentrations =
-            if block.rows.start == 0 { self.concentrations.take(block.factors) } else { &current };
-        self.concentration = concentrations[0];
-        let (dim, rows) = (self.dim, random_rows(block));
-        self.gammas.set_shapes(block.factors * rows.len(), |shapes| {
-            let width = rows.len();
-            for (place, k) in rows.enumerate() {
-                let offset = T::of((dim - 1 - k) as i64 as f64 / 2.0);
-                for (factor, &eta) in concentrations.iter().enumerate() {
-                    shapes[factor * width + place] = eta + offset;
-                }
-            }
-        });
     }
 }
 

@@ -2,10 +2,12 @@
 //!
 //! Each result is finished while its block of rows is still in cache.
 
+mod bartlett;
 mod full;
 mod quadratic_form;
 mod split;
 
+pub use self::bartlett::{Bartlett, GammaShapes, Variates};
 pub use self::full::sample_matrices;
 pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
 pub use self::split::split_covariance;

@@ -23,6 +23,14 @@ pub enum Error {
         /// The rule.
         rule: &'static str,
     },
+    /// A matrix that is a parameter is not positive definite, or is within rounding of singular.
+    #[error("{name}{} is not positive definite", Index(index))]
+    NotPositiveDefinite {
+        /// The argument.
+        name: &'static str,
+        /// The first such matrix in it.
+        index: Vec<usize>,
+    },
     /// A size or a count is outside its limits.
     #[error("{name} is {value}, but must be from {min} to {max}")]
     Limit {

@@ -21,6 +21,7 @@ pub use api::{
     Argument, Categorical, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, Law,
     OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind, split_covariance,
 };
+pub use api::{InverseWishart, Wishart, WishartCorrelation};
 pub use api::{MultivariateNormal, MultivariateStudentT};
 pub use api::{ScaledLKJ, ScaledLKJCholesky};
 pub use bijector::Bijector;

@@ -20,6 +20,7 @@ from ._matrix_law import split_covariance
 from ._multivariate import MultivariateNormal, MultivariateStudentT
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
+from ._wishart import InverseWishart, Wishart, WishartCorrelation
 from .plotting import plot
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "HalfCauchy",
     "HalfNormal",
     "HalfStudentT",
+    "InverseWishart",
     "LKJCholesky",
     "LKJCholeskyCov",
     "LKJCov",
@@ -40,6 +42,8 @@ __all__ = [
     "MultivariateStudentT",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
+    "Wishart",
+    "WishartCorrelation",
     "__version__",
     "constraints",
     "get_num_threads",

@@ -76,7 +76,7 @@ pub struct Factor;
 pub struct Full;
 /// A matrix with a unit diagonal.
 pub struct Correlation;
-/// A matrix whose standard deviations have a prior.
+/// A matrix whose standard deviations are random too.
 pub struct Covariance;
 /// A matrix whose standard deviations are known. Only its correlations vary, so it has no density.
 pub struct Scaled;
@@ -107,6 +107,22 @@ impl<Tails> Density for Multivariate<Tails> {}
 impl<Tails> Moments for Multivariate<Tails> {}
 impl<Tails> Entropy for Multivariate<Tails> {}
 impl Divergence for Multivariate<Normal> {}
+
+/// A law `Of` a Wishart matrix: the [`Covariance`] itself, its [`Inverse`] or its [`Correlation`].
+pub struct Wishart<Of>(PhantomData<Of>);
+/// The inverse of a matrix.
+pub struct Inverse;
+
+impl<Of> Array for Wishart<Of> {}
+impl<Of> Matrix for Wishart<Of> {}
+impl Density for Wishart<Covariance> {}
+impl Moments for Wishart<Covariance> {}
+impl Entropy for Wishart<Covariance> {}
+impl Divergence for Wishart<Covariance> {}
+impl Density for Wishart<Inverse> {}
+impl Moments for Wishart<Inverse> {}
+impl Entropy for Wishart<Inverse> {}
+impl Divergence for Wishart<Inverse> {}
 
 /// A choice among categories, as a [`Label`] or as a [`OneHot`] vector.
 pub struct Choice<Form>(PhantomData<Form>);

@@ -14,6 +14,7 @@ mod real;
 mod relaxed;
 mod scale;
 mod traits;
+mod wishart;
 
 pub use categorical::{Categorical, OneHotCategorical};
 pub use law::{Argument, Law};
@@ -23,6 +24,7 @@ pub use multivariate::{MultivariateNormal, MultivariateStudentT};
 pub use real::Real;
 pub use relaxed::{ExpRelaxedCategorical, RelaxedOneHotCategorical};
 pub use traits::{Sample, Score};
+pub use wishart::{InverseWishart, Wishart, WishartCorrelation};
 
 use crate::batch::{Context, Output, View, current_pool};
 use crate::error::Result;

@@ -89,6 +89,11 @@ impl BroadcastIndex {
         self.run(1).0
     }
 
+    /// Takes `count` elements.
+    pub fn steps(&mut self, count: usize) -> Vec<usize> {
+        (0..count).map(|_| self.step()).collect()
+    }
+
     #[inline(always)]
     fn carry(&mut self) {
         self.inner.index = 0;

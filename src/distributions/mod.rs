@@ -6,6 +6,7 @@ pub mod matrices;
 pub mod multivariate;
 pub mod relaxed;
 pub mod scale;
+pub mod wishart;
 
 use crate::family::Definition;
 
@@ -16,6 +17,9 @@ pub fn definitions() -> impl Iterator<Item = &'static Definition> {
         &lkj::CORRELATION,
         &lkj::COVARIANCE_FACTOR,
         &lkj::COVARIANCE,
+        &wishart::DIRECT,
+        &wishart::INVERSE,
+        &wishart::CORRELATION,
         &categorical::LABELS_FROM_PROBS,
         &categorical::LABELS_FROM_LOGITS,
         &categorical::ONE_HOT_FROM_PROBS,

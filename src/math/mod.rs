@@ -11,6 +11,7 @@ pub mod half_df;
 mod length;
 mod magnitude;
 mod pack;
+pub mod stirling;
 mod transpose;
 
 #[cfg(target_arch = "x86_64")]

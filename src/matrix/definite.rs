@@ -26,6 +26,12 @@ pub struct Matrices<'a, T> {
     pub symmetric: bool,
 }
 
+impl<'a, T> Matrices<'a, T> {
+    fn get(&self, i: usize) -> Matrix<'a, T> {
+        (&self.data[self.starts[i]..], self.symmetric)
+    }
+}
+
 /// Room to factor matrices of one size. It is allocated on first use.
 pub struct Factorizer {
     dim: usize,
@@ -56,42 +62,101 @@ impl Factorizer {
         ln_dets: &mut [f64],
         inverses: Option<&mut [T]>,
     ) -> Result<()> {
-        let (dim, is_small) = (self.dim, self.dim <= side_by_side::MAX_DIM);
-        if is_small {
-            self.factor_side_by_side(matrices, ln_dets);
-            if inverses.is_none() {
-                return Ok(());
-            }
+        if let Some(out) = inverses {
+            return self.invert(cx, matrices, ln_dets, out);
+        } else if self.is_small() {
+            self.factor_side_by_side(matrices, ln_dets, |_, _| {});
+            return Ok(());
         }
-        let blocked = match &mut self.blocked {
-            Some(blocked) => blocked,
-            none => none.insert(Blocked::new(dim)?),
-        };
-        let mut inverses = inverses.map(|inverses| inverses.chunks_exact_mut(dim * dim));
-        for (&start, ln_det) in matrices.starts.iter().zip(ln_dets) {
-            let matrix = (&matrices.data[start..], matrices.symmetric);
-            let factored = blocked.factor(cx, matrix)?;
-            if !is_small {
-                let definite = factored && blocked.clears_margin(cx, matrix)?;
-                *ln_det = if definite { blocked.ln_det() } else { f64::NEG_INFINITY };
+        let blocked = self.blocked()?;
+        for (i, ln_det) in ln_dets.iter_mut().enumerate() {
+            *ln_det = blocked.decide(cx, matrices.get(i))?;
+        }
+        Ok(())
+    }
+
+    /// [`factor`](Self::factor) with inverses, in any precision.
+    pub fn invert<T: Float, O: Float>(
+        &mut self,
+        cx: &Context,
+        matrices: Matrices<T>,
+        ln_dets: &mut [f64],
+        inverses: &mut [O],
+    ) -> Result<()> {
+        let (size, is_small) = (self.dim * self.dim, self.is_small());
+        if is_small {
+            self.factor_side_by_side(matrices, ln_dets, |_, _| {});
+        }
+        let blocked = self.blocked()?;
+        for (i, (ln_det, out)) in
+            ln_dets.iter_mut().zip(inverses.chunks_exact_mut(size)).enumerate()
+        {
+            if is_small {
+                blocked.factor(cx, matrices.get(i))?;
+            } else {
+                *ln_det = blocked.decide(cx, matrices.get(i))?;
             }
-            match inverses.as_mut().and_then(Iterator::next) {
-                Some(out) if *ln_det > f64::NEG_INFINITY => blocked.invert(cx, out)?,
-                Some(out) => crate::batch::clear(cx, out),
-                None => {}
+            match *ln_det > f64::NEG_INFINITY {
+                true => blocked.invert(cx, out)?,
+                false => crate::batch::clear(cx, out),
             }
         }
         Ok(())
     }
 
-    fn factor_side_by_side<T: Float>(&mut self, matrices: Matrices<T>, out: &mut [f64]) {
+    /// [`factor`](Self::factor), which also writes the lower triangle of diag(σ) · L to a square
+    /// for each R = L Lᵀ. With the roots of a matrix's diagonal as σ, that is its Cholesky factor.
+    pub fn cholesky<T: Float>(
+        &mut self,
+        cx: &Context,
+        matrices: Matrices<T>,
+        sigmas: &[f64],
+        ln_dets: &mut [f64],
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (dim, size) = (self.dim, self.dim * self.dim);
+        if self.is_small() {
+            self.factor_side_by_side(matrices, ln_dets, |first, factors| {
+                let (sigmas, out) = (&sigmas[first * dim..], &mut out[first * size..]);
+                side_by_side::write_cholesky(dim, factors, sigmas, out);
+            });
+            return Ok(());
+        }
+        let blocked = self.blocked()?;
+        for (i, (ln_det, out)) in ln_dets.iter_mut().zip(out.chunks_exact_mut(size)).enumerate() {
+            *ln_det = blocked.decide(cx, matrices.get(i))?;
+            blocked.write_cholesky(cx, &sigmas[i * dim..], out);
+        }
+        Ok(())
+    }
+
+    fn is_small(&self) -> bool {
+        self.dim <= side_by_side::MAX_DIM
+    }
+
+    fn blocked(&mut self) -> Result<&mut Blocked> {
+        Ok(match &mut self.blocked {
+            Some(blocked) => blocked,
+            none => none.insert(Blocked::new(self.dim)?),
+        })
+    }
+
+    /// Calls `visit(first, factors)` for each pack of matrices.
+    fn factor_side_by_side<T: Float>(
+        &mut self,
+        matrices: Matrices<T>,
+        out: &mut [f64],
+        mut visit: impl FnMut(usize, &mut [f64]),
+    ) {
         use side_by_side::{LANES, ln_determinants, room_size, transpose, triangles_size};
         let (dim, size) = (self.dim, triangles_size(self.dim));
-        self.side_by_side.grow(size + room_size(dim));
+        self.side_by_side.grow(size + 2 * room_size(dim));
         let (triangles, room) = self.side_by_side.split_at_mut(size);
-        for (starts, out) in matrices.starts.chunks(LANES).zip(out.chunks_mut(LANES)) {
+        let packs = matrices.starts.chunks(LANES).zip(out.chunks_mut(LANES));
+        for (pack, (starts, out)) in packs.enumerate() {
             transpose(dim, matrices.data, starts, triangles);
             ln_determinants(dim, margin::<f64>(dim), triangles, room, out);
+            visit(pack * LANES, room);
         }
     }
 }
@@ -126,6 +191,12 @@ impl Blocked {
         })
     }
 
+    /// ln det R, or −∞ if it is not positive definite.
+    fn decide<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<f64> {
+        let definite = self.factor(cx, matrix)? && self.clears_margin(cx, matrix)?;
+        Ok(if definite { self.ln_det() } else { f64::NEG_INFINITY })
+    }
+
     /// Whether R has a factor.
     fn factor<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
         let variances = matrix.0.iter().step_by(self.dim + 1).map(|variance| variance.wide());
@@ -158,6 +229,17 @@ impl Blocked {
         let terms = &mut self.pivots;
         lanewise!(terms, |terms| terms.ln_1p());
         terms.iter().sum()
+    }
+
+    /// Writes the lower triangle of diag(σ) · Uᵀ.
+    fn write_cholesky(&self, cx: &Context, sigmas: &[f64], out: &mut [f64]) {
+        for (k, row) in cx.rows(self.dim).zip(out.chunks_exact_mut(self.dim)) {
+            let (sigma, above) = (sigmas[k], self.upper.panel_of(k).chunks_exact(f64::LANES));
+            for (entry, pack) in row[..k].iter_mut().zip(above) {
+                *entry = sigma * pack[k % f64::LANES];
+            }
+            row[k] = sigma / self.inverse_diagonal[k];
+        }
     }
 
     /// R⁻¹ = U⁻¹U⁻ᵀ.

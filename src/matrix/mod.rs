@@ -4,11 +4,15 @@ mod condition;
 mod definite;
 pub mod lanes;
 mod panels;
+mod plain;
 mod side_by_side;
+mod triangular;
 
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, margin};
 pub use panels::{Panels, Triangle};
+pub use plain::{Operands, Quotients, multiply};
+pub use triangular::{Operation, apply_side_by_side};
 
 /// The most rows that a matrix may have.
 pub const MAX_DIM: u64 = 32_768;

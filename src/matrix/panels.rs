@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The rows that the product kernel makes at once.
-const GROUP: usize = 4;
+pub(super) const GROUP: usize = 4;
 /// The rows that are finished together, so that each panel is fetched once for them all.
 const STRIP: usize = 32;
 
@@ -69,6 +69,12 @@ impl<T: Float> Panels<T> {
     #[inline(always)]
     pub fn dim(&self) -> usize {
         self.dim
+    }
+
+    /// The panel that holds a column.
+    #[inline(always)]
+    pub(super) fn panel_of(&self, column: usize) -> &[T] {
+        &self.data[column / T::LANES * self.panel_size()..][..self.panel_size()]
     }
 
     /// Its memory, for another use until the next matrix is loaded.
@@ -183,7 +189,7 @@ pub(super) fn inverse_root<T: Float>(pivot: T) -> T {
 /// Columns `top..top + GROUP` of a matrix, which the panel `left` holds, times the panel `right`,
 /// summed over the rows `over`.
 #[inline(always)]
-fn product<T: Float, S: Simd>(
+pub(super) fn product<T: Float, S: Simd>(
     simd: S,
     left: &[T],
     top: usize,
@@ -204,7 +210,7 @@ fn product<T: Float, S: Simd>(
 
 /// Subtracts a [`product`] from its rows of a panel.
 #[inline(always)]
-fn subtract<T: Float, S: Simd>(sums: [Pack<T, S>; GROUP], top: usize, panel: &mut [T]) {
+pub(super) fn subtract<T: Float, S: Simd>(sums: [Pack<T, S>; GROUP], top: usize, panel: &mut [T]) {
     let rows = panel[top * T::LANES..][..GROUP * T::LANES].chunks_exact_mut(T::LANES);
     for (row, sum) in rows.zip(sums) {
         (Pack::load(sum.simd(), row) - sum).store(row);

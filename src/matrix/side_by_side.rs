@@ -73,7 +73,8 @@ fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wi
 }
 
 /// Writes ln det R for each lane of `triangles`, or −∞ unless R − `margin` · I is positive definite.
-/// R is the matrix scaled to a unit diagonal. `room` has [`room_size`] numbers.
+/// R is the matrix scaled to a unit diagonal. `room` is twice the [`room_size`], and is left
+/// starting with the factors of R.
 pub fn ln_determinants(
     dim: usize,
     margin: f64,
@@ -81,9 +82,10 @@ pub fn ln_determinants(
     room: &mut [f64],
     out: &mut [f64],
 ) {
+    let (factors, room) = room.split_at_mut(room_size(dim));
     vectorized!(|simd| {
         let Factored { ln_det, mut definite, inverse_trace } =
-            factor(simd, dim, 0.0, triangles, room);
+            factor(simd, dim, 0.0, triangles, factors);
         // The smallest eigenvalue is above 1 / trace R⁻¹, so most matrices are factored only once.
         let doubtful = definite & !inverse_trace.lt(0.25 / margin);
         if doubtful.any() {
@@ -91,6 +93,24 @@ pub fn ln_determinants(
         }
         definite.select(ln_det, f64::NEG_INFINITY).store(out);
     });
+}
+
+/// Writes the lower triangles of diag(σ) · L √D, from the first lanes of those `factors`.
+pub fn write_cholesky(dim: usize, factors: &mut [f64], sigmas: &[f64], out: &mut [f64]) {
+    vectorized!(|simd| for j in 0..dim {
+        let root = Pack::load(simd, &factors[place(j, j)..]).sqrt();
+        root.store(&mut factors[place(j, j)..]);
+        for at in (j + 1..dim).map(|k| place(k, j)) {
+            (Pack::load(simd, &factors[at..]) * root).store(&mut factors[at..]);
+        }
+    });
+    let matrices = out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim));
+    for (lane, (matrix, sigmas)) in (0..LANES).zip(matrices) {
+        for (k, (row, sigma)) in matrix.chunks_exact_mut(dim).zip(sigmas).enumerate() {
+            let packs = factors[place(k, 0)..place(k + 1, 0)].chunks_exact(LANES);
+            row.iter_mut().zip(packs).for_each(|(entry, pack)| *entry = sigma * pack[lane]);
+        }
+    }
 }
 
 struct Factored<S: Simd> {
@@ -101,7 +121,7 @@ struct Factored<S: Simd> {
     inverse_trace: Wide<S>,
 }
 
-/// R − `shift` · I = L D Lᵀ. For each row k:
+/// R − `shift` · I = L D Lᵀ, with D kept on the diagonal of L. For each row k:
 ///
 /// ```text
 /// Lₖⱼ Dⱼ = Rₖⱼ − Σᵢ₍<ⱼ₎ Lₖᵢ Dᵢ Lⱼᵢ        Dₖ = 1 − shift − Σⱼ Lₖⱼ² Dⱼ
@@ -138,6 +158,7 @@ fn factor<S: Simd>(
             l.store(&mut lower[place(k, j)..][..LANES]);
         }
         let (pivot, inverse_pivot) = (pivot_m1 + 1.0, 1.0 / (pivot_m1 + 1.0));
+        pivot.store(&mut lower[place(k, k)..][..LANES]);
         inverse_scale.store(&mut rows[k].inverse_scale);
         inverse_pivot.store(&mut rows[k].inverse_pivot);
         bound.store(&mut rows[k].bound);

@@ -1,0 +1,172 @@
+//! Gradients of the summed log-densities. A singular value, whose density is 0, adds nothing.
+//!
+//! ```text
+//! by P:  (ν P⁻¹ − Q⁻¹) / 2        by Q:  (Q⁻¹ P Q⁻¹ − ν Q⁻¹) / 2        by ν:  (c′ + ln det A) / 2
+//! ```
+//!
+//! The gradient by the value has −(d + 1)/2 · X⁻¹ besides. However often a value or a scale is
+//! broadcast, it is inverted once.
+
+use super::Wishart;
+use super::factors::{Factors, Reading, Wanted};
+use super::statistics::symmetric_part;
+use crate::batch::{
+    Broadcast, Context, Cost, Gradient, Layout, clear, count, sum_gradients, tiles,
+};
+use crate::error::Result;
+use crate::family::{Family, Values};
+use crate::math::Float;
+use crate::matrix::multiply;
+
+/// A value or a scale.
+#[derive(Clone, Copy)]
+struct Side<'a, T> {
+    matrix: &'a [T],
+    inverse: &'a [f64],
+    ln_det: f64,
+    /// Twice the power of its determinant that the density has besides the loss.
+    power: f64,
+}
+
+impl<T: Float> Wishart<T> {
+    pub(super) fn gradients(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        mut by_value: Option<&mut [T]>,
+        by_parameters: &mut [Option<&mut [T]>],
+    ) -> Result<()> {
+        let (dim, size, shape) = (self.dim, self.size(), values.shape);
+        if count(shape) == 0 {
+            by_parameters.iter_mut().flatten().for_each(|out| clear(cx, out));
+            by_value.into_iter().for_each(|out| clear(cx, out));
+            return Ok(());
+        }
+        let [by_df, by_scale] = by_parameters else { unreachable!("there are two parameters") };
+        let mut by_df = gradient(by_df.as_deref_mut(), self.df.shape(), 1, shape)?;
+        let mut by_scale =
+            gradient(by_scale.as_deref_mut(), &self.scale.batch().shape, size, shape)?;
+        let mean_losses = self.mean_losses(cx)?;
+        let scales = Factors::of_stored(cx, &self.scale.view(), None, Wanted::Inverse)?;
+
+        let own = Broadcast::of(&values.events.layout);
+        let once = &Values { shape: &own.distinct, events: values.events.clone(), ..*values };
+        let reading =
+            Reading { values: once, dim, support: self.support(), wanted: Wanted::Inverse };
+        // Values that repeat in memory make one tile, whose table holds only the distinct ones.
+        let repeats = own.distinct != own.shape;
+        let most = if repeats { usize::MAX } else { reading.tile_length() };
+        let cost = Cost::scalar(20 + 6 * size) + Cost::multiply_adds::<f64>(2 * size * dim);
+        for tile in tiles(&own.shape, shape, most) {
+            let (first, end) = (tile.operand.start, tile.operand.end);
+            let table =
+                reading.tabulate(cx, if repeats { 0..count(&own.distinct) } else { first..end })?;
+            let out = by_value.as_mut().and_then(|rest| rest.split_off_mut(..(end - first) * size));
+            let mut by_value =
+                gradient(out, &own.shape, size, shape)?.map(|it| it.starting_at(first));
+            for results in tile.results {
+                let wanted = [by_value.as_mut(), by_scale.as_mut(), by_df.as_mut()];
+                sum_gradients(cx, results, cost, wanted, |results, mut outs, cx| {
+                    let mut value_index = values.events.layout.index(shape, results.start);
+                    let mut table_index = Layout::dense(&own.distinct).index(shape, results.start);
+                    let mut scale_index = self.scale_starts(shape, results.start);
+                    let mut df_index = self.df.layout.index(shape, results.start);
+                    let mut room = Vec::new();
+                    for _ in results {
+                        let (place, start) = (table_index.step() - first, scale_index.step());
+                        let value = Side {
+                            matrix: &values.events.data[value_index.step()..],
+                            inverse: &table.matrices[place * size..][..size],
+                            ln_det: table.ln_dets[place],
+                            power: -((dim + 1) as f64),
+                        };
+                        let scale = Side {
+                            matrix: self.scale_at(start),
+                            inverse: &scales.matrices[start..][..size],
+                            ln_det: scales.ln_dets[start / size],
+                            power: 0.0,
+                        };
+                        let at = df_index.step();
+                        let outs = take_each(&mut outs, [size, size, 1]);
+                        let df = self.df.data()[at].wide();
+                        self.derivatives(cx, [value, scale], df, mean_losses[at], &mut room, outs)?;
+                    }
+                    Ok(())
+                })?;
+            }
+            by_value.map(|gradient| gradient.finish(cx)).transpose()?;
+        }
+        [by_scale, by_df].into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+    }
+
+    /// Writes those of one log-density: by its value, by its scale and by ν.
+    fn derivatives(
+        &self,
+        cx: &Context,
+        [value, scale]: [Side<T>; 2],
+        df: f64,
+        mean_loss: f64,
+        room: &mut Vec<f64>,
+        outs: [Option<&mut [T]>; 3],
+    ) -> Result<()> {
+        if value.ln_det == f64::NEG_INFINITY {
+            outs.into_iter().flatten().for_each(|out| clear(cx, out));
+            return Ok(());
+        }
+        let [by_value, by_scale, by_df] = outs;
+        let ([p, q], [by_p, by_q]) = (self.p_and_q(value, scale), self.p_and_q(by_value, by_scale));
+        if let Some(out) = by_df {
+            let ln_det = (p.ln_det - q.ln_det) - self.dim as f64 * libm::log(df);
+            out[0] = T::of((mean_loss + ln_det) / 2.0);
+        }
+        if let Some(out) = by_p {
+            for ((out, of_p), of_q) in out.iter_mut().zip(p.inverse).zip(q.inverse) {
+                *out = T::of(((df + p.power) * of_p - of_q) / 2.0);
+            }
+        }
+        let Some(out) = by_q else { return Ok(()) };
+        let sandwich = sandwich(cx, self.dim, p.matrix, q.inverse, room)?;
+        for (i, row) in cx.rows(self.dim).zip(out.chunks_exact_mut(self.dim)) {
+            for (j, (out, of_q)) in row.iter_mut().zip(&q.inverse[i * self.dim..]).enumerate() {
+                *out =
+                    T::of((symmetric_part(self.dim, sandwich, i, j) - (df - q.power) * of_q) / 2.0);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `outer` · `inner` · `outer`.
+fn sandwich<'a, T: Float>(
+    cx: &Context,
+    dim: usize,
+    inner: &[T],
+    outer: &[f64],
+    room: &'a mut Vec<f64>,
+) -> Result<&'a [f64]> {
+    if room.is_empty() {
+        *room = crate::batch::zeroed(2 * dim * dim)?;
+    }
+    let (whole, half) = room.split_at_mut(dim * dim);
+    whole.iter_mut().zip(inner).for_each(|(wide, entry)| *wide = entry.wide());
+    multiply(cx, dim, outer, whole, half)?;
+    multiply(cx, dim, half, outer, whole)?;
+    Ok(whole)
+}
+
+fn gradient<'a, T: Float>(
+    out: Option<&'a mut [T]>,
+    argument: &[usize],
+    width: usize,
+    shape: &[usize],
+) -> Result<Option<Gradient<'a, T>>> {
+    out.map(|out| Gradient::new(out, argument, width, shape)).transpose()
+}
+
+/// Cuts the room for one result off each block.
+fn take_each<'a, T>(
+    blocks: &mut [Option<&'a mut [T]>; 3],
+    widths: [usize; 3],
+) -> [Option<&'a mut [T]>; 3] {
+    std::array::from_fn(|i| blocks[i].as_mut()?.split_off_mut(..widths[i]))
+}

@@ -45,6 +45,7 @@ COVARIANCES = (el.LKJCholeskyCov, el.LKJCov)
 LKJ_FORMS = CORRELATIONS + COVARIANCES
 SCALE_LAWS = {family for family in map(vars(el).get, el.__all__) if hasattr(family, "icdf")}
 RELAXED = (el.RelaxedOneHotCategorical, el.ExpRelaxedCategorical)
+WISHARTS = (el.Wishart, el.InverseWishart, el.WishartCorrelation)
 
 _GRID = [[1.0, 2.0, 4.0], [3.0, 7.0, 5.0]]
 _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]

@@ -89,9 +89,13 @@ impl BroadcastIndex {
         self.run(1).0
     }
 
-    /// Takes `count` elements.
-    pub fn steps(&mut self, count: usize) -> Vec<usize> {
-        (0..count).map(|_| self.step()).collect()
+    /// Takes `count` elements, whose offsets replace those in `out`.
+    pub fn steps(&mut self, count: usize, out: &mut Vec<usize>) {
+        out.clear();
+        while out.len() < count {
+            let (first, length) = self.run(count - out.len());
+            out.extend((0..length).map(|i| first + i * self.inner.stride));
+        }
     }
 
     #[inline(always)]

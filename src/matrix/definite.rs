@@ -5,6 +5,7 @@
 //! exceeds all the rounding in that, no singular matrix passes (Rump, 2006).
 
 use super::condition::Probes;
+use super::lanes::scatter_lanes;
 use super::panels::inverse_root;
 use super::{Panels, Triangle, side_by_side};
 use crate::batch::{Context, Cost, Rows, Workspace, zeroed};
@@ -65,7 +66,7 @@ impl Factorizer {
         if let Some(out) = inverses {
             return self.invert(cx, matrices, ln_dets, out);
         } else if self.is_small() {
-            self.factor_side_by_side(matrices, ln_dets, |_, _| {});
+            self.factor_side_by_side(matrices, ln_dets, None);
             return Ok(());
         }
         let blocked = self.blocked()?;
@@ -85,7 +86,7 @@ impl Factorizer {
     ) -> Result<()> {
         let (size, is_small) = (self.dim * self.dim, self.is_small());
         if is_small {
-            self.factor_side_by_side(matrices, ln_dets, |_, _| {});
+            self.factor_side_by_side(matrices, ln_dets, None);
         }
         let blocked = self.blocked()?;
         for (i, (ln_det, out)) in
@@ -104,28 +105,24 @@ impl Factorizer {
         Ok(())
     }
 
-    /// [`factor`](Self::factor), which also writes the lower triangle of diag(σ) · L to a square
-    /// for each R = L Lᵀ. With the roots of a matrix's diagonal as σ, that is its Cholesky factor.
+    /// [`factor`](Self::factor), which also writes the lower Cholesky factor of each matrix itself,
+    /// not of its R. `out` must hold zeros above the diagonals.
     pub fn cholesky<T: Float>(
         &mut self,
         cx: &Context,
         matrices: Matrices<T>,
-        sigmas: &[f64],
         ln_dets: &mut [f64],
         out: &mut [f64],
     ) -> Result<()> {
-        let (dim, size) = (self.dim, self.dim * self.dim);
+        let size = self.dim * self.dim;
         if self.is_small() {
-            self.factor_side_by_side(matrices, ln_dets, |first, factors| {
-                let (sigmas, out) = (&sigmas[first * dim..], &mut out[first * size..]);
-                side_by_side::write_cholesky(dim, factors, sigmas, out);
-            });
+            self.factor_side_by_side(matrices, ln_dets, Some(out));
             return Ok(());
         }
         let blocked = self.blocked()?;
         for (i, (ln_det, out)) in ln_dets.iter_mut().zip(out.chunks_exact_mut(size)).enumerate() {
             *ln_det = blocked.decide(cx, matrices.get(i))?;
-            blocked.write_cholesky(cx, &sigmas[i * dim..], out);
+            blocked.write_cholesky(cx, out);
         }
         Ok(())
     }
@@ -141,22 +138,28 @@ impl Factorizer {
         })
     }
 
-    /// Calls `visit(first, factors)` for each pack of matrices.
     fn factor_side_by_side<T: Float>(
         &mut self,
         matrices: Matrices<T>,
-        out: &mut [f64],
-        mut visit: impl FnMut(usize, &mut [f64]),
+        ln_dets: &mut [f64],
+        factors: Option<&mut [f64]>,
     ) {
-        use side_by_side::{LANES, ln_determinants, room_size, transpose, triangles_size};
-        let (dim, size) = (self.dim, triangles_size(self.dim));
-        self.side_by_side.grow(size + 2 * room_size(dim));
-        let (triangles, room) = self.side_by_side.split_at_mut(size);
-        let packs = matrices.starts.chunks(LANES).zip(out.chunks_mut(LANES));
-        for (pack, (starts, out)) in packs.enumerate() {
+        use side_by_side::{
+            LANES, cholesky, ln_determinants, room_size, transpose, triangles_size,
+        };
+        let (dim, size) = (self.dim, self.dim * self.dim);
+        let for_squares = if factors.is_some() { size * LANES } else { 0 };
+        self.side_by_side.grow(triangles_size(dim) + 2 * room_size(dim) + for_squares);
+        let (triangles, rest) = self.side_by_side.split_at_mut(triangles_size(dim));
+        let (room, squares) = rest.split_at_mut(2 * room_size(dim));
+        let mut factors = factors.into_iter().flat_map(|out| out.chunks_mut(size * LANES));
+        for (starts, ln_dets) in matrices.starts.chunks(LANES).zip(ln_dets.chunks_mut(LANES)) {
             transpose(dim, matrices.data, starts, triangles);
-            ln_determinants(dim, margin::<f64>(dim), triangles, room, out);
-            visit(pack * LANES, room);
+            ln_determinants(dim, margin::<f64>(dim), triangles, room, ln_dets);
+            if let Some(out) = factors.next() {
+                cholesky(dim, triangles, room, squares);
+                scatter_lanes(squares, size, out);
+            }
         }
     }
 }
@@ -232,9 +235,10 @@ impl Blocked {
     }
 
     /// Writes the lower triangle of diag(σ) · Uᵀ.
-    fn write_cholesky(&self, cx: &Context, sigmas: &[f64], out: &mut [f64]) {
+    fn write_cholesky(&self, cx: &Context, out: &mut [f64]) {
         for (k, row) in cx.rows(self.dim).zip(out.chunks_exact_mut(self.dim)) {
-            let (sigma, above) = (sigmas[k], self.upper.panel_of(k).chunks_exact(f64::LANES));
+            let sigma = 1.0 / self.inverse_scales[k];
+            let above = self.upper.panel_of(k).chunks_exact(f64::LANES);
             for (entry, pack) in row[..k].iter_mut().zip(above) {
                 *entry = sigma * pack[k % f64::LANES];
             }

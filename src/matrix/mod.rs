@@ -11,7 +11,7 @@ mod triangular;
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, margin};
 pub use panels::{Panels, Triangle};
-pub use plain::{Operands, Quotients, multiply};
+pub use plain::{Operands, Quotients, add_row_sums, diagonals, multiply};
 pub use triangular::{Operation, apply_side_by_side};
 
 /// The most rows that a matrix may have.

@@ -1,10 +1,10 @@
-//! Products and triangular solves of square `f64` matrices that lie row by row.
+//! Products, triangular solves and diagonals, in `f64`, of square matrices that lie row by row.
 
 use super::lanes::{add_multiple, gather_lanes, pack_at};
 use super::panels::GROUP;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
-use crate::math::{Float, Pack, Simd, Wide, vectorized};
+use crate::math::{Float, Pack, Simd, Wide, unrolled, vectorized};
 
 const LANES: usize = f64::LANES;
 
@@ -161,7 +161,11 @@ fn group_of_rows(
     rows: std::ops::Range<usize>,
     column: usize,
 ) -> [&[f64]; GROUP] {
-    std::array::from_fn(|i| &matrix[(rows.start + i).min(rows.end - 1) * dim..][column..dim])
+    let mut group = [matrix; GROUP];
+    for (i, row) in (rows.start..).zip(&mut group) {
+        *row = &matrix[i.min(rows.end - 1) * dim..][column..dim];
+    }
+    group
 }
 
 /// Σₖ rowₖ · panelₖ, for each of a group of rows.
@@ -177,4 +181,26 @@ fn group_product<S: Simd>(simd: S, rows: [&[f64]; GROUP], panel: &[f64]) -> [Wid
         }
     }
     sums
+}
+
+/// Replaces `out` by the diagonals of the matrices that start at `starts` in `data`.
+pub fn diagonals<T: Float>(dim: usize, data: &[T], starts: &[usize], out: &mut Vec<f64>) {
+    out.resize(starts.len() * dim, 0.0);
+    unrolled!(
+        dim,
+        for (out, &start) in out.chunks_exact_mut(dim).zip(starts) {
+            let matrix = &data[start..][..dim * dim];
+            out.iter_mut().enumerate().for_each(|(k, out)| *out = matrix[k * dim + k].wide());
+        }
+    );
+}
+
+/// Adds `dim` consecutive `terms` to each of `sums`.
+pub fn add_row_sums(dim: usize, terms: &[f64], sums: &mut [f64]) {
+    unrolled!(
+        dim,
+        for (sum, terms) in sums.iter_mut().zip(terms.chunks_exact(dim)) {
+            *sum += terms.iter().sum::<f64>();
+        }
+    );
 }

@@ -23,7 +23,7 @@ pub const fn room_size(dim: usize) -> usize {
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Row {
-    /// Lₖⱼ Dⱼ, for the row k that is being worked on.
+    /// Lₖⱼ Dⱼ, for the row k that is being worked on. In the end, √Dⱼ.
     entry: [f64; LANES],
     inverse_scale: [f64; LANES],
     inverse_pivot: [f64; LANES],
@@ -95,22 +95,22 @@ pub fn ln_determinants(
     });
 }
 
-/// Writes the lower triangles of diag(σ) · L √D, from the first lanes of those `factors`.
-pub fn write_cholesky(dim: usize, factors: &mut [f64], sigmas: &[f64], out: &mut [f64]) {
-    vectorized!(|simd| for j in 0..dim {
-        let root = Pack::load(simd, &factors[place(j, j)..]).sqrt();
-        root.store(&mut factors[place(j, j)..]);
-        for at in (j + 1..dim).map(|k| place(k, j)) {
-            (Pack::load(simd, &factors[at..]) * root).store(&mut factors[at..]);
+/// Writes diag(σ) · L √D to the lower triangles of `squares`, which have a pack for each entry. That
+/// is the Cholesky factor of `triangles`, whose `room` is as [`ln_determinants`] left it.
+pub fn cholesky(dim: usize, triangles: &[f64], room: &mut [f64], squares: &mut [f64]) {
+    let (lower, rows) = room[..room_size(dim)].split_at_mut(triangles_size(dim));
+    let rows: &mut [Row] = bytemuck::cast_slice_mut(rows);
+    vectorized!(|simd| for (k, out) in squares.chunks_exact_mut(dim * LANES).enumerate() {
+        let variance = Pack::load(simd, &triangles[place(k, k)..]);
+        let sigma = variance * Pack::load(simd, &rows[k].inverse_scale);
+        let root = Pack::load(simd, &lower[place(k, k)..]).sqrt();
+        root.store(&mut rows[k].entry);
+        let entries = lower[place(k, 0)..].chunks_exact(LANES).zip(&rows[..k]);
+        for (out, (l, column)) in out.chunks_exact_mut(LANES).zip(entries) {
+            (Pack::load(simd, l) * Pack::load(simd, &column.entry) * sigma).store(out);
         }
+        (root * sigma).store(&mut out[k * LANES..]);
     });
-    let matrices = out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim));
-    for (lane, (matrix, sigmas)) in (0..LANES).zip(matrices) {
-        for (k, (row, sigma)) in matrix.chunks_exact_mut(dim).zip(sigmas).enumerate() {
-            let packs = factors[place(k, 0)..place(k + 1, 0)].chunks_exact(LANES);
-            row.iter_mut().zip(packs).for_each(|(entry, pack)| *entry = sigma * pack[lane]);
-        }
-    }
 }
 
 struct Factored<S: Simd> {

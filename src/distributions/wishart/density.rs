@@ -153,8 +153,7 @@ impl<'a, T: Float> Scorer<'a, T> {
     ) {
         let Self { law, value_starts, scale_starts, ln_dets, losses, .. } = self;
         let (dim, size, dfs) = (law.dim as f64, law.size(), self.dfs.take(out.len()));
-        scale_starts.clear();
-        scale_starts.resize_with(out.len(), || self.scale_index.step());
+        self.scale_index.steps(out.len(), scale_starts);
         value_starts.clear();
         value_starts.extend(places.take(out.len()));
         ln_dets.clear();
@@ -168,7 +167,7 @@ impl<'a, T: Float> Scorer<'a, T> {
             lanewise!(losses, |losses, ln_dets, scale_ln_dets| {
                 (losses.ln_normal() - 1.0).mul_add(dim, scale_ln_dets - ln_dets)
             });
-            value_starts.fill_with(|| self.value_index.step());
+            self.value_index.steps(out.len(), value_starts);
             let precisions = Operands { data: precisions, starts: scale_starts };
             add_traces(size, precisions, self.values, value_starts, dfs, losses);
         } else {

@@ -6,7 +6,7 @@ use crate::batch::{BroadcastIndex, Context, Cost, Parameter, Rows, View, count, 
 use crate::error::{Error, Result};
 use crate::family::{Checks, Values};
 use crate::math::{Float, lanewise};
-use crate::matrix::{Factorizer, Matrices};
+use crate::matrix::{Factorizer, Matrices, add_row_sums, diagonals};
 use crate::support::Support;
 
 /// What is worked out from each matrix besides its determinant.
@@ -118,8 +118,8 @@ pub struct MatrixReader<'a, T> {
     /// Where each matrix of the block starts.
     starts: Vec<usize>,
     factorizer: Factorizer,
-    /// The roots of their diagonals, and then the logarithms of those.
-    deviations: Vec<f64>,
+    /// Their diagonals, and then the logarithms of those.
+    variances: Vec<f64>,
 }
 
 impl<'a, T: Float> MatrixReader<'a, T> {
@@ -130,7 +130,7 @@ impl<'a, T: Float> MatrixReader<'a, T> {
             index: reading.values.events.layout.index(reading.values.shape, first),
             starts: Vec::new(),
             factorizer: Factorizer::new(reading.dim),
-            deviations: Vec::new(),
+            variances: Vec::new(),
         }
     }
 
@@ -143,34 +143,26 @@ impl<'a, T: Float> MatrixReader<'a, T> {
             verdict.map_err(|(i, violation)| values.refuse(self.position + i, violation))?
         };
         self.position += count;
-        self.starts.clear();
-        self.starts.resize_with(count, || self.index.step());
+        self.index.steps(count, &mut self.starts);
 
-        let deviations = &mut self.deviations;
-        deviations.resize(count * dim, 0.0);
-        for (variances, &start) in deviations.chunks_exact_mut(dim).zip(&self.starts) {
-            let matrix = &data[start..][..dim * dim];
-            variances.iter_mut().enumerate().for_each(|(k, out)| *out = matrix[k * dim + k].wide());
-        }
-        lanewise!(deviations, |deviations| deviations.sqrt());
-
+        let variances = &mut self.variances;
+        diagonals(dim, data, &self.starts, variances);
         let matrices = Matrices { data, starts: &self.starts, symmetric };
         let out = &mut out[..count * self.reading.width()];
         match wanted {
             Wanted::Nothing => self.factorizer.factor(cx, matrices, ln_dets, None)?,
-            Wanted::Factor => self.factorizer.cholesky(cx, matrices, deviations, ln_dets, out)?,
+            Wanted::Factor => self.factorizer.cholesky(cx, matrices, ln_dets, out)?,
             Wanted::Inverse => {
                 self.factorizer.invert(cx, matrices, ln_dets, out)?;
-                divide_both_sides(cx, dim, deviations, out);
+                let sigmas: Vec<f64> = variances.iter().map(|variance| variance.sqrt()).collect();
+                divide_both_sides(cx, dim, &sigmas, out);
             }
         }
-
-        lanewise!(deviations, |deviations| deviations.ln());
-        for (ln_det, lns) in ln_dets.iter_mut().zip(deviations.chunks_exact(dim)) {
-            if *ln_det > f64::NEG_INFINITY {
-                *ln_det += 2.0 * lns.iter().sum::<f64>();
-            }
-        }
+        // Any other variance belongs to a matrix whose ln det is −∞, and must leave it so.
+        lanewise!(variances, |variances| {
+            (variances.gt(0.0) & variances.le(f64::MAX)).select(variances, 1.0).ln()
+        });
+        add_row_sums(dim, variances, ln_dets);
         Ok(())
     }
 }

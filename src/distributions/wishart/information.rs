@@ -3,7 +3,7 @@
 use super::Wishart;
 use super::factors::block_length;
 use super::loss::SteinLoss;
-use crate::batch::{Context, Cost, Rows};
+use crate::batch::{BroadcastIndex, Context, Cost, Rows};
 use crate::error::Result;
 use crate::math::Float;
 use crate::matrix::Operands;
@@ -43,8 +43,13 @@ impl<T: Float> Wishart<T> {
             let mut df_index = [self, other].map(|law| law.df.layout.index(shape, first));
             let mut scale_index = [self, other].map(|law| law.scale_starts(shape, first));
             for out in run.data.chunks_mut(block_length(self.dim)) {
-                let [at_df1, at_df2] = df_index.each_mut().map(|index| index.steps(out.len()));
-                let [at_s1, at_s2] = scale_index.each_mut().map(|index| index.steps(out.len()));
+                let next = |index: &mut BroadcastIndex| {
+                    let mut offsets = Vec::new();
+                    index.steps(out.len(), &mut offsets);
+                    offsets
+                };
+                let [at_df1, at_df2] = df_index.each_mut().map(next);
+                let [at_s1, at_s2] = scale_index.each_mut().map(next);
                 let dfs = |i: usize| {
                     (self.df.data()[at_df1[i]].wide(), other.df.data()[at_df2[i]].wide())
                 };

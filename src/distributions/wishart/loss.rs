@@ -7,8 +7,8 @@
 //! So it keeps its digits near B = I, where a large ν puts every draw.
 
 use crate::batch::{Context, Cost};
-use crate::math::lanewise;
-use crate::matrix::{Operands, Quotients};
+use crate::math::{lanewise, unrolled};
+use crate::matrix::{Operands, Quotients, add_row_sums, diagonals};
 
 /// One thread's room.
 pub struct SteinLoss {
@@ -34,8 +34,9 @@ impl SteinLoss {
     pub fn measure(&mut self, cx: &Context, [p, q]: [Operands; 2], ratios: &mut [f64]) {
         let Self { dim, quotients, numerators, denominators, terms } = self;
         lanewise!(ratios, |ratios| ratios.sqrt());
-        copy_diagonals(*dim, p, |_| 1.0, numerators);
-        copy_diagonals(*dim, q, |i| ratios[i], denominators);
+        diagonals(*dim, p.data, p.starts, numerators);
+        diagonals(*dim, q.data, q.starts, denominators);
+        scale_each(*dim, ratios, denominators);
         terms.resize(numerators.len(), 0.0);
         lanewise!(terms, |numerators, denominators| {
             let b = numerators / denominators;
@@ -43,9 +44,8 @@ impl SteinLoss {
         });
         lanewise!(ratios, |ratios| 1.0 / ratios);
         quotients.squares_below(cx, p, q, ratios);
-        for (loss, terms) in ratios.iter_mut().zip(terms.chunks_exact(*dim)) {
-            *loss = overflowed(*loss + terms.iter().sum::<f64>());
-        }
+        add_row_sums(*dim, terms, ratios);
+        ratios.iter_mut().for_each(|loss| *loss = overflowed(*loss));
     }
 }
 
@@ -54,15 +54,12 @@ pub fn overflowed(loss: f64) -> f64 {
     if loss.is_nan() { f64::INFINITY } else { loss }
 }
 
-fn copy_diagonals(
-    dim: usize,
-    factors: Operands,
-    weight: impl Fn(usize) -> f64,
-    out: &mut Vec<f64>,
-) {
-    out.resize(factors.starts.len() * dim, 0.0);
-    for (i, (out, &start)) in out.chunks_exact_mut(dim).zip(factors.starts).enumerate() {
-        let (factor, weight) = (&factors.data[start..][..dim * dim], weight(i));
-        out.iter_mut().enumerate().for_each(|(k, out)| *out = weight * factor[k * dim + k]);
-    }
+/// Multiplies each of some `diagonals` by its number.
+fn scale_each(dim: usize, numbers: &[f64], diagonals: &mut [f64]) {
+    unrolled!(
+        dim,
+        for (diagonal, number) in diagonals.chunks_exact_mut(dim).zip(numbers) {
+            diagonal.iter_mut().for_each(|entry| *entry *= number);
+        }
+    );
 }

@@ -18,6 +18,7 @@ mod factors;
 mod gradient;
 mod information;
 mod loss;
+mod products;
 mod sample;
 mod statistics;
 

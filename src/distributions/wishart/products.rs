@@ -1,0 +1,147 @@
+//! C Z or C Z⁻¹, for lower triangular C and Z, as rows of length 1 and the lengths that they had.
+
+use crate::batch::{BroadcastIndex, Context, Workspace};
+use crate::distributions::matrices::Variates;
+use crate::error::Result;
+use crate::family::RowBlock;
+use crate::math::{Float, Pack, Simd, lanewise, vectorized};
+use crate::matrix::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
+use crate::matrix::{Operation, Panels, apply_side_by_side, below_diagonal};
+
+/// One thread's room, in which each lane of a pack has a row of its own.
+pub struct Products<'a, T> {
+    dim: usize,
+    operation: Operation,
+    /// Every C, where the next ones start, and where those in use do.
+    factors: &'a [T],
+    index: BroadcastIndex,
+    starts: [usize; 16],
+    /// The Z of a large factor.
+    z: Panels<T>,
+    packs: Workspace<T>,
+}
+
+impl<'a, T: Float> Products<'a, T> {
+    /// The largest factors that lie side by side.
+    const SMALL: usize = T::LANES * 3 / 2;
+
+    pub fn new(
+        dim: usize,
+        operation: Operation,
+        factors: &'a [T],
+        index: BroadcastIndex,
+    ) -> Result<Self> {
+        let z = Panels::new(if dim > Self::SMALL { dim } else { 0 })?;
+        let room = if dim > Self::SMALL { z.panel_size() } else { 3 * dim * dim * T::LANES };
+        let packs = Workspace::new(room)?;
+        Ok(Self { dim, operation, factors, index, starts: [usize::MAX; 16], z, packs })
+    }
+
+    /// At most `most` rows, which leave no lane idle if that can be helped.
+    pub fn convenient_rows(&self, most: usize) -> usize {
+        let (most, group) = (most.min(RowBlock::most_rows(self.dim)), self.dim * T::LANES);
+        if self.dim <= Self::SMALL && most > group { most - most % group } else { most }
+    }
+
+    /// Writes a block's rows, scaled to length 1, and the lengths that they had.
+    pub fn write(&mut self, cx: &Context, mut z: Variates<T>, out: &mut [T], lengths: &mut [T]) {
+        let out = &mut out[..z.block.row_count() * self.dim];
+        if self.operation == Operation::Divide {
+            let roots = &mut z.roots;
+            lanewise!(roots, |roots| 1.0 / roots.max(T::TINY));
+        }
+        if self.dim <= Self::SMALL {
+            self.write_small(&z, out, lengths);
+        } else {
+            self.write_large(cx, &z, out, lengths);
+        }
+        for factor in out.chunks_exact_mut(z.block.rows.len() * self.dim) {
+            for (k, row) in z.block.rows.clone().zip(factor.chunks_exact_mut(self.dim)) {
+                row[k] = if k == 0 { T::ONE } else { row[k].within(T::TINY, 1.0) };
+            }
+        }
+    }
+
+    /// A lane holds the rows of one factor.
+    fn write_small(&mut self, z: &Variates<T>, out: &mut [T], lengths: &mut [T]) {
+        let (dim, size, below) = (self.dim, self.dim * self.dim, below_diagonal(self.dim));
+        let (c, rest) = self.packs.split_at_mut(size * T::LANES);
+        let (products, rest) = rest.split_at_mut(size * T::LANES);
+        let (normals, rest) = rest.split_at_mut(below * T::LANES);
+        let per_row = &mut rest[..dim * T::LANES];
+        let groups = out.chunks_mut(size * T::LANES).zip(lengths.chunks_mut(dim * T::LANES));
+        for (first, (out, lengths)) in (0..).step_by(T::LANES).zip(groups) {
+            let count = lengths.len() / dim;
+            let mut starts = [usize::MAX; 16];
+            starts[..count].fill_with(|| self.index.step());
+            if starts != self.starts {
+                gather_lanes(self.factors, &starts[..count], c);
+                self.starts = starts;
+            }
+            gather_lanes(z.normals, &evenly_spaced(first * below, below)[..count], normals);
+            gather_lanes(z.roots, &evenly_spaced(first * dim, dim)[..count], per_row);
+            products.copy_from_slice(c);
+            apply_side_by_side(self.operation, normals, per_row, products);
+            normalize_side_by_side(products, per_row);
+            scatter_lanes(products, size, out);
+            scatter_lanes(per_row, dim, lengths);
+        }
+    }
+
+    /// The lanes hold consecutive rows of one factor.
+    fn write_large(&mut self, cx: &Context, z: &Variates<T>, out: &mut [T], lengths: &mut [T]) {
+        let (dim, rows) = (self.dim, &z.block.rows);
+        let factors =
+            out.chunks_exact_mut(rows.len() * dim).zip(lengths.chunks_exact_mut(rows.len()));
+        for (i, (out, lengths)) in factors.enumerate() {
+            if rows.start == 0 {
+                self.starts[0] = self.index.step();
+            }
+            let normals = &z.normals[i * z.block.entries_before(rows.end)..];
+            self.z.set_lower_rows(rows.clone(), normals, &z.roots[i * rows.len()..]);
+            let groups = out.chunks_mut(dim * T::LANES).zip(lengths.chunks_mut(T::LANES));
+            for (top, (out, lengths)) in rows.clone().step_by(T::LANES).zip(groups) {
+                let starts = &evenly_spaced(self.starts[0] + top * dim, dim)[..lengths.len()];
+                let width = top + lengths.len();
+                gather_lanes(self.factors, starts, &mut self.packs[..width * T::LANES]);
+                self.z.apply_to_rows(cx, self.operation, width, &mut self.packs);
+                let packs = &mut self.packs[..width * T::LANES];
+                vectorized!(|simd| normalize(simd, packs).store(lengths));
+                scatter_lanes(packs, dim, out);
+                out.chunks_exact_mut(dim).for_each(|row| row[width..].fill(T::ZERO));
+            }
+        }
+    }
+}
+
+/// [`normalize`] for each row of lower triangular matrices.
+fn normalize_side_by_side<T: Float>(matrices: &mut [T], lengths: &mut [T]) {
+    let rows = matrices.chunks_exact_mut(lengths.len()).zip(lengths.chunks_exact_mut(T::LANES));
+    vectorized!(|simd| for (k, (row, length)) in rows.enumerate() {
+        normalize(simd, &mut row[..(k + 1) * T::LANES]).store(length);
+    });
+}
+
+/// Scales the row in each lane to length 1, and returns the length that it had.
+///
+/// With ν just above d − 1, the first entry of an inverse's row can be of any size. It is kept
+/// finite, and the squares are taken relative to the largest.
+#[inline(always)]
+fn normalize<T: Float, S: Simd>(simd: S, row: &mut [T]) -> Pack<T, S> {
+    pack_at(simd, row, 0).max(-1.0 / T::TINY).min(1.0 / T::TINY).store(row);
+    let mut largest = Pack::splat(simd, T::of(T::TINY));
+    for entry in row.chunks_exact(T::LANES) {
+        largest = largest.max(Pack::load(simd, entry).abs());
+    }
+    let (unit, mut squares) = (1.0 / largest, Pack::zero(simd));
+    for entry in row.chunks_exact(T::LANES) {
+        let entry = Pack::load(simd, entry) * unit;
+        squares = entry.mul_add(entry, squares);
+    }
+    let length = squares.max(T::TINY).sqrt();
+    let inverse = 1.0 / length;
+    for entry in row.chunks_exact_mut(T::LANES) {
+        (Pack::load(simd, entry) * unit * inverse).store(entry);
+    }
+    length * largest
+}

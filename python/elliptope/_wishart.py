@@ -55,7 +55,9 @@ def _why_indefinite(name: str, matrices: Array, dtype: np.dtype[Any]) -> str:
     variances = rounded[at].diagonal()
     if not (variances > 0).all():
         (k,) = _inputs.first(variances <= 0)
-        return f": {place}[{k}, {k}] is {variances[k]!s} in {dtype}, but a variance must be positive"
+        return (
+            f": {place}[{k}, {k}] is {variances[k]!s} in {dtype}, but a variance must be positive"
+        )
 
     deviations = np.sqrt(matrix.diagonal())
     with np.errstate(over="ignore"):

@@ -34,7 +34,11 @@ class Case(NamedTuple):
     @property
     def has_entropy(self):
         """Whether its entropy, moments and KL have closed forms."""
-        return self.family not in RELAXED
+        return self.has_density and self.family not in RELAXED
+
+    @property
+    def has_density(self):
+        return self.family is not el.WishartCorrelation
 
     def __str__(self):
         return f"{self.family.__name__}-{'batch' if self.batch_shape else 'single'}-{self.dtype}"
@@ -50,6 +54,7 @@ WISHARTS = (el.Wishart, el.InverseWishart, el.WishartCorrelation)
 _GRID = [[1.0, 2.0, 4.0], [3.0, 7.0, 5.0]]
 _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
 _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
+_SCALES = [[[[4, 1], [1, 3]], [[2, -2], [-2, 5]], [[1, 0], [0, 6]]]]
 
 # Every parameter is a small whole number, which any dtype can hold.
 _TABLE = [
@@ -63,6 +68,10 @@ _TABLE = [
     (CORRELATIONS, {"concentration": _GRID}, (2, 3), (5, 5)),
     (COVARIANCES, {"concentration": 2.0, "scale": 3.0}, (), (5, 5)),
     (COVARIANCES, {"concentration": [[2.0], [3.0]], "scale": np.transpose(_GRID)}, (2, 3), (2, 2)),
+    (WISHARTS[:2], {"df": 7.0, "scale": [[4, 1, -2], [1, 3, 0], [-2, 0, 5]]}, (), (3, 3)),
+    (WISHARTS[:2], {"df": [[3.0], [8.0]], "scale": _SCALES}, (2, 3), (2, 2)),
+    ([el.WishartCorrelation], {"df": 4.0, "center": np.eye(3)}, (), (3, 3)),
+    ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": np.eye(5)}, (2, 3), (5, 5)),
     ([el.Categorical], {"probs": _PROBS}, (), ()),
     ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
     ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),
@@ -85,6 +94,8 @@ def cases(where=lambda case: True):
 
 def statistics(case, dist):
     """Every array that a distribution gives without being asked about a value."""
+    if not case.has_density:
+        return []
     if not case.has_entropy:
         return [dist.probs, dist.normalized_logits]
     return [dist.entropy(), dist.mean, dist.mode, dist.variance, dist.stddev]
@@ -100,6 +111,7 @@ def assert_same_distribution(case, actual, expected):
     assert actual.dtype == expected.dtype
     draws = expected.sample(5, rng=1)
     assert_same(actual.sample(5, rng=1), draws)
-    assert_same(actual.log_prob(draws), expected.log_prob(draws))
+    if case.has_density:
+        assert_same(actual.log_prob(draws), expected.log_prob(draws))
     for pair in zip(statistics(case, actual), statistics(case, expected), strict=True):
         assert_same(*pair)

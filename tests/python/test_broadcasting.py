@@ -17,7 +17,7 @@ def assert_close(actual, expected):
     assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * size)
 
 
-@cases(lambda case: case.batch_shape)
+@cases(lambda case: case.has_density and case.batch_shape)
 def test_parameters_and_values_that_repeat(case):
     def spread(array):
         return np.broadcast_to(array[:1], array.shape)

@@ -73,7 +73,7 @@ def test_parameters_of_any_real_type(case):
         assert_same_distribution(case, case.make(**held), case.make())
 
 
-@cases()
+@cases(lambda case: case.has_density)
 def test_values_in_any_layout(case):
     dist = case.make()
     values = dist.sample((3, 7), rng=1)

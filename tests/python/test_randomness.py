@@ -6,21 +6,24 @@ import elliptope as el
 import numpy as np
 import pytest
 from accuracy import DTYPES
-from cases import LKJ_FORMS, RELAXED, Case, assert_same, cases
+from cases import LKJ_FORMS, RELAXED, WISHARTS, Case, assert_same, cases
 from lkj_checks import assert_binomial
 from numpy.random import MT19937, PCG64, SFC64, Generator, Philox, SeedSequence, default_rng
+from wishart_checks import covariance
 
 
-def assert_threads_and_chunks_do_not_matter(make, numbers=200_000):
+def assert_threads_and_chunks_do_not_matter(case, numbers=200_000):
     """`numbers` is enough work for seven threads."""
+    make = case.make
     n = max(numbers // make().sample().size, 3)
     el.set_num_threads(1)
     whole = make().sample(n, rng=7)
-    densities = make(validate_args=False).log_prob(whole)
+    densities = make(validate_args=False).log_prob(whole) if case.has_density else None
     for threads in (2, 7):
         el.set_num_threads(threads)
         assert_same(make().sample(n, rng=7), whole)
-        assert_same(make(validate_args=False).log_prob(whole), densities)
+        if case.has_density:
+            assert_same(make(validate_args=False).log_prob(whole), densities)
     cuts = np.unique([0, 1, 2, *default_rng(n).integers(n, size=6), n])
     chunks = [make().sample(b - a, rng=7, start=a) for a, b in pairwise(cuts)]
     assert_same(np.concatenate(chunks), whole)
@@ -28,7 +31,7 @@ def assert_threads_and_chunks_do_not_matter(make, numbers=200_000):
 
 @cases()
 def test_draws_do_not_depend_on_threads_or_chunks(case):
-    assert_threads_and_chunks_do_not_matter(case.make)
+    assert_threads_and_chunks_do_not_matter(case)
 
 
 # Kernels are unrolled up to 4 rows, work in vectors of 8 or 16, and split a matrix above 64.
@@ -39,7 +42,17 @@ def test_nor_do_matrices_of_any_size(eta, dim, dtype):
     for family in LKJ_FORMS:
         prior = {"scale": np.arange(1, dim + 1)} if "Cov" in family.__name__ else {}
         case = Case(family, {"concentration": eta, **prior}, np.shape(eta), (dim, dim), dtype)
-        assert_threads_and_chunks_do_not_matter(case.make, numbers=100_000)
+        assert_threads_and_chunks_do_not_matter(case, numbers=100_000)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", [2, 12, 17, 33, 150])
+def test_nor_do_wishart_matrices(dim, dtype):
+    scales = [covariance(dim, seed) for seed in range(3)]
+    for family in WISHARTS[:2]:
+        parameters = {"df": dim + np.array([-0.5, 4, 1]), "scale": scales}
+        case = Case(family, parameters, (3,), (dim, dim), dtype)
+        assert_threads_and_chunks_do_not_matter(case, numbers=100_000)
 
 
 @cases()
@@ -133,7 +146,11 @@ def extremes(dtype):
 
 
 # Full matrices and cold relaxed draws are the two exceptions.
-@cases(lambda case: not case.batch_shape and case.family not in (el.LKJ, el.LKJCov, RELAXED[0]))
+@cases(
+    lambda case: (
+        not case.batch_shape and case.family not in (el.LKJ, el.LKJCov, *WISHARTS, RELAXED[0])
+    )
+)
 def test_draws_have_a_finite_density_at_extreme_parameters(case):
     for name in case.parameters:
         for number in extremes(case.dtype):

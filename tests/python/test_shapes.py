@@ -3,7 +3,7 @@
 import elliptope as el
 import numpy as np
 import pytest
-from cases import RELAXED, SCALE_LAWS, assert_same, assert_same_distribution, cases, statistics
+from cases import RELAXED, SCALE_LAWS, WISHARTS, assert_same, assert_same_distribution, cases, statistics
 
 
 def assert_result(result, shape, dtype):
@@ -20,7 +20,7 @@ def test_attributes(case):
     assert dist.has_rsample == (case.family in (*SCALE_LAWS, *RELAXED))
 
 
-@cases()
+@cases(lambda case: case.has_density)
 def test_draws_and_densities_have_the_sample_shape_first(case):
     dist = case.make()
     for asked, shape in [
@@ -80,12 +80,13 @@ def element(case, index):
     own = {}
     for name, array in case.arrays().items():
         per_entry = name in ("probs", "logits") or (name == "scale" and case.event_shape)
-        shape = case.batch_shape + (array.shape[-1:] if per_entry else ())
+        rank = 2 if name == "scale" and case.family in WISHARTS else int(bool(per_entry))
+        shape = case.batch_shape + array.shape[array.ndim - rank :]
         own[name] = np.broadcast_to(array, shape)[index]
     return case.make(**own)
 
 
-@cases(lambda case: case.batch_shape)
+@cases(lambda case: case.has_density and case.batch_shape)
 def test_a_batch_is_its_elements(case):
     dist = case.make()
     values = element(case, (0, 0)).sample((4, 2, 1), rng=1)
@@ -110,7 +111,7 @@ def test_broadcast_parameters_act_as_their_copies(case):
         assert_same_distribution(case, *dists)
 
 
-@cases(lambda case: case.batch_shape)
+@cases(lambda case: case.has_density and case.batch_shape)
 def test_an_empty_batch_gives_empty_arrays(case):
     name, array = next(iter(case.arrays().items()))
     dist = case.make(**{name: array[:0]})
@@ -121,7 +122,7 @@ def test_an_empty_batch_gives_empty_arrays(case):
         assert not any(statistic.size for statistic in statistics(case, dist))
 
 
-@cases()
+@cases(lambda case: case.has_density)
 def test_the_dtype_keyword_rounds_the_parameters_once(case):
     wide = {name: np.array(value) * 1.1 for name, value in case.parameters.items()}
     rounded = {name: array.astype(case.dtype) for name, array in wide.items()}
@@ -152,7 +153,7 @@ def test_the_dtype_is_float32_only_if_the_array_parameters_are(dist, dtype):
     assert dist.dtype == dist.sample().dtype == dtype
 
 
-@cases(lambda case: case.dtype == "float32")
+@cases(lambda case: case.has_density and case.dtype == "float32")
 def test_float64_values_give_float64_and_are_not_narrowed(case):
     narrow, wide = case.make(), case.make(dtype="float64")
     values = wide.sample(6, rng=1).astype(np.float64)

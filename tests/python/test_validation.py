@@ -7,7 +7,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from accuracy import DTYPES
-from cases import cases
+from cases import WISHARTS, cases
 from elliptope import constraints
 
 INF, NAN = np.inf, np.nan
@@ -24,6 +24,8 @@ def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
     for name, array in case.arrays().items():
         special = {"logits": [NAN, INF], "loc": [NAN, INF], "probs": [NAN, INF, -2]}
         illegal = special.get(name, [NAN, INF, -2, 0])
+        if case.family in WISHARTS and name != "df":
+            continue  # What is wrong with a matrix is not told by one entry.
         index = [n - 1 for n in array.shape[:-1]] + [0] * (array.ndim > 0)
         for number in illegal:
             spoilt = array.copy()
@@ -119,7 +121,7 @@ def test_a_result_too_large_to_allocate_is_a_memory_error(case):
         case.make().sample(2**48)
 
 
-@cases()
+@cases(lambda case: case.has_density)
 def test_a_value_of_the_wrong_shape_is_refused(case):
     shapes = [(7, *case.event_shape)] if case.batch_shape else []
     if case.event_shape:

@@ -106,7 +106,11 @@ def test_densities_entropies_and_divergences_keep_their_digits(family, dim, dtyp
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_scales_at_the_ends_of_the_range(family, dtype):
     info = np.finfo(dtype)
-    for sizes in ([info.tiny * 1e3] * 3, [info.max / 1e3] * 3, [info.tiny * 1e3, 1, info.max / 1e3]):
+    for sizes in (
+        [info.tiny * 1e3] * 3,
+        [info.max / 1e3] * 3,
+        [info.tiny * 1e3, 1, info.max / 1e3],
+    ):
         sigmas = np.sqrt(np.array(sizes, float))
         correlation = el.split_covariance(covariance(3))[1]
         scale = (np.outer(sigmas, sigmas) * correlation).astype(dtype)

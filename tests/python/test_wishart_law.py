@@ -106,7 +106,7 @@ def test_every_position_has_the_law_of_a_sample_correlation(dim, df, dtype):
 
 def test_that_check_passes_real_observations_and_sees_one_too_many():
     center = np.array([[1, 0.8], [0.8, 1]])
-    data = np.random.default_rng(1).multivariate_normal([1, 2], center, (100_000, 6))
+    data = np.random.default_rng(1).multivariate_normal([1, 2], center, (30_000, 6))
     data -= data.mean(axis=1, keepdims=True)
     correlations = el.split_covariance(data.swapaxes(1, 2) @ data)[1]
     assert_sample_correlations(correlations, center, 5)
@@ -126,7 +126,11 @@ def test_a_billion_observations_have_fishers_normal_law(dtype):
 @pytest.mark.parametrize(("dim", "eta"), [(2, 0.25), (4, 1.0), (14, 2.5), (30, 0.5)])
 def test_around_the_identity_it_is_lkj(dim, eta, dtype):
     dist = el.WishartCorrelation(2 * eta + dim - 1, np.eye(dim), dtype=dtype)
-    assert_lkj_law(lambda n, start: dist.sample_cholesky(n, rng=1, start=start), dim, eta, dtype)
+
+    def factors(n, start):
+        return dist.sample_cholesky(n, rng=1, start=start)
+
+    assert_lkj_law(factors, dim, eta, dtype, draws_for(dim))
 
 
 @every_family

@@ -13,6 +13,8 @@ DISTRIBUTIONS = {
         el.LKJ(4, 1.5, dtype="float32"),
         el.LKJCholeskyCov(3, 2.0, el.HalfCauchy([1.0, 2.0, 3.0])),
         el.LKJCov(3, 2.0, el.HalfCauchy(1.0)),
+        el.Wishart([2.5, 9.0], [[2.0, 0.5], [0.5, 1.0]]),
+        el.InverseWishart(4.0, np.eye(3) + 1, dtype="float32"),
         el.Categorical(np.arange(100)),
         el.OneHotCategorical(PROBS),
         el.RelaxedOneHotCategorical(2.0, PROBS),

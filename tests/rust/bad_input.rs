@@ -91,6 +91,8 @@ fn parameters<T: Float>() -> impl Strategy<Value = Parameters<T>> {
             dim,
             scalar,
             shape,
+            df: T::near(dim as f64 - 1.0) + scalar,
+            matrix: equicorrelated(dim.min(20), prior_scales.first().copied().unwrap_or(scalar)),
             prior_scales,
             weights,
             weights_are_logits,

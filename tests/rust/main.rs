@@ -9,3 +9,4 @@ mod gpu;
 mod known_values;
 mod reproducibility;
 mod subject;
+mod wishart;

@@ -1,6 +1,6 @@
 //! A draw depends only on its seed and its number.
 
-use elliptope::{Seed, instruction_set};
+use elliptope::{Seed, WishartCorrelation, instruction_set};
 use serde_json::Value;
 
 use crate::subject::*;
@@ -57,9 +57,7 @@ fn pinned_draws_have_not_changed<T: Float>() {
     assert!(CLASSES.iter().all(|class| pins.iter().any(|pin| pin["class"] == *class)));
 
     for pin in pins {
-        let subject = parameters::<T>(&pin["arguments"]).build(pin["class"].as_str().unwrap());
-        let [seed, start, count] = ["seed", "start", "draws"].map(|key| pin[key].as_u64().unwrap());
-        let draws = widen(&subject.unwrap().draws(seed, start, count as usize));
+        let draws = widen(&pinned_draws::<T>(pin));
 
         for (draw, pinned) in draws.iter().rev().zip(numbers(&pin["last"]).iter().rev()) {
             assert!((draw - pinned).abs() <= close * (1.0 + pinned.abs()), "{draw} in {pin}");
@@ -71,6 +69,19 @@ fn pinned_draws_have_not_changed<T: Float>() {
     }
 }
 
+fn pinned_draws<T: Float>(pin: &Value) -> Vec<T> {
+    let (class, parameters) = (pin["class"].as_str().unwrap(), parameters::<T>(&pin["arguments"]));
+    let [seed, start, count] = ["seed", "start", "draws"].map(|key| pin[key].as_u64().unwrap());
+    // It has no density, and so is no subject.
+    if class == "WishartCorrelation" {
+        let dist = WishartCorrelation::new(parameters.df, &parameters.matrix).unwrap();
+        return written(count as usize * dist.dim().pow(2), |out| {
+            dist.sample_into(seed, start, out)
+        });
+    }
+    parameters.build(class).unwrap().draws(seed, start, count as usize)
+}
+
 fn checksum(numbers: &[f64]) -> u64 {
     let words = numbers.iter().map(|x| x.to_bits());
     words.fold(0, |sum, bits| (sum ^ bits ^ bits >> 32).wrapping_mul(0x100_0000_01B3))
@@ -78,6 +89,10 @@ fn checksum(numbers: &[f64]) -> u64 {
 
 fn numbers(list: &Value) -> Vec<f64> {
     list.as_array().into_iter().flatten().map(|x| x.as_f64().unwrap()).collect()
+}
+
+fn matrix<T: Float>(rows: &Value) -> Vec<T> {
+    rows.as_array().into_iter().flatten().flat_map(|row| narrow(&numbers(row))).collect()
 }
 
 /// Reads the arguments of a Python constructor.
@@ -90,6 +105,8 @@ fn parameters<T: Float>(arguments: &Value) -> Parameters<T> {
         scalar: T::near(scalar.into_iter().flatten().sum()),
         shape: T::near(arguments["df"].as_f64().or(arguments["loc"].as_f64()).unwrap_or(0.0)),
         prior_scales: narrow(&numbers(&arguments["scale_prior"])),
+        df: T::near(arguments["df"].as_f64().unwrap_or(0.0)),
+        matrix: matrix(&arguments[if arguments["center"].is_array() { "center" } else { "scale" }]),
         weights: narrow(&numbers(&arguments[if weights_are_logits { "logits" } else { "probs" }])),
         weights_are_logits,
     }

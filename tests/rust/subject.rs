@@ -86,11 +86,18 @@ pub const CLASSES: &[&str] = &[
     "LKJ",
     "LKJCholeskyCov",
     "LKJCov",
+    "Wishart",
+    "InverseWishart",
     "Categorical",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
     "ExpRelaxedCategorical",
 ];
+
+/// A matrix with this `variance` all along its diagonal, and ½ off it.
+pub fn equicorrelated<T: Float>(dim: usize, variance: T) -> Vec<T> {
+    (0..dim * dim).map(|at| if at % (dim + 1) == 0 { variance } else { T::near(0.5) }).collect()
+}
 
 /// The parameters of any class.
 #[derive(Clone, Debug)]
@@ -101,6 +108,9 @@ pub struct Parameters<T> {
     /// The other parameter of a scale law that has two.
     pub shape: T,
     pub prior_scales: Vec<T>,
+    pub df: T,
+    /// A Wishart law's scale or center.
+    pub matrix: Vec<T>,
     pub weights: Vec<T>,
     pub weights_are_logits: bool,
 }
@@ -114,6 +124,8 @@ impl<T: Float> Parameters<T> {
             scalar: T::near(1.5),
             shape: T::near(1.25),
             prior_scales: vec![T::near(2.0)],
+            df: T::near(size as f64 + 1.5),
+            matrix: equicorrelated(size, T::near(1.0)),
             weights: (0..size).map(|j| T::near(weight(j))).collect(),
             weights_are_logits: false,
         }
@@ -140,6 +152,8 @@ impl<T: Float> Parameters<T> {
             "LKJ" => Box::new(LKJ::new(dim, scalar)?),
             "LKJCholeskyCov" => Box::new(LKJCholeskyCov::new(dim, scalar, &prior?)?),
             "LKJCov" => Box::new(LKJCov::new(dim, scalar, &prior?)?),
+            "Wishart" => Box::new(Wishart::new(self.df, &self.matrix)?),
+            "InverseWishart" => Box::new(InverseWishart::new(self.df, &self.matrix)?),
             "Categorical" => weighted!(Categorical),
             "OneHotCategorical" => weighted!(OneHotCategorical),
             "RelaxedOneHotCategorical" => weighted!(RelaxedOneHotCategorical, scalar),
@@ -214,6 +228,7 @@ macro_rules! subjects {
 
 subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential, LogNormal: |_| 1, |x| vec![x]);
 subjects!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov: |lkj| lkj.dim().pow(2), Vec::from);
+subjects!(Wishart, InverseWishart: |wishart| wishart.dim().pow(2), Vec::from);
 subjects!(OneHotCategorical, RelaxedOneHotCategorical, ExpRelaxedCategorical: Self::categories, Vec::from);
 
 fn labels<T: Float>(values: &[T]) -> Vec<usize> {

@@ -70,8 +70,8 @@ pub static CORRELATION: Definition = Definition {
 };
 
 const NO_CLOSED_FORM: Error = Error::Unsupported(
-    "WishartCorrelation has no closed density, moments, entropy or KL divergence: average over \
-     its draws, or use Wishart, which has them all",
+    "WishartCorrelation has no closed form for its density, moments, entropy or KL divergence: \
+     average over its draws, or use Wishart, which has them all",
 );
 
 /// Which of the three laws it is.

@@ -196,8 +196,13 @@ impl Blocked {
 
     /// ln det R, or −∞ if it is not positive definite.
     fn decide<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<f64> {
-        let definite = self.factor(cx, matrix)? && self.clears_margin(cx, matrix)?;
-        Ok(if definite { self.ln_det() } else { f64::NEG_INFINITY })
+        if !self.factor(cx, matrix)? {
+            return Ok(f64::NEG_INFINITY);
+        }
+        // The smallest eigenvalue is above det/e, which can make an estimate of it needless.
+        let ln_det = self.ln_det();
+        let is_far = ln_det > 1.0 + libm::log(4.0 * margin::<f64>(self.dim));
+        Ok(if is_far || self.clears_margin(cx, matrix)? { ln_det } else { f64::NEG_INFINITY })
     }
 
     /// Whether R has a factor.

@@ -167,7 +167,7 @@ class Shifted(el.HalfCauchy):
         self.shift = shift
 
 
-@cases(lambda case: case.dtype == "float64")
+@cases(lambda case: case.dtype == "float64" and case.has_density)
 def test_a_subclass_adds_nothing_to_a_pickle_by_itself(case):
     dist = case.make()
     dist.log_prob(dist.sample(rng=1))

@@ -59,8 +59,11 @@ fn scale_rows<T: Float>(dim: usize, block: &RowBlock, sigmas: &[T], out: &mut [T
         let factors = out.chunks_exact_mut(rows.len() * dim).zip(sigmas.chunks_exact(rows.len()));
         for (factor, sigmas) in factors {
             for ((k, row), &sigma) in rows.clone().zip(factor.chunks_exact_mut(dim)).zip(sigmas) {
-                row[..k].iter_mut().for_each(|entry| *entry *= sigma);
-                row[k] = (row[k] * sigma).within(T::TINY, T::HUGE);
+                let diagonal = (row[k] * sigma).within(T::TINY, T::HUGE);
+                // Taking a few of the zeros too spares the loop a ragged end.
+                let end = k.next_multiple_of(8).min(dim);
+                row[..end].iter_mut().for_each(|entry| *entry *= sigma);
+                row[k] = diagonal;
             }
         }
     }

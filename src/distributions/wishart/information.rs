@@ -43,13 +43,8 @@ impl<T: Float> Wishart<T> {
             let mut df_index = [self, other].map(|law| law.df.layout.index(shape, first));
             let mut scale_index = [self, other].map(|law| law.scale_starts(shape, first));
             for out in run.data.chunks_mut(block_length(self.dim)) {
-                let next = |index: &mut BroadcastIndex| {
-                    let mut offsets = Vec::new();
-                    index.steps(out.len(), &mut offsets);
-                    offsets
-                };
-                let [at_df1, at_df2] = df_index.each_mut().map(next);
-                let [at_s1, at_s2] = scale_index.each_mut().map(next);
+                let [at_df1, at_df2] = df_index.each_mut().map(|index| offsets(index, out.len()));
+                let [at_s1, at_s2] = scale_index.each_mut().map(|index| offsets(index, out.len()));
                 let dfs = |i: usize| {
                     (self.df.data()[at_df1[i]].wide(), other.df.data()[at_df2[i]].wide())
                 };
@@ -73,4 +68,10 @@ impl<T: Float> Wishart<T> {
             Ok(())
         })
     }
+}
+
+fn offsets(index: &mut BroadcastIndex, count: usize) -> Vec<usize> {
+    let mut offsets = Vec::new();
+    index.steps(count, &mut offsets);
+    offsets
 }

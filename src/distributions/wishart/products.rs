@@ -12,9 +12,10 @@ use crate::matrix::{Operation, Panels, apply_side_by_side, below_diagonal};
 pub struct Products<'a, T> {
     dim: usize,
     operation: Operation,
-    /// Every C, where the next ones start, and where those in use do.
+    /// Every C, and where the next ones start.
     factors: &'a [T],
     index: BroadcastIndex,
+    /// Where those in use start: one for each lane, or only the first for a large factor.
     starts: [usize; 16],
     /// The Z of a large factor.
     z: Panels<T>,
@@ -54,11 +55,6 @@ impl<'a, T: Float> Products<'a, T> {
             self.write_small(&z, out, lengths);
         } else {
             self.write_large(cx, &z, out, lengths);
-        }
-        for factor in out.chunks_exact_mut(z.block.rows.len() * self.dim) {
-            for (k, row) in z.block.rows.clone().zip(factor.chunks_exact_mut(self.dim)) {
-                row[k] = if k == 0 { T::ONE } else { row[k].within(T::TINY, 1.0) };
-            }
         }
     }
 
@@ -108,7 +104,10 @@ impl<'a, T: Float> Products<'a, T> {
                 let packs = &mut self.packs[..width * T::LANES];
                 vectorized!(|simd| normalize(simd, packs).store(lengths));
                 scatter_lanes(packs, dim, out);
-                out.chunks_exact_mut(dim).for_each(|row| row[width..].fill(T::ZERO));
+                for (k, row) in (top..).zip(out.chunks_exact_mut(dim)) {
+                    row[k] = row[k].within(least_diagonal::<T>(k), 1.0);
+                    row[width..].fill(T::ZERO);
+                }
             }
         }
     }
@@ -119,7 +118,15 @@ fn normalize_side_by_side<T: Float>(matrices: &mut [T], lengths: &mut [T]) {
     let rows = matrices.chunks_exact_mut(lengths.len()).zip(lengths.chunks_exact_mut(T::LANES));
     vectorized!(|simd| for (k, (row, length)) in rows.enumerate() {
         normalize(simd, &mut row[..(k + 1) * T::LANES]).store(length);
+        let diagonal = &mut row[k * T::LANES..][..T::LANES];
+        Pack::load(simd, diagonal).max(least_diagonal::<T>(k)).min(1.0).store(diagonal);
     });
+}
+
+/// Whatever the rounding, row 0 is (1, 0, …) and no other has a diagonal entry of 0.
+#[inline(always)]
+fn least_diagonal<T: Float>(k: usize) -> f64 {
+    if k == 0 { 1.0 } else { T::TINY }
 }
 
 /// Scales the row in each lane to length 1, and returns the length that it had.

@@ -30,6 +30,33 @@ pub trait MatrixLaw<T: Float>: Family<T> {
         draws: &Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>>;
+
+    /// For a law whose factors are cheaper with the variables in another order: the place of each
+    /// variable in that order.
+    fn pivots(&self) -> Option<&[usize]> {
+        None
+    }
+
+    /// [`factor_rows`](Self::factor_rows) of the same matrices, with the variables in that order.
+    fn pivoted_rows<'a>(
+        &'a self,
+        draws: &Draws,
+        first: usize,
+    ) -> Result<Box<dyn FactorRows<T> + 'a>> {
+        self.factor_rows(draws, first)
+    }
+
+    fn fixed_entries(&self) -> Option<&FixedEntries<T>> {
+        None
+    }
+}
+
+/// The entries that all the correlation matrices of a law share.
+pub struct FixedEntries<T> {
+    /// A positive definite matrix that has them.
+    pub center: Vec<T>,
+    /// For each row, the columns that they are in, but for the diagonal.
+    pub columns: Vec<Vec<u32>>,
 }
 
 /// One thread's source of consecutive rows.

@@ -59,7 +59,8 @@ fn sum_of_squares<T: Float>(packs: &[T]) -> f64 {
 }
 
 /// Finds the factors L, with rows of length 1, whose product will be positive definite after it has
-/// been rounded to `T`. The products of the others have to be factored to tell.
+/// been rounded to `T`, and its eigenvalues have been `moved` by at most some further amount. The
+/// products of the others have to be factored to tell.
 pub struct ConditionScreen<T> {
     dim: usize,
     probes: Probes<T>,
@@ -73,15 +74,15 @@ impl<T: Float> ConditionScreen<T> {
 
     /// The Π Lₖₖ above which a product is certainly safe. The other eigenvalues add up to at most d,
     /// so their product is below e, and the smallest is above det/e.
-    pub fn safe_diagonal_product(&self) -> T {
-        T::of((E * (margin::<T>(self.dim) + 2.0 * margin::<f64>(self.dim))).sqrt())
+    pub fn safe_diagonal_product(&self, moved: f64) -> T {
+        T::of((E * (margin::<T>(self.dim) + 2.0 * margin::<f64>(self.dim) + moved)).sqrt())
     }
 
     /// Whether the factor whose transpose is `upper` is safe.
-    pub fn passes(&mut self, cx: &Context, upper: &Panels<T>) -> bool {
+    pub fn passes(&mut self, cx: &Context, upper: &Panels<T>, moved: f64) -> bool {
         let diagonal = (0..self.dim).map(|k| upper.get(k, k));
         if diagonal.clone().fold(T::ONE, |product, entry| product * entry)
-            > self.safe_diagonal_product()
+            > self.safe_diagonal_product(moved)
         {
             return true;
         }
@@ -89,7 +90,7 @@ impl<T: Float> ConditionScreen<T> {
         self.inverse_diagonal.extend(diagonal.map(|entry| T::ONE / entry));
         // Rounding errors have mixed signs, so they move one eigenvalue by far less than their bound.
         let rounding = (2.0 + (self.dim as f64).sqrt() / 3.0) * T::EPSILON / 2.0;
-        let floor = margin::<f64>(self.dim) + rounding;
+        let floor = margin::<f64>(self.dim) + rounding + moved;
         self.probes.rule_out_eigenvalue_below(cx, floor, upper, &self.inverse_diagonal)
     }
 }

@@ -1,9 +1,10 @@
 //! Full matrices, diag(σ) · L Lᵀ · diag(σ), which are positive definite even after rounding.
 
+use super::fixed::{move_toward, restore_fixed, unpivot};
 use super::{Strip, for_each_strip};
-use crate::batch::{Context, Cost, Rows};
+use crate::batch::{Context, Cost, Rows, zeroed};
 use crate::error::Result;
-use crate::family::MatrixLaw;
+use crate::family::{FixedEntries, MatrixLaw};
 use crate::math::{Float, unrolled, vectorized};
 use crate::matrix::{ConditionScreen, Factorizer, Matrices, Panels, Triangle, margin};
 use crate::random::Draws;
@@ -20,8 +21,9 @@ pub fn sample_matrices<T: Float>(
     let (dim, size) = (law.dim(), law.dim() * law.dim());
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
     cx.for_each(Rows::new(out, size), cost, |first, Rows { data: out, .. }, cx| {
-        let mut products = Products::new(dim)?;
-        for_each_strip(cx, law, draws, first..first + out.len() / size, 0, |strip| {
+        let mut products = Products::new(law)?;
+        let mut source = law.pivoted_rows(draws, first * dim)?;
+        for_each_strip(cx, &mut *source, dim, out.len() / size, 0, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];
             products.add(cx, &strip, out)
         })
@@ -29,8 +31,12 @@ pub fn sample_matrices<T: Float>(
 }
 
 /// One thread's room for multiplying factors.
-struct Products<T> {
+struct Products<'a, T> {
     dim: usize,
+    pivots: Option<&'a [usize]>,
+    /// Room for a matrix, if there are pivots.
+    pivoted: Vec<T>,
+    fixed: Option<&'a FixedEntries<T>>,
     /// Lᵀ, of a factor that is not small.
     upper: Panels<T>,
     sigmas: Vec<T>,
@@ -40,10 +46,14 @@ struct Products<T> {
     factorizer: Factorizer,
 }
 
-impl<T: Float> Products<T> {
-    fn new(dim: usize) -> Result<Self> {
+impl<'a, T: Float> Products<'a, T> {
+    fn new(law: &'a dyn MatrixLaw<T>) -> Result<Self> {
+        let dim = law.dim();
         Ok(Self {
             dim,
+            pivots: law.pivots(),
+            pivoted: zeroed(law.pivots().map_or(0, |_| dim * dim))?,
+            fixed: law.fixed_entries(),
             upper: Panels::new(if dim > SMALL { dim } else { 0 })?,
             sigmas: Vec::new(),
             screen: ConditionScreen::new(dim),
@@ -60,8 +70,11 @@ impl<T: Float> Products<T> {
         }
         self.sigmas.extend_from_slice(strip.sigmas);
         if dim <= SMALL {
-            let safe = self.screen.safe_diagonal_product();
+            // So few rows leave a fixed entry within a few roundings of its value.
+            let moved = self.fixed.map_or(0.0, |_| 4.0 * margin::<T>(dim));
+            let safe = self.screen.safe_diagonal_product(moved);
             multiply_small(dim, &strip.rows[..out.len()], safe, out, &mut self.suspects);
+            self.arrange(cx, out);
         } else {
             let mut rows = strip.rows.chunks_exact(dim);
             for start in (0..out.len()).step_by(size) {
@@ -72,7 +85,8 @@ impl<T: Float> Products<T> {
                     return Ok(());
                 }
                 self.upper.gram(cx, Triangle::Upper, &mut out[start..])?;
-                if !self.screen.passes(cx, &self.upper) {
+                let moved = self.arrange(cx, &mut out[start..start + size]);
+                if !self.screen.passes(cx, &self.upper, moved) {
                     self.suspects.push(start);
                 }
             }
@@ -84,8 +98,19 @@ impl<T: Float> Products<T> {
         self.repair(cx, out)
     }
 
-    /// Shrinks each suspect that is not positive definite toward its diagonal, by a step the size of
-    /// the rounding, and then by longer ones. A step of 1 would leave only the diagonal.
+    /// Puts the variables of products in the law's order, and gives them its fixed entries. Returns
+    /// a bound on how far that moved an eigenvalue.
+    #[inline]
+    fn arrange(&mut self, cx: &Context, matrices: &mut [T]) -> f64 {
+        if let Some(pivots) = self.pivots {
+            unpivot(cx, pivots, &mut self.pivoted, matrices);
+        }
+        self.fixed.map_or(0.0, |fixed| restore_fixed(cx, fixed, matrices))
+    }
+
+    /// Moves each suspect that is not positive definite toward its diagonal, or toward the center of
+    /// a law with fixed entries, by a step the size of the rounding, and then by longer ones. A step
+    /// of 1 would go all the way.
     fn repair(&mut self, cx: &Context, out: &mut [T]) -> Result<()> {
         let (dim, mut step) = (self.dim, T::EPSILON + 1.5 * margin::<f64>(self.dim));
         while !self.suspects.is_empty() {
@@ -96,7 +121,11 @@ impl<T: Float> Products<T> {
             let mut ln_dets = ln_dets.into_iter();
             self.suspects.retain(|_| ln_dets.next() == Some(f64::NEG_INFINITY));
             for &start in &self.suspects {
-                shrink(cx, dim, T::of(1.0 - step), &mut out[start..][..dim * dim]);
+                let (kept, matrix) = (T::of(1.0 - step), &mut out[start..][..dim * dim]);
+                match self.fixed {
+                    Some(fixed) => move_toward(cx, dim, &fixed.center, kept, matrix),
+                    None => shrink(cx, dim, kept, matrix),
+                }
             }
             step = (2.0 * step).min(1.0);
         }

@@ -3,11 +3,13 @@
 //! Each result is finished while its block of rows is still in cache.
 
 mod bartlett;
+mod fixed;
 mod full;
 mod quadratic_form;
 mod split;
 
 pub use self::bartlett::{Bartlett, GammaShapes, Variates};
+pub use self::fixed::unpivot;
 pub use self::full::sample_matrices;
 pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
 pub use self::split::split_covariance;
@@ -84,19 +86,18 @@ pub struct Strip<'a, T> {
     pub sigmas: &'a [T],
 }
 
-/// Calls `visit` on the rows of the `factors` of a call, in order. A factor that is too large for
-/// one block comes in strips of at least `height` rows, but for its last.
+/// Calls `visit` on the rows of the next `factors` of a `source`, in order. A factor that is too
+/// large for one block comes in strips of at least `height` rows, but for its last.
 pub fn for_each_strip<T: Float>(
     cx: &Context,
-    law: &dyn MatrixLaw<T>,
-    draws: &Draws,
-    factors: std::ops::Range<usize>,
+    source: &mut dyn FactorRows<T>,
+    dim: usize,
+    factors: usize,
     height: usize,
     mut visit: impl FnMut(Strip<T>) -> Result<()>,
 ) -> Result<()> {
-    let (dim, total) = (law.dim(), factors.len() * law.dim());
+    let total = factors * dim;
     let capacity = RowBlock::most_rows(dim).max(height.min(dim)).min(total);
-    let mut source = law.factor_rows(draws, factors.start * dim)?;
     let (mut rows, mut sigmas) = (zeroed(capacity * dim + T::LANES)?, Vec::new());
     let mut done = 0;
     while done < total {

@@ -92,7 +92,10 @@ impl<'a, T: Float> Forms<'a, T> {
     ) -> Result<()> {
         let (dim, portfolios) = (self.law.dim(), weights.len() / self.law.dim());
         let height = if portfolios < TOGETHER { 0 } else { STRIP_ROWS };
-        for_each_strip(cx, self.law, self.draws, factors, height, |strip| {
+        let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
+        let weights = pivoted.as_deref().unwrap_or(weights);
+        let mut source = self.law.pivoted_rows(self.draws, factors.start * dim)?;
+        for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];
             if dim <= 6 {
                 small_forms(dim, &strip, weights, out);
@@ -139,6 +142,15 @@ impl<'a, T: Float> Forms<'a, T> {
             }
         });
     }
+}
+
+/// Each portfolio, with the weight of variable i at `pivots[i]`.
+fn pivot_weights<T: Float>(pivots: &[usize], weights: &[T]) -> Vec<T> {
+    let mut pivoted = weights.to_vec();
+    for (out, weights) in pivoted.chunks_mut(pivots.len()).zip(weights.chunks(pivots.len())) {
+        pivots.iter().zip(weights).for_each(|(&place, &weight)| out[place] = weight);
+    }
+    pivoted
 }
 
 /// Some rows of one factor.

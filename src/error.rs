@@ -53,6 +53,9 @@ pub enum Error {
         /// What it should be.
         expected: String,
     },
+    /// Known entries of a correlation matrix cannot be conditioned on.
+    #[error("{}", .0.describe(&|variable| variable.to_string()))]
+    Known(crate::Flaw),
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {

@@ -18,13 +18,15 @@ mod random;
 mod support;
 
 pub use api::{
-    Argument, Categorical, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, Law,
-    OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind, split_covariance,
+    Argument, Categorical, ConditionalLKJ, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov,
+    LKJCov, Law, OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind,
+    split_covariance,
 };
 pub use api::{InverseWishart, Wishart, WishartCorrelation};
 pub use api::{MultivariateNormal, MultivariateStudentT};
 pub use api::{ScaledLKJ, ScaledLKJCholesky};
 pub use bijector::Bijector;
+pub use distributions::conditional::Flaw;
 pub use distributions::scale::laws::*;
 pub use error::{Error, Result};
 pub use math::instruction_set;

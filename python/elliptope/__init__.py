@@ -13,6 +13,7 @@ from types import ModuleType
 from . import _naming, constraints
 from ._bijector import Bijector
 from ._categorical import Categorical, OneHotCategorical
+from ._conditional import ConditionalLKJ
 from ._core import __version__, get_num_threads, instruction_set, set_num_threads
 from ._distribution import Distribution, kl_divergence
 from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
@@ -27,6 +28,7 @@ __all__ = [
     "LKJ",
     "Bijector",
     "Categorical",
+    "ConditionalLKJ",
     "Distribution",
     "ExpRelaxedCategorical",
     "Exponential",

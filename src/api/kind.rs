@@ -124,6 +124,13 @@ impl Moments for Wishart<Inverse> {}
 impl Entropy for Wishart<Inverse> {}
 impl Divergence for Wishart<Inverse> {}
 
+/// An LKJ law, given some entries of the matrix.
+pub struct Conditional;
+
+impl Array for Conditional {}
+impl Matrix for Conditional {}
+impl Density for Conditional {}
+
 /// A choice among categories, as a [`Label`] or as a [`OneHot`] vector.
 pub struct Choice<Form>(PhantomData<Form>);
 /// A number from 0 to K − 1.

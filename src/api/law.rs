@@ -188,8 +188,10 @@ impl<T: Real, K: Moments> Law<T, K> {
     pub fn stddev(&self) -> K::Value<T> {
         self.statistic(Statistic::Stddev)
     }
+}
 
-    fn statistic(&self, which: Statistic) -> K::Value<T> {
+impl<T: Real, K: Numeric> Law<T, K> {
+    pub(super) fn statistic(&self, which: Statistic) -> K::Value<T> {
         K::value(collect(|cx, out| calls::statistic(cx, &*self.family, which, out)))
     }
 }

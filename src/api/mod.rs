@@ -5,6 +5,7 @@
 
 mod bijector;
 mod categorical;
+mod conditional;
 pub mod kind;
 mod law;
 mod lkj;
@@ -17,6 +18,7 @@ mod traits;
 mod wishart;
 
 pub use categorical::{Categorical, OneHotCategorical};
+pub use conditional::ConditionalLKJ;
 pub use law::{Argument, Law};
 pub use lkj::{LKJ, LKJCholesky, LKJCholeskyCov, LKJCov, ScaledLKJ, ScaledLKJCholesky};
 pub use matrices::split_covariance;

@@ -27,6 +27,8 @@ impl Declaration {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Constraint {
     Finite,
+    /// Finite, or NaN for a number that is not known.
+    FiniteOrUnknown,
     Positive,
     NonNegative,
     /// Finite, or −∞.
@@ -37,7 +39,7 @@ impl Constraint {
     /// The least legal number. The greatest is always the largest finite one.
     pub fn lowest<T: Float>(self) -> f64 {
         match self {
-            Self::Finite => -T::HUGE,
+            Self::Finite | Self::FiniteOrUnknown => -T::HUGE,
             Self::Positive => T::TINY * T::EPSILON,
             Self::NonNegative => 0.0,
             Self::Logit => f64::NEG_INFINITY,
@@ -47,6 +49,7 @@ impl Constraint {
     pub fn rule(self) -> &'static str {
         match self {
             Self::Finite => "it must be finite",
+            Self::FiniteOrUnknown => "it must be finite, or NaN if it is not known",
             Self::Positive => "it must be positive and finite",
             Self::NonNegative => "it must be finite and at least 0",
             Self::Logit => "it must be finite, or -inf to mask its category",
@@ -56,11 +59,12 @@ impl Constraint {
     /// Refuses the first number of `array` that is not legal.
     pub fn require<T: Float>(self, cx: &Context, array: &View<T>) -> Result<()> {
         let (lowest, highest) = (T::of(self.lowest::<T>()), T::of(T::HUGE));
-        let legal = |x| (x >= lowest) & (x <= highest);
+        let takes_nan = self == Self::FiniteOrUnknown;
+        let legal = |x: T| (x >= lowest) & (x <= highest) | takes_nan & x.wide().is_nan();
         array.require(cx, legal, |x| Violation::entry(&[], x, self.rule()))
     }
 
-    /// Whether all of `data` is legal. It is written to `copy` in the same pass.
+    /// Whether all of `data` is legal, and none is NaN. It is written to `copy` in the same pass.
     pub fn check_and_copy<T: Float>(
         self,
         cx: &Context,

@@ -1,6 +1,7 @@
 //! The families of distributions, over arrays of parameters.
 
 pub mod categorical;
+pub mod conditional;
 pub mod lkj;
 pub mod matrices;
 pub mod multivariate;
@@ -20,6 +21,7 @@ pub fn definitions() -> impl Iterator<Item = &'static Definition> {
         &wishart::DIRECT,
         &wishart::INVERSE,
         &wishart::CORRELATION,
+        &conditional::CONDITIONAL_LKJ,
         &categorical::LABELS_FROM_PROBS,
         &categorical::LABELS_FROM_LOGITS,
         &categorical::ONE_HOT_FROM_PROBS,

@@ -62,7 +62,7 @@ pub fn pack_at<T: Float, S: Simd>(simd: S, packs: &[T], j: usize) -> Pack<T, S> 
 
 /// Adds `multiple` times each pack of `terms` to a pack of `sums`.
 #[inline(always)]
-pub(super) fn add_multiple<T: Float, S: Simd>(multiple: Pack<T, S>, terms: &[T], sums: &mut [T]) {
+pub fn add_multiple<T: Float, S: Simd>(multiple: Pack<T, S>, terms: &[T], sums: &mut [T]) {
     let simd = multiple.simd();
     for (term, sum) in terms.chunks_exact(T::LANES).zip(sums.chunks_exact_mut(T::LANES)) {
         Pack::load(simd, term).mul_add(multiple, Pack::load(simd, sum)).store(sum);

@@ -23,7 +23,7 @@ use crate::batch::{Context, Output};
 use crate::distributions::matrices;
 use crate::math::DefaultFloatMode;
 use crate::support::label;
-use crate::{Error, Support};
+use crate::{Error, Flaw, Support};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -37,10 +37,28 @@ impl From<Error> for PyErr {
             Error::PriorNotOnGpu(_) => PyNotImplementedError::new_err(message),
             #[cfg(feature = "gpu")]
             Error::Gpu(fault) => fault.into(),
+            Error::Known(flaw) => {
+                Python::attach(|py| with_details(py, message, flaw).unwrap_or_else(|error| error))
+            }
             Error::Interrupted => Python::attach(PyErr::fetch),
             _ => PyValueError::new_err(message),
         }
     }
+}
+
+/// A `ValueError` with the fields of a flaw, and a `template` of its message to put labels in.
+fn with_details(py: Python, message: String, flaw: Flaw) -> PyResult<PyErr> {
+    let error = PyValueError::new_err(message);
+    let details = error.value(py);
+    details.setattr("template", flaw.describe(&|variable| format!("{{{variable}}}")))?;
+    match flaw {
+        Flaw::NotChordal { cycle, missing } => {
+            details.setattr("cycle", cycle)?;
+            details.setattr("missing", missing)?;
+        }
+        Flaw::NotDefinite { variables } => details.setattr("variables", variables)?,
+    }
+    Ok(error)
 }
 
 /// Carries an exception through the core, which cannot hold one, as this thread's pending one.

@@ -25,6 +25,8 @@ class Case(NamedTuple):
             arguments.setdefault("dim", self.event_shape[0])
             if "scale" in arguments:
                 arguments["scale_prior"] = el.HalfCauchy(arguments.pop("scale"))
+        if self.family is el.ConditionalLKJ:
+            arguments.setdefault("known", np.array(_KNOWN[self.event_shape[0]], self.dtype))
         return self.family(**arguments)
 
     @property
@@ -34,7 +36,7 @@ class Case(NamedTuple):
     @property
     def has_entropy(self):
         """Whether its entropy, moments and KL have closed forms."""
-        return self.has_density and self.family not in RELAXED
+        return self.has_density and self.family not in (*RELAXED, el.ConditionalLKJ)
 
     @property
     def has_density(self):
@@ -52,6 +54,11 @@ RELAXED = (el.RelaxedOneHotCategorical, el.ExpRelaxedCategorical)
 WISHARTS = (el.Wishart, el.InverseWishart, el.WishartCorrelation)
 
 _GRID = [[1.0, 2.0, 4.0], [3.0, 7.0, 5.0]]
+# Neither has its variables in a perfect order.
+_KNOWN = {
+    3: [[1, np.nan, 0.5], [np.nan, 1, -0.25], [0.5, -0.25, 1]],
+    5: [[np.nan] * 5] * 4 + [[0.5, -0.25, 0.375, 0.125, 1]],
+}
 _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
 _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
 _SCALES = [[[[4, 1], [1, 3]], [[2, -2], [-2, 5]], [[1, 0], [0, 6]]]]
@@ -72,6 +79,8 @@ _TABLE = [
     (WISHARTS[:2], {"df": [[3.0], [8.0]], "scale": _SCALES}, (2, 3), (2, 2)),
     ([el.WishartCorrelation], {"df": 4.0, "center": np.eye(3)}, (), (3, 3)),
     ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": [[np.eye(5)]]}, (2, 3), (5, 5)),
+    ([el.ConditionalLKJ], {"concentration": 2.0}, (), (3, 3)),
+    ([el.ConditionalLKJ], {"concentration": _GRID}, (2, 3), (5, 5)),
     ([el.Categorical], {"probs": _PROBS}, (), ()),
     ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
     ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),
@@ -96,6 +105,8 @@ def statistics(case, dist):
     """Every array that a distribution gives without being asked about a value."""
     if not case.has_density:
         return []
+    if case.family is el.ConditionalLKJ:
+        return [dist.mean, dist.mode]
     if not case.has_entropy:
         return [dist.probs, dist.normalized_logits]
     return [dist.entropy(), dist.mean, dist.mode, dist.variance, dist.stddev]

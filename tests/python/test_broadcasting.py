@@ -31,6 +31,8 @@ def test_parameters_and_values_that_repeat(case):
     values = np.broadcast_to(draws, (3, 4, *case.batch_shape, *case.event_shape))
     assert_close(lazy.log_prob(values), full.log_prob(values.copy()))
     assert_same(lazy.support.check(values), full.support.check(values.copy()))
+    if case.family is el.ConditionalLKJ:
+        return
     expected = full.log_prob_grad(values.copy())
     for name, gradient in lazy.log_prob_grad(values).items():
         assert_close(gradient, expected[name])

@@ -262,7 +262,7 @@ def test_pickles_and_copies(case):
 @cases(lambda case: not case.batch_shape)
 def test_repr_rebuilds_a_small_distribution(case):
     dist = case.make()
-    assert_same_distribution(case, eval(repr(dist), vars(el).copy()), dist)
+    assert_same_distribution(case, eval(repr(dist), vars(el) | {"nan": np.nan}), dist)
 
 
 def test_repr_is_brief():

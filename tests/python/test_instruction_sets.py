@@ -113,6 +113,7 @@ def other_distributions():
         yield el.RelaxedOneHotCategorical(numbers, numbers)
         for dim in (3, 21, 130):
             yield el.LKJCholesky(dim, numbers)
+            yield el.ConditionalLKJ(np.where(np.eye(dim, k=2), 0.5, np.nan), 0.5, dtype=dtype)
             yield el.LKJCov(dim, 0.5, el.HalfCauchy(numbers[:, None]))
 
 

@@ -24,6 +24,8 @@ def make(pin):
     arguments = dict(pin["arguments"], dtype=pin["dtype"])
     if "scale_prior" in arguments:
         arguments["scale_prior"] = el.HalfCauchy(arguments["scale_prior"], dtype=pin["dtype"])
+    if "known" in arguments:
+        arguments["known"] = np.array(arguments["known"], float)  # JSON has null for NaN.
     return getattr(el, pin["class"])(**arguments)
 
 

@@ -15,6 +15,7 @@ DISTRIBUTIONS = {
         el.LKJCov(3, 2.0, el.HalfCauchy(1.0)),
         el.Wishart([2.5, 9.0], [[2.0, 0.5], [0.5, 1.0]]),
         el.InverseWishart(4.0, np.eye(3) + 1, dtype="float32"),
+        el.ConditionalLKJ([[1, np.nan, 0.5], [np.nan, 1, -0.3], [0.5, -0.3, 1]], [0.3, 2.0]),
         el.Categorical(np.arange(100)),
         el.OneHotCategorical(PROBS),
         el.RelaxedOneHotCategorical(2.0, PROBS),

@@ -94,6 +94,7 @@ fn parameters<T: Float>() -> impl Strategy<Value = Parameters<T>> {
             df: T::near(dim as f64 - 1.0) + scalar,
             matrix: equicorrelated(dim.min(20), prior_scales.first().copied().unwrap_or(scalar)),
             prior_scales,
+            known: star(dim.min(20), weights.first().copied().unwrap_or(scalar)),
             weights,
             weights_are_logits,
         },

@@ -3,6 +3,7 @@
 //! They make one binary, because every binary compiles the generic kernels again.
 
 mod bad_input;
+mod conditional;
 mod generators;
 #[cfg(feature = "gpu")]
 mod gpu;

@@ -100,8 +100,11 @@ fn parameters<T: Float>(arguments: &Value) -> Parameters<T> {
     let scalar =
         ["scale", "rate", "concentration", "temperature"].map(|key| arguments[key].as_f64());
     let weights_are_logits = arguments["logits"].is_array();
+    let rows = arguments["known"].as_array().map_or(&[][..], Vec::as_slice);
+    let known = rows.iter().flat_map(|row| row.as_array().unwrap());
     Parameters {
-        dim: arguments["dim"].as_u64().unwrap_or(0) as usize,
+        dim: arguments["dim"].as_u64().map_or(rows.len(), |dim| dim as usize),
+        known: known.map(|entry| T::near(entry.as_f64().unwrap_or(f64::NAN))).collect(),
         scalar: T::near(scalar.into_iter().flatten().sum()),
         shape: T::near(arguments["df"].as_f64().or(arguments["loc"].as_f64()).unwrap_or(0.0)),
         prior_scales: narrow(&numbers(&arguments["scale_prior"])),

@@ -88,6 +88,7 @@ pub const CLASSES: &[&str] = &[
     "LKJCov",
     "Wishart",
     "InverseWishart",
+    "ConditionalLKJ",
     "Categorical",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
@@ -111,6 +112,7 @@ pub struct Parameters<T> {
     pub df: T,
     /// A Wishart law's scale or center.
     pub matrix: Vec<T>,
+    pub known: Vec<T>,
     pub weights: Vec<T>,
     pub weights_are_logits: bool,
 }
@@ -126,6 +128,7 @@ impl<T: Float> Parameters<T> {
             prior_scales: vec![T::near(2.0)],
             df: T::near(size as f64 + 1.5),
             matrix: equicorrelated(size, T::near(1.0)),
+            known: star(size, T::near(0.5)),
             weights: (0..size).map(|j| T::near(weight(j))).collect(),
             weights_are_logits: false,
         }
@@ -154,6 +157,7 @@ impl<T: Float> Parameters<T> {
             "LKJCov" => Box::new(LKJCov::new(dim, scalar, &prior?)?),
             "Wishart" => Box::new(Wishart::new(self.df, &self.matrix)?),
             "InverseWishart" => Box::new(InverseWishart::new(self.df, &self.matrix)?),
+            "ConditionalLKJ" => Box::new(ConditionalLKJ::new(dim, &self.known, scalar)?),
             "Categorical" => weighted!(Categorical),
             "OneHotCategorical" => weighted!(OneHotCategorical),
             "RelaxedOneHotCategorical" => weighted!(RelaxedOneHotCategorical, scalar),
@@ -161,6 +165,12 @@ impl<T: Float> Parameters<T> {
             _ => panic!("no class is called {class}"),
         })
     }
+}
+
+/// A matrix in which only the last variable's correlations are known.
+pub fn star<T: Float>(dim: usize, correlation: T) -> Vec<T> {
+    let is_known = |at: usize| at / dim == dim - 1 && at % dim < dim - 1;
+    (0..dim * dim).map(|at| if is_known(at) { correlation } else { T::near(f64::NAN) }).collect()
 }
 
 /// Each class with ordinary parameters.
@@ -229,6 +239,7 @@ macro_rules! subjects {
 subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential, LogNormal: |_| 1, |x| vec![x]);
 subjects!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov: |lkj| lkj.dim().pow(2), Vec::from);
 subjects!(Wishart, InverseWishart: |wishart| wishart.dim().pow(2), Vec::from);
+subjects!(ConditionalLKJ: |law| law.dim().pow(2), Vec::from);
 subjects!(OneHotCategorical, RelaxedOneHotCategorical, ExpRelaxedCategorical: Self::categories, Vec::from);
 
 fn labels<T: Float>(values: &[T]) -> Vec<usize> {

@@ -185,6 +185,7 @@ impl<T: Float> PriorScorer<'_, T> {
 struct Scorer<'a, T> {
     concentrations: Gather<'a, T>,
     normalizers: Gather<'a, f64>,
+    ln_det_origin: f64,
 }
 
 impl<'a, T: Float> Scorer<'a, T> {
@@ -192,17 +193,19 @@ impl<'a, T: Float> Scorer<'a, T> {
         Self {
             concentrations: lkj.concentration.gather(shape, first),
             normalizers: Gather::new(normalizers, &lkj.concentration.layout, shape, first),
+            ln_det_origin: lkj.ln_det_origin,
         }
     }
 
     /// normaliser + (η − 1) · ln det R + the other terms.
     fn write(&mut self, terms: &[Terms], out: &mut [T]) {
+        let origin = self.ln_det_origin;
         let parameters =
             self.concentrations.take(out.len()).iter().zip(self.normalizers.take(out.len()));
         vectorized!(|_simd| for ((out, &Terms { ln_det, rest }), (eta, normalizer)) in
             out.iter_mut().zip(terms).zip(parameters)
         {
-            let density = (normalizer + rest) + (eta.wide() - 1.0) * ln_det;
+            let density = (normalizer + rest) + (eta.wide() - 1.0) * (ln_det - origin);
             *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
         });
     }

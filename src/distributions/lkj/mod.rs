@@ -38,7 +38,7 @@ use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
 
-const CONCENTRATION: Declaration = Declaration::scalar("concentration", Constraint::Positive);
+pub const CONCENTRATION: Declaration = Declaration::scalar("concentration", Constraint::Positive);
 
 pub static CORRELATION_FACTOR: Definition = factor_form("LKJCholesky");
 pub static CORRELATION: Definition = full_form("LKJ");
@@ -84,6 +84,8 @@ pub struct Lkj<T: Float> {
     batch: Broadcast,
     event: [usize; 2],
     log_normalizers: Cache<Vec<f64>>,
+    /// The ln det R at which the log-density is its normaliser.
+    ln_det_origin: f64,
 }
 
 impl<T: Float> Lkj<T> {
@@ -105,7 +107,36 @@ impl<T: Float> Lkj<T> {
             None => concentration.batch(),
         };
         let (event, log_normalizers) = ([dim, dim], Cache::default());
-        Ok(Arc::new(Self { dim, form, concentration, scale_prior, batch, event, log_normalizers }))
+        Ok(Arc::new(Self {
+            dim,
+            form,
+            concentration,
+            scale_prior,
+            batch,
+            event,
+            log_normalizers,
+            ln_det_origin: 0.0,
+        }))
+    }
+
+    /// For a density of correlation matrices that differs only in its constants: a normaliser for
+    /// each stored concentration, plus (η − 1) · (ln det R − `ln_det_origin`).
+    pub fn rescaled(
+        dim: usize,
+        concentration: Parameter<T>,
+        log_normalizers: Vec<f64>,
+        ln_det_origin: f64,
+    ) -> Self {
+        Self {
+            dim,
+            form: Form::Full,
+            batch: concentration.batch(),
+            concentration,
+            scale_prior: None,
+            event: [dim, dim],
+            log_normalizers: log_normalizers.into(),
+            ln_det_origin,
+        }
     }
 
     fn require_density(&self) -> Result<()> {

@@ -1,0 +1,48 @@
+//! The completion of largest determinant: the matrix whose every u is its own axis.
+//!
+//! It is the mean, since the other entries of u are as likely to have either sign.
+
+use super::flaw::{blame, is_definite};
+use super::growth::{Growth, Lanes};
+use super::{Known, Plan};
+use crate::batch::{Context, zeroed};
+use crate::distributions::matrices::unpivot;
+use crate::error::Result;
+use crate::family::FixedEntries;
+use crate::math::Float;
+use crate::matrix::{Panels, Triangle};
+
+/// The known entries and their completion, if that is positive definite once rounded to `T`.
+pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<FixedEntries<T>> {
+    let dim = known.dim;
+    let product = completion(cx, plan)?;
+    let (mut center, mut columns) = (zeroed(dim * dim)?, Vec::new());
+    for (i, row) in cx.rows(dim).zip(center.chunks_exact_mut(dim)) {
+        for (j, out) in row.iter_mut().enumerate() {
+            *out = T::of(if known.has(i, j) { known.get(i, j) } else { product[i * dim + j] });
+        }
+        columns.push((0..dim).filter(|&j| j != i && known.has(i, j)).map(|j| j as u32).collect());
+    }
+    if !is_definite(cx, dim, &center)? {
+        return Err(blame(cx, (0..dim).collect(), &|i, j| center[i * dim + j].wide())?);
+    }
+    Ok(FixedEntries { center, columns })
+}
+
+fn completion(cx: &Context, plan: &Plan) -> Result<Vec<f64>> {
+    let dim = plan.steps.len();
+    let mut growth = Growth::new(plan, Lanes::Entries)?;
+    let mut upper = Panels::new(dim)?;
+    let zeros = vec![0.0; dim + f64::LANES];
+    for (k, step) in plan.steps.iter().enumerate() {
+        cx.check()?;
+        let row = growth.next_row(step, &zeros, &[1.0]);
+        upper.set_column(k, zeros[..k - step.earlier].iter().chain(row).copied());
+    }
+    let mut product = zeroed(dim * dim)?;
+    upper.gram(cx, Triangle::Upper, &mut product)?;
+    if let Some(pivots) = &plan.pivots {
+        unpivot(cx, pivots, &mut zeroed(dim * dim)?, &mut product);
+    }
+    cx.check().map(|()| product)
+}

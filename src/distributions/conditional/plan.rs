@@ -1,0 +1,254 @@
+//! Everything about a draw that the known entries settle, worked out once.
+//!
+//! Each variable and its earlier neighbours are a clique, whose rows have an orthonormal basis: that
+//! of the neighbours, and the variable's own u. A later variable's neighbours all lie in the clique
+//! of the latest of them, its parent, so their basis is that one after some plane rotations. These
+//! are the same in every draw. Solving with the neighbours' matrix instead would lose as many digits
+//! as that matrix is near to singular.
+
+use super::Known;
+use super::flaw::blame;
+use crate::batch::Context;
+use crate::error::{Error, Result};
+
+/// The steps that make a factor, with the variables in a perfect order.
+#[derive(Default)]
+pub struct Plan {
+    /// One for each row.
+    pub steps: Vec<Step>,
+    /// The row of each variable, unless that is its own number.
+    pub pivots: Option<Vec<usize>>,
+    /// How many basis vectors there must be room for. Each lies in a numbered slot.
+    pub slots: usize,
+    /// The rows that have an unknown entry.
+    pub random_rows: usize,
+    /// About how often a step goes through a vector.
+    pub passes_per_row: usize,
+}
+
+/// How one row is made.
+pub struct Step {
+    /// k, and d − 1 − k: how many variables of its group come before it, and after.
+    pub earlier: usize,
+    pub later: usize,
+    /// From one slot to another, for the vectors that are rotated here and needed elsewhere.
+    pub copies: Vec<[usize; 2]>,
+    pub rotations: Vec<Rotation>,
+    /// The slots of Q, after those.
+    pub basis: Vec<usize>,
+    /// γ and s.
+    pub loadings: Vec<f64>,
+    pub spread: f64,
+    /// The slot for u.
+    pub innovation: usize,
+    /// ln s², and ln det of the neighbours' matrix.
+    pub ln_variance: f64,
+    pub ln_det_neighbors: f64,
+}
+
+impl Step {
+    /// f, the number of its entries that are not known.
+    pub fn unknown(&self) -> usize {
+        self.earlier - self.basis.len()
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.unknown() > 0
+    }
+
+    pub fn normals(&self) -> usize {
+        if self.is_random() { self.earlier } else { 0 }
+    }
+}
+
+/// (a, b) ← (a cos + b sin, b cos − a sin).
+#[derive(Clone, Copy)]
+pub struct Rotation {
+    pub pair: [usize; 2],
+    pub cos: f64,
+    pub sin: f64,
+}
+
+impl Plan {
+    /// For groups that are each in a perfect order.
+    pub fn new(cx: &Context, known: &Known, orders: &[Vec<usize>]) -> Result<Self> {
+        let mut plan = Self::default();
+        for order in orders {
+            plan.add_group(cx, known, order)?;
+        }
+        let order = orders.concat();
+        if !order.is_sorted() {
+            let pivots = plan.pivots.insert(vec![0; known.dim]);
+            order.iter().enumerate().for_each(|(row, &variable)| pivots[variable] = row);
+        }
+        plan.random_rows = plan.steps.iter().filter(|step| step.is_random()).count();
+        let passes = plan.steps.iter().map(|step| 3 * step.basis.len() + 2 * step.rotations.len());
+        plan.passes_per_row = passes.sum::<usize>() / known.dim;
+        Ok(plan)
+    }
+
+    fn add_group(&mut self, cx: &Context, known: &Known, order: &[usize]) -> Result<()> {
+        let mut last_child = vec![None; order.len()];
+        for k in cx.rows(order.len()) {
+            if let Some(&parent) = known.earlier_neighbors(order, k).last() {
+                last_child[parent] = Some(k);
+            }
+        }
+        let mut cliques: Vec<Clique> = Vec::new();
+        let mut slots = Slots::default();
+        for k in 0..order.len() {
+            cx.check()?;
+            let neighbors = known.earlier_neighbors(order, k);
+            let mut clique = match neighbors.last() {
+                None => Clique::default(),
+                Some(&parent) if last_child[parent] == Some(k) => {
+                    std::mem::take(&mut cliques[parent])
+                }
+                Some(&parent) => cliques[parent].shared(&mut slots),
+            };
+            let (copies, rotations) = clique.restrict(&neighbors, &mut slots)?;
+            let loadings = clique.solve(neighbors.iter().map(|&j| known.get(order[k], order[j])));
+            let (variance, ln_variance) = unexplained(&loadings);
+            if !(variance > 0.0) {
+                let suspects = neighbors.iter().chain([&k]).map(|&j| order[j]).collect();
+                return Err(blame(cx, suspects, &|i, j| known.get(i, j))?);
+            }
+            let step = Step {
+                earlier: k,
+                later: order.len() - 1 - k,
+                copies,
+                rotations,
+                basis: clique.slots.clone(),
+                loadings,
+                spread: variance.sqrt(),
+                innovation: slots.take(),
+                ln_variance,
+                ln_det_neighbors: clique.ln_det(),
+            };
+            clique.extend(k, &step);
+            if last_child[k].is_none() {
+                std::mem::take(&mut clique).slots.into_iter().for_each(|slot| slots.release(slot));
+            }
+            cliques.push(clique);
+            self.steps.push(step);
+        }
+        self.slots = self.slots.max(slots.users.len());
+        Ok(())
+    }
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+/// s² = 1 − γ·γ and its logarithm, which keep their digits if a correlation is near ±1 or near 0.
+fn unexplained(loadings: &[f64]) -> (f64, f64) {
+    let rest = loadings.iter().fold(1.0, |rest, &loading| libm::fma(-loading, loading, rest));
+    (rest, if rest < 0.5 { libm::log(rest) } else { libm::log1p(-dot(loadings, loadings)) })
+}
+
+/// Variables that all know each other.
+#[derive(Clone, Default)]
+struct Clique {
+    /// Their places in the order, ascending.
+    members: Vec<usize>,
+    /// The rows of C, each as far as its diagonal.
+    factor: Vec<Vec<f64>>,
+    /// Where the basis vector is that each column of C stands for.
+    slots: Vec<usize>,
+}
+
+impl Clique {
+    /// A copy that uses the same slots.
+    fn shared(&self, slots: &mut Slots) -> Self {
+        self.slots.iter().for_each(|&slot| slots.users[slot] += 1);
+        self.clone()
+    }
+
+    /// Keeps only some members. Returns the copies and rotations that give these their basis.
+    fn restrict(
+        &mut self,
+        kept: &[usize],
+        slots: &mut Slots,
+    ) -> Result<(Vec<[usize; 2]>, Vec<Rotation>)> {
+        let mut members = std::mem::replace(&mut self.members, kept.to_vec()).into_iter();
+        self.factor.retain(|_| members.next().is_some_and(|it| kept.binary_search(&it).is_ok()));
+        let mut rotations = triangulate(&mut self.factor)?;
+        let mut copies = Vec::new();
+        for rotation in &mut rotations {
+            rotation.pair = rotation.pair.map(|column| {
+                let slot = &mut self.slots[column];
+                if slots.users[*slot] > 1 {
+                    let original = std::mem::replace(slot, slots.take());
+                    slots.release(original);
+                    copies.push([original, *slot]);
+                }
+                *slot
+            });
+        }
+        self.slots.drain(kept.len()..).for_each(|slot| slots.release(slot));
+        Ok((copies, rotations))
+    }
+
+    /// C⁻¹r.
+    fn solve(&self, entries: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut solution = Vec::with_capacity(self.factor.len());
+        for (i, (row, entry)) in self.factor.iter().zip(entries).enumerate() {
+            solution.push((entry - dot(row, &solution)) / row[i]);
+        }
+        solution
+    }
+
+    /// ln det C Cᵀ.
+    fn ln_det(&self) -> f64 {
+        self.factor.iter().enumerate().map(|(i, row)| 2.0 * libm::log(row[i])).sum()
+    }
+
+    fn extend(&mut self, member: usize, step: &Step) {
+        self.members.push(member);
+        self.factor.push([&step.loadings[..], &[step.spread]].concat());
+        self.slots.push(step.innovation);
+    }
+}
+
+/// Makes some rows of a triangular matrix triangular again, by rotating neighbouring columns.
+fn triangulate(rows: &mut [Vec<f64>]) -> Result<Vec<Rotation>> {
+    let count = rows.iter().enumerate().map(|(i, row)| row.len() - 1 - i).sum();
+    let mut rotations: Vec<Rotation> = Vec::new();
+    rotations.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { shape: vec![count] })?;
+    for (i, row) in rows.iter_mut().enumerate() {
+        for &Rotation { pair: [a, b], cos, sin } in &rotations {
+            (row[a], row[b]) = (row[a] * cos + row[b] * sin, row[b] * cos - row[a] * sin);
+        }
+        for b in (i + 1..row.len()).rev() {
+            let (a, length) = (b - 1, libm::hypot(row[b - 1], row[b]));
+            rotations.push(Rotation { pair: [a, b], cos: row[a] / length, sin: row[b] / length });
+            row[a] = length;
+        }
+        row.truncate(i + 1);
+    }
+    Ok(rotations)
+}
+
+/// Hands out slots, and takes back those that no clique uses any more.
+#[derive(Default)]
+struct Slots {
+    users: Vec<usize>,
+    free: Vec<usize>,
+}
+
+impl Slots {
+    fn take(&mut self) -> usize {
+        let slot = self.free.pop().unwrap_or(self.users.len());
+        self.users.resize(self.users.len().max(slot + 1), 0);
+        self.users[slot] = 1;
+        slot
+    }
+
+    fn release(&mut self, slot: usize) {
+        self.users[slot] -= 1;
+        if self.users[slot] == 0 {
+            self.free.push(slot);
+        }
+    }
+}

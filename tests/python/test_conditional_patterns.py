@@ -1,0 +1,189 @@
+"""ConditionalLKJ: the known entries that it takes, and how it refuses the others."""
+
+import io
+import pickle
+import re
+
+import elliptope as el
+import numpy as np
+import pytest
+from cases import assert_same
+from numpy.testing import assert_allclose
+from optional import require
+from patterns import (
+    band,
+    cliques,
+    log_normalizer,
+    perfect_order,
+    random_chordal,
+    random_correlation,
+    shuffled,
+)
+
+nan = np.nan
+CHAIN = np.array([[1, 0.75, nan], [0.75, 1, -0.5], [nan, -0.5, 1]])
+RING = np.array([[1, 0.5, nan, 0.1], [0.5, 1, 0.2, nan], [nan, 0.2, 1, 0.3], [0.1, nan, 0.3, 1]])
+IMPOSSIBLE = np.array([[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]])
+
+
+def refusal(*arguments, **options):
+    with pytest.raises(ValueError, match="known") as caught:
+        el.ConditionalLKJ(*arguments, **options)
+    return caught.value
+
+
+@pytest.mark.parametrize("dim", [2, 3, 5, 8, 13, 31, 64, 65, 200])
+def test_random_chordal_patterns_are_accepted(dim):
+    rng = np.random.default_rng(dim)
+    for _ in range(max(200 // dim, 3)):
+        mask = random_chordal(dim, rng)
+        known = np.where(mask, random_correlation(dim, rng), nan)
+        law = el.ConditionalLKJ(known, 2.0)
+        factors = law.sample_cholesky(2, rng=1)
+        draws = factors @ factors.swapaxes(1, 2)
+        assert np.nanmax(abs(draws - known)) < 1e-14
+        expected = np.linalg.slogdet(draws)[1] - log_normalizer(known, 2.0)
+        assert_allclose(law.log_prob(draws), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("dim", [4, 5, 7, 12, 40, 200])
+def test_other_patterns_are_refused_with_a_real_cycle_and_a_real_remedy(dim):
+    rng, refused = np.random.default_rng(dim), 0
+    for _ in range(max(400 // dim, 4)):
+        mask = np.tril(rng.random((dim, dim)) < rng.choice([2.5 / dim, 0.5, 0.8]))
+        mask |= mask.T | np.eye(dim, dtype=bool)
+        matrix = random_correlation(dim, rng)
+        if perfect_order(mask) is not None:
+            el.ConditionalLKJ(np.where(mask, matrix, nan))
+            continue
+        refused, error = refused + 1, refusal(np.where(mask, matrix, nan))
+        cycle, size = error.cycle, len(error.cycle)
+        assert size >= 4
+        assert_same(mask[np.ix_(cycle, cycle)], band(size, 1) | ~band(size, size - 2))
+        assert " - ".join(map(str, cycle + cycle[:1])) in str(error)
+        assert str(error.missing[0]) in str(error)
+        for i, j in error.missing:
+            assert not mask[i, j]
+            mask[i, j] = mask[j, i] = True
+        el.ConditionalLKJ(np.where(mask, matrix, nan))
+    assert refused >= 3
+
+
+def test_a_ring_needs_no_more_than_its_chords():
+    mask = shuffled(band(30, 1) | ~band(30, 28), np.random.default_rng(0).permutation(30))
+    error = refusal(np.where(mask, 0.1 + 0.9 * np.eye(30), nan))
+    assert (len(error.cycle), len(error.missing)) == (30, 27)
+
+
+def test_each_uncorrelated_group_must_be_chordal():
+    known = np.zeros((8, 8))
+    known[:4, :4] = known[4:, 4:] = RING
+    error = refusal(known)
+    assert sorted(error.cycle) == [0, 1, 2, 3]
+    assert [max(entry) > 3 for entry in error.missing] == [False, True]
+
+
+@pytest.mark.parametrize("dim", [3, 10, 300])
+def test_impossible_entries_are_refused_with_just_the_variables_at_fault(dim):
+    rng = np.random.default_rng(dim)
+    culprits = sorted(rng.choice(dim, 3, replace=False).tolist())
+    for known in (np.eye(dim) * (1 - 1e-3) + 1e-3, np.full((dim, dim), nan)):
+        known[np.ix_(culprits, culprits)] = IMPOSSIBLE
+        error = refusal(known)
+        if np.isnan(known).any():
+            assert error.variables == culprits
+        # They cannot hold together, and can without any one of them.
+        block = known[np.ix_(error.variables, error.variables)]
+        assert not el.constraints.corr_matrix.check(block)
+        for k in range(len(block)):
+            assert el.constraints.corr_matrix.check(np.delete(np.delete(block, k, 0), k, 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_exactly_singular_block_is_refused(dtype):
+    known = np.where(cliques(5, [1, 2, 4]), -0.5, nan)
+    np.fill_diagonal(known, 1)
+    error = refusal(known, dtype=dtype)
+    assert "among the variables 1, 2 and 4" in str(error)
+
+
+@pytest.mark.parametrize("dim", [2, 6, 50])
+def test_float32_names_a_floor_that_survives_its_rounding(dim):
+    factor = np.random.default_rng(dim).normal(size=(dim, dim // 2))
+    factor /= np.linalg.norm(factor, axis=1, keepdims=True)
+
+    def known(floor):
+        matrix = np.full((dim + 2, dim + 2), nan)
+        matrix[:dim, :dim] = (1 - floor) * factor @ factor.T + floor * np.eye(dim)
+        return matrix
+
+    el.ConditionalLKJ(known(1e-10))
+    message = str(refusal(known(1e-10), dtype="float32"))
+    floor = float(re.search(r"min_eigenvalue=([\d.e-]+)\)", message)[1])
+    el.ConditionalLKJ(known(floor), dtype="float32")
+
+
+@pytest.mark.parametrize(
+    ("known", "message"),
+    [
+        ([[1, 1], [1, 1]], r"known\[0, 1\] is 1.0: a known correlation must be above -1 and"),
+        ([[1, nan], [-1.5, 1]], r"known\[., .\] is -1.5"),
+        ([[1, np.inf], [nan, 1]], r"known\[0, 1\] is inf"),
+        ([[1, 0.5], [0.2, 1]], "halves disagree"),
+        ([[1, 0], [0.2, 1]], "triangle is all zeros"),
+        ([[4, 1], [1, 9]], "covariance"),
+        ([[1.0]], "dim is 1"),
+        ([CHAIN, CHAIN], r"known has shape \(2, 3, 3\), but must be one square matrix"),
+        (np.broadcast_to(nan, (40_000, 40_000)), "dim is 40000"),
+    ],
+)
+def test_malformed_entries_are_refused(known, message):
+    with pytest.raises(ValueError, match=message):
+        el.ConditionalLKJ(known)
+
+
+def test_an_entry_may_stand_in_either_triangle():
+    clean = el.ConditionalLKJ(CHAIN)
+    scattered = [[nan, 0.75, nan], [nan, 1, nan], [nan, -0.5, nan]]
+    for known in (scattered, np.where(np.tri(3), CHAIN, nan), np.asfortranarray(CHAIN)):
+        law = el.ConditionalLKJ(known)
+        assert_same(law.known, CHAIN)
+        assert_same(law.sample(3, rng=1), clean.sample(3, rng=1))
+
+
+def test_known_entries_are_rounded_to_the_dtype_and_then_repeated():
+    single = np.float32
+    assert el.ConditionalLKJ(CHAIN.astype(single)).dtype == single
+    assert el.ConditionalLKJ(CHAIN, single(2)).dtype == np.float64
+    law = el.ConditionalLKJ([[1, 0.1, nan], [nan] * 3, [nan] * 3], dtype=single)
+    assert (law.sample(5)[:, 1, 0] == single(0.1)).all()
+
+
+def test_labels_name_the_variables_everywhere():
+    pd = require("pandas")
+    sheet = ",oil,gas,{x}\noil,1,,\ngas,0.75,1,\n{x},,-0.5,1\n"
+    table = pd.read_csv(io.StringIO(sheet), index_col=0)
+    law = el.ConditionalLKJ(table[["{x}", "oil", "gas"]], pd.Series([1.0, 2.0], ["low", "high"]))
+    assert law.labels == pickle.loads(pickle.dumps(law)).labels == ("oil", "gas", "{x}")
+    assert_same(law.known, CHAIN)
+
+    value = pd.DataFrame(law.mean[0], law.labels, law.labels)
+    assert_same(law.log_prob(value.iloc[::-1, [1, 2, 0]]), law.log_prob(law.mean[0]))
+    weights = pd.Series([1.0, 2.0, 4.0], law.labels)
+    forms = law.sample_quadratic_form(weights.to_numpy(), 3, rng=1)
+    assert_same(law.sample_quadratic_form(weights[::-1], 3, rng=1), forms)
+
+    names = ["oil", "gas", "{x}", "tin"]
+    message = str(refusal(pd.DataFrame(RING, names, names)))
+    assert "'oil' - 'gas' - '{x}' - 'tin' - 'oil'" in message
+    message = str(refusal(pd.DataFrame(IMPOSSIBLE, names[1:], names[1:])))
+    assert "among the variables 'gas', '{x}' and 'tin'" in message
+    assert "known['oil', 'gas'] is 1.0" in str(refusal(pd.DataFrame(1.0, names, names)))
+
+
+def test_dask_gives_the_same_draws():
+    require("dask")
+    law = el.ConditionalLKJ(shuffled(CHAIN, [0, 2, 1]), [1.0, 2.0])
+    assert_same(el.dask.sample(law, 50, rng=1, chunks=7).compute(), law.sample(50, rng=1))
+    forms = el.dask.sample_quadratic_form(law, [1, 2, 4], 50, rng=1, chunks=7)
+    assert_same(forms.compute(), law.sample_quadratic_form([1, 2, 4], 50, rng=1))

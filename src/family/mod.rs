@@ -14,8 +14,8 @@ use std::fmt::Debug;
 
 pub use self::categories::{Categories, Labels, LabelsOut};
 pub use self::definition::{Arguments, Constructor, Definition, Shared};
-use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, count};
 pub use self::factors::{FactorRows, FixedEntries, MatrixLaw, RowBlock};
+use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, count};
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
 use crate::math::{Float, lanewise};

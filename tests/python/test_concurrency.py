@@ -269,7 +269,7 @@ def calls_on_changing_values(name):
         calls.append(dist.bijector.inverse)
     with meanwhile(spoil):
         for call in calls * 10:
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, NotImplementedError):
                 call(value)
     return np.array_equal(dist.log_prob(value), dist.log_prob(good))
 

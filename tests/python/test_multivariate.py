@@ -144,7 +144,7 @@ def test_one_number_as_loc_has_one_gradient():
 
 
 def assert_radial_law(df, factor, rows):
-    """‖L⁻¹x‖² is χ² or a multiple of F, each entry is Student's t, and the entries' signs are free."""
+    """‖L⁻¹x‖² is χ² or a multiple of F, each entry is Student's t, and the signs are free."""
     dim = rows.shape[-1]
     y = np.linalg.solve(factor.astype(float), rows.astype(float).swapaxes(-1, -2))
     y = np.moveaxis(y, -2, 0).reshape(dim, -1)

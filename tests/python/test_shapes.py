@@ -3,7 +3,15 @@
 import elliptope as el
 import numpy as np
 import pytest
-from cases import RELAXED, SCALE_LAWS, WISHARTS, assert_same, assert_same_distribution, cases, statistics
+from cases import (
+    RELAXED,
+    SCALE_LAWS,
+    WISHARTS,
+    assert_same,
+    assert_same_distribution,
+    cases,
+    statistics,
+)
 
 
 def assert_result(result, shape, dtype):

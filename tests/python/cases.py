@@ -81,6 +81,13 @@ _TABLE = [
     ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": [[np.eye(5)]]}, (2, 3), (5, 5)),
     ([el.ConditionalLKJ], {"concentration": 2.0}, (), (3, 3)),
     ([el.ConditionalLKJ], {"concentration": _GRID}, (2, 3), (5, 5)),
+    ([el.MultivariateNormal], {"loc": _GRID[0], "scale_tril": np.tri(3)}, (), (3,)),
+    (
+        [el.MultivariateNormal],
+        {"loc": [[[1, -2]], [[0, 3]]], "scale_tril": np.tril(_SCALES)},
+        (2, 3),
+        (2,),
+    ),
     ([el.Categorical], {"probs": _PROBS}, (), ()),
     ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
     ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),

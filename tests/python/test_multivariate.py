@@ -171,9 +171,19 @@ def test_draws_with_hardly_any_degrees_of_freedom_have_densities(dtype):
     assert np.isfinite(dist.log_prob(dist.sample(2000, rng=1))).all()
 
 
+def last_row_known(dim):
+    """A pattern whose variables are not in a perfect order."""
+    known = np.full((dim, dim), np.nan)
+    known[-1, :-1] = 0.05
+    return known
+
+
 LAWS = {
     "LKJ": lambda dim, dtype: el.LKJ(dim, [4.0, 9.0], dtype=dtype),
     "LKJCholeskyCov": lambda dim, dtype: el.LKJCholeskyCov(dim, 4.0, el.HalfCauchy(2), dtype=dtype),
+    "Wishart": lambda dim, dtype: el.Wishart(dim + 8, np.eye(dim) + 1, dtype=dtype),
+    "InverseWishart": lambda dim, dtype: el.InverseWishart(dim + 8, np.eye(dim) + 1, dtype=dtype),
+    "ConditionalLKJ": lambda dim, dtype: el.ConditionalLKJ(last_row_known(dim), 4.0, dtype=dtype),
 }
 
 

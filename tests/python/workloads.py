@@ -4,6 +4,7 @@ import elliptope as el
 import numpy as np
 
 PROBS = [[0.2, 0.0, 0.8], [0.5, 0.25, 0.25]]
+FACTOR = [[2.0, 0.0], [0.6, 0.8]]
 
 DISTRIBUTIONS = {
     type(dist).__name__: dist
@@ -16,6 +17,8 @@ DISTRIBUTIONS = {
         el.Wishart([2.5, 9.0], [[2.0, 0.5], [0.5, 1.0]]),
         el.InverseWishart(4.0, np.eye(3) + 1, dtype="float32"),
         el.ConditionalLKJ([[1, np.nan, 0.5], [np.nan, 1, -0.3], [0.5, -0.3, 1]], [0.3, 2.0]),
+        el.MultivariateNormal([1.0, -1.0], FACTOR),
+        el.MultivariateStudentT([0.7, 5.0], 0.0, FACTOR, dtype="float32"),
         el.Categorical(np.arange(100)),
         el.OneHotCategorical(PROBS),
         el.RelaxedOneHotCategorical(2.0, PROBS),

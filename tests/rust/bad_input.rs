@@ -94,6 +94,8 @@ fn parameters<T: Float>() -> impl Strategy<Value = Parameters<T>> {
             df: T::near(dim as f64 - 1.0) + scalar,
             matrix: equicorrelated(dim.min(20), prior_scales.first().copied().unwrap_or(scalar)),
             prior_scales,
+            loc: vec![shape; dim.min(20)],
+            scale_tril: factor(dim.min(20), scalar),
             known: star(dim.min(20), weights.first().copied().unwrap_or(scalar)),
             weights,
             weights_are_logits,

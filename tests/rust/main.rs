@@ -8,6 +8,7 @@ mod generators;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod known_values;
+mod multivariate;
 mod reproducibility;
 mod subject;
 mod wishart;

@@ -110,6 +110,8 @@ fn parameters<T: Float>(arguments: &Value) -> Parameters<T> {
         prior_scales: narrow(&numbers(&arguments["scale_prior"])),
         df: T::near(arguments["df"].as_f64().unwrap_or(0.0)),
         matrix: matrix(&arguments[if arguments["center"].is_array() { "center" } else { "scale" }]),
+        loc: narrow(&numbers(&arguments["loc"])),
+        scale_tril: matrix(&arguments["scale_tril"]),
         weights: narrow(&numbers(&arguments[if weights_are_logits { "logits" } else { "probs" }])),
         weights_are_logits,
     }

@@ -89,6 +89,8 @@ pub const CLASSES: &[&str] = &[
     "Wishart",
     "InverseWishart",
     "ConditionalLKJ",
+    "MultivariateNormal",
+    "MultivariateStudentT",
     "Categorical",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
@@ -98,6 +100,12 @@ pub const CLASSES: &[&str] = &[
 /// A matrix with this `variance` all along its diagonal, and ½ off it.
 pub fn equicorrelated<T: Float>(dim: usize, variance: T) -> Vec<T> {
     (0..dim * dim).map(|at| if at % (dim + 1) == 0 { variance } else { T::near(0.5) }).collect()
+}
+
+/// The lower triangle of [`equicorrelated`].
+pub fn factor<T: Float>(dim: usize, diagonal: T) -> Vec<T> {
+    let entries = equicorrelated(dim, diagonal).into_iter().enumerate();
+    entries.map(|(at, entry)| if at % dim > at / dim { T::near(0.0) } else { entry }).collect()
 }
 
 /// The parameters of any class.
@@ -113,6 +121,8 @@ pub struct Parameters<T> {
     /// A Wishart law's scale or center.
     pub matrix: Vec<T>,
     pub known: Vec<T>,
+    pub loc: Vec<T>,
+    pub scale_tril: Vec<T>,
     pub weights: Vec<T>,
     pub weights_are_logits: bool,
 }
@@ -129,6 +139,8 @@ impl<T: Float> Parameters<T> {
             df: T::near(size as f64 + 1.5),
             matrix: equicorrelated(size, T::near(1.0)),
             known: star(size, T::near(0.5)),
+            loc: vec![T::near(-1.0); size],
+            scale_tril: factor(size, T::near(2.0)),
             weights: (0..size).map(|j| T::near(weight(j))).collect(),
             weights_are_logits: false,
         }
@@ -158,6 +170,10 @@ impl<T: Float> Parameters<T> {
             "Wishart" => Box::new(Wishart::new(self.df, &self.matrix)?),
             "InverseWishart" => Box::new(InverseWishart::new(self.df, &self.matrix)?),
             "ConditionalLKJ" => Box::new(ConditionalLKJ::new(dim, &self.known, scalar)?),
+            "MultivariateNormal" => Box::new(MultivariateNormal::new(&self.loc, &self.scale_tril)?),
+            "MultivariateStudentT" => {
+                Box::new(MultivariateStudentT::new(self.df, &self.loc, &self.scale_tril)?)
+            }
             "Categorical" => weighted!(Categorical),
             "OneHotCategorical" => weighted!(OneHotCategorical),
             "RelaxedOneHotCategorical" => weighted!(RelaxedOneHotCategorical, scalar),
@@ -240,6 +256,7 @@ subjects!(HalfCauchy, HalfNormal, HalfStudentT, Exponential, LogNormal: |_| 1, |
 subjects!(LKJCholesky, LKJ, LKJCholeskyCov, LKJCov: |lkj| lkj.dim().pow(2), Vec::from);
 subjects!(Wishart, InverseWishart: |wishart| wishart.dim().pow(2), Vec::from);
 subjects!(ConditionalLKJ: |law| law.dim().pow(2), Vec::from);
+subjects!(MultivariateNormal, MultivariateStudentT: |law| law.loc().len(), Vec::from);
 subjects!(OneHotCategorical, RelaxedOneHotCategorical, ExpRelaxedCategorical: Self::categories, Vec::from);
 
 fn labels<T: Float>(values: &[T]) -> Vec<usize> {

@@ -1,7 +1,7 @@
 import elliptope as el
 import pytest
 from hypothesis import HealthCheck, settings
-from optional import unavailable
+from optional import require, unavailable
 
 settings.register_profile(
     "seeded",
@@ -19,6 +19,31 @@ def _restore_threads():
     threads = el.get_num_threads()
     yield
     el.set_num_threads(threads)
+
+
+@pytest.fixture(params=["numpy", "torch"])
+def library(request):
+    """The NumPy classes, and then those on tensors, whose formulas are their own."""
+    if request.param == "numpy":
+        return el
+    require("torch")
+    return require("torch_as_numpy")
+
+
+@pytest.fixture
+def _as_accelerator(monkeypatch):
+    """CPU tensors are drawn as those of an accelerator are, with PyTorch's generator."""
+    require("torch")
+    monkeypatch.setattr("elliptope.torch._core_draws.is_accelerator", lambda device: True)
+
+
+@pytest.fixture(params=["core", "accelerator"])
+def sampler(request):
+    """The NumPy classes, and then the samplers that PyTorch runs on an accelerator."""
+    if request.param == "core":
+        return el
+    request.getfixturevalue("_as_accelerator")
+    return require("torch_as_numpy")
 
 
 @pytest.fixture(scope="module")

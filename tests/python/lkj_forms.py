@@ -15,12 +15,13 @@ each_dtype = pytest.mark.parametrize("dtype", ["float32", "float64"])
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 
 
-def build(form, dim, eta=2.0, scale=None, **options):
+def build(form, dim, eta=2.0, scale=None, library=el, **options):
     """By default each row of a covariance has a scale of its own, so that a mix-up shows."""
+    cls = getattr(library, form.__name__)
     if form in CORRELATIONS:
-        return form(dim, eta, **options)
-    prior = el.HalfCauchy(np.linspace(0.5, 3.0, dim) if scale is None else scale)
-    return form(dim, eta, prior, **options)
+        return cls(dim, eta, **options)
+    prior = library.HalfCauchy(np.linspace(0.5, 3.0, dim) if scale is None else scale)
+    return cls(dim, eta, prior, **options)
 
 
 def gram(factor):

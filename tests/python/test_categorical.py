@@ -74,17 +74,17 @@ MOMENTS = {
 
 @both_forms
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_moments(moment, given, dtype):
+def test_moments(library, moment, given, dtype):
     rows = hard_rows(given, dtype)
     truth = [[MOMENTS[moment](ln) for ln in log_probs(given, row)] for row in rows]
-    assert_relative(moment, getattr(el.OneHotCategorical(**{given: rows}), moment), truth)
+    assert_relative(moment, getattr(library.OneHotCategorical(**{given: rows}), moment), truth)
 
 
 @both_forms
-def test_log_prob(given, dtype):
+def test_log_prob(library, given, dtype):
     rows = hard_rows(given, dtype)
     terms = [[ln] for row in rows for ln in log_probs(given, row)]
-    for family in (el.Categorical, el.OneHotCategorical):
+    for family in (library.Categorical, library.OneHotCategorical):
         dist = family(**{given: rows})
         assert_sums("log_prob", dist.log_prob(dist.enumerate_support()).T, terms)
         assert_sums("normalized_logits", dist.normalized_logits, terms)
@@ -98,17 +98,19 @@ def test_log_prob_inside_the_simplex(given, dtype):
 
 
 @both_forms
-def test_entropy(given, dtype):
+def test_entropy(library, given, dtype):
     rows = hard_rows(given, dtype)
     terms = [entropy_terms(log_probs(given, row)) for row in rows]
-    assert_sums("entropy", el.Categorical(**{given: rows}).entropy(), terms)
+    assert_sums("entropy", library.Categorical(**{given: rows}).entropy(), terms)
 
 
 @both_forms
 @pytest.mark.parametrize("other", ["probs", "logits"])
-def test_kl(given, other, dtype):
+def test_kl(library, given, other, dtype):
     p, q = summable_rows(given, dtype), summable_rows(other, dtype)
-    kl = el.kl_divergence(el.Categorical(**{given: p[:, None]}), el.Categorical(**{other: q}))
+    kl = library.kl_divergence(
+        library.Categorical(**{given: p[:, None]}), library.Categorical(**{other: q})
+    )
     ln_qs = [log_probs(other, row) for row in q]
     assert_sums("KL", kl, [kl_terms(log_probs(given, row), ln_q) for row in p for ln_q in ln_qs])
     assert (kl >= 0).all()
@@ -125,16 +127,16 @@ def test_sums_beyond_the_limit_may_overflow_but_are_never_nan(dtype):
 
 
 @both_forms
-def test_long_rows_lose_no_digits(given, dtype):
+def test_long_rows_lose_no_digits(library, given, dtype):
     repeats, rng = 10_000, np.random.default_rng(2)
     p, q = rng.random((2, 101)).astype(dtype)
-    dist, other = (el.OneHotCategorical(**{given: np.tile(row, repeats)}) for row in (p, q))
+    dist, other = (library.OneHotCategorical(**{given: np.tile(row, repeats)}) for row in (p, q))
     ln_p, ln_q = log_probs(given, p, repeats), log_probs(given, q, repeats)
     assert_relative("probs", dist.probs[-101:], [mp.exp(ln) for ln in ln_p])
     assert_sums("entropy", dist.entropy(), [[repeats * t for t in entropy_terms(ln_p)]])
-    kl = el.kl_divergence(dist, other)
+    kl = library.kl_divergence(dist, other)
     assert_sums("KL", kl, [[repeats * term for term in kl_terms(ln_p, ln_q)]])
-    assert dist.support.check(dist.probs)
+    assert el.constraints.simplex.check(dist.probs)
 
 
 @both_forms
@@ -177,8 +179,8 @@ def test_every_length_agrees_with_the_formulas_and_with_a_row_alone(given, dtype
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("categories", [100, 300_000])
-def test_long_rows_of_probabilities_whose_sum_overflows(categories, dtype):
-    dist = el.Categorical(np.full(categories, np.finfo(dtype).max / 2, dtype))
+def test_long_rows_of_probabilities_whose_sum_overflows(library, categories, dtype):
+    dist = library.Categorical(np.full(categories, np.finfo(dtype).max / 2, dtype))
     assert_relative("probs", dist.probs[-1:], [mp.mpf(1) / categories])
     assert_sums("entropy", dist.entropy(), [[mp.log(categories)]])
 
@@ -246,12 +248,14 @@ def test_labels_beyond_the_whole_numbers_of_float32_are_kept():
 
 @both_forms
 @pytest.mark.parametrize("categories", [1, 2, 5, 17, 3000])
-def test_draws_follow_the_law(categories, given, dtype):
+def test_draws_follow_the_law(sampler, categories, given, dtype):
     rng, n = np.random.default_rng(categories), 300_000
     probs = rng.random((3, categories)) ** 4
     probs[1, : categories // 2] = probs[2, 1:][::-2] = 0
     with np.errstate(divide="ignore"):
-        dist = el.Categorical(**{given: probs if given == "probs" else np.log(probs)}, dtype=dtype)
+        dist = sampler.Categorical(
+            **{given: probs if given == "probs" else np.log(probs)}, dtype=dtype
+        )
     counts = np.array([np.bincount(row, minlength=categories) for row in dist.sample(n, rng=1).T])
     totals = probs.cumsum(axis=1)
     assert_binomial("a category", counts, n, probs / totals[:, -1:])
@@ -259,9 +263,9 @@ def test_draws_follow_the_law(categories, given, dtype):
 
 
 @both_forms
-def test_draws_from_hard_rows_follow_the_law(given, dtype):
+def test_draws_from_hard_rows_follow_the_law(sampler, given, dtype):
     rows, n = hard_rows(given, dtype), 20_000
-    counts = el.OneHotCategorical(**{given: rows}).sample(n, rng=2).sum(axis=0)
+    counts = sampler.OneHotCategorical(**{given: rows}).sample(n, rng=2).sum(axis=0)
     probs = [[float(mp.exp(ln)) for ln in log_probs(given, row)] for row in rows]
     assert_binomial("a category", counts, n, probs)
 

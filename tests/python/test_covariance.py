@@ -86,16 +86,17 @@ def exact_terms(dist, value):
     ("eta", "prior_power", "value_power"),
     [(2.5, 0, 0), (1e-30, 0, 0), (1e30, 0, 0), (0.5, 0.9, -0.45), (3.0, -0.9, 0.45)],
 )
-def test_density_against_exact_arithmetic(form, dtype, dim, eta, prior_power, value_power):
+def test_density_against_exact_arithmetic(library, form, dtype, dim, eta, prior_power, value_power):
     largest = float(np.finfo(dtype).max)
-    dist = build(form, dim, eta, np.linspace(0.5, 3, dim) * largest**prior_power, dtype=dtype)
+    scale = (np.linspace(0.5, 3, dim) * largest**prior_power).astype(dtype)
+    dist, scorer = (build(form, dim, eta, scale, own, dtype=dtype) for own in (el, library))
     value = moderate_values(form, dim)
     if form in COVARIANCES:
         value *= largest ** (2 * value_power)
     value = value.astype(dtype)
     with mp.workdps(80):
         terms = exact_terms(dist, value)
-        error = abs(float(dist.log_prob(value)) - mp.fsum(terms))
+        error = abs(float(scorer.log_prob(value)) - mp.fsum(terms))
         assert error <= TOLERANCE[dtype] * max(1, mp.fsum(terms, absolute=True))
 
 
@@ -230,7 +231,7 @@ def test_entropy_and_divergence_against_draws(form, dim, eta):
 
 @pytest.mark.parametrize("dim", [2, 3, 40])
 @pytest.mark.parametrize("eta", [1e-8, 0.4, 1.0, 12.0, 1e9])
-def test_entropy_of_correlations_against_exact_arithmetic(dim, eta):
+def test_entropy_of_correlations_against_exact_arithmetic(library, dim, eta):
     """−ln p(R) is ln c(η) − (η − 1) ln det R, and E ln det R is the slope of ln c."""
 
     def ln_normalizer(eta):
@@ -238,7 +239,7 @@ def test_entropy_of_correlations_against_exact_arithmetic(dim, eta):
 
     with mp.workdps(50):
         exact = ln_normalizer(mp.mpf(eta)) - (mp.mpf(eta) - 1) * mp.diff(ln_normalizer, eta)
-    assert_allclose(el.LKJ(dim, eta).entropy(), float(exact), rtol=1e-12)
+    assert_allclose(library.LKJ(dim, eta).entropy(), float(exact), rtol=1e-12)
 
 
 @pytest.mark.parametrize("form", DERIVED)
@@ -260,9 +261,9 @@ def test_moments_of_correlations_against_draws():
     assert_array_equal(dist.mode[1], np.eye(5))
 
 
-def test_covariances_have_no_finite_moments():
+def test_covariances_have_no_finite_moments(library):
     inf, nan = np.inf, np.nan
-    factor, full = (build(form, 2) for form in COVARIANCES)
+    factor, full = (build(form, 2, library=library) for form in COVARIANCES)
     assert_array_equal(factor.mean, [[inf, 0], [nan, inf]])
     assert_array_equal(factor.variance, [[inf, 0], [inf, inf]])
     assert_array_equal(full.mean, [[inf, nan], [nan, inf]])
@@ -287,8 +288,8 @@ INDEFINITE = [[1.0, 0.9, -0.9], [0.9, 1.0, 0.9], [-0.9, 0.9, 1.0]]
         (el.LKJCholeskyCov, np.zeros((2, 2))),
     ],
 )
-def test_what_is_not_positive_definite_has_no_density(form, value, eta):
-    dist = build(form, len(value), eta)
+def test_what_is_not_positive_definite_has_no_density(library, form, value, eta):
+    dist = build(form, len(value), eta, library=library)
     assert dist.log_prob(value) == -np.inf
     assert not dist.support.check(value)
 

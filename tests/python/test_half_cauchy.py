@@ -31,30 +31,30 @@ def each(formula, *arrays):
     return [formula(*map(exact, numbers)) for numbers in zip(*arrays, strict=True)]
 
 
-def test_cdf_and_sf(dtype):
+def test_cdf_and_sf(library, dtype):
     s, x = pairs(dtype)
-    dist = el.HalfCauchy(s)
+    dist = library.HalfCauchy(s)
     assert_ulp("cdf", dist.cdf(x), each(lambda s, x: mp.atan(x / s) * 2 / mp.pi, s, x))
     assert_ulp("sf", dist.sf(x), each(lambda s, x: mp.atan(s / x) * 2 / mp.pi, s, x))
 
 
-def test_icdf_and_isf(dtype):
+def test_icdf_and_isf(library, dtype):
     rng, small = np.random.default_rng(3), positive_numbers(dtype, 600)
     near_one = 1 - np.exp2(-rng.uniform(1, np.finfo(dtype).nmant + 1, 300))
     p = np.concatenate([small[small < 1], near_one, rng.random(1500), [0.5]]).astype(dtype)
     s = positive_numbers(dtype, len(p) - 5, 4)
-    dist = el.HalfCauchy(s)
+    dist = library.HalfCauchy(s)
     tangents = np.array(each(lambda p: mp.sinpi(p / 2) / mp.cospi(p / 2), p))
     scales = np.array(each(lambda s: s, s))
     assert_ulp("icdf", dist.icdf(p), scales * tangents)
     assert_ulp("isf", dist.isf(p), scales / tangents)
 
 
-def test_log_prob(dtype):
+def test_log_prob(library, dtype):
     s, x = pairs(dtype)
     x[::50] = 0
     terms = each(lambda s, x: [mp.log(2 / mp.pi), -mp.log(s), -mp.log1p((x / s) ** 2)], s, x)
-    assert_sums("log_prob", el.HalfCauchy(s).log_prob(x), terms)
+    assert_sums("log_prob", library.HalfCauchy(s).log_prob(x), terms)
 
 
 def test_prob(dtype):
@@ -79,18 +79,20 @@ def test_a_rare_value_changes_none_of_its_neighbours(dtype):
         np.testing.assert_array_equal(method(beside)[:-1], method(x))
 
 
-def test_entropy(dtype):
+def test_entropy(library, dtype):
     s = positive_numbers(dtype, 300)
-    assert_sums("entropy", el.HalfCauchy(s).entropy(), each(lambda s: [mp.log(2 * mp.pi * s)], s))
+    assert_sums(
+        "entropy", library.HalfCauchy(s).entropy(), each(lambda s: [mp.log(2 * mp.pi * s)], s)
+    )
 
 
-def test_kl(dtype):
+def test_kl(library, dtype):
     s, t = pairs(dtype)
-    p, q = el.HalfCauchy(s), el.HalfCauchy(t)
+    p, q = library.HalfCauchy(s), library.HalfCauchy(t)
     terms = each(lambda s, t: [mp.log((s + t) ** 2 / (4 * s * t))], s, t)
-    assert_sums("KL", el.kl_divergence(p, q), terms)
-    assert (el.kl_divergence(p, q) >= 0).all()
-    assert not el.kl_divergence(p, p).any()
+    assert_sums("KL", library.kl_divergence(p, q), terms)
+    assert (library.kl_divergence(p, q) >= 0).all()
+    assert not library.kl_divergence(p, p).any()
 
 
 INF, NAN = np.inf, np.nan
@@ -107,22 +109,22 @@ INF, NAN = np.inf, np.nan
         ("isf", [-INF, -1e-40, -0.0, 0, 1, 1.001, INF, NAN], [NAN, NAN, INF, INF, 0] + [NAN] * 3),
     ],
 )
-def test_the_edges_of_the_domain_at_any_scale(method, values, expected, dtype):
-    dist = el.HalfCauchy(positive_numbers(dtype, 3)[:, None])
+def test_the_edges_of_the_domain_at_any_scale(library, method, values, expected, dtype):
+    dist = library.HalfCauchy(positive_numbers(dtype, 3)[:, None])
     results = getattr(dist, method)(np.array(values, dtype))
     np.testing.assert_array_equal(results, np.broadcast_to(expected, results.shape))
 
 
-def test_moments_are_infinite(dtype):
-    dist = el.HalfCauchy([1e-30, 2.0], dtype=dtype)
+def test_moments_are_infinite(library, dtype):
+    dist = library.HalfCauchy([1e-30, 2.0], dtype=dtype)
     for moment in (dist.mean, dist.variance, dist.stddev):
         assert moment.tolist() == [INF, INF]
     assert dist.mode.tolist() == [0, 0]
 
 
-def test_draws_follow_the_law_far_into_both_tails(dtype):
+def test_draws_follow_the_law_far_into_both_tails(sampler, dtype):
     scales, n = np.array([1e-20, 2.5], dtype), 2_000_000
-    standard = np.sort(el.HalfCauchy(scales).sample(n, rng=1).T / scales[:, None])
+    standard = np.sort(sampler.HalfCauchy(scales).sample(n, rng=1).T / scales[:, None])
     levels = np.sort([1e-6, 1e-5, *LEVELS, *np.arange(0.02, 1, 0.04), 1 - 1e-5, 1 - 1e-6])
     edges = np.tan(levels * np.pi / 2).astype(dtype)
     for draws in standard:
@@ -131,9 +133,9 @@ def test_draws_follow_the_law_far_into_both_tails(dtype):
         assert_binomial("the histogram", np.diff(below), n, np.diff(levels))
 
 
-def test_the_tails_are_not_on_a_coarse_grid(dtype):
+def test_the_tails_are_not_on_a_coarse_grid(sampler, dtype):
     """A 24-bit uniform would put every tail probability on a multiple of 2⁻²⁵."""
-    x = np.sort(el.HalfCauchy(1.0, dtype=dtype).sample(1_000_000, rng=2)).astype(float)
+    x = np.sort(sampler.HalfCauchy(1.0, dtype=dtype).sample(1_000_000, rng=2)).astype(float)
     for tail in (x[:100], 1 / x[-100:]):
         cells = np.arctan(tail) * 2 / np.pi * 2**25
         assert_binomial("off the grid", np.sum(np.abs(cells - cells.round()) > 0.25), 100, 0.5)

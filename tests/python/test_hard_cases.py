@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from accuracy import DTYPES, TOLERANCE
-from elliptope import Categorical, HalfCauchy, kl_divergence
+from elliptope import Categorical, HalfCauchy
 from elliptope import LKJCholesky as Factor
 from elliptope import OneHotCategorical as OneHot
 from lkj_checks import assert_binomial
@@ -65,10 +65,11 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(("family", "parameters", "dtype", "method", "value", "expected"), ANSWERS)
-def test_answers(family, parameters, dtype, method, value, expected):
+def test_answers(library, family, parameters, dtype, method, value, expected):
+    family = getattr(library, family.__name__)
     dist = family(**parameters, dtype=dtype)
     if method == "kl_divergence":
-        result = kl_divergence(dist, family(**value, dtype=dtype))
+        result = library.kl_divergence(dist, family(**value, dtype=dtype))
     elif value is None:
         result = dist.entropy() if method == "entropy" else getattr(dist, method)
     else:
@@ -95,15 +96,15 @@ def test_every_correlation_has_the_same_variance():
     np.testing.assert_allclose(variances, 1 / 7, atol=0.003)
 
 
-def test_a_small_diagonal_entry_is_not_stuck_at_a_clamp():
-    logs = np.log(Factor(3, 0.01).sample(100_000, rng=1)[:, 2, 2])
+def test_a_small_diagonal_entry_is_not_stuck_at_a_clamp(sampler):
+    logs = np.log(sampler.LKJCholesky(3, 0.01).sample(100_000, rng=1)[:, 2, 2])
     # −ln L₂₂ is exponential with mean 1/2η, so the standard error is 0.16.
     assert logs.mean() == pytest.approx(-50, abs=1)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_gamma_variates_that_underflow_give_no_nan(dtype):
-    dist = Factor(3, 0.001, dtype=dtype)
+def test_gamma_variates_that_underflow_give_no_nan(sampler, dtype):
+    dist = sampler.LKJCholesky(3, 0.001, dtype=dtype)
     factors = dist.sample(100_000, rng=1)
     assert dist.support.check(factors).all()
     assert np.isfinite(dist.log_prob(factors)).all()
@@ -113,8 +114,8 @@ def test_gamma_variates_that_underflow_give_no_nan(dtype):
     ("given", "first", "other", "weight"),
     [("logits", 0, -18, np.exp(-18)), ("probs", 1, 2e-8, 2e-8)],
 )
-def test_a_long_rare_tail_is_drawn_at_its_rate_in_float32(given, first, other, weight):
-    dist = Categorical(**{given: [first] + [other] * 50_000}, dtype=F32)
+def test_a_long_rare_tail_is_drawn_at_its_rate_in_float32(sampler, given, first, other, weight):
+    dist = sampler.Categorical(**{given: [first] + [other] * 50_000}, dtype=F32)
     labels, tail = dist.sample(1_000_000, rng=1), 50_000 * weight
     assert_binomial("the tail", np.count_nonzero(labels), len(labels), tail / (1 + tail))
     assert_binomial("its far half", np.sum(labels > 25_000), np.count_nonzero(labels), 0.5)

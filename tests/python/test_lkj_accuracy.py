@@ -49,18 +49,18 @@ def density_terms(dim, eta, ln_diagonal):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("dim", DIMS)
-def test_log_prob(dim, dtype):
+def test_log_prob(library, dim, dtype):
     etas = concentrations(dtype)
     factors = el.LKJCholesky(dim, [1e-4, 1, 1e3, 1e30], dtype=dtype).sample(rng=1)
     factors[0, -1, -1] = np.finfo(dtype).smallest_subnormal
     logs = [[mp.log(exact(x)) for x in np.diag(factor)[1:]] for factor in factors]
     terms = [density_terms(dim, eta, ln) for eta in etas for ln in logs]
-    assert_sums("log_prob", el.LKJCholesky(dim, etas[:, None]).log_prob(factors), terms)
+    assert_sums("log_prob", library.LKJCholesky(dim, etas[:, None]).log_prob(factors), terms)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_log_prob_of_a_large_factor(dtype):
-    dist = el.LKJCholesky(1000, 0.75, dtype=dtype)
+def test_log_prob_of_a_large_factor(library, dtype):
+    dist = library.LKJCholesky(1000, 0.75, dtype=dtype)
     factor = dist.sample(rng=2)
     logs = [mp.log(exact(x)) for x in np.diag(factor)[1:]]
     assert_sums("log_prob", dist.log_prob(factor), [density_terms(1000, 0.75, logs)])
@@ -68,21 +68,23 @@ def test_log_prob_of_a_large_factor(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("dim", DIMS)
-def test_entropy(dim, dtype):
+def test_entropy(library, dim, dtype):
     etas = concentrations(dtype)
     terms = [density_terms(dim, eta, [row[3] for row in rows(dim, eta)]) for eta in etas]
-    assert_sums("entropy", -el.LKJCholesky(dim, etas).entropy(), terms)
+    assert_sums("entropy", -library.LKJCholesky(dim, etas).entropy(), terms)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("dim", DIMS[:4])
-def test_kl(dim, dtype):
+def test_kl(library, dim, dtype):
     def terms(p, q):
         for (*_, own, mean_ln), (*_, other, _) in zip(rows(dim, p), rows(dim, q), strict=True):
             yield from (2 * (exact(p) - exact(q)) * mean_ln, own, -other)
 
     etas = concentrations(dtype)
-    kl = el.kl_divergence(el.LKJCholesky(dim, etas[:, None]), el.LKJCholesky(dim, etas))
+    kl = library.kl_divergence(
+        library.LKJCholesky(dim, etas[:, None]), library.LKJCholesky(dim, etas)
+    )
     assert_sums("KL", kl, [list(terms(p, q)) for p in etas for q in etas])
     assert (kl >= 0).all()
     assert not np.diag(kl).any()
@@ -104,16 +106,16 @@ def exact_moments(dim, eta):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("moment", ["mean", "variance", "stddev"])
 @pytest.mark.parametrize("dim", [2, 3, 7])
-def test_moments(dim, moment, dtype):
+def test_moments(library, dim, moment, dtype):
     etas = concentrations(dtype)
     mean, variance = np.stack([exact_moments(dim, exact(eta)) for eta in etas], axis=1)
     truth = {"mean": mean, "variance": variance, "stddev": variance**0.5}[moment]
-    assert_relative(moment, getattr(el.LKJCholesky(dim, etas), moment), truth)
+    assert_relative(moment, getattr(library.LKJCholesky(dim, etas), moment), truth)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_the_mode_is_the_identity_only_above_one(dtype):
-    mode = el.LKJCholesky(3, [0.5, 1.0, 1.001], dtype=dtype).mode
+def test_the_mode_is_the_identity_only_above_one(library, dtype):
+    mode = library.LKJCholesky(3, [0.5, 1.0, 1.001], dtype=dtype).mode
     assert np.isnan(mode[:2]).all()
     np.testing.assert_array_equal(mode[2], np.eye(3))
 

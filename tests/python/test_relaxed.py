@@ -41,10 +41,11 @@ def exact_terms(dist, value):
     ],
     ids=len,
 )
-def test_density_against_exact_arithmetic(dtype, cls, temperature, logits):
+def test_density_against_exact_arithmetic(library, dtype, cls, temperature, logits):
     dist = cls(temperature, logits=logits, dtype=dtype)
     draws = dist.sample(3, rng=1)
-    for draw, found in zip(draws, dist.log_prob(draws), strict=True):
+    scorer = getattr(library, cls.__name__)(temperature, logits=logits, dtype=dtype)
+    for draw, found in zip(draws, scorer.log_prob(draws), strict=True):
         with mp.workdps(50):
             terms = exact_terms(dist, draw)
             error = abs(float(found) - mp.fsum(terms))
@@ -115,9 +116,10 @@ def test_the_argmax_follows_the_categorical(cls, dtype, count):
 
 @each_dtype
 @pytest.mark.parametrize("temperature", [1e-3, 0.5, 20.0])
-def test_log_ratios_are_logistic(dtype, temperature):
+def test_log_ratios_are_logistic(sampler, dtype, temperature):
     logits = np.array([0.5, -30.0, 2.0, 0.0])
-    draws = ExpRelaxed(temperature, logits=logits, dtype=dtype).sample(20_000, rng=4)
+    dist = sampler.ExpRelaxedCategorical(temperature, logits=logits, dtype=dtype)
+    draws = dist.sample(20_000, rng=4)
     noise = temperature * draws.astype(np.float64) - logits
     for column in np.diff(noise).T:
         assert stats.kstest(column, stats.logistic.cdf).pvalue > 1e-5
@@ -139,11 +141,11 @@ def test_one_seed_gives_a_draw_and_its_logarithm(dtype):
 @pytest.mark.parametrize(("cls", "absent"), [(Relaxed, 0.0), (ExpRelaxed, -np.inf)])
 @pytest.mark.parametrize("temperature", ["tiny", 1e-3, 10.0, "max"])
 @pytest.mark.parametrize("probs", [[0.0, 0.5, 0.5], [0.0, 1.0], [0.0, 1e-30, *[1.0] * 40]], ids=len)
-def test_draws_are_in_the_support_with_masks_exact(dtype, cls, absent, temperature, probs):
+def test_draws_are_in_the_support_with_masks_exact(sampler, dtype, cls, absent, temperature, probs):
     if isinstance(temperature, str):
         temperature = getattr(np.finfo(dtype), temperature)
     dist = cls(temperature, probs, dtype=dtype)
-    draws = dist.sample(2000, rng=6)
+    draws = getattr(sampler, cls.__name__)(temperature, probs, dtype=dtype).sample(2000, rng=6)
     assert np.all(draws[:, 0] == absent)
     assert np.all(draws[:, 1:] > absent)
     assert dist.support.check(draws).all()

@@ -1,81 +1,55 @@
-"""elliptope.torch as a drop-in for torch.distributions."""
+"""The interface of elliptope.torch: its classes, seeds, dtypes, validation and pickles."""
 
 import copy
+import importlib
 import math
 import pickle
 import subprocess
 import sys
-import tracemalloc
+from pathlib import Path
 
 import elliptope as el
 import numpy as np
 import pytest
-from optional import require
+from torch_cases import (
+    ALL,
+    CHOICES,
+    CONTINUOUS,
+    MATRICES,
+    NUMPY,
+    OURS,
+    PYTORCH,
+    RELAXED,
+    SHARED,
+    build,
+    each_parameterization,
+    et,
+    td,
+    torch,
+    weights,
+)
 
-torch = require("torch")
-et = require("elliptope.torch")
-
-from torch import distributions as td  # noqa: E402
-from torch.distributions.relaxed_categorical import ExpRelaxedCategorical  # noqa: E402
-from torch.testing import assert_close  # noqa: E402
-
-PYTORCH = vars(td) | {"ExpRelaxedCategorical": ExpRelaxedCategorical}
-NUMPY = vars(el) | {"OneHotCategoricalStraightThrough": el.OneHotCategorical}
-OURS = vars(et)
-
-CHOICES = ["Categorical", "OneHotCategorical", "OneHotCategoricalStraightThrough"]
-RELAXED = ["RelaxedOneHotCategorical", "ExpRelaxedCategorical"]
-MATRICES = ["LKJCholesky", "LKJ", "LKJCholeskyCov", "LKJCov"]
-SHARED = ["HalfCauchy", "LKJCholesky", *CHOICES, *RELAXED]
-ALL = ["HalfCauchy", *MATRICES, *CHOICES, *RELAXED]
-
-
-def weights(dtype=torch.float64):
-    return torch.tensor([[1.5, 2.0, 4.0], [3.0, 1.0, 2.5]], dtype=dtype)
+assert_close = torch.testing.assert_close
 
 
-def build(name, x=None, library=OURS, given="logits", **options):
-    """The class of that name in a library, with every parameter taken from x, of shape (2, 3)."""
-    x, cls = weights() if x is None else x, library[name]
-    if name == "HalfCauchy":
-        return cls(x, **options)
-    if name in MATRICES:
-        prior = [library["HalfCauchy"](x, **options)] if "Cov" in name else []
-        return cls(3, x[:, 0], *prior, **options)
-    return cls(*([x[0, 0]] if name in RELAXED else []), **{given: x}, **options)
-
-
-def methods(name, value):
-    """What PyTorch's class of that name can do, as functions of a distribution."""
-    found = {"log_prob": lambda d: d.log_prob(value)}
-    if name == "HalfCauchy":
-        found |= {"cdf": lambda d: d.cdf(value), "icdf": lambda d: d.icdf(value / (1 + value))}
-    if name in CHOICES + RELAXED:
-        found |= {"probs": lambda d: d.probs, "logits": lambda d: d.logits}
-    if name in ["HalfCauchy", *CHOICES]:
-        found |= {"entropy": lambda d: d.entropy(), "perplexity": lambda d: d.perplexity()}
-    if name.startswith("OneHot"):
-        found["mean"] = lambda d: d.mean
-    return found
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("given", ["probs", "logits"])
-@pytest.mark.parametrize("name", SHARED)
-def test_values_and_gradients_agree_with_pytorch(name, given, dtype):
-    x = weights(dtype).requires_grad_()
-    tolerance = 1e-4 if dtype == torch.float32 else 1e-10
-    for label, method in methods(name, build(name, x).sample(4, rng=0)).items():
-        results = [method(build(name, x, library, given)) for library in (OURS, PYTORCH)]
-        cotangent = torch.arange(results[0].numel(), dtype=dtype).cos().view(results[0].shape)
-        found, expected = ({label: (y, *torch.autograd.grad(y, x, cotangent))} for y in results)
-        assert_close(found, expected, rtol=tolerance, atol=tolerance)
+def test_the_module_stands_in_for_torch_distributions():
+    assert set(td.__all__) <= set(et.__all__)
+    for name in td.__all__:
+        assert (getattr(et, name) is getattr(td, name)) == (name not in SHARED)
+    for name in SHARED:
+        assert issubclass(OURS[name], PYTORCH[name])
+        submodule = PYTORCH[name].__module__.replace("torch.distributions", "elliptope.torch")
+        assert getattr(importlib.import_module(submodule), name) is OURS[name]
+    for name in ("constraints", "kl", "normal", "transforms", "utils"):
+        assert importlib.import_module(f"elliptope.torch.{name}") is OURS[name] is PYTORCH[name]
 
 
 @pytest.mark.parametrize("name", SHARED)
 def test_attributes_agree_with_pytorch(name):
     ours, theirs = build(name), build(name, library=PYTORCH)
-    plain = "batch_shape event_shape has_rsample has_enumerate_support arg_constraints param_shape"
+    assert {key for key in dir(theirs) if not key.startswith("_")} <= set(dir(ours))
+    assert ours.has_rsample == (theirs.has_rsample or name == "LKJCholesky")
+    plain = "batch_shape event_shape has_enumerate_support arg_constraints param_shape"
     for attribute in f"{plain} dim".split():
         if hasattr(theirs, attribute):
             assert getattr(ours, attribute) == getattr(theirs, attribute)
@@ -84,7 +58,7 @@ def test_attributes_agree_with_pytorch(name):
         tensors += ["mean", "mode", "variance", "stddev"]
     for attribute in tensors:
         assert_close(getattr(ours, attribute), getattr(theirs, attribute), equal_nan=True)
-    assert type(ours.support) is type(theirs.support)
+    assert isinstance(ours.support, type(theirs.support))
     assert vars(ours.support) == vars(theirs.support)
     assert type(ours.batch_shape) is type(ours.event_shape) is torch.Size
     for shape in [(), (0,), torch.Size([4, 1])]:
@@ -95,12 +69,26 @@ def test_attributes_agree_with_pytorch(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("name", ALL)
-def test_results_are_those_of_the_numpy_classes(name, dtype):
-    ours, plain = build(name, weights(dtype)), build(name, weights(dtype).numpy(), NUMPY)
+@each_parameterization
+def test_seeded_draws_and_results_are_those_of_the_numpy_classes(name, given, dtype):
+    x = weights(dtype) / 3
+    ours, plain = build(name, x, OURS, given), build(name, x.numpy(), NUMPY, given)
     draws = ours.sample(5, rng=7, start=3)
     np.testing.assert_array_equal(draws.numpy(), plain.sample(8, rng=7)[3:], strict=True)
-    np.testing.assert_array_equal(ours.log_prob(draws).numpy(), plain.log_prob(draws.numpy()))
+    precise = torch.from_numpy(plain.log_prob(draws.double().numpy()))
+    assert_close(ours.log_prob(draws), precise.to(dtype))
+    for seed in (
+        lambda: 2**70,
+        lambda: np.random.SeedSequence(1),
+        lambda: np.random.default_rng(2),
+    ):
+        np.testing.assert_array_equal(ours.sample(rng=seed()).numpy(), plain.sample(rng=seed()))
+    if name not in RELAXED:
+        assert_close(ours.entropy().numpy(), plain.entropy())
+        for statistic in ("mean", "mode", "variance", "stddev"):
+            assert_close(
+                getattr(ours, statistic).numpy(), getattr(plain, statistic), equal_nan=True
+            )
     assert isinstance(ours, td.Distribution)
     assert ours.support.check(draws).all()
     if ours.has_rsample:
@@ -120,13 +108,13 @@ def test_pytorch_seeds_the_draws(name):
         dist.sample(30, rng=1)
         assert torch.equal(dist.sample(30), first)
     assert not torch.equal(first, second)
-    assert torch.equal(dist.sample(30, rng=torch.Generator().manual_seed(3)), first)
+    assert_close(dist.sample(30, rng=torch.Generator().manual_seed(3)), first)
     with pytest.raises(ValueError, match="start is 2"):
         dist.sample(start=2)
 
 
 @pytest.mark.parametrize("through_data", [False, True])
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", ["HalfCauchy", *MATRICES])
 def test_a_step_in_place_shows(name, through_data):
     x = weights().requires_grad_()
     dist = build(name, x)
@@ -139,6 +127,30 @@ def test_a_step_in_place_shows(name, through_data):
     assert torch.equal(dist.log_prob(value), fresh.log_prob(value))
     assert_close(wider.log_prob(value)[3], fresh.log_prob(value))
     assert torch.equal(dist.sample(20, rng=0), fresh.sample(20, rng=0))
+
+
+@pytest.mark.parametrize("given", ["probs", "logits"])
+@pytest.mark.parametrize("name", CHOICES + RELAXED)
+def test_a_categorical_takes_a_snapshot(name, given):
+    x = weights()
+    dist, twin = build(name, x, given=given), build(name, given=given)
+    x[:, 1:] *= 3
+    draws = twin.sample(50, rng=0)
+    assert torch.equal(dist.sample(50, rng=0), draws)
+    assert torch.equal(dist.log_prob(draws), twin.log_prob(draws))
+
+
+@pytest.mark.parametrize("rng", [None, 0])
+@pytest.mark.parametrize("given", ["probs", "logits"])
+def test_draws_follow_probs_that_were_changed_or_assigned(given, rng):
+    changed, assigned = (et.Categorical(**{given: weights()}) for _ in range(2))
+    changed.probs[1, :2] = 0
+    assigned.probs = torch.tensor([[0.5, 0.25, 0.25], [0.0, 0.0, 1.0]])
+    for dist in (changed, assigned):
+        draws = dist.sample(500, rng=rng)
+        assert draws[:, 0].unique().tolist() == [0, 1, 2]
+        assert draws[:, 1].unique().tolist() == [2]
+        assert given == "logits" or dist.log_prob(torch.tensor(0))[1] == -math.inf
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -173,7 +185,7 @@ def test_pytorchs_wrappers_take_these_classes():
     x, value = weights(), torch.tensor([0.5, 2.0], dtype=torch.float64)
 
     def densities(library):
-        mixture = td.MixtureSameFamily(build("Categorical", x, PYTORCH), library["HalfCauchy"](x))
+        mixture = td.MixtureSameFamily(build("Categorical", x, library), library["HalfCauchy"](x))
         log = td.TransformedDistribution(library["HalfCauchy"](x.T), td.ExpTransform().inv)
         return mixture.log_prob(value), log.log_prob(value)
 
@@ -230,6 +242,31 @@ def test_log_jacobians_match_numerical_ones(name):
     assert_close(transform.log_abs_det_jacobian(x, transform(x)), jacobian.slogdet().logabsdet)
 
 
+def test_the_factors_keep_pytorchs_coordinates_and_pytorch_its_registrations():
+    x, theirs = weights().flatten().cos(), td.biject_to(td.constraints.corr_cholesky)
+    assert type(theirs) is td.CorrCholeskyTransform
+    assert type(td.transform_to(td.constraints.lower_cholesky)) is td.LowerCholeskyTransform
+    assert_close(td.biject_to(et.LKJCholesky.support)(x), theirs(x))
+    expected = td.LowerCholeskyTransform()(td.utils.vec_to_tril_matrix(x))
+    assert_close(td.biject_to(et.LKJCholeskyCov.support)(x), expected)
+
+
+@pytest.mark.parametrize("name", ["LKJCholesky", "LKJCholeskyCov"])
+def test_a_sampler_can_start_at_100_dimensions_in_float32(name):
+    dist = OURS[name](100, 2.0, *([et.HalfCauchy(1.0)] if "Cov" in name else []))
+    transform = td.biject_to(dist.support)
+    shape = transform.inverse_shape((20, 100, 100))
+    start = 4 * torch.rand(shape, generator=torch.Generator().manual_seed(0)) - 2
+
+    def potential(x):
+        value = transform(x.requires_grad_())
+        energy = dist.log_prob(value) + transform.log_abs_det_jacobian(x, value)
+        return energy.double(), torch.autograd.grad(energy.sum(), x)[0].double()
+
+    assert_close(potential(start.clone()), potential(start.double()), rtol=1e-5, atol=1e-3)
+    assert_close(transform.inv(transform(start)), start, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("default", [torch.float32, torch.float64])
 def test_numbers_and_integers_take_the_default_dtype(default):
     torch.set_default_dtype(default)
@@ -270,7 +307,9 @@ def test_half_precision_is_float32_rounded(name, dtype):
     draws = dist.sample(3, rng=1)
     assert_close(draws, reference.sample(3, rng=1).to(draws.dtype))
     found, expected = dist.log_prob(draws), reference.log_prob(draws)
-    assert_close(found, expected.to(dtype))
+    # A categorical's snapshot has the half dtype, so its density is rounded more than once.
+    eps = torch.finfo(dtype).eps
+    assert_close(found, expected.to(dtype), rtol=eps, atol=6 * eps * (name in RELAXED))
     [gradient], [wide_gradient] = (
         torch.autograd.grad(y.sum(), z) for y, z in [(found, x), (expected, wide)]
     )
@@ -284,25 +323,13 @@ def test_float16_draws_neither_overflow_nor_vanish():
     assert dist.log_prob(draws).isfinite().all()
 
 
-@pytest.fixture(scope="module")
-def other_device():
-    """PyTorch's lazy tensors, which every build has, are no more readable than a GPU's."""
-    require("torch._lazy.ts_backend").init()
-    return torch.device("lazy", 0)
-
-
-@pytest.mark.parametrize("name", ["HalfCauchy", "LKJCov", "Categorical", RELAXED[0]])
-def test_other_devices_go_through_the_host(name, other_device):
-    results = []
-    for device in (torch.device("cpu"), other_device):
-        x = weights().to(device).requires_grad_()
-        dist = build(name, x)
-        draws = dist.sample(rng=0)
-        log_prob = dist.log_prob(draws)
-        found = [draws, log_prob, *torch.autograd.grad(log_prob.sum(), x)]
-        assert {tensor.device for tensor in found} == {device}
-        results.append([tensor.cpu() for tensor in found])
-    assert_close(*results)
+def test_half_precision_draws_are_not_biased_by_normalising():
+    logits = torch.linspace(-1, 1, 5000).bfloat16()
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        draws = et.Categorical(logits=logits).sample(1000)
+    exact = et.Categorical(logits=logits.float())
+    assert torch.equal(draws, exact.sample(1000, rng=torch.Generator().manual_seed(0)))
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -324,21 +351,24 @@ def test_any_layout_gives_what_a_dense_tensor_does(name, view):
     assert_close(dist.log_prob(draws.mT.contiguous().mT), dense.log_prob(draws))
 
 
-def test_tensors_are_not_copied():
-    logits = torch.zeros(1, 250_000, requires_grad=True)
-    value = et.OneHotCategorical(logits=logits).sample()
-    tracemalloc.start()
-    try:
-        et.OneHotCategorical(logits=logits, validate_args=False).expand((4,)).log_prob(value)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 100_000
+def test_pickles_of_the_first_release_open_whole():
+    """It holds distributions and transforms, each with results that it gave then."""
+    saved = torch.load(Path(__file__).with_name("pickles") / "torch-0.1.0.pt", weights_only=False)
+    assert {type(dist).__name__ for dist, *_ in saved["distributions"]} == set(ALL)
+    assert saved["distributions"][6][0].note == "kept"
+    for dist, validates, draws, log_prob in saved["distributions"]:
+        assert dist._validate_args == validates
+        assert_close(dist.sample(2, rng=0), draws)
+        assert_close(dist.log_prob(draws), log_prob)
+        assert_close(dist.expand((2, *dist.batch_shape)).log_prob(draws), log_prob)
+    for support, transform, x, value in saved["transforms"]:
+        assert_close(transform(x), value)
+        assert support.check(value)
 
 
 @pytest.mark.parametrize("name", ALL)
 def test_pickle_and_deepcopy(name):
-    dist = build(name, torch.nn.Parameter(weights()) if name in CHOICES else weights())
+    dist = build(name, torch.nn.Parameter(weights()) if name == "HalfCauchy" else weights())
     assert b"elliptope.torch._" not in pickle.dumps(dist)
     for twin in (pickle.loads(pickle.dumps(dist)), copy.deepcopy(dist)):
         assert type(twin) is type(dist)
@@ -349,19 +379,69 @@ def test_repr():
     assert repr(et.HalfCauchy(2.5)) == "HalfCauchy(scale: 2.5)"
     assert repr(build("Categorical")) == "Categorical(logits: torch.Size([2, 3]))"
     assert repr(et.LKJCov(3, 2, et.HalfCauchy(1))) == (
-        "LKJCov(dim: 3, concentration: 2.0, scale: 1.0)"
+        "LKJCov(dim: 3, concentration: 2.0, scale_prior: HalfCauchy(scale: 1.0))"
     )
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_bad_parameters_are_refused_when_built_or_else_when_used(name):
+def test_bad_parameters_are_refused_by_their_place(name):
     x = weights()
     x[1, 0] = math.nan
-    with pytest.raises(ValueError, match=r"\[1(, 0)?\] is NaN"):
+    with pytest.raises(ValueError, match=r"^Expected parameter .*\[1(, 0)?\] is .*nan"):
         build(name, x)
-    unchecked = build(name, x, validate_args=False)
-    with pytest.raises(ValueError, match=r"\[1(, 0)?\] is NaN"):
-        unchecked.sample()
+
+
+BAD = [
+    *((name, "logits", math.nan) for name in ALL),
+    *((name, "logits", math.inf) for name in ALL),
+    *((name, "logits", bad) for name in ["HalfCauchy", *MATRICES] for bad in (0.0, -1.0)),
+    *((name, "probs", bad) for name in CHOICES + RELAXED for bad in (math.inf, -1.0)),
+]
+
+
+@pytest.mark.parametrize("on_accelerator", [False, True])
+@pytest.mark.parametrize(("name", "given", "bad"), BAD)
+def test_without_validation_a_bad_parameter_gives_nan(name, given, bad, on_accelerator, request):
+    if on_accelerator:
+        request.getfixturevalue("_as_accelerator")
+    x = weights()
+    x[1] = bad
+    dist = build(name, x, given=given, validate_args=False)
+    found = [dist.log_prob(build(name).sample(rng=0))]
+    if name in CONTINUOUS:
+        # The zeros above a factor's diagonal may stay.
+        found += [draws.reshape(2, -1)[:, -1] for draws in (dist.sample(), dist.rsample())]
+    elif not on_accelerator:
+        with pytest.raises(RuntimeError, match="cannot draw"):
+            dist.sample()
+    for good, spoiled in found:
+        assert good.isfinite().all()
+        assert spoiled.isnan().all()
+
+
+@pytest.mark.parametrize("on_accelerator", [False, True])
+@pytest.mark.parametrize("bad", [0.0, -1.0, math.inf, math.nan])
+@pytest.mark.parametrize("name", RELAXED)
+def test_without_validation_a_bad_temperature_gives_nan(name, bad, on_accelerator, request):
+    if on_accelerator:
+        request.getfixturevalue("_as_accelerator")
+    dist = OURS[name]([1.0, bad], weights(), validate_args=False)
+    for good, spoiled in (dist.sample(), dist.rsample(), dist.log_prob(build(name).sample(rng=0))):
+        assert good.isfinite().all()
+        assert spoiled.isnan().all()
+
+
+def test_the_constraints_that_a_subclass_declares_are_checked():
+    class Scaled(et.Categorical):
+        arg_constraints = et.Categorical.arg_constraints | {"gain": td.constraints.positive}
+
+        def __init__(self, logits, gain):
+            self.gain = gain
+            super().__init__(logits=gain * logits)
+
+    Scaled(weights(), torch.tensor(1.0))
+    with pytest.raises(ValueError, match="parameter gain"):
+        Scaled(weights(), torch.tensor(-1.0))
 
 
 @pytest.mark.parametrize(
@@ -371,12 +451,21 @@ def test_bad_parameters_are_refused_when_built_or_else_when_used(name):
         (ValueError, "both", lambda: et.Categorical(weights(), weights())),
         (ValueError, "last axis", lambda: et.Categorical(torch.tensor(1.0))),
         (ValueError, "dim is 1", lambda: et.LKJCholesky(1, validate_args=False)),
-        (ValueError, "scale is inf", lambda: et.HalfCauchy(1e50)),
+        (ValueError, r"probs\[1\] is", lambda: et.Categorical([[1, 3], [-1, -3]])),
+        (ValueError, "probs is", lambda: et.OneHotCategorical([0, 0])),
+        (ValueError, "logits is", lambda: et.Categorical(logits=[-math.inf, -math.inf])),
+        (ValueError, "logits is", lambda: et.Categorical(logits=[math.inf, 0])),
+        (ValueError, "ambiguous", lambda: et.ExpRelaxedCategorical([[1], [2]], np.ones((2, 2, 3)))),
+        (ValueError, "lower bound", lambda: et.LKJCov(3, 1.0, td.Normal(1.0, 1.0))),
+        (ValueError, "lower bound", lambda: et.LKJCov(3, 1.0, td.StudentT(1.0))),
+        (ValueError, "lower bound", lambda: et.LKJCov(3, 1.0, td.Uniform(-1.0, 1.0))),
+        (TypeError, "continuous", lambda: et.LKJCov(3, 1.0, td.Poisson(1.0))),
+        (TypeError, "one number", lambda: et.LKJCov(3, 1.0, td.Dirichlet(torch.ones(3)))),
         (ValueError, "temperature is 0", lambda: et.RelaxedOneHotCategorical(0, weights())),
         (ValueError, "temperature is -1", lambda: et.ExpRelaxedCategorical(-1.0, weights())),
         (ValueError, "temperature has", lambda: et.ExpRelaxedCategorical([1, 2, 3], weights())),
         (ValueError, "scale_prior has", lambda: et.LKJCov(4, 1.0, et.HalfCauchy(weights()))),
-        (ValueError, "value has shape", lambda: build("HalfCauchy").log_prob(torch.ones(2))),
+        (ValueError, "value has batch shape", lambda: build("HalfCauchy").log_prob(torch.ones(2))),
         (TypeError, "scale_prior", lambda: et.LKJCov(3, 1.0, el.HalfCauchy(1.0))),
         (TypeError, "scale has dtype", lambda: et.HalfCauchy(torch.tensor(1j))),
         (TypeError, "text", lambda: et.HalfCauchy("1")),
@@ -394,7 +483,7 @@ def test_bad_arguments(error, message, call):
         ("HalfCauchy", "log_prob", [1.0, -1.0, 2.0]),
         ("HalfCauchy", "log_prob", [1.0, math.nan, 2.0]),
         ("HalfCauchy", "cdf", -1.0),
-        ("Categorical", "log_prob", 3),
+        ("Categorical", "log_prob", 2.5),
         ("Categorical", "log_prob", 0.5),
         ("OneHotCategorical", "log_prob", [0.5, 0.5, 0.0]),
         ("OneHotCategorical", "log_prob", [2.0, 0.0, 0.0]),
@@ -417,7 +506,7 @@ def test_pytorchs_default_decides_validation(monkeypatch):
     default, checked = et.HalfCauchy(1.0), et.HalfCauchy(1.0, validate_args=True)
     monkeypatch.setattr(td.Distribution, "_validate_args", False)
     assert default.log_prob(-1.0) == -math.inf
-    with pytest.raises(ValueError, match=r"value\[1\] is -1.0"):
+    with pytest.raises(ValueError, match=r"^Expected value argument to be .* value\[1\] is -1.0"):
         checked.log_prob([1.0, -1.0])
 
 
@@ -442,6 +531,44 @@ def test_the_temperature_can_be_annealed_and_may_have_shape_one():
     assert dist.sample().shape == (2,)
     dist.temperature = 0.5
     assert torch.equal(dist.sample(rng=0), type(dist)(0.5, [0.2, 0.8]).sample(rng=0))
+
+
+@pytest.mark.parametrize("name", RELAXED)
+@pytest.mark.parametrize(
+    ("shape", "batch_shape", "rows"),
+    [
+        ((2, 1), (2,), (2,)),
+        ((2,), (2,), (2,)),
+        ((2, 1, 1), (2, 4), (2, 1)),
+        ((2, 1), (4, 2), (1, 2)),
+        ((2, 1), (2, 4), (2, 1)),
+    ],
+)
+def test_a_temperature_for_each_row(name, shape, batch_shape, rows):
+    tau, logits = torch.tensor([0.5, 2.0]), torch.arange(3.0).expand(*batch_shape, 3)
+    dist = OURS[name](tau.view(shape), logits=logits)
+    plain = NUMPY[name](tau.view(rows).expand(batch_shape).numpy(), logits=logits.numpy())
+    draws = dist.rsample(rng=0)
+    assert_close(draws.numpy(), plain.sample(rng=0))
+    for same in (dist, dist.expand((2, *batch_shape))):
+        assert_close(
+            same.log_prob(draws), torch.tensor(plain.log_prob(draws)).expand(same.batch_shape)
+        )
+
+
+def test_the_entropy_in_log_space_is_the_mean_surprise():
+    assert et.ExpRelaxedCategorical(0.3, [0.1, 0.2, 0.7]).entropy() == pytest.approx(
+        6.2148, abs=1e-4
+    )
+    dist = et.ExpRelaxedCategorical(0.7, [[1, 2, 3, 4], [0, 5, 0, 1], [0, 0, 1, 0]])
+    surprise = -dist.log_prob(dist.sample(40_000, rng=0))
+    assert ((surprise.mean(0) - dist.entropy()).abs() <= surprise.std(0) / 40 + 1e-6).all()
+
+
+def test_a_relaxed_density_refuses_a_mask_that_is_only_huge():
+    dist = et.ExpRelaxedCategorical(2 / 3, logits=[1.0, 2.0, -1e9])
+    with pytest.raises(ValueError, match="mask a category with -inf"):
+        dist.log_prob(dist.sample(rng=0))
 
 
 def test_pytorch_is_imported_only_on_request_and_named_when_missing():

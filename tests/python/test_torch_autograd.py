@@ -1,18 +1,24 @@
-"""Gradients of elliptope.torch: against finite differences, and how autograd sees them."""
+"""Derivatives of elliptope.torch: against finite differences, and under masks."""
 
-import gc
 import math
-import weakref
 
 import pytest
-from optional import require
+from torch_cases import (
+    MATRICES,
+    RELAXED,
+    build,
+    each_parameterization,
+    et,
+    flat,
+    ignore_pytorchs_own_warnings,
+    results,
+    td,
+    torch,
+    transformed,
+    weights,
+)
 
-torch = require("torch")
-et = require("elliptope.torch")
-
-from torch.autograd import forward_ad  # noqa: E402
-from torch.distributions import biject_to  # noqa: E402
-from torch.utils.checkpoint import checkpoint  # noqa: E402
+pytestmark = ignore_pytorchs_own_warnings
 
 
 def positive(*shape, seed=0):
@@ -24,162 +30,128 @@ def leaf(values, dtype=torch.float64):
     return torch.tensor(values, dtype=dtype, requires_grad=True)
 
 
-def gradcheck(function, *inputs):
+def check_derivatives(function, *inputs):
+    """First and second, in reverse and forward mode, one at a time and batched."""
     inputs = [tensor.detach().clone().requires_grad_() for tensor in inputs]
-    assert torch.autograd.gradcheck(function, inputs, atol=1e-6, rtol=1e-5)
+    options = {"atol": 1e-6, "rtol": 1e-5, "check_batched_grad": True}
+    torch.autograd.gradcheck(
+        function, inputs, check_forward_ad=True, check_batched_forward_grad=True, **options
+    )
+    torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, **options)
 
 
 def finite(tensor):
     """Masked entries are −inf, which has no finite differences."""
-    return tensor[tensor.isfinite()]
+    return torch.where(tensor.isneginf(), 0.0, tensor)
 
 
-def over_categories(cls, given, masked):
-    def build(weights, *temperature, **options):
-        if masked:
-            mask = torch.arange(weights.shape[-1]) % 3 == 1
-            weights = weights.masked_fill(mask, 0.0 if given == "probs" else -math.inf)
-        return cls(*temperature, **{given: weights}, **options)
-
-    return build
+def projected(tensors):
+    """Three mixtures of all the numbers, so that a check needs few backward passes."""
+    numbers = finite(flat(tensors))
+    mixtures = torch.arange(3 * len(numbers), dtype=torch.float64).square().cos().view(3, -1)
+    return mixtures @ numbers / math.sqrt(len(numbers))
 
 
-def covariance(cls):
-    return lambda eta, scale, **options: cls(3, eta, et.HalfCauchy(scale), **options)
-
-
-def cases():
-    """A name, a constructor, and the shapes of its parameters."""
-    for shape in [(), (3,), (2, 1)]:
-        yield "HalfCauchy", et.HalfCauchy, [shape]
-    for cls in (et.LKJCholesky, et.LKJ):
-        for dim, shape in [(2, ()), (4, (2,))]:
-            yield cls.__name__, lambda eta, c=cls, d=dim, **o: c(d, eta, **o), [shape]
-    for cls in (et.LKJCholeskyCov, et.LKJCov):
-        for shapes in [[(), ()], [(2,), (3,)], [(), (2, 3)], [(2, 1), (2, 1)]]:
-            yield cls.__name__, covariance(cls), shapes
-    for given in ("probs", "logits"):
-        for masked in (False, True):
-            suffix = f"-{given}{'-masked' * masked}"
-            for cls in (et.Categorical, et.OneHotCategorical):
-                for shape in [(3,), (2, 1, 4), (19,)]:
-                    yield cls.__name__ + suffix, over_categories(cls, given, masked), [shape]
-            for cls in (et.RelaxedOneHotCategorical, et.ExpRelaxedCategorical):
-                for shapes in [[(19,), ()], [(2, 1, 4), (2,)]]:
-                    yield cls.__name__ + suffix, over_categories(cls, given, masked), shapes
-
-
-def each(keep=lambda name: True):
-    chosen = [
-        pytest.param(build, shapes, id=f"{name}{shapes}".replace(" ", ""))
-        for name, build, shapes in cases()
-        if keep(name)
-    ]
-    return pytest.mark.parametrize(("build", "shapes"), chosen)
-
-
-def parameters(shapes, seed=0):
-    return [positive(*shape, seed=seed + i) for i, shape in enumerate(shapes)]
-
-
-@each()
-@pytest.mark.parametrize("broadcast", ["parameters", "value"])
-def test_log_prob(build, shapes, broadcast):
-    tensors = parameters(shapes)
-    dist = build(*tensors)
-    value = dist.sample(2, rng=1)
-    if broadcast == "value":
-        value = value[(0,) * (1 + len(dist.batch_shape))]
-    if not value.is_floating_point():
-        gradcheck(lambda *tensors: build(*tensors).log_prob(value), *tensors)
+@each_parameterization
+def test_every_result_by_the_parameters_and_the_value(name, given):
+    value = build(name, given=given).sample(rng=1)
+    if name not in ("HalfCauchy", *MATRICES, *RELAXED):
+        check_derivatives(lambda x: projected(results(name, x, value, given)), weights())
         return
-
-    def log_prob(step, *tensors):
-        if isinstance(dist, et.LKJ | et.LKJCov):
-            step = step + step.mT
-        if isinstance(dist, et.LKJ):
-            step = step * (1 - torch.eye(dist.dim))
-        # Entries that are 0 by a mask, or above the diagonal, have no room to move.
-        return build(*tensors, validate_args=False).log_prob(value + step * value.clamp(-1, 1))
-
-    gradcheck(log_prob, torch.zeros_like(value), *tensors)
-
-
-@each(lambda name: "Relaxed" not in name)
-def test_entropy(build, shapes):
-    gradcheck(lambda *tensors: build(*tensors).entropy(), *parameters(shapes))
-
-
-@each(lambda name: "Relaxed" not in name)
-def test_kl(build, shapes):
-    def kl(*tensors):
-        p, q = build(*tensors[: len(shapes)]), build(*tensors[len(shapes) :])
-        return et.kl_divergence(p, q), et.kl_divergence(q, p)
-
-    wider = [(2, 1, 1, *shapes[0][-1:]), *shapes[1:]]
-    gradcheck(kl, *parameters(shapes), *parameters(wider, seed=9))
-
-
-@each(lambda name: "Relaxed" in name or name == "HalfCauchy")
-def test_rsample(build, shapes):
-    gradcheck(lambda *tensors: finite(build(*tensors).rsample(2, rng=3)), *parameters(shapes))
-
-
-@each(lambda name: "Categorical" in name)
-def test_probs_and_logits(build, shapes):
-    def tables(*tensors):
-        dist = build(*tensors)
-        return dist.probs, finite(dist.logits)
-
-    gradcheck(tables, *parameters(shapes))
-
-
-@each(lambda name: name.startswith("OneHot"))
-def test_one_hot_moments(build, shapes):
-    def moments(*tensors):
-        dist = build(*tensors)
-        return dist.mean, dist.variance, dist.stddev
-
-    gradcheck(moments, *parameters(shapes))
-
-
-@each()
-def test_expanded_log_prob(build, shapes):
-    tensors = parameters(shapes)
-    batch = (2, *build(*tensors).batch_shape)
-    value = build(*tensors).expand(batch).sample(rng=2)
-    gradcheck(lambda *tensors: build(*tensors).expand(batch).log_prob(value), *tensors)
-
-
-@pytest.mark.parametrize("method", ["cdf", "sf", "icdf", "isf", "prob"])
-@pytest.mark.parametrize(("scale", "value"), [((), ()), ((3,), (2, 1)), ((2, 1), (2, 3))])
-def test_half_cauchy_curves(method, scale, value):
-    gradcheck(
-        lambda scale, value: getattr(et.HalfCauchy(scale), method)(value),
-        positive(*scale),
-        positive(*value, seed=5) / 3,
+    # Steps are relative, since entries near 0 have little room to move.
+    check_derivatives(
+        lambda x, step: projected(results(name, x, value + step * value.clamp(-1, 1), given)),
+        weights(),
+        torch.zeros_like(value[0]),
     )
 
 
 @pytest.mark.parametrize("given", ["probs", "logits"])
+@pytest.mark.parametrize("name", ["Categorical", "OneHotCategorical", *RELAXED])
+@pytest.mark.parametrize("columns", [3, 600], ids=["short", "long"])
+def test_every_result_under_a_mask(name, given, columns):
+    def masked(x):
+        x = torch.cat([x, x.new_ones(2, columns - 3)], -1)
+        return x.masked_fill(torch.arange(columns) == 1, 0.0 if given == "probs" else -math.inf)
+
+    value = build(name, masked(weights()), given=given).sample(2, rng=1)
+
+    def function(x):
+        found = results(name, masked(x), value, given)
+        if name in RELAXED:
+            found.append(build(name, masked(x), given=given).rsample(rng=2))
+        return projected([found[0], *found[2:]])
+
+    check_derivatives(function, weights())
+
+
+@pytest.mark.parametrize("name", ["HalfCauchy", *RELAXED])
+def test_rsample(name):
+    check_derivatives(lambda x: build(name, x).rsample(2, rng=3), weights())
+
+
+@pytest.mark.parametrize("name", RELAXED)
+def test_rsample_and_log_prob_with_a_temperature_for_each_row(name):
+    def function(tau, x):
+        dist = getattr(et, name)(tau, logits=x).expand((2, 2))
+        return dist.log_prob(dist.rsample(rng=3))
+
+    check_derivatives(function, positive(2, 1), weights())
+
+
+@pytest.mark.parametrize("name", ["LKJCholeskyCov", "LKJCov"])
+def test_rsample_by_the_scale(name):
+    cls = getattr(et, name)
+    check_derivatives(lambda s: cls(3, 2.0, et.HalfCauchy(s)).rsample(rng=3), weights()[0])
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_bijections(name):
+    check_derivatives(lambda x: projected(transformed(name, x)), weights())
+
+
+@pytest.mark.parametrize("eta", [0.05, 31.9, 255.7, 3e3])
+def test_lkj_on_both_sides_of_its_asymptotic_forms(eta):
+    value = et.LKJCholesky(3, eta * torch.ones((), dtype=torch.float64)).sample(rng=0)
+    check_derivatives(lambda x: projected(results("LKJCholesky", eta * x, value)), weights() / 2)
+
+
+def test_a_half_cauchy_at_0_at_its_scale_and_at_its_median():
+    def function(scale, value):
+        dist = et.HalfCauchy(scale, validate_args=False)
+        return torch.stack([dist.log_prob(value), dist.cdf(value), dist.icdf(value / 4)])
+
+    check_derivatives(function, leaf(2.0), leaf(2.0))
+    slopes = torch.func.jacrev(function, 1)(leaf(2.0), leaf(0.0))
+    assert slopes.tolist() == pytest.approx([0, 1 / math.pi, math.pi / 4])
+
+
+@pytest.mark.parametrize(
+    ("scale", "value"), [(1e-30, 1e-30), (1e30, 1e30), (1.0, 1e30), (1e-20, 1e20)]
+)
+def test_half_cauchy_gradients_in_float32_survive_the_tails(scale, value):
+    s, x = leaf(scale, torch.float32), leaf(value, torch.float32)
+    by_scale, by_value = torch.autograd.grad(et.HalfCauchy(s).log_prob(x), (s, x))
+    squares = scale**2 + value**2
+    assert by_scale * scale == pytest.approx((value**2 - scale**2) / squares, abs=1e-6)
+    assert by_value * value == pytest.approx(-2 * value**2 / squares)
+    [density] = torch.autograd.grad(et.HalfCauchy(s).cdf(x), x)
+    assert density == pytest.approx(2 / math.pi * scale / squares, rel=1e-5, abs=1e-44)
+
+
+@pytest.mark.parametrize("given", ["probs", "logits"])
 def test_straight_through_has_the_gradient_of_probs(given):
-    weights, cotangent = positive(2, 4).requires_grad_(), positive(5, 2, 4)
-    dist = et.OneHotCategoricalStraightThrough(**{given: weights})
-    draws = dist.rsample(5, rng=0)
-    theirs = torch.distributions.OneHotCategoricalStraightThrough(**{given: weights}).rsample((5,))
-    assert torch.equal(draws, et.OneHotCategorical(**{given: weights}).sample(5, rng=0))
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x, weights, cotangent) for x in (draws, theirs))
-    )
+    x, cotangent = positive(2, 4).requires_grad_(), positive(5, 2, 4)
+    draws = et.OneHotCategoricalStraightThrough(**{given: x}).rsample(5, rng=0)
+    theirs = td.OneHotCategoricalStraightThrough(**{given: x}).rsample((5,))
+    assert torch.equal(draws, et.OneHotCategorical(**{given: x}).sample(5, rng=0))
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, cotangent) for y in (draws, theirs)))
 
 
-@each(lambda name: "LKJ" in name)
-def test_log_prob_through_the_bijection(build, shapes):
-    tensors = parameters(shapes)
-    dist = build(*tensors)
-    transform = biject_to(dist.support)
-    x = transform.inv(dist.sample(rng=4))
-    gradcheck(lambda x, *tensors: build(*tensors).log_prob(transform(x)), x, *tensors)
+def test_a_gradient_summed_over_many_labels_keeps_its_digits():
+    logits, labels = leaf([0.0, 0.0], torch.float32), torch.arange(2_000_000) % 4 // 3
+    et.Categorical(logits=logits).log_prob(labels).mean().backward()
+    assert logits.grad.tolist() == pytest.approx([0.25, -0.25], rel=1e-6)
 
 
 MASKED = {
@@ -195,11 +167,12 @@ MASKED = {
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("is_finite", [False, True])
 @pytest.mark.parametrize("name", MASKED)
-def test_a_masked_logit_gets_zero_and_spreads_no_nan(name, dtype):
-    logits = leaf([0.3, -math.inf, -0.5], dtype)
-    MASKED[name](logits).sum().backward()
-    assert logits.grad[1] == 0
+def test_a_masked_logit_gets_zero_and_spreads_no_nan(name, is_finite, dtype):
+    logits = leaf([0.3, torch.finfo(dtype).min if is_finite else -math.inf, -0.5], dtype)
+    (2 * MASKED[name](logits).sum()).backward()
+    assert logits.grad[1].abs() <= 2 * torch.finfo(dtype).tiny * is_finite
     assert logits.grad[0] != 0
     assert logits.grad[0].item() == pytest.approx(-logits.grad[2].item(), rel=1e-4)
 
@@ -209,7 +182,9 @@ def test_cold_draws_in_log_space_have_the_gradients_of_float64(temperature):
     logits, tau = leaf([0.3, -math.inf, -0.5, 1.0], torch.float32), leaf(temperature, torch.float32)
     dist = et.ExpRelaxedCategorical(tau, logits=logits)
     draws = dist.rsample(200, rng=0)
-    through_draws = torch.autograd.grad(dist.log_prob(draws).mean(), (logits, tau))
+    through_draws = torch.autograd.grad(
+        dist.log_prob(draws).mean(), (logits, tau), retain_graph=True
+    )
     assert all(gradient.isfinite().all() for gradient in through_draws)
     wide = et.ExpRelaxedCategorical(tau.double(), logits=logits.double())
     found, expected = (
@@ -218,18 +193,11 @@ def test_cold_draws_in_log_space_have_the_gradients_of_float64(temperature):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5)
 
 
-UNSUPPORTED = {
-    "label": lambda x: et.Categorical([1.0, 2.0, 3.0]).log_prob(x),
-    "lkj_mean": lambda x: et.LKJCholesky(3, x).mean,
-    "lkj_variance": lambda x: et.LKJ(3, x).variance,
-}
-
-
-@pytest.mark.parametrize("name", UNSUPPORTED)
-def test_unsupported_derivatives_raise(name):
-    result = UNSUPPORTED[name](leaf([1.0, 2.0, 1.0]))
-    with pytest.raises(NotImplementedError, match="derivative"):
-        result.sum().backward()
+def test_an_infinite_divergence_spoils_no_gradient():
+    p, q = leaf([[0.0, 1.0], [1.0, 0.0]]), leaf([[0.0, -math.inf], [0.0, 1.0]])
+    kl = et.kl_divergence(et.Categorical(logits=p), et.Categorical(logits=q))
+    assert kl[0] == math.inf
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(kl[1], (p, q)))
 
 
 def test_the_gradient_of_a_certain_categorys_stddev_keeps_its_digits():
@@ -241,74 +209,18 @@ def test_the_gradient_of_a_certain_categorys_stddev_keeps_its_digits():
     )
 
 
-def test_second_derivatives_raise():
-    scale = leaf(2.0)
-
-    def loss(scale):
-        return et.HalfCauchy(scale).log_prob(1.0) + scale**2
-
-    [first] = torch.autograd.grad(loss(scale), scale, create_graph=True)
-    assert first.item() == pytest.approx(3.7)
-    with pytest.raises(NotImplementedError, match="first derivatives only"):
-        torch.autograd.grad(first, scale)
-    with pytest.raises(NotImplementedError, match="first derivatives only"):
-        torch.autograd.functional.hessian(loss, scale)
-
-
-# PyTorch scripts some of its own functions when forward mode is first used.
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*:DeprecationWarning")
-def test_forward_mode_and_function_transforms_raise():
-    def entropy(scale):
-        return et.HalfCauchy(scale, validate_args=False).entropy()
-
-    one = torch.tensor(1.0)
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-        entropy(forward_ad.make_dual(one, one))
-    with pytest.raises(RuntimeError):
-        torch.func.grad(entropy)(one)
-    with pytest.raises(RuntimeError):
-        torch.func.vmap(entropy)(torch.ones(2))
-
-
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
-def test_a_trace_holds_no_stale_result():
-    def log_prob(scale, value):
-        return et.HalfCauchy(scale).log_prob(value)
-
-    traced = torch.jit.trace(log_prob, (positive(2), positive(2, seed=1)))
-    others = positive(2, seed=2), positive(2, seed=3)
-    assert torch.equal(traced(*others), log_prob(*others))
-
-
-@pytest.mark.parametrize("changed", ["scale", "value", "draws"])
-def test_a_change_in_place_before_backward_raises(changed):
-    scale, value = leaf([1.0, 2.0]), positive(2)
-    dist = et.HalfCauchy(scale)
-    result = dist.rsample() if changed == "draws" else dist.log_prob(value)
-    with torch.no_grad():
-        {"scale": scale, "value": value, "draws": result}[changed].mul_(2)
-    with pytest.raises(RuntimeError, match="inplace operation"):
-        result.sum().backward()
-
-
-def test_a_log_prob_may_be_changed_in_place():
+def test_results_and_logits_may_be_changed_in_place():
     scale = leaf(2.0)
     et.HalfCauchy(scale).log_prob(1.0).mul_(10).backward()
     assert scale.grad.item() == pytest.approx(-3.0)
 
+    def gradient(library):
+        x = weights().requires_grad_()
+        dist = library.Categorical(logits=x)
+        dist.logits[:, 0] = -math.inf
+        return torch.autograd.grad((dist.entropy() + dist.log_prob(torch.tensor(1))).sum(), x)
 
-def test_backward_lets_go_of_its_arrays_unless_the_graph_is_retained():
-    scale = leaf([1.0, 2.0])
-    draws = et.HalfCauchy(scale).rsample(rng=0)
-    storage, loss, once = weakref.ref(draws.untyped_storage()), draws.sum(), draws.detach() / 1
-    pullback = weakref.ref(draws.grad_fn.pullback)
-    del draws
-    loss.backward(retain_graph=True)
-    loss.backward()
-    gc.collect()
-    assert storage() is None
-    assert pullback() is None
-    torch.testing.assert_close(scale.grad, 2 * once / scale.detach())
+    torch.testing.assert_close(gradient(et), gradient(td))
 
 
 def test_no_graph_is_made_where_no_gradient_is_wanted():
@@ -319,11 +231,3 @@ def test_no_graph_is_made_where_no_gradient_is_wanted():
         results.append(dist.log_prob(torch.ones(2)))
     results += [dist.sample(), dist.mean, dist.mode, et.HalfCauchy(2.0).entropy()]
     assert not any(result.requires_grad for result in results)
-
-
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_a_checkpoint_replays_the_same_draws(reentrant):
-    scale = leaf([1.0, 2.0])
-    draws = checkpoint(lambda s: et.HalfCauchy(2 * s).rsample(), scale, use_reentrant=reentrant)
-    draws.sum().backward()
-    torch.testing.assert_close(scale.grad, draws / scale)

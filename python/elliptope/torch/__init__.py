@@ -1,19 +1,39 @@
-"""The distributions as subclasses of ``torch.distributions.Distribution``, with autograd.
+"""``torch.distributions``, with elliptope's classes in place of PyTorch's of the same names.
 
-They hold the caller's tensors and read them at each call, so an optimiser's step shows. Values and
-first derivatives come from the core, which runs on the CPU.
+The core draws, and PyTorch differentiates: densities, entropies and divergences are tensor
+operations, so they run on any device and under any transform.
 """
+
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .._extras import needs
 
 with needs("elliptope.torch", "torch"):
-    from torch.distributions import kl_divergence
+    from torch import distributions as _pytorch
 
-from . import _kl  # noqa: F401 (registers the divergences)
-from ._categorical import Categorical, OneHotCategorical, OneHotCategoricalStraightThrough
-from ._half_cauchy import HalfCauchy
-from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
-from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
+from . import _kl, _supports  # noqa: F401 (they register divergences and bijections)
+from ._covariance import LKJCholeskyCov, LKJCov
+from ._lkj import LKJ
+from .categorical import Categorical
+from .half_cauchy import HalfCauchy
+from .lkj_cholesky import LKJCholesky
+from .one_hot_categorical import (
+    OneHotCategorical,
+    OneHotCategoricalStraightThrough,
+)
+from .relaxed_categorical import (
+    ExpRelaxedCategorical,
+    RelaxedOneHotCategorical,
+)
+
+if TYPE_CHECKING:
+    from torch.distributions import *  # type: ignore[assignment]  # noqa: F403
+    from torch.distributions import constraints as constraints
+    from torch.distributions import kl as kl
+    from torch.distributions import transforms as transforms
+    from torch.distributions import utils as utils
 
 __all__ = [
     "LKJ",
@@ -26,10 +46,18 @@ __all__ = [
     "OneHotCategorical",
     "OneHotCategoricalStraightThrough",
     "RelaxedOneHotCategorical",
-    "kl_divergence",
 ]
 
 # Pickles name a class by its module, so that must not be a private one that might move.
 for _name in __all__:
-    if isinstance(_exported := globals()[_name], type):
-        _exported.__module__ = __name__
+    globals()[_name].__module__ = __name__
+
+# The rest is PyTorch's, including submodules such as `constraints`, which can be imported from.
+for _name, _member in vars(_pytorch).items():
+    if _name in globals():
+        continue
+    if isinstance(_member, ModuleType):
+        globals()[_name] = sys.modules[f"{__name__}.{_name}"] = _member
+    elif _name in _pytorch.__all__:
+        globals()[_name] = _member
+        __all__.append(_name)

@@ -1,69 +1,107 @@
-"""Parameters as users give them, their dtype, and the arrays that the core reads them from."""
+"""Arguments as tensors, and the dtypes that formulas are worked in."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .. import _inputs
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from .._types import ArrayLike
 
-    from .._types import Array, ArrayLike
-
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 HALVES = (torch.float16, torch.bfloat16)
 
 
 def parameter(name: str, value: Tensor | ArrayLike, beside: Tensor | None = None) -> Tensor:
-    """A tensor itself. Anything else becomes one like ``beside``, or of the default dtype."""
-    if isinstance(value, Tensor):
-        if value.dtype.is_complex:
-            raise TypeError(f"{name} has dtype {value.dtype}, but must be real")
+    """A floating tensor itself. Anything else gets the dtype of ``beside``, or the default."""
+    if isinstance(value, Tensor) and value.is_floating_point():
         return value
-    if type(value) is not float:
-        value = _inputs.real(name, value).astype(_DOUBLE)
     if beside is None:
-        return torch.tensor(value, dtype=torch.get_default_dtype())
-    return torch.tensor(value, dtype=float_dtype((beside,)), device=beside.device)
+        return _converted(name, value, torch.get_default_dtype(), None)
+    return _converted(name, value, beside.dtype, beside.device)
 
 
-def float_dtype(parameters: Sequence[Tensor]) -> torch.dtype:
-    """The dtype of a distribution: what PyTorch's arithmetic makes of one or two parameters."""
-    dtype = parameters[0].dtype
-    if parameters[-1].dtype is not dtype:
-        dtype = torch.result_type(*parameters)
-    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+def as_value(value: Tensor | ArrayLike, device: torch.device) -> Tensor:
+    """A real tensor itself. Python's and NumPy's numbers keep all their digits."""
+    if isinstance(value, Tensor) and not value.is_complex():
+        return value
+    return _converted("value", value, _widest_dtype(device), device)
 
 
-def readable(array: Array, dtype: torch.dtype, event_rank: int = 0) -> Array:
-    """A parameter as the core can share it: the array itself, if that needs no copy."""
-    wanted: np.dtype[Any] = _DOUBLE if dtype is torch.float64 else _SINGLE
-    if array.dtype is wanted and (
-        array.flags.carray or _inputs.distinct(array, event_rank).flags.carray
-    ):
-        return array
-    return _inputs.readable(array, wanted, event_rank)
+def _converted(
+    name: str, value: Tensor | ArrayLike, dtype: torch.dtype, device: torch.device | None
+) -> Tensor:
+    if isinstance(value, Tensor):
+        if value.is_complex():
+            raise TypeError(f"{name} has dtype {value.dtype}, but must be real")
+        return value.to(dtype)
+    if not isinstance(value, (int, float)):
+        value = _inputs.real(name, value).astype(float)
+    return torch.tensor(value, dtype=dtype, device=device)
 
 
-def within_range(draws: Array, dtype: torch.dtype) -> Array:
-    """The draws, with none left that rounding to ``dtype`` would turn into 0 or inf."""
-    limits = torch.finfo(dtype)
-    sizes = np.abs(draws).clip(limits.tiny * limits.eps, limits.max)
-    return np.where(np.isinf(draws), draws, np.sign(draws) * sizes)
+def result_dtype(own: torch.dtype, value: Tensor | ArrayLike) -> torch.dtype:
+    """A distribution's dtype, promoted with that of a value if it has one."""
+    return torch.promote_types(own, value.dtype) if isinstance(value, Tensor) else own
 
 
-def broadcast(batch: torch.Size, name: str, other: torch.Size) -> torch.Size:
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Half precision is computed in float32."""
+    return torch.float32 if dtype in HALVES else dtype
+
+
+def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """``x.to(dtype)``, less the microsecond that it takes to do nothing."""
+    return x if x.dtype == dtype else x.to(dtype)
+
+
+def working(x: Tensor) -> Tensor:
+    """The tensor in its `working_dtype`."""
+    return cast(x, working_dtype(x.dtype))
+
+
+def _widest_dtype(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def wide(x: Tensor) -> Tensor:
+    """The tensor in float64, if its device has that. Autocast leaves float64 alone."""
+    return cast(x, _widest_dtype(x.device))
+
+
+def least(dtype: torch.dtype) -> float:
+    """Where a draw that must be positive stops. float16 has too little range to spare any."""
+    return 2.0**-24 if dtype == torch.float16 else torch.finfo(dtype).tiny
+
+
+def rounded(draws: Tensor, dtype: torch.dtype) -> Tensor:
+    """Draws in a narrower dtype, with none turned into 0 or inf."""
+    if draws.dtype == dtype:
+        return draws
+    sizes = draws.abs().clamp(least(dtype), torch.finfo(dtype).max)
+    return torch.where(draws.isfinite(), draws.sign() * sizes, draws).to(dtype)
+
+
+def joint_batch_shape(batch_shape: torch.Size, name: str, other: torch.Size) -> torch.Size:
     """The batch shape that two parameters have together."""
-    if not other or other == batch:
-        return batch
-    try:
-        return torch.Size(np.broadcast_shapes(batch, other))
-    except ValueError:
+    if not other or other == batch_shape:
+        return batch_shape
+    check_broadcasts(name, other, batch_shape)
+    return torch.Size(torch.broadcast_shapes(batch_shape, other))
+
+
+def check_broadcasts(name: str, shape: torch.Size, batch_shape: torch.Size) -> None:
+    """Refuse an argument whose own batch shape does not fit."""
+    if shape != batch_shape and not broadcastable(shape, batch_shape):
         raise ValueError(
-            f"{name} has batch shape {tuple(other)}, which does not broadcast with {tuple(batch)}"
-        ) from None
+            f"{name} has batch shape {tuple(shape)}, "
+            f"which does not broadcast with {tuple(batch_shape)}"
+        )
+
+
+def broadcastable(first: torch.Size, second: torch.Size) -> bool:
+    """Whether two shapes broadcast."""
+    return all(m in (1, n) or n == 1 for m, n in zip(first[::-1], second[::-1], strict=False))

@@ -1,0 +1,72 @@
+"""Cholesky factors and their products, and the one decision on positive definiteness."""
+
+import torch
+from torch import Tensor
+
+from ._tensors import cast, wide
+
+
+def diagonal(matrix: Tensor) -> Tensor:
+    """The diagonal of each matrix."""
+    return matrix.diagonal(dim1=-2, dim2=-1)
+
+
+def identity(like: Tensor) -> Tensor:
+    """One identity matrix, with the size, dtype and device of each of those given."""
+    return torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)
+
+
+def gram(factor: Tensor) -> Tensor:
+    """L Lᵀ in float64, and exactly symmetric."""
+    factor = wide(factor)
+    product = factor @ factor.mT
+    return product.tril() + product.tril(-1).mT
+
+
+def _symmetric_part(matrix: Tensor) -> Tensor:
+    matrix = wide(matrix)
+    return matrix + (matrix.mT - matrix) / 2
+
+
+def _margin(matrix: Tensor) -> float:
+    """What rounding in a factorisation can add to an eigenvalue of a correlation matrix."""
+    return matrix.shape[-1] ** 2 * torch.finfo(matrix.dtype).eps / 2
+
+
+def is_positive_definite(matrix: Tensor) -> Tensor:
+    """Whether the symmetric part, scaled to a unit diagonal, is so by a margin of d²·2⁻⁵³.
+
+    A factorisation does not depend on the scaling, so shrinking the diagonal is enough.
+    """
+    matrix = _symmetric_part(matrix.detach())
+    factor, failures = torch.linalg.cholesky_ex(matrix * (1 - _margin(matrix) * identity(matrix)))
+    return diagonal(factor).sum(-1).isfinite() & failures.logical_not()  # type: ignore[no-any-return]
+
+
+def cholesky(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The float64 factor of the symmetric part, or else the identity, and whether there was one."""
+    inside, matrix = is_positive_definite(matrix), _symmetric_part(matrix)
+    matrix = torch.where(inside[..., None, None], matrix, identity(matrix))
+    return torch.linalg.cholesky_ex(matrix).L, inside
+
+
+def rounded_matrices(draws: Tensor, dtype: torch.dtype) -> Tensor:
+    """Full-matrix draws in a dtype, with those that rounding leaves singular shrunk until not."""
+    draws, limits = wide(draws), torch.finfo(dtype)
+    variances = diagonal(draws)
+    scales = (variances.clamp(limits.tiny, limits.max) / variances).sqrt()
+    draws = draws * (scales.unsqueeze(-1) * scales.unsqueeze(-2))
+    # Each of two roundings moves an eigenvalue of the correlation matrix by less than d ε.
+    amount = min(2 * draws.shape[-1] * limits.eps + 4 * _margin(draws), 1.0)
+    plain, shrunk = cast(draws, dtype), cast(draws * (1 - amount * (1 - identity(draws))), dtype)
+    return torch.where(is_positive_definite(plain)[..., None, None], plain, shrunk)
+
+
+def split_rows(factor: Tensor) -> tuple[Tensor, Tensor]:
+    """ln σ and the logarithm of L's diagonal, for diag(σ) L where L has rows of unit length."""
+    factor = wide(factor).tril()
+    peak = factor.detach().abs().amax(-1)
+    scaled = factor / peak.unsqueeze(-1)
+    # At large η the diagonal is the peak, and the density needs the digits of what the rest adds.
+    log_length = (scaled.tril(-1).square().sum(-1) + (diagonal(scaled).square() - 1)).log1p() / 2
+    return peak.log() + log_length, (diagonal(factor).log() - peak.log()) - log_length

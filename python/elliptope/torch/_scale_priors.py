@@ -1,0 +1,101 @@
+"""What a covariance needs to know about the PyTorch distribution of its standard deviations."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor, distributions
+
+from ._distribution import require
+from ._elementary import growth
+from ._tensors import wide
+from .half_cauchy import HalfCauchy
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_EULER, _LN_2 = 0.5772156649015329, 0.6931471805599453
+
+
+class CoreLaw(NamedTuple):
+    """A law that the core can draw σ from. Its class and parameters have PyTorch's names."""
+
+    parameters: tuple[str, ...]
+    #: From the prior and its draws to the same draws, with their pathwise gradients.
+    follow: Callable[[Any, Tensor], Tensor]
+
+
+_CORE_LAWS = {
+    distributions.HalfCauchy: CoreLaw(("scale",), lambda prior, sigma: sigma * growth(prior.scale)),
+}
+
+#: E ln σ, which the entropy of a covariance needs.
+_MEAN_LOGS: dict[type, Callable[[Any], Tensor]] = {
+    distributions.HalfCauchy: lambda prior: wide(prior.scale).log(),
+    distributions.HalfNormal: lambda prior: wide(prior.scale).log() - (_EULER + _LN_2) / 2,
+    distributions.Exponential: lambda prior: -wide(prior.rate).log() - _EULER,
+    distributions.Gamma: lambda prior: wide(prior.concentration).digamma() - wide(prior.rate).log(),
+    distributions.LogNormal: lambda prior: wide(prior.loc),
+}
+
+
+def core_law(prior: distributions.Distribution) -> tuple[dict[str, Tensor], CoreLaw] | None:
+    """The prior's parameters as the core's operator names them, if the core has its law."""
+    for cls, law in _CORE_LAWS.items():
+        if isinstance(prior, cls):
+            return {f"{cls.__name__}.{name}": getattr(prior, name) for name in law.parameters}, law
+    return None
+
+
+def mean_log(prior: distributions.Distribution) -> Tensor:
+    """E ln σ."""
+    for cls, formula in _MEAN_LOGS.items():
+        if isinstance(prior, cls):
+            return formula(prior)
+    raise NotImplementedError(f"the entropy has no closed form here under {type(prior).__name__}")
+
+
+def accurate(prior: distributions.Distribution) -> distributions.Distribution:
+    """The prior, or for PyTorch's half-Cauchy the class that keeps its tails."""
+    if isinstance(prior, distributions.HalfCauchy):
+        return HalfCauchy(prior.scale, validate_args=False)
+    return prior
+
+
+def some_parameter(prior: Any) -> Tensor | None:
+    """A tensor with the prior's dtype and device, which a distribution has no attribute for."""
+    for member in prior.__dict__.values():
+        if isinstance(member, distributions.Distribution):
+            member = some_parameter(member)
+        if isinstance(member, Tensor) and member.is_floating_point():
+            return member
+    return None
+
+
+def check_type(prior: Any) -> None:
+    """Refuse what is not a distribution of one continuous number."""
+    if not isinstance(prior, distributions.Distribution) or prior.event_shape:
+        raise TypeError(
+            f"scale_prior is {prior!r}, but must be a PyTorch distribution of one number"
+        )
+    if prior.support is not None and _innermost(prior.support).is_discrete:
+        raise TypeError(f"scale_prior is {prior!r}, but must be continuous")
+
+
+def check_positive(prior: distributions.Distribution) -> None:
+    """Refuse a prior that can be negative."""
+    lowest = getattr(_innermost(prior.support), "lower_bound", None)
+    if lowest is None:
+        # A support of all the reals may only mean that the last transform is affine.
+        try:
+            lowest = prior.icdf(torch.zeros(()))
+        except NotImplementedError:
+            lowest = -torch.inf
+    lowest = torch.as_tensor(lowest)
+    require(lowest >= 0, "scale_prior's lower bound", lowest, "be at least 0")
+
+
+def _innermost(support: Any) -> Any:
+    """The support of a mixture's components, or else the support itself."""
+    return getattr(support, "base_constraint", support)

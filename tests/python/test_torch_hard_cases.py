@@ -1,0 +1,130 @@
+"""Programs that go wrong, mostly in silence, when PyTorch cannot see a computation."""
+
+import gc
+import math
+import weakref
+
+import pytest
+from torch_cases import et, ignore_pytorchs_own_warnings, torch
+
+pytestmark = ignore_pytorchs_own_warnings
+assert_close = torch.testing.assert_close
+
+
+def test_an_old_policy_does_not_follow_the_optimiser():
+    theta = torch.zeros(2, requires_grad=True)
+    old = et.Categorical(logits=theta.detach())
+    (-et.Categorical(logits=theta).log_prob(torch.tensor(0))).backward()
+    torch.optim.SGD([theta], lr=1.0).step()
+    kl = et.kl_divergence(old, et.Categorical(logits=theta))
+    assert kl.item() == pytest.approx(0.120114, abs=1e-6)
+
+
+def test_a_scale_changed_before_backward_gives_the_gradient_at_the_old_one():
+    leaf = torch.tensor(2.0, requires_grad=True)
+    with torch.autograd.graph.allow_mutation_on_saved_tensors():
+        scale = leaf.clone()
+        log_prob = et.HalfCauchy(scale).log_prob(torch.tensor(1.0))
+        scale.mul_(5)
+        log_prob.backward()
+    assert leaf.grad.item() == pytest.approx(-0.3)
+
+
+def test_a_temperature_with_a_last_axis_of_one_is_for_each_row():
+    dist = et.RelaxedOneHotCategorical(torch.ones(2, 1), logits=torch.zeros(2, 3))
+    assert dist.rsample().shape == (2, 3)
+
+
+@pytest.mark.parametrize("rng", [None, 0])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_actions_masked_in_place_are_not_drawn(rng, dtype):
+    dist = et.Categorical(logits=torch.zeros(4, dtype=dtype))
+    dist.logits[1:] = -math.inf
+    assert not dist.sample(200, rng=rng).any()
+
+
+def test_an_infinite_scale_gives_nan_as_in_pytorch():
+    assert et.HalfCauchy(torch.tensor(100.0).exp()).log_prob(torch.tensor(1.0)).isnan()
+
+
+def test_a_straight_through_draw_scored_under_a_finite_mask():
+    logits = torch.tensor([0.0, torch.finfo().min], requires_grad=True)
+    dist = et.OneHotCategoricalStraightThrough(logits=logits)
+    (2 * dist.log_prob(dist.rsample())).backward()
+    assert logits.grad.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("dtype", "gap"), [(torch.float32, 95.0), (torch.float16, 12.0)])
+def test_a_probability_whose_reciprocal_overflows(dtype, gap):
+    x = torch.tensor([0.0, -gap], dtype=dtype, requires_grad=True)
+    probs = x.softmax(-1)
+    log_prob = et.Categorical(probs=probs).log_prob(torch.tensor(1))
+    assert_close(log_prob, probs[1].double().log().to(dtype))
+    by_probs, by_x = torch.autograd.grad(log_prob, (probs, x))
+    assert by_probs[1] == 0
+    assert by_x.isfinite().all()
+
+
+def test_cold_float16_draws_are_refused_and_not_scored_wrongly():
+    dist = et.RelaxedOneHotCategorical(0.1, logits=torch.zeros(10, dtype=torch.float16))
+    draws = dist.sample(100, rng=0)
+    with pytest.raises(ValueError, match="underflowed"):
+        dist.log_prob(draws)
+    unchecked = et.RelaxedOneHotCategorical(0.1, logits=dist.logits, validate_args=False)
+    assert unchecked.log_prob(draws).mean().isnan()
+
+
+def test_a_float32_draw_that_underflowed_is_refused_in_float64_too():
+    draws = et.RelaxedOneHotCategorical(0.1, logits=[0.0, 10.0]).sample(20, rng=0)
+    with pytest.raises(ValueError, match="underflowed"):
+        et.RelaxedOneHotCategorical(0.1, logits=torch.tensor([0.0, 10.0]).double()).log_prob(draws)
+
+
+def test_a_mixture_takes_a_categorical():
+    mixture = et.MixtureSameFamily(et.Categorical([1.0, 3.0]), et.Normal(torch.tensor([0.0, 8]), 1))
+    assert mixture.mean == 6
+    assert mixture.log_prob(mixture.sample((5,))).isfinite().all()
+
+
+def test_the_hessian_of_kl_is_the_fisher_information():
+    """Also where rounding leaves the sum below 0, as it does for some of the shifted logits."""
+    points = torch.randn(50, 2, generator=torch.Generator().manual_seed(0))
+    for x in (torch.zeros(2), *points):
+        fixed = et.Categorical(logits=x + 0.7)
+
+        def kl(x, fixed=fixed):
+            return et.kl_divergence(fixed, et.Categorical(logits=x))
+
+        p = fixed.probs
+        assert_close(torch.autograd.functional.hessian(kl, x), p.diag() - p.outer(p))
+
+
+def test_a_checkpoint_frees_the_logits():
+    from torch.utils.checkpoint import checkpoint
+
+    storages = []
+
+    def entropy(x):
+        dist = et.Categorical(logits=(logits := 2 * x))
+        storages.extend(weakref.ref(y.untyped_storage()) for y in (logits, dist.logits))
+        return dist.entropy()
+
+    result = checkpoint(entropy, torch.ones(5, requires_grad=True), use_reentrant=False)
+    gc.collect()
+    assert [storage() for storage in storages] == [None, None]
+    result.backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_an_exactly_singular_matrix_is_outside_the_support_and_has_no_density(dtype):
+    r = torch.arange(1, 100, dtype=dtype) / 100
+    one = torch.ones_like(r)
+    matrices = torch.stack([one, r, r, r, one, one, r, one, one], -1).view(-1, 3, 3)
+    prior = et.HalfCauchy(1.0)
+    for dist, value in [
+        (et.LKJ(3, 0.5, validate_args=False), matrices),
+        (et.LKJCov(3, 0.5, prior, validate_args=False), 3 * matrices),
+        (et.LKJCov(2, 0.5, prior, validate_args=False), r.view(-1, 1, 1).expand(-1, 2, 2)),
+    ]:
+        assert not dist.support.check(value).any()
+        assert dist.log_prob(value).isneginf().all()

@@ -1,0 +1,271 @@
+"""elliptope.torch when compiled, traced or mapped, and on devices that hide their numbers."""
+
+import pytest
+from torch_cases import (
+    CONTINUOUS,
+    MATRICES,
+    build,
+    each_class,
+    each_parameterization,
+    et,
+    flat,
+    ignore_pytorchs_own_warnings,
+    results,
+    td,
+    torch,
+    transformed,
+    weights,
+)
+
+pytestmark = ignore_pytorchs_own_warnings
+assert_close = torch.testing.assert_close
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    """The first compilation turns validation off for good, so that must be undone."""
+    monkeypatch.setattr(td.Distribution, "_validate_args", True)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
+
+
+def program(name, given="logits"):
+    """All of a class's results as one function of one tensor."""
+    value = build(name, given=given).sample(rng=0)
+
+    def function(x):
+        own = value.to(x.device, x.dtype if value.is_floating_point() else value.dtype)
+        found = results(name, x, own, given)
+        return flat(found + transformed(name, x) if name in MATRICES else found)
+
+    return function
+
+
+def drawing(name, given="logits"):
+    def function(x):
+        dist = build(name, x, given=given, validate_args=False)
+        draws = dist.rsample((4,)) if dist.has_rsample else dist.sample((4,))
+        return flat([draws.to(x.dtype), dist.log_prob(draws)])
+
+    return function
+
+
+def with_gradient(function, x):
+    torch.manual_seed(1)
+    x = x.clone().requires_grad_()
+    y = function(x)
+    return y, *torch.autograd.grad(y, x, torch.ones_like(y).cumsum(0).cos())
+
+
+def compiled(function, backend="aot_eager", **options):
+    torch.compiler.reset()
+    td.Distribution.set_default_validate_args(False)
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+@each_parameterization
+def test_a_whole_graph_compiles(name, given):
+    scores, draws = program(name, given), drawing(name, given)
+
+    def function(x):
+        return flat([scores(x), draws(x)])
+
+    assert_close(with_gradient(compiled(function), weights()), with_gradient(function, weights()))
+
+
+def test_inductor_compiles_a_masked_policy_update_for_any_batch_size():
+    def update(logits):
+        policy = et.Categorical(logits=logits.masked_fill(logits == 2, -torch.inf))
+        kl = et.kl_divergence(policy, et.Categorical(logits=logits.flip(-1)))
+        return policy.log_prob(policy.sample(rng=5)) + policy.entropy() + kl
+
+    fast = compiled(update, "inductor", dynamic=True)
+    for x in (weights(torch.float32), weights(torch.float32).repeat(3, 1)):
+        assert_close(with_gradient(fast, x), with_gradient(update, x))
+
+
+def test_compiled_draws_differ_within_a_call_and_between_calls():
+    def twice(scale):
+        dist = et.HalfCauchy(scale)
+        return torch.stack([dist.sample(), dist.sample()])
+
+    fast = compiled(twice)
+    assert len(torch.cat([fast(weights()), fast(weights())]).unique()) == 24
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def made_fx(function, x):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    return make_fx(function)(x)
+
+
+def checkpointed(function, reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    return lambda x: checkpoint(function, x, use_reentrant=reentrant)
+
+
+WRAPPERS = {
+    "export": lambda function, x: torch.export.export(Module(function), (x,)).module(),
+    "make_fx": made_fx,
+    "jit.trace": lambda function, x: torch.jit.trace(function, x, check_trace=False),
+    "checkpoint": lambda function, x: checkpointed(function, False),
+    "reentrant checkpoint": lambda function, x: checkpointed(function, True),
+}
+
+
+@each_class
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_a_trace_or_a_replay_holds_no_stale_result(name, wrapper):
+    scores, draws = program(name), drawing(name)
+
+    def function(x):
+        return flat([scores(x), draws(x)])
+
+    wrapped, found = WRAPPERS[wrapper](function, weights()), []
+    for own in (wrapped, function):
+        torch.manual_seed(1)
+        x = (weights() + 0.5).requires_grad_()
+        y = own(x)
+        y.sum().backward()
+        found.append((y, x.grad))
+    assert_close(*found)
+
+
+@each_parameterization
+def test_function_transforms(name, given):
+    function, stack = program(name, given), torch.stack([weights(), weights() + 1])
+    jacobians = torch.func.vmap(torch.func.jacrev(function))(stack)
+    assert_close(torch.func.vmap(function)(stack), torch.stack([function(x) for x in stack]))
+    assert_close(jacobians, torch.stack([torch.func.jacfwd(function)(x) for x in stack]))
+    assert_close(torch.func.functionalize(function)(stack[1]), function(stack[1]))
+
+
+@each_class
+def test_vmap_of_draws_keeps_its_kinds_of_randomness(name):
+    def draw(x):
+        return build(name, x).sample((40,))
+
+    stack = torch.stack([weights(), weights() + weights().flip(0), weights()])
+    with pytest.raises(RuntimeError, match="randomness"):
+        torch.func.vmap(draw)(stack)
+    same = torch.func.vmap(draw, randomness="same")(stack)
+    assert torch.equal(same[0], same[2])
+    assert not torch.equal(same[0], same[1])
+    seeded = torch.func.vmap(lambda x: build(name, x).sample(5, rng=1), 1)(stack.transpose(0, 1))
+    assert_close(seeded, torch.stack([build(name, x).sample(5, rng=1) for x in stack]))
+    for function in (draw, lambda x: draw(weights())):
+        different = torch.func.vmap(function, randomness="different")(stack)
+        assert different.shape == same.shape
+        assert not torch.equal(different[0], different[2])
+
+
+def test_vmap_gives_each_member_its_own_parameters():
+    def draw(scale):
+        prior = et.HalfCauchy(scale)
+        choice = et.ExpRelaxedCategorical(1 / scale, [[1.0, 1.0]] * 3)
+        factors = et.LKJCholeskyCov(2, torch.ones(3), prior).sample((500,))
+        return [
+            x.abs().median()
+            for x in (prior.sample((500,)), factors[..., 0, 0], choice.sample((500,)).amin(-1))
+        ]
+
+    scales = torch.tensor([[1.0, 1e3], [1e6, 1e9]])
+    nested = torch.func.vmap(torch.func.vmap(draw, randomness="different"), randomness="different")
+    for medians in nested(scales):
+        assert_close(medians, scales, rtol=0.5, atol=0)
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_per_sample_gradients_of_draws(name):
+    def loss(x):
+        return build(name, x).rsample(3, rng=0).sin().sum()
+
+    stack = torch.stack([weights(), weights() + 1])
+    expected = torch.stack([with_gradient(lambda x: loss(x)[None], x)[1] for x in stack])
+    cosine = torch.ones((), dtype=torch.float64).cos()
+    assert_close(torch.func.vmap(torch.func.grad(loss))(stack) * cosine, expected)
+
+
+@each_class
+def test_autocast_takes_no_digits(name):
+    function, x = program(name), weights(torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = function(x)
+    assert torch.equal(found, function(x))
+
+
+@each_class
+def test_tensor_subclasses_are_kept(name):
+    class Marked(torch.Tensor):
+        pass
+
+    value = build(name).sample(rng=0)
+    x = weights().as_subclass(Marked)
+    found = [build(name, x).log_prob(value), build(name, x).sample()]
+    if name in CONTINUOUS:
+        found.append(build(name).log_prob(value.as_subclass(Marked)))
+    assert {type(result) for result in found} == {Marked}
+
+
+@each_parameterization
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_nothing_goes_to_the_host(name, given, dtype):
+    """A meta tensor has no numbers, so reading one or branching on one raises."""
+    scores, draws = program(name, given), drawing(name, given)
+
+    def everything(x):
+        dist = build(name, x, given=given, validate_args=False)
+        wider = dist.expand((4, *dist.batch_shape))
+        found = [wider.sample((5,)), scores(x), draws(x)]
+        if "Relaxed" not in name:
+            found += [dist.mean, dist.mode, dist.variance, dist.stddev]
+        if dist.has_enumerate_support:
+            found.append(dist.enumerate_support())
+        return [*found, *torch.autograd.grad(found[1].sum() + found[2].sum(), x)]
+
+    class NoCore(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            assert function is not torch.ops.elliptope.sample.default
+            return function(*arguments, **options or {})
+
+    expected = everything(weights(dtype).requires_grad_())
+    with NoCore():
+        found = everything(weights(dtype).to("meta").requires_grad_())
+    assert all(result.is_meta for result in found)
+    assert [(y.shape, y.dtype) for y in found] == [(y.shape, y.dtype) for y in expected]
+
+
+@each_parameterization
+@pytest.mark.parametrize("rng", [None, 2**70])
+def test_the_operator_passes_opcheck(name, given, rng):
+    calls = []
+
+    class Recorder(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            if getattr(function, "namespace", None) == "elliptope":
+                calls.append((function, arguments))
+            return function(*arguments, **options or {})
+
+    dist = build(name, weights(torch.float32 if rng else torch.float64), given=given)
+    with Recorder():
+        (dist.expand((4, *dist.batch_shape)) if rng else dist).sample((2,) if rng else (), rng=rng)
+    [(operator, arguments)] = calls
+    torch.library.opcheck(operator, arguments)
+
+
+def test_the_operators_of_the_pathwise_gradient_pass_opcheck():
+    eta = weights()[0].requires_grad_()
+    torch.library.opcheck(torch.ops.elliptope.follow, (eta, et.LKJCholesky(3, eta).sample((2,))))
+    torch.library.opcheck(torch.ops.elliptope.beta_slope, (weights() / 5, weights(), weights() + 1))

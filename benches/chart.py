@@ -22,7 +22,7 @@ def _speed_ups(cells: list[dict[str, Any]]) -> dict[str, list[tuple[str, float]]
     """The dtype and ratio of each cell, in the rows that are judged against other libraries."""
     rows = defaultdict(list)
     for cell in cells:
-        yardstick = {"one-thread", "empty-function"} & cell["peers"].keys()
+        yardstick = {"one-thread"} & cell["peers"].keys()
         if cell["ratio"] and cell["row"]["ratio"] and not yardstick:
             rows[cell["row"]["name"]].append((cell["facts"]["dtype"], cell["ratio"]))
     return rows

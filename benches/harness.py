@@ -100,8 +100,7 @@ def _measure(
             library = LIBRARIES[side](cell)
             call = library.prepare(parameters, arguments)
             answer, first = timing.first_call(call)
-            if library.checked:
-                check(side, call, answer)
+            check(side, call, answer)
             del answer
             return timing.best_time(call, first, budget, hopeless)
         except Exception as error:  # One broken side must not cost the rest of a long run.

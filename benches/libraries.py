@@ -21,7 +21,6 @@ _COMPOSED_LKJ = {"LKJ": True, "LKJCov": True, "LKJCholeskyCov": False}  # Whethe
 
 
 class Library:
-    checked = True  # Whether its answer is compared with the reference.
     keeps_dtype = True
 
     def __init__(self, cell: Cell) -> None:
@@ -170,6 +169,7 @@ class ElliptopeTorch(Torch):
     def __init__(self, cell: Cell) -> None:
         super().__init__(cell)
         self.module = importlib.import_module("elliptope.torch")
+        self.kl = self.module.kl_divergence
 
     def _validates(self) -> bool:
         return self.cell.validate is not False
@@ -177,25 +177,14 @@ class ElliptopeTorch(Torch):
     distribution = Elliptope.distribution
 
 
-class EmptyFunction(Torch):
-    """The least that any extension of autograd can cost."""
-
-    checked = False
-
+class CompiledTorch(Torch):
     def _forward(self, parameters: list[Any], arguments: list[Any], leaves: list[Any]) -> Call:
-        torch = self.xp
-        gradients = tuple(map(torch.zeros_like, leaves))
+        self.xp.compiler.reset()
+        return self.xp.compile(super()._forward(parameters, arguments, leaves), dynamic=False)
 
-        class Empty(torch.autograd.Function):
-            @staticmethod
-            def forward(context: Any, *inputs: Any) -> Any:
-                return torch.empty_like(inputs[0])
 
-            @staticmethod
-            def backward(context: Any, cotangent: Any) -> Any:
-                return gradients
-
-        return partial(Empty.apply, *leaves)
+class CompiledElliptopeTorch(CompiledTorch, ElliptopeTorch):
+    pass
 
 
 class NumPyro(Peer):
@@ -340,12 +329,13 @@ class Dask(NumPy):
 LIBRARIES: dict[str, type[Library]] = {
     "elliptope": Elliptope,
     "elliptope.torch": ElliptopeTorch,
+    "elliptope.torch-compiled": CompiledElliptopeTorch,
     "elliptope.dask": ElliptopeDask,
     "numpy": NumPy,
     "torch": Torch,
     "numpyro": NumPyro,
     "scipy": SciPy,
     "dask": Dask,
-    "empty-function": EmptyFunction,
+    "torch-compiled": CompiledTorch,
     "one-thread": OneThread,
 }

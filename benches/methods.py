@@ -51,6 +51,18 @@ SAMPLE = Method(
 RSAMPLE = Method(
     "rsample", lambda library, subject, dist: dist.rsample(subject.draws), statistics=_of_draws
 )
+DRAW_AND_SCORE = Method(
+    "draw_and_score",
+    lambda library, subject, dist: dist.log_prob(
+        (dist.rsample if dist.has_rsample and "LKJ" not in subject.kind else dist.sample)(
+            subject.draws
+        )
+    ),
+    # PyTorch's LKJ draws have the wrong law, and so have their densities.
+    statistics=lambda subject, logs, inputs, side: [
+        1.0 * np.isfinite(logs) if "LKJ" in subject.kind else logs
+    ],
+)
 QUADRATIC_FORM = Method(
     "sample_quadratic_form",
     lambda library, subject, dist, weights: library.quadratic_form(dist, weights, subject.draws),

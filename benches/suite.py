@@ -1,6 +1,7 @@
 """The cells of the default run, under their targets."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
 import methods
@@ -101,29 +102,36 @@ def _unconstrained() -> Iterator[Cell]:
 
 
 def _torch() -> Iterator[Cell]:
-    large = Row("elliptope.torch, from 1e4 elements", 2)
-    small = Row("elliptope.torch, small", 1 / 1.5, floor=False)
-    for row, size in ((large, 12_800), (large, 10**6), (small, 32)):
-        rows = {"batch": (size // 32,), "categories": 32}
-        for subject, method, backward in (
-            (Lkj.of(size, 4), methods.LOG_PROB, "all"),
-            (HalfCauchy(batch=(size,)), methods.LOG_PROB, "all"),
-            (HalfCauchy(batch=(size,)), methods.RSAMPLE, "parameters"),
-            (Choice(**rows), methods.LOG_PROB, "parameters"),
-            (Choice(**rows), methods.ENTROPY, "parameters"),
-            (Choice(**rows), methods.KL, "all"),
-            (Choice(kind=_CONCRETE, **rows), methods.RSAMPLE, "parameters"),
-            (Choice(kind=_LOG_CONCRETE, **rows), methods.LOG_PROB, "parameters"),
+    yield from sorted(_torch_cells(), key=lambda cell: cell.row.name)
+
+
+def _torch_cells() -> Iterator[Cell]:
+    eager = Row("elliptope.torch", 1.2, 2, floor=False)
+    compiled = Row("elliptope.torch, compiled", 1, floor=False)
+    lkj_draws = Row("elliptope.torch, LKJ draws", 10, floor=False)
+    for size, categories in ((50, 10), (4608, 18), (960_000, 32), (3_200_000, 50_000)):
+        rows = {"batch": (size // categories,), "categories": categories}
+        for subject, method in (
+            (Lkj.of(size, 4), methods.DRAW_AND_SCORE),
+            (HalfCauchy(batch=(size,)), methods.DRAW_AND_SCORE),
+            (Choice(**rows), methods.DRAW_AND_SCORE),
+            (Choice(given="probs", **rows), methods.DRAW_AND_SCORE),
+            (Choice(kind=_ONE_HOT, **rows), methods.DRAW_AND_SCORE),
+            (Choice(kind=_LOG_CONCRETE, **rows), methods.DRAW_AND_SCORE),
+            (Choice(kind=_CONCRETE, **rows), methods.RSAMPLE),
+            (Choice(**rows), methods.KL),
         ):
-            yield from in_both_dtypes(
-                row,
-                subject,
-                method,
-                ours="elliptope.torch",
-                peers=("torch",) if row is large else ("torch", "empty-function"),
-                reference="torch",
-                building=True,
-                backward=backward,
+            # Both sides validate, as by default, but PyTorch refuses its own sums of long rows.
+            cell = Cell(eager, subject, method, "float32", "elliptope.torch", ("torch",), "torch")
+            cell = replace(cell, building=True, validate=categories < 100, backward="parameters")
+            yield cell
+            if categories in (18, 32):
+                sides = {"ours": "elliptope.torch-compiled", "peers": ("torch-compiled",)}
+                yield replace(cell, row=compiled, validate=False, **sides)
+        for dim in (4, 50) if size > 50**2 else (4,):
+            sides = {"ours": "elliptope.torch", "peers": ("torch",), "validate": True}
+            yield Cell(
+                lkj_draws, Lkj.of(size, dim), methods.SAMPLE, "float32", building=True, **sides
             )
 
 

@@ -35,7 +35,7 @@ assert_close = torch.testing.assert_close
 def test_the_module_stands_in_for_torch_distributions():
     assert set(td.__all__) <= set(et.__all__)
     for name in td.__all__:
-        assert (getattr(et, name) is getattr(td, name)) == (name not in SHARED)
+        assert (getattr(et, name) is getattr(td, name)) == (name not in [*SHARED, "kl_divergence"])
     for name in SHARED:
         assert issubclass(OURS[name], PYTORCH[name])
         submodule = PYTORCH[name].__module__.replace("torch.distributions", "elliptope.torch")

@@ -25,6 +25,8 @@ assert_close = torch.testing.assert_close
 def _isolated(monkeypatch):
     """The first compilation turns validation off for good, so that must be undone."""
     monkeypatch.setattr(td.Distribution, "_validate_args", True)
+    # PyTorch remembers which divergences were asked for, which would hide how they are found.
+    monkeypatch.setattr(td.kl, "_KL_MEMOIZE", {})
     with torch.random.fork_rng():
         torch.manual_seed(0)
         yield

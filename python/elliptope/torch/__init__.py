@@ -15,6 +15,7 @@ with needs("elliptope.torch", "torch"):
 
 from . import _kl, _supports  # noqa: F401 (they register divergences and bijections)
 from ._covariance import LKJCholeskyCov, LKJCov
+from ._kl_dispatch import kl_divergence
 from ._lkj import LKJ
 from .categorical import Categorical
 from .half_cauchy import HalfCauchy
@@ -46,6 +47,7 @@ __all__ = [
     "OneHotCategorical",
     "OneHotCategoricalStraightThrough",
     "RelaxedOneHotCategorical",
+    "kl_divergence",
 ]
 
 # Pickles name a class by its module, so that must not be a private one that might move.

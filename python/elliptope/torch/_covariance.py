@@ -12,6 +12,7 @@ from torch.distributions import constraints
 from . import _pathwise, _scale_priors
 from ._constraints import positive_definite
 from ._elementary import infinitesimal
+from ._kl_dispatch import kl_divergence
 from ._lkj import LKJFamily
 from ._matrices import cholesky, diagonal, gram, identity, rounded_matrices, split_rows
 from ._tensors import cast, joint_batch_shape, least, parameter, result_dtype, rounded, wide
@@ -126,7 +127,7 @@ class _Covariance(LKJFamily):
 
     def _divergence(self, other: Any) -> Tensor:
         priors = (_scale_priors.accurate(dist.scale_prior) for dist in (self, other))
-        of_scales = self._per_row(distributions.kl_divergence(*priors)).sum(-1)
+        of_scales = self._per_row(kl_divergence(*priors)).sum(-1)
         return super()._divergence(other) + of_scales
 
     def _per_row(self, statistic: Tensor) -> Tensor:

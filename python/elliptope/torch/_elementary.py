@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 #: The longest row that PyTorch's fused softmax, which adds in sequence, sums to a part in 1e5.
-_SHORT_ROW = 512
+SHORT_ROW = 512
 
 
 def positive_or_nan(x: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ def log_cosh(x: Tensor) -> Tensor:
 def log_softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
     logs = x.log_softmax(-1)
-    if x.shape[-1] <= _SHORT_ROW:
+    if x.shape[-1] <= SHORT_ROW:
         return logs
     return logs - logs.detach().exp().sum(-1, keepdim=True).log()
 
@@ -55,7 +55,7 @@ def log_softmax(x: Tensor) -> Tensor:
 def softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
     shares = x.softmax(-1)
-    if x.shape[-1] <= _SHORT_ROW:
+    if x.shape[-1] <= SHORT_ROW:
         return shares
     return shares / shares.detach().sum(-1, keepdim=True)
 

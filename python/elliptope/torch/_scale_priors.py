@@ -65,12 +65,15 @@ def accurate(prior: distributions.Distribution) -> distributions.Distribution:
 
 def some_parameter(prior: Any) -> Tensor | None:
     """A tensor with the prior's dtype and device, which a distribution has no attribute for."""
-    for member in prior.__dict__.values():
-        if isinstance(member, distributions.Distribution):
-            member = some_parameter(member)
-        if isinstance(member, Tensor) and member.is_floating_point():
-            return member
-    return None
+    for name in ("base_dist", "component_distribution"):
+        if hasattr(prior, name):
+            return some_parameter(getattr(prior, name))
+    try:
+        members = [getattr(prior, name) for name in prior.arg_constraints]
+    except NotImplementedError:
+        return None
+    tensors = [x for x in members if isinstance(x, Tensor) and x.is_floating_point()]
+    return tensors[0] if tensors else None
 
 
 def check_type(prior: Any) -> None:

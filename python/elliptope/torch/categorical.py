@@ -11,7 +11,7 @@ from torch.distributions.utils import lazy_property
 
 from . import _core_draws, _device_draws
 from ._distribution import Distribution, require
-from ._elementary import any_in_row, log_softmax, never_negative, softmax
+from ._elementary import SHORT_ROW, any_in_row, log_softmax, never_negative, softmax
 from ._tensors import HALVES, as_value, cast, parameter, wide, working
 
 if TYPE_CHECKING:
@@ -141,8 +141,8 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
     """The parameter, with all of an illegal row NaN, and what ``probs`` were divided by."""
     dtype, weights = weights.dtype, working(weights)
     if name == "logits":
-        # A copy, because a program may mask it in place while log_softmax needs it for `backward`.
-        return log_softmax(weights).to(dtype, copy=True), ()
+        # A program may mask these in place, while the fused kernel needs its own for `backward`.
+        return log_softmax(weights).to(dtype, copy=weights.shape[-1] <= SHORT_ROW), ()
     # In two steps, since the sum may overflow.
     lowest, peak = weights.detach().amin(-1, keepdim=True), weights.detach().amax(-1, keepdim=True)
     scaled = weights / peak.masked_fill(lowest < 0, math.nan)

@@ -91,6 +91,7 @@ def test_seeded_draws_and_results_are_those_of_the_numpy_classes(name, given, dt
             )
     assert isinstance(ours, td.Distribution)
     assert ours.support.check(draws).all()
+    assert ours.log_prob(draws[:0]).shape == (0, *ours.batch_shape)
     if ours.has_rsample:
         assert torch.equal(ours.rsample(5, rng=7, start=3), draws)
     else:
@@ -431,6 +432,13 @@ def test_without_validation_a_bad_temperature_gives_nan(name, bad, on_accelerato
         assert spoiled.isnan().all()
 
 
+def test_the_support_that_a_subclass_declares_is_accepted():
+    class Soft(et.OneHotCategorical):
+        support = td.constraints.simplex
+
+    assert Soft([1.0, 3.0]).log_prob([0.4, 0.6]) == pytest.approx(math.log(0.75))
+
+
 def test_the_constraints_that_a_subclass_declares_are_checked():
     class Scaled(et.Categorical):
         arg_constraints = et.Categorical.arg_constraints | {"gain": td.constraints.positive}
@@ -506,7 +514,9 @@ def test_pytorchs_default_decides_validation(monkeypatch):
     default, checked = et.HalfCauchy(1.0), et.HalfCauchy(1.0, validate_args=True)
     monkeypatch.setattr(td.Distribution, "_validate_args", False)
     assert default.log_prob(-1.0) == -math.inf
-    with pytest.raises(ValueError, match=r"^Expected value argument to be .* value\[1\] is -1.0"):
+    with pytest.raises(
+        ValueError, match=r"^Expected value argument .* to be within .* value\[1\] is -1.0"
+    ):
         checked.log_prob([1.0, -1.0])
 
 

@@ -1,5 +1,6 @@
 """elliptope.torch when compiled, traced or mapped, and on devices that hide their numbers."""
 
+import numpy as np
 import pytest
 from torch_cases import (
     CONTINUOUS,
@@ -94,6 +95,13 @@ def test_compiled_draws_differ_within_a_call_and_between_calls():
 
     fast = compiled(twice)
     assert len(torch.cat([fast(weights()), fast(weights())]).unique()) == 24
+
+
+def test_a_numpy_seed_only_breaks_the_graph():
+    def draw(scale):
+        return et.HalfCauchy(scale).sample(rng=np.random.SeedSequence(1))
+
+    assert torch.equal(torch.compile(draw, backend="eager")(weights()), draw(weights()))
 
 
 class Module(torch.nn.Module):
@@ -247,6 +255,22 @@ def test_nothing_goes_to_the_host(name, given, dtype):
         found = everything(weights(dtype).to("meta").requires_grad_())
     assert all(result.is_meta for result in found)
     assert [(y.shape, y.dtype) for y in found] == [(y.shape, y.dtype) for y in expected]
+
+
+def test_numbers_on_the_cpu_go_to_the_device_of_the_rest():
+    x, one, off = weights(torch.float32).to("meta"), torch.tensor(1.0), {"validate_args": False}
+    dists = [
+        et.RelaxedOneHotCategorical(one, logits=x, **off),
+        et.ExpRelaxedCategorical(0.5, logits=x, **off),
+        et.LKJCov(3, x[:, 0], et.HalfCauchy(1.0), **off),
+        et.LKJCholeskyCov(3, one, et.HalfCauchy(x, **off), **off),
+    ]
+    found = [dist.log_prob(dist.rsample(rng=rng)) for dist in dists for rng in (None, 0)]
+    found += [dist.entropy() for dist in dists[1:]] + [dist.mean for dist in dists[2:]]
+    found += [et.HalfCauchy(1.0, **off).log_prob(x), et.LKJ(3, **off).log_prob(dists[2].sample())]
+    found.append(et.kl_divergence(et.LKJ(3), et.LKJ(3, x, **off)))
+    found.append(et.kl_divergence(et.LKJCov(3, 1.0, et.HalfCauchy(1.0)), dists[2]))
+    assert all(result.is_meta for result in found)
 
 
 @each_parameterization

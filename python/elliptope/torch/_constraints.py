@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from ._matrices import diagonal, is_positive_definite
+from ._matrices import diagonal, is_cholesky_factor, is_positive_definite
 from ._tensors import working
 
 
@@ -32,9 +32,7 @@ class CorrCholesky(constraints._CorrCholesky):
         # No less than PyTorch's own check allows.
         slack = 20 * dim * torch.finfo(factor.dtype).eps if factor.is_floating_point() else 0.0
         errors = ((factor * factor).sum(-1) - 1).abs().amax(-1)
-        triangular = factor.triu(1).abs().sum((-2, -1)) == 0
-        unit = errors <= max(_tolerance(dim, value.dtype), slack)
-        return triangular & unit & (diagonal(factor).amin(-1) > 0)
+        return is_cholesky_factor(factor) & (errors <= max(_tolerance(dim, value.dtype), slack))
 
     def __repr__(self) -> str:
         return "CorrCholesky()"

@@ -48,10 +48,16 @@ def seed(rng: Rng | torch.Generator, start: int, device: torch.device) -> Seed |
         if is_accelerator(device):
             return None
         return Seed(torch.randint(_LARGEST_KEY, (), device="cpu"), 0, False)
-    # A compiler can follow an int, but not NumPy.
-    small = isinstance(rng, int) and 0 <= rng <= _LARGEST_KEY
-    words = rng if small else np.frombuffer(_inputs.key(rng, start), "<i8").tolist()
+    words: Any = rng
+    if not (isinstance(rng, int) and 0 <= rng <= _LARGEST_KEY):
+        # The compiler can follow an int, but would stumble in NumPy's generators.
+        compiling = torch.compiler.is_compiling()
+        words = (torch.compiler.disable(_key_words) if compiling else _key_words)(rng, start)
     return Seed(torch.tensor(words, device="cpu"), operator.index(start), True)
+
+
+def _key_words(rng: Rng, start: int) -> Any:
+    return np.frombuffer(_inputs.key(rng, start), "<i8").tolist()
 
 
 def is_accelerator(device: torch.device) -> bool:

@@ -14,8 +14,26 @@ from ._constraints import positive_definite
 from ._elementary import infinitesimal
 from ._kl_dispatch import kl_divergence
 from ._lkj import LKJFamily
-from ._matrices import cholesky, diagonal, gram, identity, rounded_matrices, split_rows
-from ._tensors import cast, joint_batch_shape, least, parameter, result_dtype, rounded, wide
+from ._matrices import (
+    cholesky,
+    diagonal,
+    gram,
+    identity,
+    is_cholesky_factor,
+    rounded_matrices,
+    split_rows,
+)
+from ._tensors import (
+    cast,
+    joint_batch_shape,
+    least,
+    moved,
+    off_host,
+    parameter,
+    result_dtype,
+    rounded,
+    wide,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -57,6 +75,11 @@ class _Covariance(LKJFamily):
         return new
 
     @property
+    def _device(self) -> torch.device:
+        own, other = self.concentration.device, _scale_priors.some_parameter(self.scale_prior)
+        return own if other is None else off_host(own, other.device)
+
+    @property
     def _dtype(self) -> torch.dtype:
         eta, other = self.concentration, _scale_priors.some_parameter(self.scale_prior)
         if other is None or (eta.ndim and not other.ndim):
@@ -71,6 +94,10 @@ class _Covariance(LKJFamily):
         """Draws in the distribution's dtype, and in the support."""
         raise NotImplementedError
 
+    def _sigma(self, draws: Tensor) -> Tensor:
+        """The standard deviations of draws, in float64."""
+        raise NotImplementedError
+
     def _factor(self, value: Tensor) -> tuple[Tensor, Tensor]:
         """diag(σ) L, or the identity for a value outside the support, and which are inside."""
         raise NotImplementedError
@@ -83,20 +110,18 @@ class _Covariance(LKJFamily):
         if seed is not None and (core := self._core_law(seed)):
             draws = self._from_core(self._family, sample_shape, seed, **core[0])
             return draws if draws.dtype == self._dtype else self._rounded(draws)
-        sigma = self._row_priors().sample(sample_shape)
+        sigma = moved(self._row_priors().sample(sample_shape), self._device)
         return self._rounded(self._assemble(sigma, self._factors(sample_shape, seed)))
 
     def _rsample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
-        factors = _pathwise.following(self.concentration, self._factors(sample_shape, seed))
+        factors = _pathwise.following(self._eta, self._factors(sample_shape, seed))
         if seed is not None and (core := self._core_law(seed)):
             # With one seed, every form of the core is made from the same factors.
             draws = self._sample(sample_shape, seed)
             sigma = core[1].follow(self.scale_prior, self._sigma(draws))
             return draws + cast(infinitesimal(self._assemble(sigma, factors)), draws.dtype)
-        return self._rounded(self._assemble(self._row_priors().rsample(sample_shape), factors))
-
-    def _sigma(self, draws: Tensor) -> Tensor:
-        raise NotImplementedError
+        sigma = moved(self._row_priors().rsample(sample_shape), self._device)
+        return self._rounded(self._assemble(sigma, factors))
 
     def _core_law(self, seed: Seed) -> tuple[dict[str, Tensor], _scale_priors.CoreLaw] | None:
         core = _scale_priors.core_law(self.scale_prior)
@@ -123,15 +148,16 @@ class _Covariance(LKJFamily):
 
     def _entropy(self) -> Tensor:
         jacobian = self._log_jacobian(self._per_row(_scale_priors.mean_log(self.scale_prior)))
-        return super()._entropy() + (wide(self.scale_prior.entropy()) + jacobian).sum(-1)
+        return super()._entropy() + (self._per_row(self.scale_prior.entropy()) + jacobian).sum(-1)
 
     def _divergence(self, other: Any) -> Tensor:
         priors = (_scale_priors.accurate(dist.scale_prior) for dist in (self, other))
-        of_scales = self._per_row(kl_divergence(*priors)).sum(-1)
-        return super()._divergence(other) + of_scales
+        of_factors, of_scales = super()._divergence(other), self._per_row(kl_divergence(*priors))
+        return of_factors + moved(of_scales, of_factors.device).sum(-1)
 
     def _per_row(self, statistic: Tensor) -> Tensor:
         """A statistic of the prior, in float64, with a last axis of length d."""
+        statistic = moved(statistic, off_host(statistic.device, self._device))
         return wide(statistic).expand(*statistic.shape[:-1], self.dim)
 
     def _scale_moments(self) -> tuple[Tensor, Tensor]:
@@ -141,8 +167,14 @@ class _Covariance(LKJFamily):
 
     @property
     def mode(self) -> Tensor:
-        """NaN: under most priors the density has no maximum."""
+        """NaN under a half-Cauchy prior, where the density has no maximum."""
+        self._require_half_cauchy("mode")
         return self._entrywise(torch.full((), math.nan, device=self._device))
+
+    def _require_half_cauchy(self, statistic: str) -> None:
+        if not isinstance(self.scale_prior, distributions.HalfCauchy):
+            prior = type(self.scale_prior).__name__
+            raise NotImplementedError(f"the {statistic} has no closed form here under {prior}")
 
     def _shown(self) -> list[str]:
         return [*super()._shown(), f"scale_prior: {self.scale_prior}"]
@@ -163,6 +195,10 @@ class LKJCholeskyCov(_Covariance):
     support = constraints.lower_cholesky
     _family = "LKJCholeskyCov"
     _jacobian_powers = (0.5, 0.5)
+
+    def _in_support(self, value: Tensor) -> Tensor:
+        # PyTorch's check cannot take an empty batch.
+        return is_cholesky_factor(value)
 
     def _assemble(self, sigma: Tensor, factors: Tensor) -> Tensor:
         return _finite(wide(sigma)).unsqueeze(-1) * wide(factors)
@@ -229,6 +265,5 @@ class LKJCov(_Covariance):
         return self._entrywise(torch.where(is_diagonal, variance + mean * mean, 0 * mean * mean.mT))
 
     def _stddev(self) -> Tensor:
-        if not isinstance(self.scale_prior, distributions.HalfCauchy):
-            raise NotImplementedError("the variance needs the fourth moment of scale_prior")
+        self._require_half_cauchy("variance")
         return torch.full((), math.inf, device=self._device)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -81,11 +81,15 @@ class Distribution(torch.distributions.Distribution):
                 f"value has shape {tuple(shape)}, but must end in {tuple(event_shape)}"
             )
         check_broadcasts("value", shape[:batch_rank], self.batch_shape)
-        if not torch._is_all_true(valid := self._in_support(value.detach())):
-            refuse(valid, "value", value, f"be within the support ({self.support}) of {self}")
+        value = value.detach()
+        if torch._is_all_true(self._in_support(value)):
+            return
+        # The last word is that of `support`, which a subclass may have widened.
+        valid = self._in_support(value) | self.support.check(value)  # type: ignore[union-attr]
+        require(valid, "value", value, f"be within the support ({self.support}) of {self}")
 
     def _in_support(self, value: Tensor) -> Tensor:
-        """``support.check``, for a subclass to do more quickly."""
+        """``support.check``, for a subclass to do more quickly or with more tolerance."""
         return self.support.check(value)  # type: ignore[union-attr, no-any-return]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -102,18 +106,19 @@ def shown(parameter: Tensor) -> str:
 
 
 def require(valid: Tensor, name: str, argument: Tensor, requirement: str) -> None:
-    """Refuse an argument unless all of it is valid. ``valid`` has its leading axes."""
+    """Refuse an argument unless all of it is valid. ``valid`` has its leading axes.
+
+    The message starts with PyTorch's words, which programs look for, and ends with the place.
+    """
     # Unlike `all`, this gives one answer for the whole of a `vmap`.
-    if not torch._is_all_true(valid):
-        refuse(valid, name, argument, requirement)
-
-
-def refuse(valid: Tensor, name: str, argument: Tensor, requirement: str) -> NoReturn:
-    """Start with PyTorch's words, which programs look for, and name the place at fault."""
+    if torch._is_all_true(valid):
+        return
     subject = "value argument" if name == "value" else f"parameter {name}"
     try:
         index = valid.logical_not().nonzero()[0].tolist()
     except RuntimeError:  # A `vmap` hides the numbers.
         index = []
-    found = f"{name}{index or ''} is {argument.detach()[tuple(index)]}"
-    raise ValueError(f"Expected {subject} to {requirement}, but {found}")
+    raise ValueError(
+        f"Expected {subject} (Tensor of shape {tuple(argument.shape)}) to {requirement}, "
+        f"but {name}{index or ''} is {argument.detach()[tuple(index)]}"
+    )

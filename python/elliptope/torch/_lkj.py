@@ -22,7 +22,7 @@ from ._distribution import Distribution, require, shown
 from ._elementary import infinitesimal, never_negative, positive_or_nan
 from ._gamma_ratio import excess_difference, half_step, half_step_slope
 from ._matrices import cholesky, gram, identity, rounded_matrices, split_rows
-from ._tensors import as_value, cast, parameter, result_dtype, wide
+from ._tensors import as_value, cast, moved, off_host, parameter, result_dtype, wide
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -69,17 +69,21 @@ class LKJFamily(Distribution):
     def _dtype(self) -> torch.dtype:
         return self.concentration.dtype
 
+    @property
+    def _eta(self) -> Tensor:
+        return moved(self.concentration, self._device)
+
     def _factors(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         """Factors of correlation matrices, in the working dtype."""
         if seed is None:
             shape = self._extended_shape(sample_shape)
-            return _device_draws.correlation_factors(self.concentration, self._dtype, shape)
+            return _device_draws.correlation_factors(self._eta, self._dtype, shape)
         return self._from_core("LKJCholesky", sample_shape, seed)
 
     def _from_core(
         self, family: str, sample_shape: torch.Size, seed: Seed, **prior: Tensor
     ) -> Tensor:
-        parameters = {"concentration": self.concentration, **prior}
+        parameters = {"concentration": self._eta, **prior}
         return _core_draws.draw(family, parameters, self._dtype, self, sample_shape, seed)
 
     def _value(self, value: Tensor | ArrayLike) -> Tensor:
@@ -90,9 +94,9 @@ class LKJFamily(Distribution):
             raise RuntimeError(f"value has shape {tuple(matrices.shape)}, but dim is {self.dim}")
         return matrices
 
-    def _rows(self) -> tuple[Tensor, Tensor]:
+    def _rows(self, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
         """η in float64 with a last axis for the rows, and the number of rows below each."""
-        eta = positive_or_nan(wide(self.concentration)).unsqueeze(-1)
+        eta = positive_or_nan(wide(moved(self.concentration, device or self._device))).unsqueeze(-1)
         return eta, torch.arange(self.dim - 2, -1, -1, dtype=eta.dtype, device=eta.device)
 
     def _log_normalizer(self, eta: Tensor, below: Tensor) -> Tensor:
@@ -101,7 +105,7 @@ class LKJFamily(Distribution):
 
     def _log_density(self, log_diagonal: Tensor) -> Tensor:
         """The part that does not involve σ, in float64, from ln Lₖₖ for k = 1, …, d − 1."""
-        (eta, below), (last, slope) = self._rows(), self._jacobian_powers
+        (eta, below), (last, slope) = self._rows(log_diagonal.device), self._jacobian_powers
         powers = cast(eta + (below * slope + (last - 1)), log_diagonal.dtype)
         half = wide((powers * log_diagonal).sum(-1))
         return self._log_normalizer(eta, below).add(half, alpha=2)
@@ -120,7 +124,8 @@ class LKJFamily(Distribution):
         """KL in float64, which is the same for every form."""
         if self.dim != other.dim:
             raise ValueError(f"p has dim {self.dim}, but q has dim {other.dim}")
-        (eta, below), (other_eta, _) = self._rows(), other._rows()
+        device = off_host(self._device, other._device)
+        (eta, below), (other_eta, _) = self._rows(device), other._rows(device)
         b = eta + below / 2
         rise = half_step(other_eta + below / 2) - half_step(b)
         return never_negative(((below + 1) * (half_step_slope(b, other_eta - eta) - rise)).sum(-1))

@@ -23,6 +23,12 @@ def gram(factor: Tensor) -> Tensor:
     return product.tril() + product.tril(-1).mT
 
 
+def is_cholesky_factor(matrix: Tensor) -> Tensor:
+    """Whether it is lower triangular with a positive diagonal, and has no NaN."""
+    above = (matrix - matrix.tril()).abs().sum((-2, -1))
+    return (above == 0) & (diagonal(matrix).amin(-1) > 0)
+
+
 def _symmetric_part(matrix: Tensor) -> Tensor:
     matrix = wide(matrix)
     return matrix + (matrix.mT - matrix) / 2

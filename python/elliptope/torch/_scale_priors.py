@@ -82,7 +82,13 @@ def check_type(prior: Any) -> None:
         raise TypeError(
             f"scale_prior is {prior!r}, but must be a PyTorch distribution of one number"
         )
-    if prior.support is not None and _innermost(prior.support).is_discrete:
+    try:
+        is_discrete = _innermost(prior.support).is_discrete
+    except (AttributeError, NotImplementedError):
+        raise TypeError(
+            f"scale_prior, a {type(prior).__name__}, must declare its support"
+        ) from None
+    if is_discrete:
         raise TypeError(f"scale_prior is {prior!r}, but must be continuous")
 
 

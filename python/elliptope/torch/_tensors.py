@@ -40,7 +40,9 @@ def _converted(
         return value.to(dtype)
     if not isinstance(value, (int, float)):
         value = _inputs.real(name, value).astype(float)
-    return torch.tensor(value, dtype=dtype, device=device)
+    if device is None:
+        return torch.tensor(value, dtype=dtype)
+    return moved(torch.tensor(value, dtype=dtype, device="cpu"), device)
 
 
 def result_dtype(own: torch.dtype, value: Tensor | ArrayLike) -> torch.dtype:
@@ -56,6 +58,16 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     """``x.to(dtype)``, less the microsecond that it takes to do nothing."""
     return x if x.dtype == dtype else x.to(dtype)
+
+
+def moved(x: Tensor, device: torch.device) -> Tensor:
+    """A small parameter, which may be on the CPU, where the rest is. The device does not wait."""
+    return x if x.device == device else x.to(device, non_blocking=x.is_cpu)
+
+
+def off_host(first: torch.device, second: torch.device) -> torch.device:
+    """Where two parameters meet, if one of them is on the CPU."""
+    return second if first.type == "cpu" else first
 
 
 def working(x: Tensor) -> Tensor:

@@ -51,8 +51,9 @@ class Categorical(Distribution, distributions.Categorical):
             raise ValueError(f"give exactly one of probs and logits, not {found}")
         name, given = ("probs", probs) if logits is None else ("logits", logits)
         weights = parameter(name, given)  # type: ignore[arg-type]
-        if not weights.ndim:
-            raise ValueError(f"{name} has shape (), but needs a last axis of categories")
+        if not weights.ndim or not weights.shape[-1]:
+            shape = tuple(weights.shape)
+            raise ValueError(f"{name} has shape {shape}, but needs a last axis of categories")
         # Normalising rounds. Seeded draws, and ln p where p underflows, need what was given.
         self._given_name, self._given = name, weights.detach().clone()
         self._param, self._divisors = _normalized(name, weights)
@@ -142,7 +143,8 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
     dtype, weights = weights.dtype, working(weights)
     if name == "logits":
         # A program may mask these in place, while the fused kernel needs its own for `backward`.
-        return log_softmax(weights).to(dtype, copy=weights.shape[-1] <= SHORT_ROW), ()
+        is_fused = bool(weights.shape[-1] <= SHORT_ROW)
+        return log_softmax(weights).to(dtype, copy=is_fused), ()
     # In two steps, since the sum may overflow.
     lowest, peak = weights.detach().amin(-1, keepdim=True), weights.detach().amax(-1, keepdim=True)
     scaled = weights / peak.masked_fill(lowest < 0, math.nan)

@@ -102,9 +102,9 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
         """The inverse of `cdf`. A probability outside [0, 1] gives NaN."""
         return self._quantile(prob, upper=False)
 
-    def isf(self, prob: Tensor | ArrayLike) -> Tensor:
+    def isf(self, value: Tensor | ArrayLike) -> Tensor:
         """The inverse of `sf`. A probability outside [0, 1] gives NaN."""
-        return self._quantile(prob, upper=True)
+        return self._quantile(value, upper=True)
 
     def _quantile(self, prob: Tensor | ArrayLike, upper: bool) -> Tensor:
         """s tan(πp/2) or s cot(πp/2), with the angle measured from the nearer end."""

@@ -19,6 +19,7 @@ from ._tensors import (
     cast,
     joint_batch_shape,
     least,
+    moved,
     parameter,
     result_dtype,
     rounded,
@@ -76,7 +77,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         """The temperature, in a shape that broadcasts with the batch shape."""
         weights = self._categorical._param
         # Programs anneal by assigning to the attribute, often a Python number.
-        tau = parameter("temperature", self.temperature, weights)
+        tau = moved(parameter("temperature", self.temperature, weights), weights.device)
         if not tau.ndim or tau.shape[-1] != 1 or tau.ndim > weights.ndim:
             return tau
         rows = tau.squeeze(-1)
@@ -133,7 +134,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         But for a constant in each row, the noise behind a draw y is τ ln y − logits.
         """
         logits = zero_at_masks(cast(self.logits, log_draws.dtype))
-        tau = _with_categories(cast(self._row_temperature(), log_draws.dtype))
+        tau = cast(self._row_temperature(), log_draws.dtype).unsqueeze(-1)
         cooled = torch.addcmul(log_draws, zero_at_masks(log_draws), tau.detach() / tau - 1)
         return torch.addcdiv(cooled, infinitesimal(logits), tau)
 
@@ -160,7 +161,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     def _terms(self, y: Tensor) -> Tensor:
         """ln softmax(logits − τy), for a finite y."""
-        tau = _with_categories(cast(self._row_temperature(), y.dtype))
+        tau = cast(self._row_temperature(), y.dtype).unsqueeze(-1)
         return log_softmax(torch.addcmul(cast(self.logits, y.dtype), y, tau, value=-1))
 
     def _total(self, terms: Tensor, masked: Tensor, impossible: Tensor) -> Tensor:
@@ -180,11 +181,6 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         n = self._unmasked(self.logits.isneginf(), working_dtype(self._dtype))
         n = n.masked_fill(self.logits[..., 0].isnan(), math.nan)
         return cast(n * (n.digamma() + _EULER) - self._log_constant(n), self._dtype)
-
-
-def _with_categories(tau: Tensor) -> Tensor:
-    """A 0-d tensor stays one, since it may be on the CPU beside logits that are not."""
-    return tau.unsqueeze(-1) if tau.ndim else tau
 
 
 class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategorical):

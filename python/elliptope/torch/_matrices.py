@@ -34,18 +34,16 @@ def _symmetric_part(matrix: Tensor) -> Tensor:
     return matrix + (matrix.mT - matrix) / 2
 
 
-def _margin(matrix: Tensor) -> float:
-    """What rounding in a factorisation can add to an eigenvalue of a correlation matrix."""
-    return matrix.shape[-1] ** 2 * torch.finfo(matrix.dtype).eps / 2
+def is_positive_definite(matrix: Tensor, margin: float | None = None) -> Tensor:
+    """Whether the symmetric part, scaled to a unit diagonal, has no eigenvalue below a margin.
 
-
-def is_positive_definite(matrix: Tensor) -> Tensor:
-    """Whether the symmetric part, scaled to a unit diagonal, is so by a margin of d²·2⁻⁵³.
-
-    A factorisation does not depend on the scaling, so shrinking the diagonal is enough.
+    By default that is d²·2⁻⁵³, what rounding in a factorisation can add to an eigenvalue. The
+    factorisation does not depend on the scaling, so shrinking the diagonal is enough.
     """
     matrix = _symmetric_part(matrix.detach())
-    factor, failures = torch.linalg.cholesky_ex(matrix * (1 - _margin(matrix) * identity(matrix)))
+    if margin is None:
+        margin = matrix.shape[-1] ** 2 * torch.finfo(matrix.dtype).eps / 2
+    factor, failures = torch.linalg.cholesky_ex(matrix * (1 - margin * identity(matrix)))
     return diagonal(factor).sum(-1).isfinite() & failures.logical_not()  # type: ignore[no-any-return]
 
 
@@ -62,10 +60,13 @@ def rounded_matrices(draws: Tensor, dtype: torch.dtype) -> Tensor:
     variances = diagonal(draws)
     scales = (variances.clamp(limits.tiny, limits.max) / variances).sqrt()
     draws = draws * (scales.unsqueeze(-1) * scales.unsqueeze(-2))
+    # Twice the margin of the NumPy classes, so that they accept these draws too.
+    dim = int(draws.shape[-1])
+    margin = dim * (dim + 8) * torch.finfo(draws.dtype).eps
     # Each of two roundings moves an eigenvalue of the correlation matrix by less than d ε.
-    amount = min(2 * draws.shape[-1] * limits.eps + 4 * _margin(draws), 1.0)
+    amount = min(2 * (dim * limits.eps + margin), 1.0)
     plain, shrunk = cast(draws, dtype), cast(draws * (1 - amount * (1 - identity(draws))), dtype)
-    return torch.where(is_positive_definite(plain)[..., None, None], plain, shrunk)
+    return torch.where(is_positive_definite(plain, margin)[..., None, None], plain, shrunk)
 
 
 def split_rows(factor: Tensor) -> tuple[Tensor, Tensor]:

@@ -142,9 +142,9 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
     """The parameter, with all of an illegal row NaN, and what ``probs`` were divided by."""
     dtype, weights = weights.dtype, working(weights)
     if name == "logits":
+        logits = log_softmax(weights)
         # A program may mask these in place, while the fused kernel needs its own for `backward`.
-        is_fused = bool(weights.shape[-1] <= SHORT_ROW)
-        return log_softmax(weights).to(dtype, copy=is_fused), ()
+        return cast(logits.clone() if weights.shape[-1] <= SHORT_ROW else logits, dtype), ()
     # In two steps, since the sum may overflow.
     lowest, peak = weights.detach().amin(-1, keepdim=True), weights.detach().amax(-1, keepdim=True)
     scaled = weights / peak.masked_fill(lowest < 0, math.nan)

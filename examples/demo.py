@@ -1,37 +1,77 @@
-"""Draw a million covariance matrices, and compare them with theory. Needs only NumPy."""
+"""Do each of the library's jobs once, and compare the draws with theory. Needs only NumPy."""
 
 import time
 
 import elliptope as el
 import numpy as np
 
+# Each job returns rows of a name, one number for each draw, and the exact mean of those numbers.
+
+
+def covariance_prior(draws, seed):
+    """A covariance prior: LKJ correlations and exponential standard deviations."""
+    scale_prior = el.Exponential(0.5)
+    prior = el.LKJCov(4, 2.0, scale_prior)
+    cov = prior.sample(draws, rng=seed)
+    sigma, corr = el.split_covariance(cov)
+    return [
+        ("variance of R[3, 2]", corr[:, 3, 2] ** 2, el.LKJ(4, 2.0).variance[3, 2]),
+        ("P(sigma[0] > 5)", sigma[:, 0] > 5, scale_prior.sf(5.0)),
+        ("entropy", -prior.log_prob(cov), prior.entropy()),
+    ]
+
+
+def around_an_estimate(draws, seed):
+    """A portfolio's variance, under covariances around a repaired estimate."""
+    invalid = [[1, 0.9, 0.7], [0.9, 1, -0.4], [0.7, -0.4, 1]]
+    estimate = el.nearest_correlation(invalid, min_eigenvalue=0.05)
+    weights = np.array([0.5, 0.3, 0.2])
+    variances = el.Wishart(60, estimate / 60).sample_quadratic_form(weights, draws, rng=seed)
+    return [("mean variance", variances, weights @ estimate @ weights)]
+
+
+def unknown_entry(draws, seed):
+    """The correlation of A and C, if A and B have 0.8 and B and C have 0.5."""
+    known = [[1, 0.8, np.nan], [0.8, 1, 0.5], [np.nan, 0.5, 1]]
+    unknown = el.ConditionalLKJ(known).sample(draws, rng=seed)[:, 0, 2]
+    centre, half_width = 0.8 * 0.5, np.sqrt((1 - 0.8**2) * (1 - 0.5**2))
+    return [
+        ("mean correlation", unknown, centre),
+        ("P(correlation < 0)", unknown < 0, (half_width - centre) / (2 * half_width)),
+    ]
+
+
+def simulated_data(draws, seed):
+    """A correlation matrix for each study, and two rows of data under it."""
+    factors, data = el.LKJ(3, 2.0).sample_data(2, draws, rng=seed)
+    truth = el.MultivariateNormal(0.0, factors)
+    return [("surprise, less entropy", -truth.log_prob(data[:, 0]) - truth.entropy(), 0.0)]
+
+
+def choices(draws, seed):
+    """A choice among three, and its relaxation at temperature 0.5."""
+    probs = [0.2, 0.3, 0.5]
+    one_hot = el.OneHotCategorical(probs).sample(draws, rng=seed)
+    relaxed = el.RelaxedOneHotCategorical(0.5, probs).sample(draws, rng=seed)
+    return [
+        ("P(the last is chosen)", one_hot[:, 2], probs[2]),
+        ("P(the first is largest)", relaxed.argmax(-1) == 0, probs[0]),
+    ]
+
 
 def main(draws=1_000_000, seed=7):
     """Print the comparison, and return its rows: name, estimate, standard error, exact value."""
-    dim, eta, scale_prior = 4, 2.0, el.HalfCauchy(2.5)
-    prior = el.LKJCov(dim, eta, scale_prior)
-
-    started = time.perf_counter()
-    cov = prior.sample(draws, rng=seed)
-    seconds = time.perf_counter() - started
-
-    sigma, corr = el.split_covariance(cov)
-    variance = el.LKJ(dim, eta).variance
-    quantities = [
-        ("mean of R[1, 0]", corr[:, 1, 0], 0.0),
-        ("variance of R[1, 0]", corr[:, 1, 0] ** 2, variance[1, 0]),
-        ("variance of R[3, 2]", corr[:, 3, 2] ** 2, variance[3, 2]),
-        ("P(sigma[0] < 2.5)", sigma[:, 0] < 2.5, scale_prior.cdf(2.5)),
-        ("P(sigma[3] > 100)", sigma[:, 3] > 100, scale_prior.sf(100.0)),
-        ("entropy", -prior.log_prob(cov), prior.entropy()),
-    ]
-    rows = [(name, x.mean(), x.std() / np.sqrt(draws), exact) for name, x, exact in quantities]
-
-    print(prior)
-    print(f"{draws:,} draws in {seconds * 1e3:.0f} ms (threads: {el.get_num_threads()})\n")
-    print(f"{'':20}{'draws':>10}{'std error':>11}{'theory':>10}")
-    for name, estimate, error, exact in rows:
-        print(f"{name:20}{estimate:10.4f}{error:11.4f}{exact:10.4f}")
+    print(f"{draws:,} draws for each job, on {el.get_num_threads()} threads\n")
+    print(f"{'':28}{'draws':>10}{'std error':>11}{'theory':>10}")
+    rows = []
+    for job in (covariance_prior, around_an_estimate, unknown_entry, simulated_data, choices):
+        started = time.perf_counter()
+        quantities = job(draws, seed)
+        print(f"\n{job.__doc__} ({(time.perf_counter() - started) * 1e3:.0f} ms)")
+        for name, numbers, exact in quantities:
+            estimate, error = numbers.mean(), numbers.std() / np.sqrt(draws)
+            print(f"    {name:24}{estimate:10.4f}{error:11.4f}{exact:10.4f}")
+            rows.append((name, estimate, error, exact))
     return rows
 
 

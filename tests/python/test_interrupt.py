@@ -137,6 +137,7 @@ LONG_CALLS = {
     "matrix's gradient": lambda: partial(
         el.LKJCov(DIM, 2.0, PRIOR, False).log_prob_grad, np.eye(DIM)
     ),
+    "Wishart's scale": lambda: partial(el.Wishart, DIM, np.eye(DIM)),
     "matrix's support": lambda: partial(el.constraints.corr_matrix.check, np.eye(DIM)),
     "known entries": lambda: partial(el.ConditionalLKJ, np.eye(DIM // 4) / 2 + 0.5),
     "reordered factor": lambda: el.ConditionalLKJ(star(DIM // 4)).sample_cholesky,

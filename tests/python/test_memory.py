@@ -25,6 +25,7 @@ FAMILIES = {
     "LKJ": lambda one: el.LKJ(2, one),
     "LKJCholeskyCov": lambda one: el.LKJCholeskyCov(2, one, el.HalfCauchy(np.float32(1))),
     "LKJCov": lambda one: el.LKJCov(2, one, el.HalfCauchy(np.float32(1))),
+    "Wishart": lambda one: el.Wishart(repeated(np.float32(4), *one.shape), np.eye(2, dtype="f4")),
     "Categorical": lambda one: el.Categorical(repeated(np.float32(PROBS), *one.shape)),
     "OneHotCategorical": lambda one: el.OneHotCategorical(repeated(np.float32(PROBS), *one.shape)),
     "RelaxedOneHotCategorical": lambda one: el.RelaxedOneHotCategorical(one, np.float32(PROBS)),

@@ -19,6 +19,7 @@ from ._distribution import Distribution, kl_divergence
 from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._matrix_law import split_covariance
 from ._multivariate import MultivariateNormal, MultivariateStudentT
+from ._nearest import nearest_correlation
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
 from ._wishart import InverseWishart, Wishart, WishartCorrelation
@@ -51,6 +52,7 @@ __all__ = [
     "get_num_threads",
     "instruction_set",
     "kl_divergence",
+    "nearest_correlation",
     "plot",
     "set_num_threads",
     "split_covariance",

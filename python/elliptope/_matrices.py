@@ -116,6 +116,8 @@ def cleaned(
         for at in pieces(stack):
             piece, run = result[at], argument._replace(first=at.start)
             piece[...] = stack[at]
+            if _is_clean(piece, correlation):
+                continue
             if not np.isfinite(piece).all():
                 _fill_blanks(run, piece, correlation, unknown)
             if correlation:

@@ -14,6 +14,7 @@ from ._categorical import OverCategories
 from ._extras import needs
 from ._labels import BLANK
 from ._lkj import LKJ, _Covariance, _LKJFamily
+from ._matrix_law import MatrixDistribution
 from ._scale import HalfCauchy, KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:
@@ -54,6 +55,9 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     A batch gets a curve for each distinct parameter, or for ten that span them if there are more.
     Up to four rows of probabilities get bars side by side, and more get a heat map.
     Labels name the categories, the rows and the curves.
+
+    The Wishart classes and `ConditionalLKJ` show a grid with a histogram of each entry, for a batch
+    of up to three. Beyond 12 variables they show heat maps of the entries' centre and spread.
     """
     draw: Callable[[Axes], None]
     if isinstance(dist, _Covariance):
@@ -64,6 +68,10 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
         draw = partial(_scales, dist)
     elif isinstance(dist, OverCategories):
         draw = partial(_probabilities, dist)
+    elif isinstance(dist, MatrixDistribution):
+        from ._matrix_plot import plot_law
+
+        return plot_law(dist, ax)
     else:
         raise TypeError(f"dist is of type {type(dist).__name__}, but must be from elliptope")
     if 0 in dist.batch_shape:

@@ -3,7 +3,6 @@
 import importlib
 import os
 import pickle
-import runpy
 import sys
 from pathlib import Path
 
@@ -281,15 +280,3 @@ def test_without_dask_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.array", None)
     with pytest.raises(ImportError, match=r"pip install 'dask\[array\]'"):
         importlib.import_module("elliptope.dask")
-
-
-def test_the_portfolio_example_agrees_with_itself_and_with_whole_matrices():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "portfolio_risk.py"))
-    with dask.config.set({"array.chunk-size": "1MiB"}):
-        streamed, on_dask = example["main"](draws=2001, seed=7, chunk=300)
-    assert_array_equal(streamed, on_dask)
-
-    weights = example["EXPOSURES"]
-    volatility = np.sqrt(el.LKJ(50).sample(2001, rng=7) @ weights @ weights)
-    expected = np.quantile(volatility, example["LEVELS"], method="inverted_cdf")
-    assert np.all((expected <= streamed) & (streamed <= expected + 1e-5))

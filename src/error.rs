@@ -23,7 +23,7 @@ pub enum Error {
         /// The rule.
         rule: &'static str,
     },
-    /// A matrix that is a parameter is not positive definite, or is within rounding of singular.
+    /// A matrix is not positive definite, or is within rounding of singular.
     #[error("{name}{} is not positive definite", Index(index))]
     NotPositiveDefinite {
         /// The argument.

@@ -51,10 +51,21 @@ class Constraint:
 
     def check(self, value: ArrayLike) -> Array:
         """Whether each number, vector or matrix in ``value`` is in the set."""
-        if not can_read(value):
-            known = _labels.Labelling.from_builtins([(self._variables, None)])
-            value = _labels.align("value", value, _RANKS.get(self.name, 0), known).array
-        return _core.check(self.name, self.categories, value)
+        return _core.check(self.name, self.categories, self._aligned(value))
+
+    def explain(self, value: ArrayLike) -> str | None:
+        """Why the first number, vector or matrix that fails `check` does so. None if none does.
+
+        >>> simplex.explain([[0.5, 0.5], [0.5, 0.75]])
+        'value[1] sums to 1.25: a point of the simplex sums to 1'
+        """
+        return _core.explain(self.name, self.categories, self._aligned(value))
+
+    def _aligned(self, value: ArrayLike) -> ArrayLike:
+        if can_read(value):
+            return value
+        known = _labels.Labelling.from_builtins([(self._variables, None)])
+        return _labels.align("value", value, _RANKS.get(self.name, 0), known).array
 
     def _over(self, variables: _labels.Axis) -> Constraint:
         """The same set, for vectors or matrices whose variables have these labels."""

@@ -15,6 +15,8 @@ from ._extras import needs
 from ._labels import BLANK
 from ._lkj import LKJ, _Covariance, _LKJFamily
 from ._matrix_law import MatrixDistribution
+from ._multivariate import _Multivariate
+from ._relaxed import RelaxedOneHotCategorical, _Relaxed
 from ._scale import HalfCauchy, KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ _POINTS = 400
 _FARTHEST = 1e300  # Matplotlib's ticks overflow near the largest number.
 #: Marks the panel that shows a covariance's σ.
 _SCALE_PANEL = "elliptope-scales"
+#: Marks the panel that shows how sharp a relaxation's draws are.
+_SHARPNESS_PANEL = "elliptope-sharpness"
+_SHARPNESS_ENTRIES = 2_000_000  # Drawn for each of its curves.
+_SHARPNESS_BINS = 40
 
 #: The categories along each picture, which a later plot on it must follow.
 _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
@@ -49,8 +55,9 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     The LKJ classes show the density of any one correlation, a scale law its density up to the 90%
     quantile, and the categorical and relaxed classes the probability of each category.
 
-    A covariance's new figure has a second panel for σ. The axes returned are the correlation's,
-    and another covariance that is drawn on them adds to both panels.
+    A covariance's new figure has a second panel for σ. A relaxation's has one for the largest entry
+    of a draw, which nears 1 as the temperature falls. The axes returned are the first panel's, and
+    another distribution of that kind that is drawn on them adds to both panels.
 
     A batch gets a curve for each distinct parameter, or for ten that span them if there are more.
     Up to four rows of probabilities get bars side by side, and more get a heat map.
@@ -60,8 +67,11 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
     of up to three. Beyond 12 variables they show heat maps of the entries' centre and spread.
     """
     draw: Callable[[Axes], None]
+    second_panel = None
     if isinstance(dist, _Covariance):
-        draw = partial(_covariances, dist)
+        draw, second_panel = partial(_covariances, dist), _SCALE_PANEL
+    elif isinstance(dist, _Relaxed):
+        draw, second_panel = partial(_relaxations, dist), _SHARPNESS_PANEL
     elif isinstance(dist, _LKJFamily):
         draw = partial(_correlations, dist)
     elif isinstance(dist, ScaleDistribution):
@@ -73,19 +83,35 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
 
         return plot_law(dist, ax)
     else:
-        raise TypeError(f"dist is of type {type(dist).__name__}, but must be from elliptope")
+        raise TypeError(_not_drawn(dist))
     if 0 in dist.batch_shape:
         raise ValueError(f"dist has batch shape {dist.batch_shape}, so there is nothing to plot")
     if ax is None:
         with needs("plot", "matplotlib"):
             from matplotlib import pyplot
-        if isinstance(dist, _Covariance):
-            ax, scales = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
-            scales.set_gid(_SCALE_PANEL)
+        if second_panel:
+            ax, second = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
+            second.set_gid(second_panel)
         else:
             _, ax = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
     draw(ax)
     return ax
+
+
+def _not_drawn(dist: object) -> str:
+    name = type(dist).__name__
+    if isinstance(dist, _Multivariate):
+        return f"a {name} has no picture here: plot its draws, or the law of its covariance"
+    if hasattr(dist, "arg_constraints"):
+        return (
+            "dist is a PyTorch distribution. Plot the NumPy class with its parameters, such as "
+            "el.HalfCauchy(dist.scale.numpy(force=True)) for a HalfCauchy"
+        )
+    return f"dist is of type {name}, but must be from elliptope"
+
+
+def _panels(ax: Axes, mark: str) -> list[Axes]:
+    return [panel for panel in ax.figure.axes if panel.get_gid() == mark and panel is not ax]
 
 
 def _correlations(dist: _LKJFamily, ax: Axes) -> None:
@@ -105,9 +131,30 @@ def _correlations(dist: _LKJFamily, ax: Axes) -> None:
 
 def _covariances(dist: _Covariance, ax: Axes) -> None:
     _correlations(dist, ax)
-    for panel in ax.figure.axes:
-        if panel.get_gid() == _SCALE_PANEL and panel is not ax:
-            _scales(dist._scale_prior, panel, "standard deviation")
+    for panel in _panels(ax, _SCALE_PANEL):
+        _scales(dist._scale_prior, panel, "standard deviation")
+
+
+def _relaxations(dist: _Relaxed, ax: Axes) -> None:
+    _probabilities(dist, ax)
+    for panel in _panels(ax, _SHARPNESS_PANEL):
+        _sharpness(dist, panel)
+
+
+def _sharpness(dist: _Relaxed, ax: Axes) -> None:
+    """For each temperature, a histogram of the largest entry of the draws of all its rows."""
+    (temperatures,), title = _representatives(dist.temperature)
+    logits = np.broadcast_to(dist.logits, dist.batch_shape + dist.event_shape)
+    edges = np.linspace(0, 1, _SHARPNESS_BINS + 1)
+    draws = max(_SHARPNESS_ENTRIES // logits.shape[-1], 1)
+    for temperature in temperatures:
+        rows = logits[np.broadcast_to(dist.temperature == temperature, dist.batch_shape)]
+        rows = rows[:: math.ceil(len(rows) / draws)]
+        law = RelaxedOneHotCategorical(temperature, logits=rows)
+        largest = law.sample(draws // len(rows), rng=0).max(-1)
+        heights, _ = np.histogram(largest, edges, density=True)
+        _curve(ax, edges, np.append(heights, heights[-1]), f"τ = {temperature:.4g}", "steps-post")
+    _label_curves(ax, "largest entry of a draw", title)
 
 
 def _scales(dist: ScaleDistribution, ax: Axes, xlabel: str = "value") -> None:

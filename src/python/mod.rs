@@ -92,6 +92,18 @@ fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult
     out.0.into_object()
 }
 
+/// Why the first event of `value` that is outside a support is so.
+#[pyfunction]
+fn explain(support: &str, categories: usize, value: &Object) -> PyResult<Option<String>> {
+    let (support, mut input) =
+        (arguments::support(support, categories)?, Input::new("value", value)?);
+    call(|cx| {
+        let flaw = typed!(input.precision(), |T| support
+            .explain(cx, &input.view::<T>(cx, support.rank())?))?;
+        Ok(flaw.map(|error| error.to_string()))
+    })
+}
+
 #[pyfunction]
 fn split_covariance<'py>(cov: &Object<'py>) -> PyResult<(Object<'py>, Object<'py>)> {
     let mut input = Input::new("cov", cov)?;
@@ -136,7 +148,7 @@ mod _core {
     #[pymodule_export]
     use super::{arguments::integer, input::can_read, parameter::choose_dtype};
     #[pymodule_export]
-    use super::{check, in_default_float_mode, instruction_set, split_covariance};
+    use super::{check, explain, in_default_float_mode, instruction_set, split_covariance};
 
     #[pymodule_init]
     fn init(module: &Bound<PyModule>) -> PyResult<()> {

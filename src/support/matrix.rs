@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Support, is_one};
+use super::{FINITE, Support, is_one};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
@@ -11,8 +11,6 @@ use crate::matrix::{Factorizer, Matrices};
 /// The rows of a matrix that threads may share, and how many they take at least.
 const SHARED_DIM: usize = 256;
 const SHARED_ROWS: usize = 16;
-
-const FINITE: &str = "it must be finite, and not NaN";
 
 impl Support {
     /// Whether each of the matrices at `events` is in the set.

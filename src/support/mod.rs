@@ -1,5 +1,7 @@
 //! The sets that values live in, and what is wrong with a value that does not.
 
+#[cfg(feature = "python")]
+mod explain;
 pub mod label;
 mod matrix;
 pub mod vector;
@@ -8,6 +10,8 @@ use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;
 use crate::family::Labels;
 use crate::math::{Float, vectorized};
+
+const FINITE: &str = "it must be finite, and not NaN";
 
 /// A set of values.
 ///

@@ -155,7 +155,7 @@ fn sum_exponentials<T: Float>(groups: Groups, vectors: &VectorBlock<T>, sums: &m
 }
 
 #[cold]
-fn diagnose<T: Float>(support: Support, vector: &[T]) -> Violation {
+pub(super) fn diagnose<T: Float>(support: Support, vector: &[T]) -> Violation {
     let log_space = support == Support::LogSimplex;
     let (entry_rule, measure) = match log_space {
         true => ("it must be a number", "has exponentials that sum to"),

@@ -111,7 +111,27 @@ def test_categories_show_their_probabilities(make, shape, read):
     assert_allclose(np.reshape(read(el.plot(dist)), shape), dist.probs)
 
 
+@pytest.mark.parametrize("family", [el.RelaxedOneHotCategorical, el.ExpRelaxedCategorical])
+def test_a_relaxation_shows_what_its_temperature_does(family):
+    ax = el.plot(family([0.25, 2.0], [0.5, 0.5]))
+    el.plot(family(1.0, [0.5, 0.5]), ax)
+    panel = ax.figure.axes[1]
+    assert legend(panel) == ["τ = 0.25", "τ = 2", "τ = 1"]
+    for line, temperature in zip(panel.lines, [0.25, 2.0, 1.0], strict=True):
+        edges, heights = line.get_data()
+        # Between two equal categories, τ times the log-ratio of a draw's entries is logistic.
+        below = 2 * stats.logistic.cdf(temperature * stats.logistic.ppf(edges.clip(0.5))) - 1
+        assert_allclose(heights[:-1] * np.diff(edges), np.diff(below), atol=5 * 0.5 / 1000)
+
+
+def test_a_pytorch_distribution_is_told_how_to_be_plotted():
+    with pytest.raises(TypeError, match="Plot the NumPy class with its parameters"):
+        el.plot(require("torch").distributions.HalfCauchy(1.0))
+
+
 def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
+    with pytest.raises(TypeError, match="MultivariateNormal has no picture"):
+        el.plot(el.MultivariateNormal(0.0, np.eye(2)))
     with pytest.raises(TypeError, match="dist is of type ndarray"):
         el.plot(np.ones(3))
     with pytest.raises(ValueError, match="nothing to plot"):

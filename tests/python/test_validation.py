@@ -216,3 +216,23 @@ def test_scalar_constraints():
     assert constraints.positive.check(values).tolist() == [0, 0, 1, 1, 1, 1, 0]
     assert constraints.nonnegative.check(values).tolist() == [0, 1, 1, 1, 1, 1, 0]
     assert constraints.labels(2).check(values).tolist() == [0, 1, 0, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("support", "inside", "outside", "reason"),
+    [
+        (constraints.positive, 1, 0, "value[1] is 0.0: it must be above 0"),
+        (constraints.nonnegative, 0, NAN, "value[1] is nan: it must be 0 or above"),
+        (constraints.labels(3), 2, 3, "value[1] is 3.0: a label is a whole number"),
+        (constraints.real_vector, [1, 2], [1, INF], "value[1, 1] is inf: it must be finite"),
+        (constraints.simplex, [1, 0], [2, -1], "value[1, 1] is -1.0"),
+        (constraints.log_simplex, [0, -INF], [0, 0], "value[1] has exponentials that sum to 2"),
+        (constraints.lower_cholesky, np.eye(2), [[1, 0], [1, 0]], "value[1, 1, 1] is 0.0"),
+        (constraints.corr_cholesky, np.eye(2), [[1, 3], [0, 1]], "value[1, 0, 1] is 3.0"),
+        (constraints.corr_matrix, np.eye(2), [[1, 0], [0.5, 1]], "value[1, 1, 0] differs from"),
+        (constraints.positive_definite, np.eye(2), np.ones((2, 2)), "value[1] is not positive def"),
+    ],
+)
+def test_a_support_says_why_its_first_stranger_is_outside(support, inside, outside, reason):
+    assert support.explain([inside, inside]) is None
+    assert support.explain([inside, outside, outside]).lower().startswith(reason)

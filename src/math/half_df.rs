@@ -4,6 +4,7 @@
 //! [`gamma_ratio`](super::gamma_ratio), whose functions need a larger argument.
 
 use super::gamma_ratio::SERIES;
+use super::stirling::digamma_deficit;
 use super::{Float, Simd, Wide, vectorized};
 
 /// From this x on, the asymptotic series are exact.
@@ -38,14 +39,8 @@ pub fn excess_derivatives<T: Float>(df: &[T], out: &mut [T]) {
 
 /// E ln √(χ²/ν) = (ψ(x) − ln x)/2 at x = ν/2.
 pub fn mean_log_chi(df: f64) -> f64 {
-    /// ψ(y) − ln y ~ −1/(2y) − Σ DIGAMMA[n] / y²ⁿ⁺².
-    const DIGAMMA: [f64; 6] =
-        [1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0, -691.0 / 32760.0];
-    let doubled = |step: u32| df + f64::from(2 * step);
-    let u = 2.0 / doubled(STEPS);
-    let series = DIGAMMA.iter().rev().fold(0.0, |sum, coefficient| (sum + coefficient) * u * u);
-    let climb: f64 = (0..STEPS).map(|step| 1.0 / doubled(step)).sum();
-    (libm::log(doubled(STEPS)) - libm::log(df) - u / 2.0 - series) / 2.0 - climb
+    // One step of ψ(x + 1) = ψ(x) + 1/x leaves only whole ν to divide by.
+    (libm::log(df + 2.0) - libm::log(df) - digamma_deficit(df / 2.0 + 1.0)) / 2.0 - 1.0 / df
 }
 
 /// With n steps, A = Π (x + j + ½) over 0 ≤ j < n, and B = Π (x + j) over 0 < j < n:

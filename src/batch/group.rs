@@ -118,18 +118,18 @@ impl<S: Simd> Group<'_, S> {
         let Groups { cx, packing, start, end, .. } = self.block;
         let zero = Pack::zero(self.simd);
         let whole = end - end % T::LANES;
-        let run = Packing::RUN * T::LANES;
+        let stretch = Packing::PACKS_PER_SUM * T::LANES;
         let mut data = [&[][..]; N];
         for (data, operand) in data.iter_mut().zip(operands) {
             *data = operand.group(packing, self.first);
         }
-        // Runs are added in `T` and their totals in `f64`, so a long sum is as good as a short one.
-        let (mut sums, mut earlier_runs) = ([zero; M], [0.0; M]);
+        // Stretches are added in `T` and their totals in `f64`, so a long sum loses no more.
+        let (mut sums, mut totals) = ([zero; M], [0.0; M]);
         let mut packs = [zero; N];
         let mut at = start;
         loop {
-            let run_end = whole.min(at + run);
-            while at < run_end {
+            let stretch_end = whole.min(at + stretch);
+            while at < stretch_end {
                 for (pack, data) in packs.iter_mut().zip(data) {
                     *pack = Pack::load(self.simd, &data[at..at + T::LANES]);
                 }
@@ -139,8 +139,8 @@ impl<S: Simd> Group<'_, S> {
             if at == whole || at.is_multiple_of(1 << 20) && cx.check().is_err() {
                 break;
             }
-            for (earlier, sum) in earlier_runs.iter_mut().zip(&mut sums) {
-                *earlier += std::mem::replace(sum, zero).sum().wide();
+            for (total, sum) in totals.iter_mut().zip(&mut sums) {
+                *total += std::mem::replace(sum, zero).sum().wide();
             }
         }
         if whole < end {
@@ -149,9 +149,10 @@ impl<S: Simd> Group<'_, S> {
             }
             add(&mut sums, visit(whole, packs));
         }
-        if whole > start + run {
-            for (sum, earlier) in sums.iter_mut().zip(earlier_runs) {
-                *sum += zero.constant(earlier).zero_from(1);
+        if whole > start + stretch {
+            for (sum, total) in sums.iter_mut().zip(totals) {
+                // It goes into lane 0.
+                *sum += zero.constant(total).zero_from(1);
             }
         }
         sums

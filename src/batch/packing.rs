@@ -1,4 +1,4 @@
-//! How many vectors of one length go into packs.
+//! The layout in packs of many vectors of one length.
 //!
 //! A long vector fills packs by itself, and its sum is a sum across lanes. Short ones would waste
 //! lanes and time that way, so they are transposed: a pack then holds the same entry of many
@@ -25,14 +25,18 @@ pub struct Packing {
 }
 
 impl Packing {
-    /// The most packs that are added up in `T`. Only a vector that is not transposed has more.
-    pub(super) const RUN: usize = 64;
+    /// The most packs that are summed in `T` before their total moves to `f64`. A transposed vector
+    /// may not be longer, since that move adds across lanes.
+    pub(super) const PACKS_PER_SUM: usize = 64;
 
     pub fn new<T: Float>(length: usize) -> Self {
         // Transposing adds about a quarter to a kernel. It saves the padding, and a start that
         // costs about a pack.
         let padded = length.next_multiple_of(T::LANES);
-        Self::with::<T>(length, length <= Self::RUN && length + length / 4 < padded + T::LANES)
+        Self::with::<T>(
+            length,
+            length <= Self::PACKS_PER_SUM && length + length / 4 < padded + T::LANES,
+        )
     }
 
     /// For kernels that write vectors and add nothing up, whose results no packing changes. They
@@ -45,8 +49,9 @@ impl Packing {
         let padded = length.next_multiple_of(T::LANES);
         let (together, width) = if transposed { (T::LANES, length) } else { (1, padded) };
         let block = BLOCK_BYTES.div_ceil(size_of::<T>() * width.max(1));
-        // A number for each vector of a block should fill whole packs too.
-        let block = if width <= 64 * T::LANES { block.next_multiple_of(T::LANES) } else { block };
+        // A number for each vector of a block should fill whole packs too, unless they are long.
+        let is_short = width <= Self::PACKS_PER_SUM * T::LANES;
+        let block = if is_short { block.next_multiple_of(T::LANES) } else { block };
         Self { length, together, width, block }
     }
 
@@ -83,7 +88,7 @@ impl Packing {
         }
     }
 
-    /// The last group's columns are moved in whole quarters, and so may run past it.
+    /// The last group's columns are moved a quarter of a pack at a time, and so may run past it.
     fn transposed_size<T: Float>(self, vectors: usize) -> usize {
         (vectors.div_ceil(T::LANES) * self.length + T::QUARTER) * T::LANES
     }
@@ -156,7 +161,8 @@ pub struct VectorBlock<'a, T> {
     transposed: &'a [T],
     /// 1, or 0 if all the vectors are the same one.
     step: usize,
-    /// The last pack's worth of `data`, and then a pack of padding.
+    /// The last pack's worth of `data`, and then padding, so that the last entry is always padding.
+    /// It holds two packs of `f32`.
     end: &'a [T; 32],
 }
 
@@ -302,7 +308,9 @@ mod tests {
     use super::*;
 
     fn transposing_is_undone<T: Float>() {
-        for length in (1..=Packing::RUN).filter(|&length| Packing::new::<T>(length).transposed()) {
+        for length in
+            (1..=Packing::PACKS_PER_SUM).filter(|&length| Packing::new::<T>(length).transposed())
+        {
             for count in [1, T::LANES, 2 * T::LANES + 1, 3 * T::LANES + 3] {
                 let data: Vec<T> = (0..count * length).map(|i| T::of(i as f64)).collect();
                 let (packing, mut out) = (Packing::new::<T>(length), vec![T::ZERO; data.len()]);

@@ -73,7 +73,7 @@ impl<T: Float> Partials<T> {
 
 /// For each vector of a block: its largest number, the sum of its others, and one more sum.
 ///
-/// A sweep gets the first two from [`Pack::raise_to`], so the largest is never added in and then
+/// A sweep gets the first two from [`Pack::keep_larger_return_smaller`], so the largest is never added in and then
 /// subtracted, which would cost the others their digits.
 pub struct Reductions<T> {
     pub largest: Partials<T>,
@@ -90,7 +90,12 @@ impl<T: Float> Reductions<T> {
 
     /// Sets aside each lane's largest number, and the sum of its others.
     #[inline(always)]
-    pub fn put_rest<S: Simd>(&mut self, group: Group<S>, largest: Pack<T, S>, others: Pack<T, S>) {
+    pub fn put_largest_and_others<S: Simd>(
+        &mut self,
+        group: Group<S>,
+        largest: Pack<T, S>,
+        others: Pack<T, S>,
+    ) {
         group.put(largest, &mut self.largest);
         group.put(others, &mut self.others);
     }
@@ -108,7 +113,7 @@ impl<T: Float> Reductions<T> {
                 simd,
                 first,
                 #[inline(always)]
-                |lane| displaced += largest.raise_to(lane),
+                |lane| displaced += largest.keep_larger_return_smaller(lane),
             );
             self.others.each_lane(
                 simd,

@@ -205,9 +205,9 @@ impl<T: Float, S: Simd> Pack<T, S> {
         Self::from_bits(Self::from_bits(self.bits() ^ padding).zero_from(count).bits() ^ padding)
     }
 
-    /// Raises lanes to `x` where that is larger, and returns the lesser of each two.
+    /// Of each lane and that of `x`.
     #[cfg_attr(optimized, inline(always))]
-    pub fn raise_to(&mut self, x: Self) -> Self {
+    pub fn keep_larger_return_smaller(&mut self, x: Self) -> Self {
         let lesser = self.min(x);
         *self = self.max(x);
         lesser

@@ -136,9 +136,9 @@ fn sum_all_but_largest<T: Float>(groups: Groups, rows: &VectorBlock<T>, out: &mu
         let [others] = group.sweep(
             [rows],
             #[inline(always)]
-            |_, [x]| [largest.raise_to(x)],
+            |_, [x]| [largest.keep_larger_return_smaller(x)],
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
     });
 }
 

@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::statistics::write_weights;
-use super::weights::{Given, WeightBlock, WeightReader};
+use super::weights::{Given, ParameterBlock, WeightReader};
 use crate::batch::{Context, Packing, Workspace};
 use crate::math::{Float, Pack, lanewise, vectorized};
 
@@ -72,7 +72,7 @@ struct LongRow<'a, T> {
 }
 
 impl<'a, T: Float> LongRow<'a, T> {
-    fn new(rows: &WeightBlock<'a, T>, i: usize, k: usize) -> Self {
+    fn new(rows: &ParameterBlock<'a, T>, i: usize, k: usize) -> Self {
         Self { given: rows.given, parameters: &rows.parameters.vector(i)[..k], peak: rows.peaks[i] }
     }
 

@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::labels::{Scorer, to_ln_probs};
-use super::weights::{WeightBlock, Weights, times_ln};
+use super::weights::{ParameterBlock, Weights, times_ln};
 use crate::batch::{
     Arranger, Context, Cost, Groups, Layout, Pairs, Partials, Rows, VectorBlock, Vectors, View,
     count, zeroed,
@@ -186,7 +186,7 @@ fn pick_parameters<T: Float>(
 fn sum_ln_probs<T: Float>(
     groups: Groups,
     vectors: &VectorBlock<T>,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     ln_totals: &[T],
     sums: &mut Partials<T>,
 ) {

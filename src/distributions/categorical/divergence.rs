@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::entropy::WeightedSums;
-use super::weights::{Given, WeightBlock, Weights, times_ln};
+use super::weights::{Given, ParameterBlock, Weights, times_ln};
 use crate::batch::{Arranger, Context, Groups, Pairs, Reductions, Rows, VectorBlock, Vectors};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
@@ -136,7 +136,7 @@ fn sweep_divergences<T: Float, S: Simd>(
     simd: S,
     given: [Given; 2],
     groups: Groups,
-    [p, q]: [&WeightBlock<T>; 2],
+    [p, q]: [&ParameterBlock<T>; 2],
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!(given, [p.given, q.given]);
@@ -148,18 +148,21 @@ fn sweep_divergences<T: Float, S: Simd>(
             #[inline(always)]
             |_, [p, q]| {
                 let weight = given[0].weight(p, peaks[0]);
-                [largest.raise_to(weight), divergence_term(given, [p, q], peaks, weight)]
+                [
+                    largest.keep_larger_return_smaller(weight),
+                    divergence_term(given, [p, q], peaks, weight),
+                ]
             },
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
         group.put(sum, &mut out.sums);
     }
 }
 
 fn divergence_sums<T: Float>(
     groups: Groups,
-    p: &WeightBlock<T>,
-    q: &WeightBlock<T>,
+    p: &ParameterBlock<T>,
+    q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], out));
@@ -168,8 +171,8 @@ fn divergence_sums<T: Float>(
 /// The same loop, compiled without the logarithms that probabilities need.
 fn divergence_sums_of_logits<T: Float>(
     groups: Groups,
-    p: &WeightBlock<T>,
-    q: &WeightBlock<T>,
+    p: &ParameterBlock<T>,
+    q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     vectorized!(|simd| sweep_divergences(simd, [Given::Logits; 2], groups, [p, q], out));
@@ -179,8 +182,8 @@ fn divergence_sums_of_logits<T: Float>(
 /// that ratio is in range.
 fn divergence_sums_of_probs<T: Float>(
     groups: Groups,
-    p: &WeightBlock<T>,
-    q: &WeightBlock<T>,
+    p: &ParameterBlock<T>,
+    q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!([p.given, q.given], [Given::Probs; 2]);
@@ -211,8 +214,8 @@ fn divergence_sums_of_probs<T: Float>(
 fn divergence_sums_of_weights<T: Float>(
     groups: Groups,
     weights: &VectorBlock<T>,
-    p: &WeightBlock<T>,
-    q: &WeightBlock<T>,
+    p: &ParameterBlock<T>,
+    q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!(p.given, Given::Logits);

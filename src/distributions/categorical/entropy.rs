@@ -1,7 +1,7 @@
 //! The entropy of a row, in one sweep.
 
 use super::CategoricalBatch;
-use super::weights::{Given, WeightBlock, times_ln};
+use super::weights::{Given, ParameterBlock, times_ln};
 use crate::batch::{Context, Gather, Groups, Reductions, Rows};
 use crate::error::Result;
 use crate::math::{Float, lanewise, vectorized};
@@ -28,10 +28,13 @@ impl<T: Float> CategoricalBatch<T> {
     }
 }
 
-/// Σ w ln w, where ln w = x − peak, and the rest of Σ w.
+/// Sets aside, lane by lane, Σ w ln w and the parts of the *rest*, Σ w − 1, where ln w = x − peak.
+///
+/// Each lane holds back its largest [weight](super::weights) and sums the others. So the peak's 1 is
+/// never added and taken away again, and a tiny entropy keeps its digits.
 fn entropy_sums_of_logits<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!(rows.given, Given::Logits);
@@ -44,16 +47,21 @@ fn entropy_sums_of_logits<T: Float>(
             |_, [x]| {
                 let ln_weight = x - peak;
                 let weight = ln_weight.exp_nonpositive();
-                [largest.raise_to(weight), times_ln(weight, ln_weight)]
+                [largest.keep_larger_return_smaller(weight), times_ln(weight, ln_weight)]
             },
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
         group.put(sum, &mut out.sums);
     });
 }
 
-/// Σ w ln w, where w = x / peak. For a subnormal w the term is rough, and too small to matter.
-fn entropy_sums_of_probs<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut Reductions<T>) {
+/// Σ w ln w, where w = x / peak. For w = 0, `ln_normal` is finite, so the term is 0. For a subnormal
+/// w it is rough, with an absolute error of a few times the smallest normal number.
+fn entropy_sums_of_probs<T: Float>(
+    groups: Groups,
+    rows: &ParameterBlock<T>,
+    out: &mut Reductions<T>,
+) {
     debug_assert_eq!(rows.given, Given::Probs);
     vectorized!(|simd| for group in groups.iter(simd) {
         let peak = group.get(rows.peaks);

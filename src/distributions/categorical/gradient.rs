@@ -7,7 +7,7 @@
 use super::CategoricalBatch;
 use super::labels::pick;
 use super::totals::Totals;
-use super::weights::{Given, WeightBlock};
+use super::weights::{Given, ParameterBlock};
 use crate::batch::{
     Arranger, Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, Workspace,
     copy_vectors, count,
@@ -166,7 +166,7 @@ impl<T: Float> CategoricalBatch<T> {
 /// ln p, or 0 for an impossible category.
 fn write_finite_ln_probs<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     ln_totals: &[T],
     out: &mut [T],
 ) {
@@ -186,7 +186,7 @@ fn write_finite_ln_probs<T: Float>(
 /// Keeps the counts of the possible categories, and adds up those at the peak and those below it.
 fn sum_counts<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     counts: &VectorBlock<T>,
     kept: &mut [T],
     [at_peak, below]: &mut [Partials<T>; 2],
@@ -213,7 +213,7 @@ fn sum_counts<T: Float>(
 /// by the logit is (cⱼ · rest − the other counts) / (1 + rest).
 fn write_gradients<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     rests: &[T],
     counts: &[T],
     [at_peak, below]: &[Vec<T>; 2],
@@ -247,8 +247,8 @@ fn write_gradients<T: Float>(
 
 /// The derivative by a category other than the `picked` one: −1/Σx by a probability, and its weight
 /// times −1/Σw by a logit. It is 0 if the picked category is impossible.
-fn unpicked_factors<T: Float>(rows: &WeightBlock<T>, rests: &[T], picked: &[T], out: &mut [T]) {
-    let WeightBlock { given, peaks, .. } = *rows;
+fn unpicked_factors<T: Float>(rows: &ParameterBlock<T>, rests: &[T], picked: &[T], out: &mut [T]) {
+    let ParameterBlock { given, peaks, .. } = *rows;
     lanewise!(out, |picked, rests, peaks| {
         given.by_parameter(given.possible(picked).select_or_zero(-1.0 / (rests + 1.0)), peaks)
     });
@@ -257,7 +257,7 @@ fn unpicked_factors<T: Float>(rows: &WeightBlock<T>, rests: &[T], picked: &[T], 
 /// factor · w, for logits.
 fn write_scaled_weights<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     factors: &[T],
     out: &mut [T],
 ) {
@@ -276,8 +276,8 @@ fn write_scaled_weights<T: Float>(
 }
 
 /// Turns each picked parameter into the derivative by it, from 1 − p = (1 − w + rest) / (1 + rest).
-fn to_picked_derivatives<T: Float>(rows: &WeightBlock<T>, rests: &[T], picked: &mut [T]) {
-    let WeightBlock { given, peaks, .. } = *rows;
+fn to_picked_derivatives<T: Float>(rows: &ParameterBlock<T>, rests: &[T], picked: &mut [T]) {
+    let ParameterBlock { given, peaks, .. } = *rows;
     lanewise!(picked, |picked, rests, peaks| {
         given.by_parameter((1.0 - given.weight(picked, peaks) + rests) / (rests + 1.0), picked)
     });

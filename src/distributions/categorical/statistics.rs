@@ -1,7 +1,7 @@
 //! Probabilities, moments and modes.
 
 use super::CategoricalBatch;
-use super::weights::WeightBlock;
+use super::weights::ParameterBlock;
 use crate::batch::{Context, Cost, Groups, Rows, Workspace, clear};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, hypot, vectorized};
@@ -82,7 +82,7 @@ impl<T: Float> CategoricalBatch<T> {
 }
 
 /// w.
-pub(super) fn write_weights<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut [T]) {
+pub(super) fn write_weights<T: Float>(groups: Groups, rows: &ParameterBlock<T>, out: &mut [T]) {
     vectorized!(|simd| for group in groups.iter(simd) {
         let (given, peak) = (rows.given, group.get(rows.peaks));
         group.sweep(
@@ -94,7 +94,7 @@ pub(super) fn write_weights<T: Float>(groups: Groups, rows: &WeightBlock<T>, out
 }
 
 /// p = w / (1 + rest).
-fn write_probs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out: &mut [T]) {
+fn write_probs<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
     vectorized!(|simd| for group in groups.iter(simd) {
         let (given, peak) = (rows.given, group.get(rows.peaks));
         let p_max = 1.0 / (group.get(rests) + 1.0);
@@ -109,7 +109,7 @@ fn write_probs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out
 /// ln p = ln w − ln Σw, or just ln w without the `ln_totals`.
 fn write_logarithms<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     ln_totals: Option<&[T]>,
     out: &mut [T],
 ) {
@@ -128,7 +128,7 @@ fn write_logarithms<T: Float>(
 }
 
 /// p (1 − p), where 1 − p = (1 − w + rest) / (1 + rest) does not cancel.
-fn write_variances<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out: &mut [T]) {
+fn write_variances<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
     vectorized!(|simd| for group in groups.iter(simd) {
         let (given, peak, rest) = (rows.given, group.get(rows.peaks), group.get(rests));
         let p_max = 1.0 / (rest + 1.0);
@@ -144,7 +144,7 @@ fn write_variances<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T],
 }
 
 /// √w · √(1 − w + rest) / (1 + rest), with √w = exp(½ ln w) where w underflows.
-fn write_stddevs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], out: &mut [T]) {
+fn write_stddevs<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
     vectorized!(|simd| for group in groups.iter(simd) {
         let (given, peak, rest) = (rows.given, group.get(rows.peaks), group.get(rests));
         let p_max = 1.0 / (rest + 1.0);
@@ -168,7 +168,7 @@ fn write_stddevs<T: Float>(groups: Groups, rows: &WeightBlock<T>, rests: &[T], o
 /// Where a rest has underflowed, the mode's variance is the sum of the other categories'.
 fn mend_stddevs_of_modes<T: Float>(
     cx: &Context,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     rests: &[T],
     stddevs: &mut [T],
 ) {

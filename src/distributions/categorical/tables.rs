@@ -5,7 +5,7 @@
 use super::CategoricalBatch;
 use super::sample::DrawTables;
 use super::statistics::PerCategory;
-use super::weights::{Given, WeightBlock, Weights};
+use super::weights::{Given, ParameterBlock, Weights};
 use crate::batch::{Cache, Context, Cost, Demand, Groups, Reductions, Rows, zeroed};
 use crate::error::Result;
 use crate::math::{Float, lanewise, vectorized};
@@ -99,7 +99,11 @@ impl<T: Float> CategoricalBatch<T> {
 }
 
 /// The rest of Σ exp(xⱼ − peak).
-fn sum_weights_of_logits<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &mut Reductions<T>) {
+fn sum_weights_of_logits<T: Float>(
+    groups: Groups,
+    rows: &ParameterBlock<T>,
+    out: &mut Reductions<T>,
+) {
     debug_assert_eq!(rows.given, Given::Logits);
     vectorized!(|simd| for group in groups.iter(simd) {
         let peak = group.get(rows.peaks);
@@ -107,9 +111,9 @@ fn sum_weights_of_logits<T: Float>(groups: Groups, rows: &WeightBlock<T>, out: &
         let [others] = group.sweep(
             [&rows.parameters],
             #[inline(always)]
-            |_, [x]| [largest.raise_to((x - peak).exp_nonpositive())],
+            |_, [x]| [largest.keep_larger_return_smaller((x - peak).exp_nonpositive())],
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
     });
 }
 

@@ -98,8 +98,8 @@ pub struct WeightReader<'a, T> {
 
 impl<T: Float> WeightReader<'_, T> {
     /// The next `count` rows.
-    pub fn take(&mut self, count: usize) -> WeightBlock<'_, T> {
-        WeightBlock {
+    pub fn take(&mut self, count: usize) -> ParameterBlock<'_, T> {
+        ParameterBlock {
             given: self.given,
             parameters: self.parameters.take(count),
             peaks: self.peaks.take(count),
@@ -109,7 +109,7 @@ impl<T: Float> WeightReader<'_, T> {
 
 /// A block of rows, as kernels see it. Past its end, a row has impossible categories.
 #[derive(Clone, Copy)]
-pub struct WeightBlock<'a, T> {
+pub struct ParameterBlock<'a, T> {
     pub given: Given,
     pub parameters: VectorBlock<'a, T>,
     pub peaks: &'a [T],

@@ -1,7 +1,8 @@
 //! The Onion sampler: consecutive rows of consecutive Cholesky factors.
 //!
-//! Each is a row of a [`Bartlett`] factor over its length, with bₖ = η + (d − 1 − k)/2. Row 0 is
-//! always (1, 0, …), so row k of factor n takes gamma variate number n(d−1) + k − 1.
+//! Each is a row of a [`Bartlett`] factor over its length, with bₖ = η + (d − 1 − k)/2. Since z has
+//! variance ½, Σz² ~ Gamma(k/2) and Lₖₖ² ~ Beta(bₖ, k/2). Row 0 is always (1, 0, …), so row k of
+//! factor n takes gamma variate number n(d−1) + k − 1. The kernels are in [`rows`].
 
 use super::Lkj;
 use super::rows::{self, random_rows};
@@ -14,21 +15,21 @@ use crate::family::{FactorRows, RowBlock};
 use crate::math::Float;
 use crate::random::{Address, Draws, Owner};
 
-/// A source of rows.
+/// Writes consecutive rows of LKJ factors.
 pub struct Onion<'a, T> {
     dim: usize,
     bartlett: Bartlett<'a, T>,
     /// For each random row of a block: Σz², then 1/length.
-    scales: Vec<T>,
+    inverse_lengths: Vec<T>,
 }
 
 impl<'a, T: Float> Onion<'a, T> {
     /// Starts at this `row` of the `factor` whose concentration is the next of `concentrations`.
     pub fn new(dim: usize, factor: Address, row: usize, concentrations: Gather<'a, T>) -> Self {
         let offset = (dim - 1) as f64 / 2.0;
-        let shapes = GammaShapes { first_row: 1, weight: 1.0, offset, step: -0.5 };
+        let shapes = GammaShapes { first_drawn_row: 1, weight: 1.0, offset, step: -0.5 };
         let bartlett = Bartlett::new(dim, shapes, factor, row, concentrations);
-        Self { dim, bartlett, scales: Vec::new() }
+        Self { dim, bartlett, inverse_lengths: Vec::new() }
     }
 
     /// Writes a block of at most `most` rows to the start of `out`, and says which they are.
@@ -36,10 +37,12 @@ impl<'a, T: Float> Onion<'a, T> {
     pub fn next_block(&mut self, most: usize, out: &mut [T]) -> RowBlock {
         let Variates { block, normals, roots } = self.bartlett.next_block(most);
         let count = block.factors * random_rows(&block).len();
-        self.scales.resize(roots.len(), T::ONE);
-        rows::sum_squares(self.dim, &block, normals, &mut self.scales[..count]);
-        rows::normalize(&mut self.scales, roots);
-        rows::write(self.dim, &block, normals, &self.scales[..count], roots, out);
+        self.inverse_lengths.resize(roots.len(), T::ONE);
+        rows::sum_squares(self.dim, &block, normals, &mut self.inverse_lengths[..count]);
+        // In place, Σz² becomes 1/length and √g becomes Lₖₖ. Lanes past `count` are ignored.
+        rows::normalize(&mut self.inverse_lengths, roots);
+        let diagonals = roots;
+        rows::write(self.dim, &block, normals, &self.inverse_lengths[..count], diagonals, out);
         block
     }
 }
@@ -52,6 +55,7 @@ pub(super) struct LkjRows<'a, T> {
 }
 
 impl<'a, T: Float> LkjRows<'a, T> {
+    /// `first_row` is counted over all the factors of the result.
     pub fn new(lkj: &'a Lkj<T>, draws: &Draws, first_row: usize) -> Self {
         let (dim, shape, per_draw) = (lkj.dim, draws_shape(lkj, draws), count(&lkj.batch.shape));
         let factor = first_row / dim;

@@ -9,7 +9,7 @@ pub fn random_rows(block: &RowBlock) -> std::ops::Range<usize> {
     block.rows.start.max(1)..block.rows.end
 }
 
-/// `dim` if the block has whole factors, and otherwise 0.
+/// `dim` if the block has whole factors, and otherwise 0, which matches no unrolled size.
 fn whole_dim(block: &RowBlock, dim: usize) -> usize {
     if block.rows.len() == dim { dim } else { 0 }
 }
@@ -17,10 +17,10 @@ fn whole_dim(block: &RowBlock, dim: usize) -> usize {
 /// Writes Σz² of each random row to `out`.
 pub fn sum_squares<T: Float>(dim: usize, block: &RowBlock, normals: &[T], out: &mut [T]) {
     debug_assert_eq!(out.len(), block.factors * random_rows(block).len());
-    let dim = whole_dim(block, dim);
+    let whole = whole_dim(block, dim);
     vectorized!(|simd| unrolled!(
-        dim in [2, 3, 4, 5, 6, 7, 8],
-        sum_short_squares(dim, normals, out),
+        whole in [2, 3, 4, 5, 6, 7, 8],
+        sum_short_squares(whole, normals, out),
         sum_long_squares(simd, block, normals, out)
     ));
 }
@@ -71,12 +71,12 @@ pub fn write<T: Float>(
 fn sum_long_squares<T: Float, S: Simd>(simd: S, block: &RowBlock, normals: &[T], out: &mut [T]) {
     let (per_factor, rows) = (block.entries_before(block.rows.end), random_rows(block));
     for (place, k) in rows.clone().enumerate() {
-        let (first, last_pack) = (block.entries_before(k), k - k % T::LANES);
+        let (first, last_pack_start) = (block.entries_before(k), k - k % T::LANES);
         for factor in 0..block.factors {
-            let row = &normals[first + factor * per_factor..][..last_pack + T::LANES];
-            let z = Pack::load(simd, &row[last_pack..][..T::LANES]).zero_from(k % T::LANES);
+            let row = &normals[first + factor * per_factor..][..last_pack_start + T::LANES];
+            let z = Pack::load(simd, &row[last_pack_start..][..T::LANES]).zero_from(k % T::LANES);
             let (mut sum, mut at) = (z * z, 0);
-            while at < last_pack {
+            while at < last_pack_start {
                 let z = Pack::load(simd, &row[at..][..T::LANES]);
                 (sum, at) = (z.mul_add(z, sum), at + T::LANES);
             }
@@ -99,16 +99,16 @@ fn write_long<T: Float, S: Simd>(
     let (mut first_normal, mut start, mut place) = (0, 0, 0);
     for _ in 0..block.factors {
         for k in block.rows.clone() {
-            let (row, last_pack, mut at) = (&mut out[start..], k - k % T::LANES, 0);
-            let z = &normals[first_normal..][..last_pack + T::LANES];
+            let (row, last_pack_start, mut at) = (&mut out[start..], k - k % T::LANES, 0);
+            let z = &normals[first_normal..][..last_pack_start + T::LANES];
             let (scale, diagonal) =
                 if k > 0 { (scales[place], diagonals[place]) } else { (T::ONE, T::ONE) };
             let scale = Pack::splat(simd, scale);
-            while at < last_pack {
+            while at < last_pack_start {
                 (Pack::load(simd, &z[at..][..T::LANES]) * scale).store(&mut row[at..][..T::LANES]);
                 at += T::LANES;
             }
-            let last = Pack::load(simd, &z[last_pack..][..T::LANES]).zero_from(k % T::LANES);
+            let last = Pack::load(simd, &z[last_pack_start..][..T::LANES]).zero_from(k % T::LANES);
             (last * scale).store(&mut row[at..]);
             while at + T::LANES < dim {
                 at += T::LANES;
@@ -137,15 +137,16 @@ fn write_masked<T: Float, S: Simd>(
             Pack::zero(simd).store(&mut out[pack * T::LANES..]);
         }
         out[0] = T::ONE;
-        let mut last = Pack::zero(simd);
+        let mut last_column = Pack::zero(simd);
         for (k, (&scale, &diagonal)) in (1..).zip(scales.iter().zip(diagonals)) {
             let (z, scale) = (&normals[..packs * T::LANES], Pack::splat(simd, scale));
             (normals, out) = (&normals[k..], &mut out[dim..]);
             for at in (0..packs).map(|pack| pack * T::LANES) {
-                let below = (columns + at as f64).le(last);
+                let below = (columns + at as f64).le(last_column);
                 below.select_or_zero(Pack::load(simd, &z[at..]) * scale).store(&mut out[at..]);
             }
-            (out[k], last) = (diagonal, last + 1.0);
+            out[k] = diagonal;
+            last_column += last_column.constant(1.0);
         }
         out = &mut out[dim..];
     }
@@ -163,7 +164,8 @@ macro_rules! each_short_row {
     )*};
 }
 
-/// Small factors always come whole.
+/// Callers never split a factor with d ≤ 8. They must not: [`sum_long_squares`] rounds differently,
+/// so a draw would depend on the cut.
 #[inline(always)]
 fn sum_short_squares<T: Float>(dim: usize, normals: &[T], out: &mut [T]) {
     for (z, out) in normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim - 1)) {

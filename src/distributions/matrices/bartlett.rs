@@ -22,7 +22,7 @@ use crate::random::{Address, Purpose, Reader};
 #[derive(Clone, Copy)]
 pub struct GammaShapes {
     /// The rows before this one are not drawn.
-    pub first_row: usize,
+    pub first_drawn_row: usize,
     pub weight: f64,
     pub offset: f64,
     pub step: f64,
@@ -30,11 +30,11 @@ pub struct GammaShapes {
 
 impl GammaShapes {
     fn drawn_rows(&self, block: &RowBlock) -> Range<usize> {
-        block.rows.start.max(self.first_row)..block.rows.end
+        block.rows.start.max(self.first_drawn_row)..block.rows.end
     }
 }
 
-/// A source of rows.
+/// Draws the z and √g of consecutive rows.
 pub struct Bartlett<'a, T> {
     dim: usize,
     shapes: GammaShapes,
@@ -45,7 +45,7 @@ pub struct Bartlett<'a, T> {
     normals: Reader<T>,
     gammas: GammaRoots<T>,
     /// The kind of block that `gammas` has the shapes for, if they are the same for every factor.
-    shapes_of: Option<RowBlock>,
+    cached_shapes_for: Option<RowBlock>,
     roots: Vec<T>,
 }
 
@@ -68,16 +68,18 @@ impl<'a, T: Float> Bartlett<'a, T> {
         mut parameters: Gather<'a, T>,
     ) -> Self {
         let first_normal = factor.part(below_diagonal(dim), below_diagonal(row));
-        let first_gamma = factor.part(dim - shapes.first_row, row.saturating_sub(shapes.first_row));
+        let first_gamma =
+            factor.part(dim - shapes.first_drawn_row, row.saturating_sub(shapes.first_drawn_row));
         Self {
             dim,
             shapes,
             row,
+            // At row 0 this is a placeholder, since `set_shapes` takes the parameter.
             parameter: if row > 0 { parameters.take(1)[0] } else { T::ONE },
             parameters,
             normals: first_normal.normals(Purpose::Direction),
             gammas: GammaRoots::new(first_gamma),
-            shapes_of: None,
+            cached_shapes_for: None,
             roots: Vec::new(),
         }
     }
@@ -96,20 +98,23 @@ impl<'a, T: Float> Bartlett<'a, T> {
     }
 
     fn set_shapes(&mut self, block: &RowBlock) {
-        if self.shapes_of.as_ref() == Some(block) {
+        // With a constant parameter, an equal block has equal shapes and nothing need advance.
+        if self.cached_shapes_for.as_ref() == Some(block) {
             return;
         }
-        self.shapes_of = self.parameters.is_constant().then(|| block.clone());
+        self.cached_shapes_for = self.parameters.is_constant().then(|| block.clone());
         let current = [self.parameter];
         let parameters =
             if block.rows.start == 0 { self.parameters.take(block.factors) } else { &current };
+        // This is read only after a block that ends within a factor, and such a block has just one.
         self.parameter = parameters[0];
         let GammaShapes { weight, offset, step, .. } = self.shapes;
         let rows = self.shapes.drawn_rows(block);
         self.gammas.set_shapes(block.factors * rows.len(), |shapes| {
             let width = rows.len();
             for (place, k) in rows.enumerate() {
-                let offset = T::of(offset + step * k as i64 as f64);
+                // The offset is summed first, so that a tiny η keeps its digits in the last row.
+                let offset = T::of(offset + step * f64::from(k as u32));
                 for (factor, &parameter) in parameters.iter().enumerate() {
                     shapes[factor * width + place] = parameter * T::of(weight) + offset;
                 }

@@ -28,9 +28,11 @@ pub fn sample_factors<T: Float>(
 ) -> Result<()> {
     let dim = law.dim();
     // Threads share out the rows of large factors, and small factors whole.
-    let rows = if law.rows_are_independent() && RowBlock::most_rows(dim) < dim { 1 } else { dim };
-    cx.for_each(Rows::new(out, rows * dim), law.row_cost() * rows, |first, run, cx| {
-        write_factors(cx, &mut *law.factor_rows(draws, first * rows)?, dim, run.data)
+    let is_shared = law.rows_are_independent() && RowBlock::most_rows(dim) < dim;
+    let rows_per_item = if is_shared { 1 } else { dim };
+    let items = Rows::new(out, rows_per_item * dim);
+    cx.for_each(items, law.row_cost() * rows_per_item, |first, run, cx| {
+        write_factors(cx, &mut *law.factor_rows(draws, first * rows_per_item)?, dim, run.data)
     })
 }
 
@@ -46,6 +48,7 @@ pub fn write_factors<T: Float>(
         if !sigmas.is_empty() {
             scale_rows(dim, &block, sigmas, out);
         }
+        // Only a factor of several blocks takes long enough to listen for Ctrl-C within it.
         if block.rows.end < dim {
             cx.check()?;
         }
@@ -54,7 +57,7 @@ pub fn write_factors<T: Float>(
     Ok(())
 }
 
-/// Multiplies each row by its σ. A diagonal entry stays a normal number.
+/// Multiplies each row by its σ. A diagonal entry stays finite, and at least `TINY`.
 fn scale_rows<T: Float>(dim: usize, block: &RowBlock, sigmas: &[T], out: &mut [T]) {
     #[inline(always)]
     fn scale<T: Float>(dim: usize, rows: std::ops::Range<usize>, sigmas: &[T], out: &mut [T]) {

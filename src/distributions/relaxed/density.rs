@@ -15,7 +15,7 @@ use super::precision::find_underflow;
 use crate::batch::{
     Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace,
 };
-use crate::distributions::categorical::weights::{Given, WeightBlock, WeightReader, Weights};
+use crate::distributions::categorical::weights::{Given, ParameterBlock, WeightReader, Weights};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Pack, lanewise, vectorized};
@@ -90,7 +90,7 @@ impl<T: Float> LnGamma<T> {
 pub(super) struct ScoredBlock<'a, T> {
     pub groups: Groups<'a>,
     pub values: VectorBlock<'a, T>,
-    pub rows: WeightBlock<'a, T>,
+    pub rows: ParameterBlock<'a, T>,
     pub temperatures: &'a [T],
     /// y and exp z, as workspaces. Both are 0 for an impossible category.
     pub logarithms: &'a [T],
@@ -229,7 +229,7 @@ impl<'a, T: Float> Scorer<'a, T> {
 fn write_scores<T: Float, const LOGARITHMS: bool, const LOGITS: bool>(
     groups: Groups,
     values: &VectorBlock<T>,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     temperatures: &[T],
     [logarithms, scores]: [&mut [T]; 2],
     counts: &mut Partials<T>,
@@ -276,7 +276,7 @@ fn write_scores<T: Float, const LOGARITHMS: bool, const LOGITS: bool>(
 /// the rest of Σ exp z.
 fn exponentiate_scores<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     bests: &[T],
     temperatures: &[T],
     scores: &mut [T],
@@ -293,10 +293,13 @@ fn exponentiate_scores<T: Float>(
                 let z = (group.load(scores, at) - best) * stretch;
                 let exponential = z.exp_nonpositive();
                 group.store(exponential, scores, at);
-                [largest.raise_to(exponential), x.gt(impossible).select_or_zero(z)]
+                [
+                    largest.keep_larger_return_smaller(exponential),
+                    x.gt(impossible).select_or_zero(z),
+                ]
             },
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
         group.put(sum, &mut out.sums);
     });
 }

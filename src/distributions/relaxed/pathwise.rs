@@ -13,7 +13,7 @@ use crate::batch::{
     Arranger, Context, Groups, Partials, VectorBlock, Vectors, View, Workspace, count,
     sum_gradients,
 };
-use crate::distributions::categorical::weights::{WeightBlock, times_ln};
+use crate::distributions::categorical::weights::{ParameterBlock, times_ln};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Pack, Simd, vectorized};
@@ -77,7 +77,7 @@ impl<T: Float> RelaxedBatch<T> {
 struct DrawBlock<'a, T> {
     groups: Groups<'a>,
     log_space: bool,
-    rows: WeightBlock<'a, T>,
+    rows: ParameterBlock<'a, T>,
     draws: VectorBlock<'a, T>,
     cotangents: VectorBlock<'a, T>,
     temperatures: &'a [T],

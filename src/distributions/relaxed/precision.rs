@@ -5,7 +5,7 @@
 
 use super::RelaxedBatch;
 use crate::batch::{Context, Cost, VectorBlock, Violation};
-use crate::distributions::categorical::weights::{Given, WeightBlock};
+use crate::distributions::categorical::weights::{Given, ParameterBlock};
 use crate::error::Result;
 use crate::family::Checks;
 use crate::math::{Float, vectorized};
@@ -112,7 +112,7 @@ fn any_finite_below<T: Float>(logits: &[T], floor: T) -> bool {
 #[cold]
 pub(super) fn find_underflow<T: Float>(
     values: &VectorBlock<T>,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     k: usize,
     underflow: f64,
 ) -> Result<(), (usize, Violation)> {

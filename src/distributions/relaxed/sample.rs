@@ -5,7 +5,7 @@ use crate::batch::{
     Arranger, BLOCK, Context, Groups, Partials, Reductions, Rows, VectorBlock, Workspace, count,
     join,
 };
-use crate::distributions::categorical::weights::WeightBlock;
+use crate::distributions::categorical::weights::ParameterBlock;
 use crate::error::Result;
 use crate::math::{Float, Pack, lanewise, pack_starts, vectorized};
 use crate::random::{Draws, Owner, Purpose, Reader};
@@ -89,7 +89,7 @@ fn exponentials_to_gumbels<T: Float>(x: &mut [T]) {
 /// The scores s = ln w + G, and the best of them.
 fn perturb<T: Float>(
     groups: Groups,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     gumbels: &VectorBlock<T>,
     scores: &mut [T],
     bests: &mut Partials<T>,
@@ -129,10 +129,10 @@ fn exponentiate<T: Float>(
                 let ln_v = (group.load(scores, at) - best) / tau;
                 let v = ln_v.exp_nonpositive();
                 group.store(if log_space { ln_v } else { v }, scores, at);
-                [largest.raise_to(v)]
+                [largest.keep_larger_return_smaller(v)]
             },
         );
-        out.put_rest(group, largest, others);
+        out.put_largest_and_others(group, largest, others);
     });
 }
 
@@ -145,7 +145,7 @@ fn to_normalizers<T: Float>(log_space: bool, rests: &mut [T]) {
 fn normalize<T: Float>(
     groups: Groups,
     log_space: bool,
-    rows: &WeightBlock<T>,
+    rows: &ParameterBlock<T>,
     entries: &[T],
     normalizers: &[T],
     out: &mut [T],

@@ -64,7 +64,7 @@ impl<T: Float> Wishart<T> {
             Variant::Inverse => (-((self.dim - 1) as f64) / 2.0, 0.5),
             _ => (0.0, -0.5),
         };
-        GammaShapes { first_row: 0, weight: 0.5, offset, step }
+        GammaShapes { first_drawn_row: 0, weight: 0.5, offset, step }
     }
 
     fn owner(&self) -> Owner {

@@ -52,6 +52,13 @@ def test_densities_are_scipys(dim, df, value_shape):
     assert_allclose(dist.entropy()[0], frozen(df, loc[0], factor[0]).entropy(), rtol=1e-12)
 
 
+def test_the_first_nan_is_named_however_vectors_are_grouped():
+    values = np.zeros((40, 3, 20))
+    values[30, 0, 1] = values[2, 1, 7] = np.nan
+    with pytest.raises(ValueError, match=r"value\[2, 1, 7\] is NaN"):
+        el.MultivariateNormal(0.0, factors(20, 3)).log_prob(values)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_student_densities_over_the_whole_range(dim, dtype):

@@ -20,28 +20,31 @@ impl<T: Float> Multivariate<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        cx.for_each(
-            Rows::new(out, 1),
-            self.vector_cost(),
-            |first, Rows { data: mut rest, .. }, cx| {
-                let mut whitener = Whitener::new(self, values, first)?;
-                let mut degrees =
-                    self.degrees.as_ref().map(|it| (&it.constants, it.index(values.shape, first)));
-                let mut constants = Vec::new();
-                while !rest.is_empty() {
-                    let count = whitener.next_group(cx, rest.len())?;
-                    let out = rest.split_off_mut(..count).unwrap_or_default();
-                    let Some((table, index)) = &mut degrees else {
-                        self.score_normal(&whitener, out);
-                        continue;
-                    };
-                    constants.clear();
-                    constants.resize_with(count, || table[index.step()]);
-                    self.score_student(&whitener, &constants, out);
+        cx.for_each(Rows::new(out, 1), self.vector_cost(), |first, run, cx| {
+            let mut whitener = Whitener::new(self, values, first)?;
+            let mut degrees =
+                self.degrees.as_ref().map(|it| (&it.constants, it.index(values.shape, first)));
+            let (mut numbers, mut constants) = (Vec::new(), Vec::new());
+            let spacing = whitener.best_spacing(run.data.len());
+            for start in 0..spacing {
+                whitener.restart(first + start, spacing);
+                let mut outs = run.data[start..].iter_mut().step_by(spacing);
+                while outs.len() > 0 {
+                    let count = whitener.next_group(cx, outs.len())?;
+                    let mut scores = [T::ZERO; 16];
+                    if let Some((table, index)) = &mut degrees {
+                        whitener.group.offsets(index, &mut numbers);
+                        constants.clear();
+                        constants.extend(numbers.iter().map(|&number| table[number]));
+                        self.score_student(&whitener, &constants, &mut scores);
+                    } else {
+                        self.score_normal(&whitener, &mut scores);
+                    }
+                    scores[..count].iter().zip(&mut outs).for_each(|(&score, out)| *out = score);
                 }
-                Ok(())
-            },
-        )
+            }
+            Ok(())
+        })
     }
 
     fn score_normal(&self, group: &Whitener<T>, out: &mut [T]) {

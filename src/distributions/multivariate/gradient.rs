@@ -223,7 +223,7 @@ impl<'a, T: Float> OuterProducts<'a, T> {
         multiply(
             cx,
             left,
-            Right { data: &self.whitened[start..], width: dim, is_upper: false },
+            Right { data: &self.whitened[start..], numbers: &[], width: dim, is_upper: false },
             out,
         );
         let factor = self.scores.family.factor(self.factors[self.next]);

@@ -16,13 +16,22 @@ pub(super) struct Left<'a, T> {
     pub term_stride: usize,
 }
 
-/// A matrix of rows of this `width`, followed by at least a pack of numbers to ignore.
+/// Matrices of rows of this `width`, followed by at least a pack of numbers to ignore.
 #[derive(Clone, Copy)]
 pub(super) struct Right<'a, T> {
     pub data: &'a [T],
+    /// For each left-hand row, the number of its square matrix. Without any, all take the first.
+    pub numbers: &'a [usize],
     pub width: usize,
     /// Whether it is 0 below its diagonal, which saves half the work.
     pub is_upper: bool,
+}
+
+impl<T> Right<'_, T> {
+    #[inline(always)]
+    fn start(&self, row: usize) -> usize {
+        self.numbers.get(row).map_or(0, |number| number * self.width * self.width)
+    }
 }
 
 /// outᵢⱼ = Σₖ leftᵢₖ · rightₖⱼ, in order of k, and at most the largest number in size. What follows
@@ -32,10 +41,15 @@ pub(super) fn multiply<T: Float>(cx: &Context, left: Left<T>, right: Right<T>, o
     let groups = left.rows / TOGETHER;
     vectorized!(|simd| {
         for top in cx.rows(groups).map(|group| group * TOGETHER) {
-            multiply_rows::<T, _, TOGETHER>(simd, left, top, right, out);
+            let starts: [usize; TOGETHER] = std::array::from_fn(|i| right.start(top + i));
+            // Rows that are known to have one matrix share its loads.
+            match starts == [starts[0]; TOGETHER] {
+                true => multiply_rows(simd, left, top, right, [starts[0]; TOGETHER], out),
+                false => multiply_rows(simd, left, top, right, starts, out),
+            }
         }
         for top in groups * TOGETHER..left.rows {
-            multiply_rows::<T, _, 1>(simd, left, top, right, out);
+            multiply_rows(simd, left, top, right, [right.start(top)], out);
         }
     });
 }
@@ -46,6 +60,7 @@ fn multiply_rows<T: Float, S: Simd, const N: usize>(
     left: Left<T>,
     top: usize,
     right: Right<T>,
+    starts: [usize; N],
     out: &mut [T],
 ) {
     // Packs overrun the ends of rows, so the right-hand ones go first and the rows in order.
@@ -53,10 +68,10 @@ fn multiply_rows<T: Float, S: Simd, const N: usize>(
         let terms = if right.is_upper { left.terms.min(at + T::LANES) } else { left.terms };
         let mut sums = [Pack::zero(simd); N];
         for k in 0..terms {
-            let entries = Pack::load(simd, &right.data[k * right.width + at..][..T::LANES]);
-            for (i, sum) in (top..).zip(&mut sums) {
+            for ((i, sum), start) in (top..).zip(&mut sums).zip(starts) {
+                let entries = &right.data[start + k * right.width + at..][..T::LANES];
                 let factor = left.data[i * left.row_stride + k * left.term_stride];
-                *sum = entries.mul_add(Pack::splat(simd, factor), *sum);
+                *sum = Pack::load(simd, entries).mul_add(Pack::splat(simd, factor), *sum);
             }
         }
         for (i, sum) in (top..).zip(sums) {

@@ -13,7 +13,7 @@ use crate::distributions::matrices::write_factors;
 use crate::error::Result;
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
-use crate::math::{Float, lanewise, unrolled, vectorized};
+use crate::math::{Float, Pack, lanewise, unrolled, vectorized};
 use crate::random::gamma::GammaRoots;
 use crate::random::{Address, Draws, Owner, Purpose, Reader};
 
@@ -131,6 +131,10 @@ fn write_rows<T: Float>(
 
 /// Writes the upper triangle of √2 · Lᵀ for each factor. The √2 makes up for the normals' variance.
 fn transpose<T: Float>(cx: &Context, dim: usize, factors: &[T], out: &mut [T]) {
+    if dim >= T::LANES {
+        let pairs = factors.chunks_exact(dim * dim).zip(out.chunks_exact_mut(dim * dim));
+        return pairs.for_each(|(factor, out)| transpose_by_packs(cx, dim, factor, out));
+    }
     unrolled!(
         dim,
         for (factor, out) in factors.chunks_exact(dim * dim).zip(out.chunks_exact_mut(dim * dim)) {
@@ -143,11 +147,27 @@ fn transpose<T: Float>(cx: &Context, dim: usize, factors: &[T], out: &mut [T]) {
     );
 }
 
+/// The same for one factor, a pack of rows and a quarter of a pack of columns at a time. The last
+/// of each overlap the ones before.
+fn transpose_by_packs<T: Float>(cx: &Context, dim: usize, factor: &[T], out: &mut [T]) {
+    debug_assert!(dim >= T::LANES);
+    vectorized!(|simd| for panel in cx.rows(dim.div_ceil(T::LANES)) {
+        let top = (panel * T::LANES).min(dim - T::LANES);
+        for k in (0..top + T::LANES).step_by(T::QUARTER).map(|k| k.min(dim - T::QUARTER)) {
+            let columns = Pack::columns(simd, |lane| &factor[(top + lane) * dim + k..]);
+            for (k, column) in (k..k + T::QUARTER).zip(columns) {
+                (column * SQRT_2).min(T::HUGE).max(-T::HUGE).store(&mut out[k * dim + top..]);
+            }
+        }
+    });
+}
+
 /// Consecutive vectors of mean 0.
 struct VectorSampler<T> {
     dim: usize,
     /// The number of each vector's factor.
     factors: BroadcastIndex,
+    numbers: Vec<usize>,
     normals: Reader<T>,
     gammas: GammaRoots<T>,
     stretches: Vec<T>,
@@ -156,28 +176,25 @@ struct VectorSampler<T> {
 impl<T: Float> VectorSampler<T> {
     fn new(dim: usize, first: Address, factors: BroadcastIndex) -> Self {
         let normals = first.part(dim, 0).normals(Purpose::Direction);
-        Self { dim, factors, normals, gammas: GammaRoots::new(first), stretches: Vec::new() }
+        Self {
+            dim,
+            factors,
+            numbers: Vec::new(),
+            normals,
+            gammas: GammaRoots::new(first),
+            stretches: Vec::new(),
+        }
     }
 
     /// L z, for each vector of `out`, and stretched if each has degrees of freedom.
     fn fill(&mut self, cx: &Context, transposes: &[T], dfs: Option<&[T]>, out: &mut [T]) {
         let (dim, vectors) = (self.dim, out.len() / self.dim);
-        let (normals, mut done) = (self.normals.take(out.len()), 0);
-        while done < vectors {
-            let most = if self.factors.stride() == 0 { vectors - done } else { 1 };
-            let (factor, rows) = self.factors.run(most);
-            let left = Left {
-                data: &normals[done * dim..],
-                rows,
-                terms: dim,
-                row_stride: dim,
-                term_stride: 1,
-            };
-            let right =
-                Right { data: &transposes[factor * dim * dim..], width: dim, is_upper: true };
-            multiply(cx, left, right, &mut out[done * dim..]);
-            done += rows;
-        }
+        self.factors.steps(vectors, &mut self.numbers);
+        let normals = self.normals.take(out.len());
+        let left =
+            Left { data: normals, rows: vectors, terms: dim, row_stride: dim, term_stride: 1 };
+        let right = Right { data: transposes, numbers: &self.numbers, width: dim, is_upper: true };
+        multiply(cx, left, right, out);
         if let Some(dfs) = dfs {
             self.stretch(dfs, out);
         }

@@ -1,4 +1,4 @@
-//! y = L⁻¹(x − μ), for consecutive values, with one vector in each lane.
+//! y = L⁻¹(x − μ), with one vector in each lane.
 
 use super::Multivariate;
 use crate::batch::{BroadcastIndex, Context, Violation, Workspace};
@@ -20,11 +20,33 @@ pub(super) enum Factors<'a, T> {
     SideBySide(&'a [T]),
 }
 
-/// One thread's reading of consecutive values, a group of at most a pack's worth at a time.
+/// The results in a group: `count` of them, `spacing` apart.
+#[derive(Clone, Copy)]
+pub(super) struct Positions {
+    first: usize,
+    spacing: usize,
+    count: usize,
+}
+
+impl Positions {
+    /// Their offsets in an operand. For a spacing of 1, `index` must be at the first of them.
+    pub fn offsets(self, index: &mut BroadcastIndex, out: &mut Vec<usize>) {
+        if self.spacing == 1 {
+            return index.steps(self.count, out);
+        }
+        out.clear();
+        out.extend((0..self.count).map(|lane| {
+            index.seek(self.first + lane * self.spacing);
+            index.step()
+        }));
+    }
+}
+
+/// One thread's reading of values, a group of at most a pack's worth at a time.
 pub(super) struct Whitener<'a, T: Float> {
     family: &'a Multivariate<T>,
     values: &'a Values<'a, T>,
-    position: usize,
+    pub group: Positions,
     value_index: BroadcastIndex,
     loc_index: BroadcastIndex,
     factor_index: BroadcastIndex,
@@ -50,7 +72,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         Ok(Self {
             family,
             values,
-            position: first,
+            group: Positions { first, spacing: 1, count: 0 },
             value_index: values.events.layout.index(values.shape, first),
             loc_index: family.loc_index(values.shape, first),
             factor_index: family.factors.index(values.shape, first),
@@ -64,16 +86,28 @@ impl<'a, T: Float> Whitener<'a, T> {
         })
     }
 
+    /// How far apart to take the next `results`, so that a group shares its factor. Large factors
+    /// need that to fill their lanes, when a batch of them has many values.
+    pub fn best_spacing(&self, results: usize) -> usize {
+        let period = self.factor_index.period().filter(|&period| period < results);
+        period
+            .filter(|_| self.family.dim > SIDE_BY_SIDE && self.factor_index.stride() != 0)
+            .unwrap_or(1)
+    }
+
+    /// Goes on from result `first`, with the [`best_spacing`](Self::best_spacing).
+    pub fn restart(&mut self, first: usize, spacing: usize) {
+        self.group = Positions { first, spacing, count: 0 };
+    }
+
     /// Whitens the next group, of at most `most` vectors, and returns how many it has.
     pub fn next_group(&mut self, cx: &Context, most: usize) -> Result<usize> {
-        self.position += self.starts.len();
-        let count = self.choose_factors(most.min(T::LANES));
-        self.starts.clear();
-        self.starts.resize_with(count, || self.value_index.step());
+        self.group.first += self.group.count * self.group.spacing;
+        self.group.count = self.choose_factors(most.min(T::LANES));
+        self.group.offsets(&mut self.value_index, &mut self.starts);
         gather_lanes(self.values.events.data, &self.starts, &mut self.y);
         if self.loc_starts.is_empty() || !self.loc_index.is_constant() {
-            self.loc_starts.clear();
-            self.loc_starts.resize_with(count, || self.loc_index.step());
+            self.group.offsets(&mut self.loc_index, &mut self.loc_starts);
             gather_lanes(self.family.loc.data(), &self.loc_starts, &mut self.locs);
         }
         let (mut y, locs) = (std::mem::take(&mut self.y), &self.locs);
@@ -84,19 +118,23 @@ impl<'a, T: Float> Whitener<'a, T> {
         if self.values.checks.validate && !self.is_ordinary() {
             self.refuse_nan()?;
         }
-        Ok(count)
+        Ok(self.group.count)
     }
 
     fn choose_factors(&mut self, most: usize) -> usize {
         let (family, numbers) = (self.family, &mut self.factor_numbers);
         numbers.clear();
-        if family.dim > SIDE_BY_SIDE {
+        if self.group.spacing > 1 {
+            self.factor_index.seek(self.group.first);
+            numbers.resize(most, self.factor_index.step());
+            return most;
+        } else if family.dim > SIDE_BY_SIDE {
             let (number, count) =
                 self.factor_index.run(if self.factor_index.stride() == 0 { most } else { 1 });
             numbers.resize(count, number);
             return count;
         }
-        numbers.resize_with(most, || self.factor_index.step());
+        self.factor_index.steps(most, numbers);
         if numbers.iter().any(|&number| number != numbers[0]) {
             let size = family.dim * family.dim;
             let starts: [usize; 16] =
@@ -124,7 +162,7 @@ impl<'a, T: Float> Whitener<'a, T> {
     pub fn length(&self, lane: usize) -> f64 {
         if self.squares[lane] <= T::of(T::HUGE) {
             return self.squares[lane].wide().sqrt();
-        } else if self.first_nan(lane).is_some() {
+        } else if self.first_nan(self.starts[lane]).is_some() {
             return f64::NAN;
         }
         let length =
@@ -132,21 +170,21 @@ impl<'a, T: Float> Whitener<'a, T> {
         if length.is_nan() { f64::INFINITY } else { length }
     }
 
-    fn first_nan(&self, lane: usize) -> Option<usize> {
-        self.values.events.data[self.starts[lane]..][..self.family.dim]
-            .iter()
-            .position(|x| x.wide().is_nan())
+    fn first_nan(&self, start: usize) -> Option<usize> {
+        self.values.events.data[start..][..self.family.dim].iter().position(|x| x.wide().is_nan())
     }
 
+    /// If the group holds a NaN, names the first of all, which a spaced group may have passed over.
     #[cold]
     fn refuse_nan(&self) -> Result<()> {
-        let Some((lane, j)) =
-            (0..self.starts.len()).find_map(|lane| Some((lane, self.first_nan(lane)?)))
-        else {
+        if self.starts.iter().all(|&start| self.first_nan(start).is_none()) {
             return Ok(());
-        };
+        }
+        let mut index = self.values.events.layout.index(self.values.shape, 0);
+        let mut nans = (0..).filter_map(|position| Some((position, self.first_nan(index.step())?)));
+        let (position, j) = nans.next().expect("the group has one");
         let violation = Violation::entry(&[j], f64::NAN, "fill or drop missing values first");
-        Err(self.values.refuse(self.position + lane, violation))
+        Err(self.values.refuse(position, violation))
     }
 }
 
@@ -177,10 +215,24 @@ fn substitute<T: Float, S: Simd, const TRANSPOSED: bool>(
             *row = (top + i).min(dim - 1);
             *sum = pack_at(simd, packs, place(*row));
         }
-        for j in 0..top {
-            let solved = -pack_at(simd, packs, place(j));
-            for (sum, k) in sums.iter_mut().zip(rows) {
-                *sum = factors.entry(simd, at(k, j)).mul_add(solved, *sum);
+        match factors {
+            // The common case has a loop of its own, with no index to check.
+            Factors::Shared(factor) if !TRANSPOSED => {
+                let entries = rows.map(|k| &factor[k * dim..][..top]);
+                for (j, solved) in (0..top).zip(packs.chunks_exact(T::LANES)) {
+                    let solved = -Pack::load(simd, solved);
+                    for (sum, entries) in sums.iter_mut().zip(entries) {
+                        *sum = Pack::splat(simd, entries[j]).mul_add(solved, *sum);
+                    }
+                }
+            }
+            _ => {
+                for j in 0..top {
+                    let solved = -pack_at(simd, packs, place(j));
+                    for (sum, k) in sums.iter_mut().zip(rows) {
+                        *sum = factors.entry(simd, at(k, j)).mul_add(solved, *sum);
+                    }
+                }
             }
         }
         for (k, mut sum) in (top..dim).zip(sums) {

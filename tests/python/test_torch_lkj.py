@@ -2,6 +2,7 @@
 
 import math
 
+import elliptope as el
 import lkj_checks
 import pytest
 from torch_cases import MATRICES, OURS, build, et, ignore_pytorchs_own_warnings, td, torch, weights
@@ -40,11 +41,11 @@ def test_draws_on_an_accelerator_follow_the_law(dim, eta, dtype):
     lkj_checks.assert_lkj_law(lambda n, start: dist.sample(n).numpy(), dim, eta, dtype)
 
 
-@pytest.mark.usefixtures("_as_accelerator")
+@pytest.mark.usefixtures("_either_sampler")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 @pytest.mark.parametrize("dim", [3, 20])
 @pytest.mark.parametrize("name", MATRICES)
-def test_draws_on_an_accelerator_are_in_the_support_at_any_parameters(name, dim, dtype):
+def test_draws_are_in_the_support_at_any_parameters(name, dim, dtype):
     limits = torch.finfo(dtype)
     eta = torch.tensor([limits.tiny, 0.01, 0.1, 1.0, 1e4], dtype=dtype)
     scale = torch.tensor([limits.tiny, 1.0, limits.max], dtype=dtype).view(3, 1, 1)
@@ -137,8 +138,26 @@ def test_other_scale_priors(name, prior):
         for y in (-p.log_prob(draws).mean(), p.entropy())
     )
     assert_close(found, expected, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("name", COVARIANCES)
+@pytest.mark.parametrize(
+    ("prior", "parameters"),
+    [("HalfNormal", [[1, 2, 3]]), ("Exponential", [2]), ("LogNormal", [[-1, 0, 1], 0.5])],
+)
+def test_a_scale_prior_of_the_core_gives_its_draws_and_their_gradients(name, prior, parameters):
+    def draws(*tensors):
+        return OURS[name](3, 2.0, getattr(td, prior)(*tensors)).rsample(4, rng=7)
+
+    tensors = [double(numbers).requires_grad_() for numbers in parameters]
+    expected = getattr(el, name)(3, 2.0, getattr(el, prior)(*parameters)).sample(4, rng=7)
+    assert torch.equal(draws(*tensors), torch.from_numpy(expected))
+    assert torch.autograd.gradcheck(draws, tensors)
+
+
+def test_a_scale_prior_that_the_core_lacks_takes_no_rng():
     with pytest.raises(NotImplementedError, match="the core lacks"):
-        p.sample(rng=0)
+        et.LKJCov(3, 2.0, td.Gamma(2.0, 1.0)).sample(rng=0)
 
 
 @pytest.mark.parametrize("name", COVARIANCES)

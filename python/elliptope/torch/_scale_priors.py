@@ -26,8 +26,17 @@ class CoreLaw(NamedTuple):
     follow: Callable[[Any, Tensor], Tensor]
 
 
+def _follow_log_normal(prior: Any, sigma: Tensor) -> Tensor:
+    """ln σ = loc + scale · z, with z held still."""
+    loc = prior.loc.detach()
+    return sigma * ((prior.loc - loc) + (sigma.log() - loc) * (growth(prior.scale) - 1)).exp()
+
+
 _CORE_LAWS = {
     distributions.HalfCauchy: CoreLaw(("scale",), lambda prior, sigma: sigma * growth(prior.scale)),
+    distributions.HalfNormal: CoreLaw(("scale",), lambda prior, sigma: sigma * growth(prior.scale)),
+    distributions.Exponential: CoreLaw(("rate",), lambda prior, sigma: sigma / growth(prior.rate)),
+    distributions.LogNormal: CoreLaw(("loc", "scale"), _follow_log_normal),
 }
 
 #: E ln σ, which the entropy of a covariance needs.

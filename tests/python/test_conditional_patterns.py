@@ -123,6 +123,20 @@ def test_float32_names_a_floor_that_survives_its_rounding(dim):
     el.ConditionalLKJ(known(floor), dtype="float32")
 
 
+@pytest.mark.parametrize("dim", [6, 40, 120])
+def test_part_of_a_repaired_matrix_is_accepted(dim):
+    rng = np.random.default_rng(dim)
+    invalid = rng.uniform(-1, 1, (dim, dim))
+    invalid = np.tril(invalid, -1) + np.tril(invalid, -1).T + np.eye(dim)
+    for dtype, floor in [("float64", 1e-8), ("float32", 1e-4)]:
+        repaired = el.nearest_correlation(invalid, min_eigenvalue=floor)
+        for mask in (band(dim, dim - 2), band(dim, dim * 2 // 3), random_chordal(dim, rng)):
+            law = el.ConditionalLKJ(np.where(mask, repaired, nan), dtype=dtype)
+            draws = law.sample(5, rng=1)
+            assert (draws[:, mask] == repaired.astype(dtype)[mask]).all()
+            assert np.isfinite(law.log_prob(draws)).all()
+
+
 @pytest.mark.parametrize(
     ("known", "message"),
     [

@@ -123,6 +123,16 @@ def test_float32_names_a_floor_that_survives_its_rounding(dim):
     el.ConditionalLKJ(known(floor), dtype="float32")
 
 
+def test_draws_are_refused_where_rounding_would_bend_their_law():
+    known = np.full((4, 4), nan, np.float32)
+    known[1, 0] = known[3, 2] = 1 - 2e-7
+    with pytest.raises(ValueError, match="known is so near singular that rounding would move"):
+        el.ConditionalLKJ(known).sample(10_000, rng=1)
+    assert np.isfinite(el.ConditionalLKJ(known).sample_cholesky(10_000, rng=1)).all()
+    wide = el.ConditionalLKJ(known, dtype="float64")
+    assert wide.support.check(wide.sample(10_000, rng=1)).all()
+
+
 @pytest.mark.parametrize("dim", [6, 40, 120])
 def test_part_of_a_repaired_matrix_is_accepted(dim):
     rng = np.random.default_rng(dim)

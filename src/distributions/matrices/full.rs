@@ -3,7 +3,7 @@
 use super::fixed::{move_toward, restore_fixed, unpivot};
 use super::{Strip, for_each_strip};
 use crate::batch::{Context, Cost, Rows, zeroed};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw};
 use crate::math::{Float, unrolled, vectorized};
 use crate::matrix::{ConditionScreen, Factorizer, Matrices, Panels, Triangle, margin};
@@ -11,6 +11,9 @@ use crate::random::Draws;
 
 /// The largest matrices that are multiplied one number at a time.
 const SMALL: usize = 7;
+/// The longest step toward a center. One is that long only if the fixed entries are themselves
+/// within a hundred roundings of singular, and then the moves would bend the law.
+const LONGEST_STEP: f64 = 0.01;
 
 pub fn sample_matrices<T: Float>(
     cx: &Context,
@@ -123,6 +126,7 @@ impl<'a, T: Float> Products<'a, T> {
             for &start in &self.suspects {
                 let (kept, matrix) = (T::of(1.0 - step), &mut out[start..][..dim * dim]);
                 match self.fixed {
+                    Some(_) if step > LONGEST_STEP => return Err(too_singular(step)),
                     Some(fixed) => move_toward(cx, dim, &fixed.center, kept, matrix),
                     None => shrink(cx, dim, kept, matrix),
                 }
@@ -130,6 +134,17 @@ impl<'a, T: Float> Products<'a, T> {
             step = (2.0 * step).min(1.0);
         }
         Ok(())
+    }
+}
+
+#[cold]
+fn too_singular(step: f64) -> Error {
+    Error::Invalid {
+        name: "known",
+        index: Vec::new(),
+        measure: "is so near singular that rounding would move a draw by",
+        value: step,
+        rule: "raise its smallest eigenvalue, use float64, or draw Cholesky factors",
     }
 }
 

@@ -13,6 +13,8 @@ pub mod gpu;
 mod math;
 mod matrix;
 #[cfg(feature = "python")]
+mod posterior;
+#[cfg(feature = "python")]
 mod python;
 mod random;
 mod support;

@@ -20,6 +20,7 @@ from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._matrix_law import split_covariance
 from ._multivariate import MultivariateNormal, MultivariateStudentT
 from ._nearest import nearest_correlation
+from ._posterior import CovariancePosterior
 from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
 from ._wishart import InverseWishart, Wishart, WishartCorrelation
@@ -30,6 +31,7 @@ __all__ = [
     "Bijector",
     "Categorical",
     "ConditionalLKJ",
+    "CovariancePosterior",
     "Distribution",
     "ExpRelaxedCategorical",
     "Exponential",

@@ -17,12 +17,14 @@ from ._lkj import LKJ, _Covariance, _LKJFamily
 from ._matrix_law import MatrixDistribution
 from ._multivariate import _Multivariate
 from ._relaxed import RelaxedOneHotCategorical, _Relaxed
+from ._posterior import CovariancePosterior
 from ._scale import HalfCauchy, KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from matplotlib.axes import Axes
+    from xarray import DataTree
 
     from ._distribution import Distribution
     from ._labels import Axis
@@ -49,7 +51,7 @@ _SHARPNESS_BINS = 40
 _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
 
 
-def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
+def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
     """Draw a distribution on ``ax``, or on a new figure, and return the axes.
 
     The LKJ classes show the density of any one correlation, a scale law its density up to the 90%
@@ -65,7 +67,18 @@ def plot(dist: Distribution, ax: Axes | None = None) -> Axes:
 
     The Wishart classes and `ConditionalLKJ` show a grid with a histogram of each entry, for a batch
     of up to three. Beyond 12 variables they show heat maps of the entries' centre and spread.
+
+    The draws of `CovariancePosterior.sample` show each correlation beside its prior, and on a new
+    figure each σ too.
     """
+    if isinstance(dist, CovariancePosterior):
+        raise TypeError(
+            "dist is a CovariancePosterior, but only draws show: plot posterior.sample()"
+        )
+    if isinstance(dist, _labels._imported([("xarray", "DataTree")])):
+        from ._posterior._plot import plot_posterior
+
+        return plot_posterior(dist, ax)
     draw: Callable[[Axes], None]
     second_panel = None
     if isinstance(dist, _Covariance):

@@ -12,6 +12,7 @@ mod input;
 mod methods;
 mod output;
 mod parameter;
+mod posterior;
 mod threads;
 
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
@@ -144,6 +145,8 @@ mod _core {
     #[pymodule_export]
     use super::gpu::{gpu_adapters, gpu_sample};
     #[pymodule_export]
+    use super::posterior::{PyPosterior, PyTarget, extend_root};
+    #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
     use super::{arguments::integer, input::can_read, parameter::choose_dtype};
@@ -158,6 +161,7 @@ mod _core {
         module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
         module.add("MAX_DIM", crate::matrix::MAX_DIM)?;
         module.add("MAX_DRAWS", crate::random::Draws::LIMIT)?;
+        module.add("MAX_VARIABLES", crate::posterior::MAX_VARIABLES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

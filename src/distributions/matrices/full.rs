@@ -4,7 +4,7 @@ use super::fixed::{move_toward, restore_fixed, unpivot};
 use super::{Strip, for_each_strip};
 use crate::batch::{Context, Cost, Rows, zeroed};
 use crate::error::{Error, Result};
-use crate::family::{FixedEntries, MatrixLaw};
+use crate::family::{FixedEntries, MatrixLaw, RowBlock};
 use crate::math::{Float, unrolled, vectorized};
 use crate::matrix::{ConditionScreen, Factorizer, Matrices, Panels, Triangle, margin};
 use crate::random::Draws;
@@ -24,13 +24,25 @@ pub fn sample_matrices<T: Float>(
     let (dim, size) = (law.dim(), law.dim() * law.dim());
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
     cx.for_each(Rows::new(out, size), cost, |first, Rows { data: out, .. }, cx| {
-        let mut products = Products::new(law)?;
+        let mut products = Products::new(dim, law.pivots(), law.fixed_entries())?;
         let mut source = law.pivoted_rows(draws, first * dim)?;
         for_each_strip(cx, &mut *source, dim, out.len() / size, 0, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];
             products.add(cx, &strip, out)
         })
     })
+}
+
+/// Writes the matrix of one L from elsewhere. A correlation matrix has no `sigmas`.
+pub fn multiply_factor(
+    cx: &Context,
+    dim: usize,
+    rows: &[f64],
+    sigmas: &[f64],
+    out: &mut [f64],
+) -> Result<()> {
+    let block = RowBlock { factors: 1, rows: 0..dim };
+    Products::new(dim, None, None)?.add(cx, &Strip { done: 0, block, rows, sigmas }, out)
 }
 
 /// One thread's room for multiplying factors.
@@ -50,13 +62,16 @@ struct Products<'a, T> {
 }
 
 impl<'a, T: Float> Products<'a, T> {
-    fn new(law: &'a dyn MatrixLaw<T>) -> Result<Self> {
-        let dim = law.dim();
+    fn new(
+        dim: usize,
+        pivots: Option<&'a [usize]>,
+        fixed: Option<&'a FixedEntries<T>>,
+    ) -> Result<Self> {
         Ok(Self {
             dim,
-            pivots: law.pivots(),
-            pivoted: zeroed(law.pivots().map_or(0, |_| dim * dim))?,
-            fixed: law.fixed_entries(),
+            pivots,
+            pivoted: zeroed(pivots.map_or(0, |_| dim * dim))?,
+            fixed,
             upper: Panels::new(if dim > SMALL { dim } else { 0 })?,
             sigmas: Vec::new(),
             screen: ConditionScreen::new(dim),

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 #: What samples may need beyond NumPy, directly or through elliptope.
-EXTRAS = {"dask", "matplotlib", "pandas", "scipy", "torch", "tqdm"}
+EXTRAS = {"dask", "matplotlib", "nutpie", "pandas", "scipy", "torch", "tqdm"}
 
 DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef
 PACKAGE = Path(el.__file__).parent

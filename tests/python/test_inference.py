@@ -23,13 +23,12 @@ def example(name):
 
 
 @pytest.fixture(scope="module")
-def iris():
-    require("sklearn")
+def slopes():
     with warnings.catch_warnings():
         # ArviZ, which nutpie imports, announces its next version once a day.
         warnings.simplefilter("ignore", FutureWarning)
         require("nutpie")
-    return example("iris_posterior")
+    return example("varying_slopes")
 
 
 def assert_uniform(levels):
@@ -43,9 +42,10 @@ def assert_uniform(levels):
 
 @pytest.mark.parametrize("form", FACTORS)
 @pytest.mark.parametrize(("dim", "eta"), [(3, 0.7), (5, 2.0)])
-def test_nuts_recovers_the_marginals_of_an_lkj_prior(iris, form, dim, eta):
+def test_nuts_recovers_the_marginals_of_an_lkj_prior(slopes, form, dim, eta):
     prior = build(form, dim, eta)
-    x, divergences = iris.nuts(prior.unconstrained_log_prob_and_grad, prior.bijector.size, 3000, 1)
+    start = np.zeros(prior.bijector.size)
+    x, divergences = slopes.nuts(prior.unconstrained_log_prob_and_grad, start, 3000, 1)
     assert divergences == 0
     sigma, corr = el.split_covariance(gram(prior.bijector.forward(x)))
     assert_uniform(prior.marginal().cdf(corr[..., *np.tril_indices(dim, -1)]))
@@ -53,36 +53,50 @@ def test_nuts_recovers_the_marginals_of_an_lkj_prior(iris, form, dim, eta):
         assert_uniform(prior.scale_prior.cdf(sigma))
 
 
-def test_nuts_recovers_a_half_cauchy(iris):
+def test_nuts_recovers_a_half_cauchy(slopes):
     prior = el.HalfCauchy(2.5)
-    x, _ = iris.nuts(prior.unconstrained_log_prob_and_grad, 1, 3000, 1)
+    x, _ = slopes.nuts(prior.unconstrained_log_prob_and_grad, np.zeros(1), 3000, 1)
     assert_uniform(prior.cdf(prior.bijector.forward(x))[..., None])
 
 
-def test_the_iris_model_is_the_one_it_describes(iris):
-    """With μ integrated out, the scatter matrix is Wishart with n − 1 degrees of freedom."""
-    rng, prior = np.random.default_rng(0), build(el.LKJCholeskyCov, 3)
-    data, points = rng.normal(size=(12, 3)), rng.uniform(-1, 1, (3, 6))
-    log_posterior = iris.log_posterior(prior, data, jacobian=False)
-    gaps = [
-        log_posterior(x)[0]
-        - prior.log_prob(factor)
-        - stats.wishart.logpdf(11 * np.cov(data.T), 11, gram(factor))
-        for x, factor in zip(points, prior.bijector.forward(points), strict=True)
-    ]
-    assert_allclose(gaps, gaps[0], rtol=1e-10)
-    expected = jacobian(lambda x: log_posterior(x)[0], points[0])
-    assert_allclose(log_posterior(points[0])[1], expected, atol=1e-7)
+def test_the_varying_slopes_model_is_the_one_it_describes(slopes):
+    times = slopes.simulate(5, np.random.default_rng(0))
+    x = slopes.initial_point(times) + np.random.default_rng(1).normal(0, 0.3, 16)
+    x_factor, x_noise, mean, lines = slopes.unpack(x)
+    factor, noise = slopes.TO_FACTOR.forward(x_factor), np.exp(x_noise[0])
+    expected = (
+        slopes.FACTOR_PRIOR.log_prob(factor)
+        + slopes.TO_FACTOR.log_det_jacobian(x_factor)
+        + stats.halfnorm.logpdf(noise, scale=slopes.NOISE_PRIOR.scale)
+        + np.log(noise)
+        + stats.multivariate_normal.logpdf(lines, mean, gram(factor)).sum()
+        + stats.norm.logpdf(times, lines @ slopes.DESIGN.T, noise).sum()
+    )
+    value, gradient = slopes.log_posterior(x, times)
+    assert_allclose(value - times.size * np.log(2 * np.pi) / 2, expected, rtol=1e-12)
+    assert_allclose(gradient, jacobian(lambda x: slopes.log_posterior(x, times)[0], x), atol=1e-7)
 
 
-def test_the_iris_posterior_surrounds_the_data(iris, capsys):
-    mode, posterior = iris.main(draws=300)
+def test_the_varying_slopes_fit_finds_the_truth(slopes, capsys):
+    for name, drawn in slopes.main(draws=300).items():
+        assert abs(drawn.mean() - slopes.TRUTH[name]) < 3.5 * drawn.std(), name
+        assert drawn.std() < 0.5 * slopes.TRUTH[name], name
+    assert "600 draws, 0 divergent" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("slopes")
+def test_the_iris_posterior_surrounds_the_data(tmp_path, capsys):
+    for package in ("sklearn", "matplotlib"):
+        require(package)
+    mode, draws = example("iris_posterior").main(tmp_path / "iris.png")
+    require("matplotlib.pyplot").close("all")
     observed = np.cov(require("sklearn.datasets").load_iris().data[:50].T)
-    low, high = np.quantile(posterior, [0.02, 0.98], axis=0)
+    low, high = np.quantile(draws.posterior["cov"], [0.02, 0.98], axis=(0, 1))
     for cov in (observed, mode):
         assert np.all((low < cov) & (cov < high))
     assert np.all(np.diag(high) < 3 * np.diag(low))
-    assert "600 draws, 0 divergent" in capsys.readouterr().out
+    assert "sepal length with sepal width" in capsys.readouterr().out
+    assert (tmp_path / "iris.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_prior_predictive_check_tells_the_priors_apart(tmp_path):

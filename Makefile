@@ -27,8 +27,9 @@ test: test-rust test-python
 test-rust:
 	cargo test --locked --features gpu
 
+# Each core runs tests of its own, so BLAS threads would only wait for each other.
 test-python: $(VENV)/.built $(VENV)/.group-test
-	$(python) -m pytest
+	OMP_NUM_THREADS=1 $(python) -m pytest --numprocesses auto --dist worksteal
 
 lint: $(VENV)/.group-test $(VENV)/.group-lint
 	cargo fmt --check

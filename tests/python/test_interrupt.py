@@ -87,12 +87,13 @@ def many(value, count):
     return as_strided(copies, (side, side, *copies.shape[1:]), copies.strides[:1] + copies.strides)
 
 
-@pytest.mark.parametrize("method", ["log_prob", "log_prob_grad"])
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [(name, "log_prob") for name in DISTRIBUTIONS]
+    + [(name, "log_prob_grad") for name in DISTRIBUTIONS if name != "ConditionalLKJ"],
+)
 def test_many_values(name, method):
     dist = DISTRIBUTIONS[name]
-    if (name, method) == ("ConditionalLKJ", "log_prob_grad"):
-        return
     values = many(dist.sample(rng=7), MANY // dist.sample().size)
     assert_is_interrupted(partial(getattr(dist, method), values))
 

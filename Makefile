@@ -41,7 +41,7 @@ lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(python) -m mypy
 
 bench: $(VENV)/.built $(VENV)/.group-bench
-	$(python) benches/compare.py
+	$(python) benches/compare.py --peers numpy scipy torch torch-compiled numpyro statsmodels
 	cargo bench --locked
 
 docs: $(VENV)/.built $(VENV)/.group-docs

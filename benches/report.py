@@ -1,107 +1,82 @@
 """Results as Markdown and as JSON."""
 
 import json
-import os
 import platform
-import statistics
+import re
+import sys
+from collections import Counter
 from dataclasses import asdict
-from importlib import metadata
+from itertools import groupby
 from pathlib import Path
+from statistics import geometric_mean
 
 import elliptope as el
-from cell import Row
 from harness import Result
-from libraries import THREADS
+from sides import THREADS
 
-_PACKAGES = ("numpy", "scipy", "torch", "jax", "numpyro", "dask")
+_PACKAGES = ("elliptope", "numpy", "scipy", "torch", "jax", "numpyro", "statsmodels")
 
 
-def duration(seconds: float | None) -> str:
+def _duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    unit, name = next((u, n) for u, n in ((1, "s"), (1e-3, "ms"), (0, "µs")) if seconds >= u)
-    return f"{float(f'{seconds / (unit or 1e-6):.3g}'):g} {name}"
+    unit, name = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
+    return f"{float(f'{seconds / unit:.3g}'):g} {name}"
 
 
 def _times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.{2 if ratio < 10 else 1}f}×"
 
 
-def target(row: Row) -> str:
-    if row.seconds:
-        return f"≤ {duration(row.seconds)}"
-    mean = f", mean ≥ {row.mean_ratio:g}×" if row.mean_ratio else ""
-    return f"≥ {row.ratio:.3g}×{mean}"
-
-
 def _line(*columns: object) -> str:
     return f"| {' | '.join(map(str, columns))} |"
 
 
-def _header(*names: str) -> str:
-    return f"{_line(*names)}\n|---|{'--:|' * (len(names) - 1)}"
-
-
-def heading(title: str) -> str:
-    columns = _header("cell", "ours", "fastest peer", "its time", "ratio", "floor", "verdict")
-    return f"\n## {title}\n\n{columns}"
+def heading(title: str, *columns: str) -> str:
+    columns = columns or ("Case", "Ours", "Fastest peer", "Its time", "Ratio", "Floor")
+    return f"\n## {title}\n\n{_line(*columns)}\n|---|{'--:|' * (len(columns) - 1)}"
 
 
 def line(result: Result) -> str:
     peer = result.fastest_peer
-    return _line(
-        result.label,
-        duration(result.ours),
-        peer or "",
-        duration(result.peers.get(peer)),
-        _times(result.ratio),
-        duration(result.floor),
-        result.verdict,
-    )
+    comparison = peer or "", _duration(result.peers.get(peer)), _times(result.ratio)
+    return _line(result.label, _duration(result.ours), *comparison, _duration(result.floor))
+
+
+def compared(results: list[Result]) -> dict[str, list[Result]]:
+    """By row, the results that have a ratio."""
+    rows = groupby((result for result in results if result.ratio), lambda result: result.row)
+    return {row: list(own) for row, own in rows}
 
 
 def summary(results: list[Result]) -> str:
-    columns = _header("row", "cells", "min ratio", "geometric mean", "target", "cells met")
-    lines = [f"\n## Summary\n\n{columns}"]
-    for row in dict.fromkeys(result.row for result in results):
-        own = [result for result in results if result.row == row]
-        ratios = [result.ratio for result in own if result.ratio]
-        mean = statistics.geometric_mean(ratios) if ratios else None
-        short = " (MISSED)" if mean and row.mean_ratio and mean < row.mean_ratio else ""
-        verdicts = [result.verdict for result in own]
-        at_floor = verdicts.count("at floor")
-        met = f"{verdicts.count('met')}{f' + {at_floor} at floor' if at_floor else ''}"
-        least = _times(min(ratios, default=None))
-        lines.append(_line(row.name, len(own), least, _times(mean) + short, target(row), met))
-    lines.append("\n" + "; ".join(f"{name} {value}" for name, value in environment().items()))
-    for title, notes in (("Wrong answers from peers", "wrong_peers"), ("Failures", "problems")):
-        found = [f"- {r.label}: {note}" for r in results for note in getattr(r, notes)]
-        lines += [f"\n## {title}\n", *found] if found else []
+    columns = "Work", "Cases", "Least ratio", "Geometric mean", "Fastest peer", "Our longest time"
+    lines = [heading("Summary", *columns)]
+    for row, own in compared(results).items():
+        ratios = [result.ratio for result in own]
+        wins = Counter(result.fastest_peer for result in own).most_common()
+        peers = ", ".join(f"{peer} ({count})" for peer, count in wins)
+        figures = _times(min(ratios)), _times(geometric_mean(ratios))
+        lines.append(_line(row, len(own), *figures, peers, _duration(max(r.ours for r in own))))
+    problems = [f"- {result.label}: {each}" for result in results for each in result.problems]
+    lines += ["", environment()] + (["\n## Problems\n", *problems] if problems else [])
     return "\n".join(lines)
 
 
-def _processor() -> str:
+def environment() -> str:
     info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    machine = f"{model[1] if model else platform.machine()}, {el.instruction_set()}"
+    loaded = [name for name in _PACKAGES if name in sys.modules]
+    versions = ", ".join(f"{name} {sys.modules[name].__version__}" for name in loaded)
+    return f"{machine}, {THREADS} threads; Python {platform.python_version()}, {versions}."
 
 
-def environment() -> dict[str, str]:
-    found = {
-        "processor": _processor(),
-        "threads": f"{THREADS} of {os.cpu_count()}",
-        "instruction set": el.instruction_set(),
-        "system": platform.system(),
-        "Python": platform.python_version(),
-        "elliptope": el.__version__,
-    }
-    for package in _PACKAGES:
-        for installed in metadata.distributions(name=package):
-            found.setdefault(package, installed.version)
-    return found
+def write(results: list[Result], path: Path) -> None:
+    run = {"environment": environment(), "results": [asdict(result) for result in results]}
+    path.write_text(json.dumps(run, indent=1) + "\n")
 
 
-def write_json(results: list[Result], path: Path) -> None:
-    cells = [asdict(r) | {"ratio": r.ratio, "verdict": r.verdict} for r in results]
-    path.write_text(json.dumps({"environment": environment(), "cells": cells}, indent=1) + "\n")
+def read(path: Path) -> tuple[list[Result], str]:
+    run = json.loads(path.read_text())
+    return [Result(**result) for result in run["results"]], run["environment"]

@@ -24,6 +24,13 @@ def quantities(sigma, corr):
     return np.concatenate([sigma, corr[..., *np.tril_indices(corr.shape[-1], -1)]], axis=-1)
 
 
+def as_dataset(chains):
+    """Shape (chains, draws, quantities), as the variable x of what every ArviZ reads."""
+    import xarray
+
+    return xarray.Dataset({"x": (("chain", "draw", "quantity"), chains)})
+
+
 def log_likelihood(cov, data, loc):
     centred = data - (data.mean(axis=0) if loc is None else loc)
     squares = (
@@ -63,7 +70,7 @@ def convergence(dim, rows, rho, units, seed=1):
     draws = el.CovariancePosterior(prior, equicorrelated(rows, dim, rho, units)).sample(rng=seed)
     import arviz
 
-    drawn = arviz.convert_to_dataset(quantities(draws.posterior["sigma"], draws.posterior["corr"]))
+    drawn = as_dataset(quantities(draws.posterior["sigma"], draws.posterior["corr"]))
     diverged = int(draws.sample_stats["diverging"].sum())
     return diverged, float(arviz.rhat(drawn).x.max()), float(arviz.ess(drawn).x.min())
 

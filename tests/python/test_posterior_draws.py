@@ -12,7 +12,14 @@ from children import wait_for
 from elliptope._posterior import _convergence, _nuts
 from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
-from posterior_checks import calibration, convergence, equicorrelated, log_likelihood, quantities
+from posterior_checks import (
+    as_dataset,
+    calibration,
+    convergence,
+    equicorrelated,
+    log_likelihood,
+    quantities,
+)
 
 with warnings.catch_warnings():
     # ArviZ, which nutpie imports, announces its next version once a day.
@@ -106,8 +113,9 @@ def test_the_tree_is_labelled_and_consistent(draws):
         assert el.constraints.corr_matrix.check(corr).all()
     assert_allclose(draws.prior["sigma"].mean(), PRIOR.scale_prior.mean, rtol=0.06)
     assert draws.sample_stats["diverging"].shape == (4, 1000)
-    assert "sigma[age]" in arviz.summary(draws, var_names="sigma").index
-    assert arviz.rhat(draws, var_names="cov")["cov"].max() < 1.01
+    read = arviz.from_datatree(draws) if arviz.__version__.startswith("0.") else draws
+    assert "sigma[age]" in arviz.summary(read, var_names="sigma").index
+    assert arviz.rhat(read, var_names="cov")["cov"].max() < 1.01
 
 
 def test_nearly_singular_draws_are_positive_definite():
@@ -131,7 +139,7 @@ def test_r_hat_is_that_of_arviz():
     chains = np.random.default_rng(0).standard_cauchy((4, 201, 3))
     chains[0, :, 1] += 1
     chains[2, :, 2] *= 3
-    expected = arviz.rhat(arviz.convert_to_dataset(chains[:, :200])).x
+    expected = arviz.rhat(as_dataset(chains[:, :200])).x
     assert_allclose(_convergence.r_hat(chains[:, :200]), expected, rtol=1e-12)
     assert _convergence.r_hat(chains)[1:].min() > 1.02
 

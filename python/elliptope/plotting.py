@@ -16,8 +16,8 @@ from ._labels import BLANK
 from ._lkj import LKJ, _Covariance, _LKJFamily
 from ._matrix_law import MatrixDistribution
 from ._multivariate import _Multivariate
-from ._relaxed import RelaxedOneHotCategorical, _Relaxed
 from ._posterior import CovariancePosterior
+from ._relaxed import RelaxedOneHotCategorical, _Relaxed
 from ._scale import HalfCauchy, KnownScales, ScaleDistribution
 
 if TYPE_CHECKING:

@@ -152,6 +152,14 @@ def test_chains_that_disagree_give_a_warning():
         POSTERIOR.sample(1, rng=0)
 
 
+def test_a_marginal_r_hat_brings_a_longer_run(monkeypatch):
+    r_hats, longer = iter([1.011, 1.002]), POSTERIOR.sample(2000, rng=1)
+    monkeypatch.setattr(_convergence, "r_hat", lambda _: next(r_hats))
+    again = POSTERIOR.sample(rng=1)
+    assert_array_equal(again.posterior["cov"], longer.posterior["cov"][:, 1::2])
+    assert_array_equal(again.sample_stats["lp"], longer.sample_stats["lp"][:, 1::2])
+
+
 def test_divergences_give_a_warning(monkeypatch):
     monkeypatch.setattr(_nuts, "acceptance_rate", lambda *_: 0.5)
     posterior = el.CovariancePosterior(

@@ -126,7 +126,8 @@ class CovariancePosterior:
         Its ``posterior`` group has ``sigma``, ``corr`` and ``cov``, with the dimensions ``chain``,
         ``draw``, ``variate`` and, for the matrices, ``other_variate``. ``prior`` has one chain of
         the same from the prior, and ``sample_stats`` has the sampler's own records. A
-        ``RuntimeWarning`` tells of divergences, or of an R-hat above 1.01.
+        ``RuntimeWarning`` tells of divergences, or of an R-hat above 1.01. If R-hat is only just
+        above that, the chains first run again for twice as long, and every other draw is kept.
 
         It needs ``pip install 'elliptope[posterior]'``.
 
@@ -143,9 +144,17 @@ class CovariancePosterior:
         target = self._target()
         acceptance = _nuts.acceptance_rate(target.size, self._prior.dim, self._scatter.freedom)
         seeds = np.random.SeedSequence(list(_inputs.key(rng))).generate_state(2, np.uint64).tolist()
-        points, records = _nuts.run(target, draws, chains, acceptance, seeds[0], progress)
-        posterior = _tree.Draws(*target.matrices(points))
-        _convergence.warn(records["diverging"], posterior.sigma, posterior.corr, self.labels)
+        for stride in (1, 2):
+            points, records = _nuts.run(
+                target, draws, stride, chains, acceptance, seeds[0], progress
+            )
+            posterior = _tree.Draws(*target.matrices(points))
+            diagnosis = _convergence.diagnose(
+                records["diverging"], posterior.sigma, posterior.corr, self.labels
+            )
+            if not diagnosis.may_be_chance():
+                break
+        diagnosis.warn()
         return _tree.data_tree(posterior, self._prior_draws(draws, seeds[1]), records, self.labels)
 
     def _prior_draws(self, draws: int, seed: int) -> _tree.Draws:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,42 +13,65 @@ if TYPE_CHECKING:
     from .._types import Array
 
 _MOST_R_HAT = 1.01
+#: The most that R-hat reaches by chance, when each chain has ample draws.
+_MOST_BY_CHANCE = 1.02
+_AMPLE_DRAWS = 1000
 #: Each half of a chain needs two for a variance.
 _FEWEST_DRAWS = 4
 #: The draws that are ranked at once.
 _SLAB = 1 << 18
-#: From `warn` to the caller of `CovariancePosterior.sample`.
+#: From `Diagnosis.warn` to the caller of `CovariancePosterior.sample`.
 _DEPTH = 3
 
 
-def warn(diverging: Array, sigma: Array, corr: Array, labels: tuple[Hashable, ...] | None) -> None:
-    """Warns of divergences, and of the largest R-hat of any σ or correlation."""
-    if count := np.count_nonzero(diverging):
-        message = (
-            f"{count:,} of {diverging.size:,} draws diverged, so the chains may miss part of the "
-            "posterior: check that the prior suits the data's units, or raise its concentration"
-        )
-        warnings.warn(message, RuntimeWarning, _DEPTH)
-    if diverging.shape[1] < _FEWEST_DRAWS:
-        warnings.warn(f"R-hat needs {_FEWEST_DRAWS} draws in each chain", RuntimeWarning, _DEPTH)
-        return
+class Diagnosis(NamedTuple):
+    divergences: int
+    chains: int
+    draws: int
+    #: The largest R-hat of any σ or correlation, and which that is. NaN for too few draws.
+    r_hat: float
+    quantity: str
+
+    def may_be_chance(self) -> bool:
+        """Whether R-hat is just over its bound, as one of a thousand can be in sound chains."""
+        return self.draws >= _AMPLE_DRAWS and _MOST_R_HAT < self.r_hat < _MOST_BY_CHANCE
+
+    def warn(self) -> None:
+        messages = []
+        if self.divergences:
+            messages.append(
+                f"{self.divergences:,} of {self.chains * self.draws:,} draws diverged, so the "
+                "chains may miss part of the posterior: check that the prior suits the data's "
+                "units, or raise its concentration"
+            )
+        if self.draws < _FEWEST_DRAWS:
+            messages.append(f"R-hat needs {_FEWEST_DRAWS} draws in each chain")
+        elif not self.r_hat <= _MOST_R_HAT:
+            messages.append(
+                f"R-hat is {self.r_hat:.4f} for {self.quantity}, above {_MOST_R_HAT}, so the "
+                "chains disagree: take more draws"
+            )
+        for message in messages:
+            warnings.warn(message, RuntimeWarning, _DEPTH)
+
+
+def diagnose(
+    diverging: Array, sigma: Array, corr: Array, labels: tuple[Hashable, ...] | None
+) -> Diagnosis:
+    chains, draws = diverging.shape
     names = labels or range(sigma.shape[-1])
     rows, columns = np.tril_indices(len(names))
-    step = max(_SLAB // diverging.size, 1)
-    r_hats = np.empty(len(rows))
-    for start in range(0, len(rows), step):
-        i, j = rows[start : start + step], columns[start : start + step]
-        r_hats[start : start + step] = r_hat(np.where(i == j, sigma[..., i], corr[..., i, j]))
+    r_hats = np.full(len(rows), np.nan)
+    if draws >= _FEWEST_DRAWS:
+        step = max(_SLAB // diverging.size, 1)
+        for start in range(0, len(rows), step):
+            i, j = rows[start : start + step], columns[start : start + step]
+            r_hats[start : start + step] = r_hat(np.where(i == j, sigma[..., i], corr[..., i, j]))
     worst = r_hats.argmax()
-    if not r_hats[worst] <= _MOST_R_HAT:
-        first, second = names[columns[worst]], names[rows[worst]]
-        is_sigma = rows[worst] == columns[worst]
-        quantity = f"sigma[{first!r}]" if is_sigma else f"corr[{first!r}, {second!r}]"
-        message = (
-            f"R-hat is {r_hats[worst]:.3f} for {quantity}, above {_MOST_R_HAT}, so the chains "
-            "disagree: take more draws"
-        )
-        warnings.warn(message, RuntimeWarning, _DEPTH)
+    first, second = names[columns[worst]], names[rows[worst]]
+    is_sigma = rows[worst] == columns[worst]
+    quantity = f"sigma[{first!r}]" if is_sigma else f"corr[{first!r}, {second!r}]"
+    return Diagnosis(int(diverging.sum()), chains, draws, float(r_hats[worst]), quantity)
 
 
 def r_hat(draws: Array) -> Array:

@@ -15,6 +15,8 @@ from .._core import get_num_threads
 from .._extras import needs
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .._core import Target
     from .._types import Array
 
@@ -22,7 +24,6 @@ WARM_UP = 400
 _POLL_SECONDS = 0.05
 #: nutpie's records of a draw, and the names that ArviZ has for them.
 _RECORDS = {
-    "diverging": "diverging",
     "energy": "energy",
     "logp": "lp",
     "mean_tree_accept": "acceptance_rate",
@@ -44,9 +45,18 @@ def acceptance_rate(size: int, dim: int, freedom: int) -> float:
 
 
 def run(
-    target: Target, draws: int, chains: int, acceptance: float, seed: int, progress: bool | None
+    target: Target,
+    draws: int,
+    stride: int,
+    chains: int,
+    acceptance: float,
+    seed: int,
+    progress: bool | None,
 ) -> tuple[Array, dict[str, Array]]:
-    """The points, and the sampler's records of them, with the axes chain and draw first."""
+    """The points, and the sampler's records of them, with the axes chain and draw first.
+
+    One in ``stride`` is kept. It counts as diverging if any that it stands for did.
+    """
     with needs("sample", "elliptope[posterior]"), warnings.catch_warnings():
         # ArviZ, which nutpie imports, announces its next version once a day.
         warnings.filterwarnings("ignore", r"\s*ArviZ", FutureWarning)
@@ -55,10 +65,11 @@ def run(
         from tqdm.auto import tqdm
 
     is_shown = bool(sys.stderr and sys.stderr.isatty()) if progress is None else progress
-    with tqdm(total=chains * (WARM_UP + draws), unit="draw", disable=not is_shown) as bar:
+    length, before = draws * stride, target.recorded
+    with tqdm(total=chains * (WARM_UP + length), unit="draw", disable=not is_shown) as bar:
         sampler = nutpie.sample(
             _native_model(target),
-            draws=draws,
+            draws=length,
             tune=WARM_UP,
             chains=chains,
             cores=min(chains, get_num_threads()),
@@ -68,17 +79,21 @@ def run(
             return_raw_trace=True,
             blocking=False,
         )
-        of_points, of_records = _wait(sampler, target, bar).get_arrow_trace()
+        trace = _wait(sampler, target, lambda: bar.update(target.recorded - before - bar.n))
+    of_points, of_records = trace.get_arrow_trace()
 
-    def kept(table: Any, name: str) -> Any:
-        return pyarrow.array(table.column(name))[-draws:]
+    def column(table: Any, name: str) -> Array:
+        """Shape (draws, stride, the numbers in one row)."""
+        rows = pyarrow.array(table.column(name))[-length:]
+        numbers = rows.flatten() if name == "point" else rows
+        return np.reshape(numbers.to_numpy(zero_copy_only=False), (draws, stride, -1))
 
-    points = [kept(table, "point").flatten().to_numpy().reshape(draws, -1) for table in of_points]
     records = {
-        name: np.stack([kept(table, own).to_numpy(zero_copy_only=False) for table in of_records])
+        name: np.stack([column(table, own)[:, -1, 0] for table in of_records])
         for own, name in _RECORDS.items()
     }
-    return np.stack(points), records
+    records["diverging"] = np.stack([column(it, "diverging").any(axis=(1, 2)) for it in of_records])
+    return np.stack([column(table, "point")[:, -1] for table in of_points]), records
 
 
 def _native_model(target: Target) -> Any:
@@ -105,7 +120,7 @@ def _native_model(target: Target) -> Any:
     return CompiledPyMCModel(**unused | fields)
 
 
-def _wait(sampler: Any, target: Target, bar: Any) -> Any:
+def _wait(sampler: Any, target: Target, report: Callable[[], object]) -> Any:
     """nutpie's own wait would turn Ctrl-C into a short trace."""
     try:
         while True:
@@ -114,7 +129,7 @@ def _wait(sampler: Any, target: Target, bar: Any) -> Any:
             except TimeoutError:
                 continue
             finally:
-                bar.update(target.recorded - bar.n)
+                report()
     except BaseException:
         target.stop()
         sampler.cancel()

@@ -85,7 +85,7 @@ class _Choice(OverCategories):
                 _refuse_numbered_categories(name, self.labels or ())
 
     def _count(self) -> int:
-        return self._core.parameter(self._names[0]).shape[-1]
+        return int(self._core.parameter(self._names[0]).shape[-1])
 
     def _reordered(self, order: Array) -> Distribution:
         [name] = self._names

@@ -18,6 +18,7 @@ __all__ = [
     "can_read",
     "check",
     "choose_dtype",
+    "explain",
     "extend_root",
     "get_num_threads",
     "gpu_adapters",

@@ -92,7 +92,7 @@ class MultivariateNormal(_Multivariate):
 
     def _reordered(self, order: Array) -> Distribution:
         # The reordered rows are a root of the reordered covariance, which QR makes triangular.
-        upper = np.linalg.qr(self.scale_tril[..., order, :].swapaxes(-1, -2), mode="r")
+        upper = np.asarray(np.linalg.qr(self.scale_tril[..., order, :].swapaxes(-1, -2), mode="r"))
         signs = np.sign(upper.diagonal(0, -2, -1))[..., None, :]
         loc = self._core.parameter("loc")[..., order]
         return MultivariateNormal(loc, upper.swapaxes(-1, -2) * signs)

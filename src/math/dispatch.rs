@@ -49,6 +49,14 @@ pub fn align_stack() {
     std::hint::black_box(&mut Aligned(0));
 }
 
+/// Keeps a portable kernel out of its caller, which would pay for its stack frame on any processor.
+#[cfg(target_arch = "x86_64")]
+#[cold]
+#[inline(never)]
+pub fn out_of_line<R>(kernel: impl FnOnce() -> R) -> R {
+    kernel()
+}
+
 /// Evaluates the body with `simd` bound to the token of the instruction set in use.
 /// `vectorized!(simd, body)` takes a token that the caller has.
 #[cfg(target_arch = "x86_64")]
@@ -61,7 +69,7 @@ macro_rules! vectorized {
             fearless_simd::Level::Avx2($simd) => $crate::math::vectorized!($simd, $body),
             level => {
                 let $simd = level.as_sse2().expect("SSE2 is part of x86-64");
-                $crate::math::vectorized!($simd, $body)
+                $crate::math::out_of_line(|| $crate::math::vectorized!($simd, $body))
             }
         }
     };

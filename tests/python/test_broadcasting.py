@@ -20,7 +20,7 @@ def assert_close(actual, expected):
 @cases(lambda case: case.has_density and case.batch_shape)
 def test_parameters_and_values_that_repeat(case):
     def spread(array):
-        return np.broadcast_to(array[:1], array.shape)
+        return np.broadcast_to(array[:1], array.shape) if array.ndim else array
 
     arrays = {name: spread(array) for name, array in case.arrays().items()}
     lazy, full = case.make(**arrays), case.make(**{n: a.copy() for n, a in arrays.items()})

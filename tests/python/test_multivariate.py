@@ -52,6 +52,17 @@ def test_densities_are_scipys(dim, df, value_shape):
     assert_allclose(dist.entropy()[0], frozen(df, loc[0], factor[0]).entropy(), rtol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("df", DFS)
+def test_a_difference_may_overflow_where_the_density_does_not(df, dtype):
+    size = np.finfo(dtype).max / 2
+    actual = make(df, -size * np.ones(2, dtype), size * np.tri(2, dtype=dtype)).log_prob(
+        np.array([2, -2], dtype) * size
+    )
+    expected = frozen(df, -np.ones(2), np.tri(2)).logpdf([2, -2]) - 2 * np.log(float(size))
+    assert_allclose(actual, expected, rtol=4 * np.finfo(dtype).eps)
+
+
 def test_the_first_nan_is_named_however_vectors_are_grouped():
     values = np.zeros((40, 3, 20))
     values[30, 0, 1] = values[2, 1, 7] = np.nan

@@ -7,7 +7,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from accuracy import DTYPES, TOLERANCE
-from cases import CASES, COVARIANCES, LKJ_FORMS, assert_same
+from cases import CASES, COVARIANCES, LKJ_FORMS, WISHARTS, assert_same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -77,6 +77,21 @@ def test_lkj_broadcasts_any_factors(data, dtype, shapes, dim):
     assert_close(actual, ((2 * b - 2) * logs + constants).sum(axis=-1), dtype, size=dim**2)
 
 
+def made_legal(case, name, numbers, ordinary):
+    """Positive numbers, fitted to a parameter that has further rules."""
+    if name == "scale_tril":
+        return ordinary * np.minimum(numbers[..., :1], np.finfo(case.dtype).max / 64)
+    if case.family not in WISHARTS:
+        return numbers
+    if name == "df":
+        lowest = numbers.dtype.type(case.event_shape[0] - 1)
+        return np.maximum(lowest + numbers, np.nextafter(lowest, 2 * lowest))
+    if name == "center":
+        return ordinary
+    sigma = np.exp2(np.floor(np.log2(numbers[..., 0]) / 2.5))
+    return ordinary * sigma[..., None] * sigma[..., None, :]
+
+
 @st.composite
 def legal_distributions(draw):
     """A case of the table, with any legal numbers for its parameters and any size of matrix."""
@@ -84,8 +99,9 @@ def legal_distributions(draw):
     finite = st.floats(allow_nan=False, allow_infinity=False, width=np.finfo(case.dtype).bits)
     arguments = {}
     for name, array in case.arrays().items():
-        elements = finite if name == "logits" else positives(case.dtype)
-        arguments[name] = draw(hnp.arrays(case.dtype, array.shape, elements=elements))
+        elements = finite if name in ("logits", "loc") else positives(case.dtype)
+        numbers = draw(hnp.arrays(case.dtype, array.shape, elements=elements))
+        arguments[name] = made_legal(case, name, numbers, array)
         if name in ("probs", "logits") and draw(st.booleans()):
             arguments[name][..., draw(st.integers(-1, 1))] = 0 if name == "probs" else -np.inf
     if case.family in LKJ_FORMS and not np.ndim(arguments.get("scale")):
@@ -104,9 +120,6 @@ def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
     case, dist = made
     draws = dist.sample(20, rng=seed, start=start)
     assert_same(dist.sample(3, rng=seed, start=start + 17), draws[17:])
-    if case.family in (el.LKJ, el.LKJCov):
-        assert not np.isnan(dist.log_prob(draws)).any()
-        return
     assert dist.support.check(draws).all()
     if case.family is el.ExpRelaxedCategorical and has_finite_mask(dist):
         with pytest.raises(ValueError, match="mask a category with -inf"):
@@ -115,7 +128,7 @@ def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
         # Otherwise rounding a draw may move it by more deviations than the dtype can square.
         is_resolved = abs(dist.loc) / 1e15 + 1e-12 < dist.scale
         assert np.isfinite(dist.log_prob(draws)[:, is_resolved]).all()
-    elif case.family is not el.RelaxedOneHotCategorical:
+    elif case.has_density and case.family is not el.RelaxedOneHotCategorical:
         assert np.isfinite(dist.log_prob(draws)).all()
 
 
@@ -126,7 +139,7 @@ def test_any_legal_parameters_give_statistics_without_nan(made):
     if case.has_entropy:
         assert not np.isnan(dist.entropy()).any()
         assert not el.kl_divergence(dist, dist).any()
-        undefined = case.family in (el.Categorical, *COVARIANCES)
+        undefined = case.family in (el.Categorical, el.InverseWishart, *COVARIANCES)
         assert undefined or not np.isnan([dist.mean, dist.variance, dist.stddev]).any()
     if hasattr(dist, "probs"):
         assert_close(dist.probs.sum(axis=-1), np.ones(dist.probs.shape[:-1]), case.dtype)
@@ -160,7 +173,7 @@ def test_any_object_as_a_parameter(data, case, anything):
 
 
 @settings(max_examples=400)
-@given(st.data(), st.sampled_from(CASES), st.booleans())
+@given(st.data(), st.sampled_from([case for case in CASES if case.has_density]), st.booleans())
 def test_any_object_as_a_value(data, case, validate):
     dist = case.make(validate_args=validate)
     spoilt = dist.sample(2, rng=1).astype(case.dtype)

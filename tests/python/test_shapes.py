@@ -87,8 +87,9 @@ def element(case, index):
     """One distribution of a batch."""
     own = {}
     for name, array in case.arrays().items():
-        per_entry = name in ("probs", "logits") or (name == "scale" and case.event_shape)
-        rank = 2 if name == "scale" and case.family in WISHARTS else int(bool(per_entry))
+        per_entry = name in ("probs", "logits") or (name in ("loc", "scale") and case.event_shape)
+        is_matrix = name == "scale_tril" or (name == "scale" and case.family in WISHARTS)
+        rank = 2 if is_matrix else int(bool(per_entry))
         shape = case.batch_shape + array.shape[array.ndim - rank :]
         own[name] = np.broadcast_to(array, shape)[index]
     return case.make(**own)

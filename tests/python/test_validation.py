@@ -24,7 +24,7 @@ def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
     for name, array in case.arrays().items():
         special = {"logits": [NAN, INF], "loc": [NAN, INF], "probs": [NAN, INF, -2]}
         illegal = special.get(name, [NAN, INF, -2, 0])
-        if case.family in WISHARTS and name != "df":
+        if name == "scale_tril" or (case.family in WISHARTS and name != "df"):
             continue  # What is wrong with a matrix is not told by one entry.
         index = [n - 1 for n in array.shape[:-1]] + [0] * (array.ndim > 0)
         for number in illegal:

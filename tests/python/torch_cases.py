@@ -26,7 +26,10 @@ each_parameterization = pytest.mark.parametrize(
 )
 #: PyTorch's forward mode and compiler use parts of it that it has deprecated.
 ignore_pytorchs_own_warnings = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch"
+    "ignore::DeprecationWarning:torch",
+    "ignore::FutureWarning:torch",
+    # The compiler pickles its graphs, and pickle then looks into every module that is loaded.
+    "ignore:the .* private module is deprecated:DeprecationWarning",
 )
 
 

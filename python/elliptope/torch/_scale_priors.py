@@ -29,7 +29,7 @@ class CoreLaw(NamedTuple):
 def _follow_log_normal(prior: Any, sigma: Tensor) -> Tensor:
     """ln σ = loc + scale · z, with z held still."""
     loc = prior.loc.detach()
-    return sigma * ((prior.loc - loc) + (sigma.log() - loc) * (growth(prior.scale) - 1)).exp()
+    return sigma * torch.exp((prior.loc - loc) + (sigma.log() - loc) * (growth(prior.scale) - 1))
 
 
 _CORE_LAWS = {

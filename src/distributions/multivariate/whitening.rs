@@ -115,10 +115,29 @@ impl<'a, T: Float> Whitener<'a, T> {
         solve(cx, self.factors(), &mut y);
         sum_squares(&y, &mut self.squares);
         self.y = y;
-        if self.values.checks.validate && !self.is_ordinary() {
-            self.refuse_nan()?;
+        if !self.is_ordinary() {
+            if self.values.checks.validate {
+                self.refuse_nan()?;
+            }
+            self.redo_overflows(cx);
         }
         Ok(self.group.count)
+    }
+
+    /// Near the largest number, x − μ or a partial sum can overflow although y does not. So those
+    /// lanes are solved again, for a fraction of x − μ.
+    #[cold]
+    fn redo_overflows(&mut self, cx: &Context) {
+        const FRACTION: f64 = 1.0 / (1_u64 << 40) as f64;
+        let (mut y, locs) = (self.y.to_vec(), &self.locs);
+        gather_lanes(self.values.events.data, &self.starts, &mut y);
+        lanewise!(y, |y, locs| y * FRACTION - locs * FRACTION);
+        solve(cx, self.factors(), &mut y);
+        for lane in (0..T::LANES).filter(|&lane| !(self.squares[lane] <= T::of(T::HUGE))) {
+            let entries = self.y.iter_mut().zip(&y).skip(lane).step_by(T::LANES);
+            entries.for_each(|(entry, &part)| *entry = part / T::of(FRACTION));
+        }
+        sum_squares(&self.y, &mut self.squares);
     }
 
     fn choose_factors(&mut self, most: usize) -> usize {

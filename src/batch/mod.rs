@@ -29,7 +29,9 @@ pub use gradient::{Gradient, sum_gradients};
 pub use group::Groups;
 pub use index::BroadcastIndex;
 pub use items::Rows;
-pub use job::{Job, current_pool};
+#[cfg(feature = "python")]
+pub use job::Job;
+pub use job::current_pool;
 pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
 pub use packing::{Arranger, Packing, VectorBlock, Vectors, copy_vectors};

@@ -197,16 +197,28 @@ impl<'a, T: Float> Scorer<'a, T> {
         }
     }
 
-    /// normaliser + (η − 1) · ln det R + the other terms.
     fn write(&mut self, terms: &[Terms], out: &mut [T]) {
-        let origin = self.ln_det_origin;
-        let parameters =
-            self.concentrations.take(out.len()).iter().zip(self.normalizers.take(out.len()));
-        vectorized!(|_simd| for ((out, &Terms { ln_det, rest }), (eta, normalizer)) in
-            out.iter_mut().zip(terms).zip(parameters)
-        {
-            let density = (normalizer + rest) + (eta.wide() - 1.0) * (ln_det - origin);
-            *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
-        });
+        let etas = self.concentrations.take(out.len());
+        add_terms(etas, self.normalizers.take(out.len()), self.ln_det_origin, terms, out);
     }
+}
+
+/// normaliser + (η − 1) · (ln det R − `origin`) + the other terms.
+fn add_terms<T: Float>(
+    etas: &[T],
+    normalizers: &[f64],
+    origin: f64,
+    terms: &[Terms],
+    out: &mut [T],
+) {
+    vectorized!(|_simd| {
+        // With one length and no captured variable in it, the loop is vectorised.
+        let (count, origin) = (out.len(), origin);
+        let (etas, normalizers, terms) = (&etas[..count], &normalizers[..count], &terms[..count]);
+        for (i, out) in out.iter_mut().enumerate() {
+            let Terms { ln_det, rest } = terms[i];
+            let density = (normalizers[i] + rest) + (etas[i].wide() - 1.0) * (ln_det - origin);
+            *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
+        }
+    });
 }

@@ -10,7 +10,9 @@ mod split;
 
 pub use self::bartlett::{Bartlett, GammaShapes, Variates};
 pub use self::fixed::unpivot;
-pub use self::full::{multiply_factor, sample_matrices};
+#[cfg(feature = "python")]
+pub use self::full::multiply_factor;
+pub use self::full::sample_matrices;
 pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
 pub use self::split::split_covariance;
 use crate::batch::{Context, Rows, zeroed};

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::family::MatrixLaw;
 use crate::family::calls::{Out, draws_shape};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
+use crate::matrix::lanes::{evenly_spaced, gather_lanes, pack_at};
 use crate::random::Draws;
 
 /// The portfolios that share each load of a factor's entries.
@@ -97,7 +98,9 @@ impl<'a, T: Float> Forms<'a, T> {
         let mut source = self.law.pivoted_rows(self.draws, factors.start * dim)?;
         for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];
-            if dim <= 6 {
+            if dim <= 6 && portfolios >= T::LANES {
+                many_small_forms(dim, &strip, weights, out);
+            } else if dim <= 6 {
                 small_forms(dim, &strip, weights, out);
             } else {
                 self.add_strip(cx, &strip, weights, out);
@@ -234,6 +237,35 @@ fn small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut 
             }
         })
     );
+}
+
+/// The same numbers, with a portfolio in each lane.
+fn many_small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut [T]) {
+    let portfolios = weights.len() / dim;
+    let mut packs = [T::ZERO; 6 * 16];
+    // The last group overlaps the one before.
+    for first in (0..portfolios).step_by(T::LANES).map(|p| p.min(portfolios - T::LANES)) {
+        let packs = &mut packs[..dim * T::LANES];
+        gather_lanes(weights, &evenly_spaced(first * dim, dim)[..T::LANES], packs);
+        vectorized!(|simd| for (i, out) in out.chunks_exact_mut(portfolios).enumerate() {
+            let factor = &strip.rows[i * dim * dim..][..dim * dim];
+            let mut exposures = [Pack::zero(simd); 6];
+            for (k, exposure) in exposures[..dim].iter_mut().enumerate() {
+                let sigma = strip.sigmas.get(i * dim + k).copied().unwrap_or(T::ONE);
+                *exposure =
+                    (pack_at(simd, packs, k) * Pack::splat(simd, sigma)).min(T::HUGE).max(-T::HUGE);
+            }
+            let mut form = Pack::zero(simd);
+            for j in 0..dim {
+                let mut y = Pack::zero(simd);
+                for k in j..dim {
+                    y += exposures[k] * Pack::splat(simd, factor[k * dim + j]);
+                }
+                form += y * y;
+            }
+            form.store(&mut out[first..first + T::LANES]);
+        });
+    }
 }
 
 #[inline(always)]

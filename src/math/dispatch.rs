@@ -49,12 +49,11 @@ pub fn align_stack() {
     std::hint::black_box(&mut Aligned(0));
 }
 
-/// Keeps a portable kernel out of its caller, which would pay for its stack frame on any processor.
+/// Calls a closure, which can only be given attributes where it is an argument.
 #[cfg(target_arch = "x86_64")]
-#[cold]
-#[inline(never)]
-pub fn out_of_line<R>(kernel: impl FnOnce() -> R) -> R {
-    kernel()
+#[inline(always)]
+pub fn call<R>(closure: impl FnOnce() -> R) -> R {
+    closure()
 }
 
 /// Evaluates the body with `simd` bound to the token of the instruction set in use.
@@ -69,7 +68,12 @@ macro_rules! vectorized {
             fearless_simd::Level::Avx2($simd) => $crate::math::vectorized!($simd, $body),
             level => {
                 let $simd = level.as_sse2().expect("SSE2 is part of x86-64");
-                $crate::math::out_of_line(|| $crate::math::vectorized!($simd, $body))
+                // Inlined, it would make the caller pay for its stack frame on any processor.
+                $crate::math::call(
+                    #[cold]
+                    #[inline(never)]
+                    || $crate::math::vectorized!($simd, $body),
+                )
             }
         }
     };

@@ -15,7 +15,7 @@ pub mod stirling;
 mod transpose;
 
 #[cfg(target_arch = "x86_64")]
-pub use dispatch::{align_stack, out_of_line};
+pub use dispatch::{align_stack, call};
 pub use dispatch::{instruction_set, level};
 pub(crate) use dispatch::{lanewise, unrolled, vectorized};
 pub use fearless_simd::Simd;

@@ -27,6 +27,16 @@ def test_forms_are_those_of_the_stored_draws(form, dtype, dim):
 
 @each_form
 @each_dtype
+@pytest.mark.parametrize("dim", [2, 3, 6, 7])
+def test_a_form_does_not_depend_on_the_other_portfolios(form, dtype, dim):
+    dist = build(form, dim, dtype=dtype)
+    weights = np.random.default_rng(dim).normal(size=(37, dim)).astype(dtype)
+    alone = [dist.sample_quadratic_form(row, 50, rng=9) for row in weights]
+    assert_array_equal(dist.sample_quadratic_form(weights, 50, rng=9), np.transpose(alone))
+
+
+@each_form
+@each_dtype
 @pytest.mark.parametrize(("dim", "n"), [(3, 30_000), (17, 1500), (150, 30)])
 def test_a_form_depends_only_on_the_seed_and_its_number(form, dtype, dim, n):
     dist, weights = build(form, dim, dtype=dtype), np.linspace(-1, 2, 2 * dim).reshape(2, dim)

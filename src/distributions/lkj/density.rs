@@ -211,14 +211,18 @@ fn add_terms<T: Float>(
     terms: &[Terms],
     out: &mut [T],
 ) {
-    vectorized!(|_simd| {
-        // With one length and no captured variable in it, the loop is vectorised.
-        let (count, origin) = (out.len(), origin);
-        let (etas, normalizers, terms) = (&etas[..count], &normalizers[..count], &terms[..count]);
-        for (i, out) in out.iter_mut().enumerate() {
-            let Terms { ln_det, rest } = terms[i];
-            let density = (normalizers[i] + rest) + (etas[i].wide() - 1.0) * (ln_det - origin);
-            *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
+    let any_singular = vectorized!(|_simd| {
+        let (origin, mut any_singular) = (origin, false);
+        let parameters = etas.iter().zip(normalizers);
+        for ((out, terms), (eta, normalizer)) in out.iter_mut().zip(terms).zip(parameters) {
+            *out = T::of((normalizer + terms.rest) + (eta.wide() - 1.0) * (terms.ln_det - origin));
+            any_singular |= terms.ln_det == f64::NEG_INFINITY;
         }
+        any_singular
     });
+    // A branch for these would keep the loop above from being vectorised.
+    if any_singular {
+        let singular = out.iter_mut().zip(terms).filter(|(_, it)| it.ln_det == f64::NEG_INFINITY);
+        singular.for_each(|(out, _)| *out = T::of(f64::NEG_INFINITY));
+    }
 }

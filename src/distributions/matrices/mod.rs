@@ -13,7 +13,9 @@ pub use self::fixed::unpivot;
 #[cfg(feature = "python")]
 pub use self::full::multiply_factor;
 pub use self::full::sample_matrices;
-pub use self::quadratic_form::{quadratic_form_shape, sample_quadratic_forms};
+#[cfg(feature = "gpu")]
+pub use self::quadratic_form::quadratic_form_shape;
+pub use self::quadratic_form::sample_quadratic_forms;
 pub use self::split::split_covariance;
 use crate::batch::{Context, Rows, zeroed};
 use crate::error::Result;

@@ -248,24 +248,40 @@ fn many_small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: 
         let packs = &mut packs[..dim * T::LANES];
         gather_lanes(weights, &evenly_spaced(first * dim, dim)[..T::LANES], packs);
         vectorized!(|simd| for (i, out) in out.chunks_exact_mut(portfolios).enumerate() {
-            let factor = &strip.rows[i * dim * dim..][..dim * dim];
-            let mut exposures = [Pack::zero(simd); 6];
-            for (k, exposure) in exposures[..dim].iter_mut().enumerate() {
-                let sigma = strip.sigmas.get(i * dim + k).copied().unwrap_or(T::ONE);
-                *exposure =
-                    (pack_at(simd, packs, k) * Pack::splat(simd, sigma)).min(T::HUGE).max(-T::HUGE);
-            }
-            let mut form = Pack::zero(simd);
-            for j in 0..dim {
-                let mut y = Pack::zero(simd);
-                for k in j..dim {
-                    y += exposures[k] * Pack::splat(simd, factor[k * dim + j]);
-                }
-                form += y * y;
-            }
-            form.store(&mut out[first..first + T::LANES]);
+            let (factor, sigmas) =
+                (&strip.rows[i * dim * dim..], strip.sigmas.get(i * dim..(i + 1) * dim));
+            let forms = unrolled!(dim in [2, 3, 4, 5, 6], lane_forms(simd, dim, factor, packs, sigmas), unreachable!());
+            forms.store(&mut out[first..first + T::LANES]);
         });
     }
+}
+
+/// [`small_form`] of each lane, with the same rounding.
+#[inline(always)]
+fn lane_forms<T: Float, S: Simd>(
+    simd: S,
+    dim: usize,
+    factor: &[T],
+    weights: &[T],
+    sigmas: Option<&[T]>,
+) -> Pack<T, S> {
+    let mut y = [Pack::zero(simd); 6];
+    for (k, row) in factor[..dim * dim].chunks_exact(dim).enumerate() {
+        let mut exposure = pack_at(simd, weights, k);
+        if let Some(sigmas) = sigmas {
+            exposure = (exposure * Pack::splat(simd, sigmas[k])).min(T::HUGE).max(-T::HUGE);
+        }
+        for (j, y) in y[..dim].iter_mut().enumerate() {
+            if j <= k {
+                *y += exposure * Pack::splat(simd, row[j]);
+            }
+        }
+    }
+    let mut forms = Pack::zero(simd);
+    for &y in &y[..dim] {
+        forms += y * y;
+    }
+    forms
 }
 
 #[inline(always)]

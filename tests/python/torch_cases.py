@@ -29,7 +29,7 @@ ignore_pytorchs_own_warnings = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning:torch",
     "ignore::FutureWarning:torch",
     # The compiler pickles its graphs, and pickle then looks into every module that is loaded.
-    "ignore:the .* private module is deprecated:DeprecationWarning",
+    "ignore:the .* module is deprecated:DeprecationWarning",
 )
 
 

@@ -122,7 +122,8 @@ class Distribution:
             start: The number of the first draw. Above 0, it needs an int or a ``SeedSequence``.
             out: A C-contiguous array of the result's shape and dtype, to fill and return.
         """
-        return self._core.sample(sample_shape, seed(rng, start), start, out)
+        key = None if rng is None and not start else seed(rng, start)
+        return self._core.sample(sample_shape, key, start, out)
 
     def rsample(
         self,
@@ -185,9 +186,13 @@ class Distribution:
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log-density, or log-probability, of each value."""
-        if not can_read(value):
-            value = self._aligned(value).array
-        return self._core.density(value, self._validate, True)
+        # Asking first would add a tenth to the time of one value.
+        try:
+            return self._core.density(value, self._validate, True)
+        except TypeError:
+            if can_read(value):
+                raise
+        return self._core.density(self._aligned(value).array, self._validate, True)
 
     def prob(self, value: ArrayLike) -> Array:
         """The density, or probability, of each value."""

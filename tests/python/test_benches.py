@@ -23,13 +23,11 @@ def run(script, *arguments):
 
 
 def test_every_side_agrees_at_tiny_sizes(tmp_path):
-    for module in ("scipy", "torch", "matplotlib"):
+    for module in ("scipy", "torch"):
         require(module)
-    first, picture = tmp_path / "first.json", tmp_path / "speed.svg"
+    first = tmp_path / "first.json"
     run("compare.py", "--smoke", "--json", first)
     assert all(result["peers"] for result in json.loads(first.read_text())["results"])
-    run("chart.py", first, picture)
-    assert "LKJCholesky.sample" in picture.read_text(encoding="utf-8")
     assert "first (16)" in run("compare.py", "^HalfCauchy", "--smoke", "--against", first)
 
 

@@ -179,7 +179,7 @@ def test_blocks_and_entries_that_cannot_hold_are_named():
 
 def test_an_unfinished_answer_is_never_returned(monkeypatch):
     monkeypatch.setattr(newton, "_MOST_STEPS", 7)
-    with pytest.raises(np.linalg.LinAlgError, match=r"did not converge for matrix\[1\]"):
+    with pytest.raises(ValueError, match=r"did not converge for matrix\[1\]"):
         el.nearest_correlation([np.eye(30), uniform(30)], min_eigenvalue=0.9999)
 
 

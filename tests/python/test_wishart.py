@@ -151,7 +151,8 @@ def test_broadcasting_gives_what_single_distributions_do(
         for name, gradient in family(df, scale).log_prob_grad(value).items():
             expected[name][at[name]] += gradient
     for name, gradient in gradients.items():
-        assert_allclose(gradient, expected[name], rtol=1e-10, strict=True)
+        assert (gradient.shape, gradient.dtype) == (expected[name].shape, expected[name].dtype)
+        assert_allclose(gradient, expected[name], rtol=1e-10)
 
 
 @pair

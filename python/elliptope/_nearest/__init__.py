@@ -28,8 +28,8 @@ def nearest_correlation(
         min_eigenvalue: No eigenvalue of the result is below this, which is from 0 to 1.
 
     Raises:
-        ValueError: If the fixed entries cannot all hold. It names their variables.
-        numpy.linalg.LinAlgError: If the solver does not converge. This is a ValueError too.
+        ValueError: If the fixed entries cannot all hold, in which case it names their variables,
+            or if the solver does not converge.
     """
     from .repair import repaired
 

@@ -87,7 +87,7 @@ def conflict(argument: Argument, n: int, matrix: Array, witness: Array, floor: f
             f"{entries} cannot all hold with no eigenvalue below {floor:.3g}: a matrix that has "
             f"them has one of {bound:.3g} or less. {mend}"
         )
-    return np.linalg.LinAlgError(
+    return ValueError(
         f"{entries} leave too little room for eigenvalues above {floor:.3g}, if any, for the "
         f"solver to converge. {mend}"
     )

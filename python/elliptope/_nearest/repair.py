@@ -126,7 +126,7 @@ def _repair(
         if isinstance(pattern, Entries):
             witness = conflicts.witness_of(unsolved.multipliers[unsolved.index])
             raise conflicts.conflict(argument, n, stack[n], witness, floor) from None
-        raise np.linalg.LinAlgError(
+        raise ValueError(
             f"the solver did not converge for {argument.matrix(n)} with min_eigenvalue {floor}"
         ) from None
 

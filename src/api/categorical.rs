@@ -8,6 +8,7 @@ use crate::distributions::categorical::{
 use crate::error::Result;
 use crate::family::calls::{self, Table};
 use crate::family::{Categories, Labels, LabelsOut};
+use crate::math::slots;
 use crate::random::Seed;
 
 /// A choice among K categories, as a label from 0 to K − 1.
@@ -81,7 +82,7 @@ impl<T: Real> Categorical<T> {
     /// Fills `out` with draws number `start`, `start + 1`, … of `seed`.
     pub fn sample_into(&self, seed: impl Into<Seed>, start: u64, out: &mut [usize]) -> Result<()> {
         draws_to_fill(seed.into(), start, out.len(), &[], |cx, draws| {
-            self.choice().sample_labels(cx, draws, LabelsOut::Indices(out))
+            self.choice().sample_labels(cx, draws, LabelsOut::Indices(slots(out)))
         })
     }
 

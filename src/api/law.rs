@@ -10,6 +10,7 @@ use crate::bijector::Bijector;
 use crate::error::Result;
 use crate::family::calls::{self, Out, Score};
 use crate::family::{Arguments, Checks, Definition, NO_DERIVATIVE, Shared, Statistic};
+use crate::math::slots;
 use crate::random::{Draws, Seed};
 use crate::support::Support;
 
@@ -103,7 +104,7 @@ impl<T: Real, K: Numeric> Law<T, K> {
     pub fn sample_into(&self, seed: impl Into<Seed>, start: u64, out: &mut [T]) -> Result<()> {
         let (length, event) = (out.len(), self.family.event_shape());
         draws_to_fill(seed.into(), start, length, event, |cx, draws| {
-            self.family.sample(cx, draws, out)
+            self.family.sample(cx, draws, slots(out))
         })
     }
 }

@@ -4,6 +4,7 @@ use super::kind::Matrix;
 use super::{Law, Real, call, draws_to_fill};
 use crate::batch::View;
 use crate::error::{Error, Result};
+use crate::math::slots;
 use crate::matrix::MAX_DIM;
 use crate::random::Seed;
 
@@ -22,7 +23,7 @@ impl<T: Real, K: Matrix> Law<T, K> {
         out: &mut [T],
     ) -> Result<()> {
         draws_to_fill(seed.into(), start, out.len(), self.family.event_shape(), |cx, draws| {
-            (T::entry_points().sample_factors)(cx, self.family.matrix_law()?, draws, out)
+            self.family.matrix_law()?.sample_factors(cx, draws, slots(out))
         })
     }
 

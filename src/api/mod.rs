@@ -53,7 +53,7 @@ pub(crate) fn draws_to_fill(
 /// The result of a method that has nothing to refuse.
 ///
 /// Like any `Vec`, it panics if there is no memory for it.
-fn collect<T: bytemuck::Zeroable>(
+fn collect<T: bytemuck::Zeroable + Copy + Default + Send>(
     method: impl FnOnce(&Context, &mut dyn Output<T>) -> Result<()>,
 ) -> Vec<T> {
     let mut out = Vec::new();

@@ -2,7 +2,7 @@
 
 use crate::batch::{Context, Output, View};
 use crate::bijector::Bijector;
-use crate::distributions::matrices::{sample_factors, sample_quadratic_forms, split_covariance};
+use crate::distributions::matrices::{sample_quadratic_forms, split_covariance};
 use crate::distributions::multivariate::sample_data;
 use crate::error::Result;
 use crate::family::calls::Out;
@@ -30,7 +30,6 @@ type BijectorMap<T> = fn(&Bijector, &Context, &View<T>, Out<T>) -> Result<()>;
 pub struct EntryPoints<T> {
     pub check: fn(Support, &Context, &View<T>, &mut dyn Output<bool>) -> Result<()>,
     pub split_covariance: fn(&Context, &View<T>, Out<T>, Out<T>) -> Result<()>,
-    pub sample_factors: fn(&Context, &dyn MatrixLaw<T>, &Draws, &mut [T]) -> Result<()>,
     pub sample_quadratic_forms:
         fn(&Context, &dyn MatrixLaw<T>, &View<T>, &Draws, Out<T>) -> Result<()>,
     pub sample_data:
@@ -45,7 +44,6 @@ impl<T: Float> EntryPoints<T> {
     const ALL: Self = Self {
         check: Support::check,
         split_covariance,
-        sample_factors,
         sample_quadratic_forms,
         sample_data,
         forward: Bijector::forward,

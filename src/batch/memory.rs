@@ -4,29 +4,35 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use super::{Context, count};
+use super::{Context, Cost, Rows, count};
 use crate::error::{Error, Result};
+use crate::math::{Slot, assume_written, slots, write_zeros};
 
 /// The destination of a result whose shape the callee works out.
-pub trait Output<T> {
-    /// Memory for an array of this shape, in C order.
-    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]>;
+pub trait Output<T: Copy + Default + Send> {
+    /// The slots of an array of this shape, in C order. A call that succeeds has written them all.
+    fn slots(&mut self, shape: &[usize]) -> Result<&mut [Slot<T>]>;
+
+    /// The same memory, cleared, for a kernel that works in place.
+    fn zeros(&mut self, cx: &Context, shape: &[usize]) -> Result<&mut [T]> {
+        clear(cx, self.slots(shape)?)
+    }
 }
 
-impl<T> Output<T> for &mut [T] {
-    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]> {
+impl<T: Copy + Default + Send> Output<T> for &mut [T] {
+    fn slots(&mut self, shape: &[usize]) -> Result<&mut [Slot<T>]> {
         if self.len() == count(shape) {
-            return Ok(self);
+            return Ok(slots(self));
         }
         let expected = format!("the result has {} numbers", count(shape));
         Err(Error::Shape { name: "out", shape: vec![self.len()], expected })
     }
 }
 
-impl<T: bytemuck::Zeroable> Output<T> for Vec<T> {
-    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [T]> {
+impl<T: bytemuck::Zeroable + Copy + Default + Send> Output<T> for Vec<T> {
+    fn slots(&mut self, shape: &[usize]) -> Result<&mut [Slot<T>]> {
         *self = zeroed(count(shape))?;
-        Ok(self)
+        Ok(slots(self))
     }
 }
 
@@ -93,13 +99,18 @@ impl<T> DerefMut for Workspace<T> {
     }
 }
 
-/// Fills with zeros, listening for an interrupt.
+/// [`write_zeros`] for any number of slots: threads share the work, and hear an interrupt.
 #[inline]
-pub fn clear<T: bytemuck::Zeroable>(cx: &Context, out: &mut [T]) {
-    for at in cx.steps(out.len(), 1 << 20) {
-        let end = out.len().min(at + (1 << 20));
-        bytemuck::fill_zeroes(&mut out[at..end]);
-    }
+pub fn clear<'a, T: Copy + Default + Send>(
+    cx: &Context,
+    out: &'a mut [Slot<T>],
+) -> Result<&'a mut [T]> {
+    cx.for_each(Rows::new(out, 1), Cost::stream::<T>(1), |_, run, _| {
+        write_zeros(run.data);
+        Ok(())
+    })?;
+    // SAFETY: the runs cover them all, unless `for_each` fails.
+    Ok(unsafe { assume_written(out) })
 }
 
 /// A table that is made on first use and shared among clones.

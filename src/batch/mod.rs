@@ -35,6 +35,8 @@ pub use job::current_pool;
 pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
 pub use packing::{Arranger, Packing, VectorBlock, Vectors, copy_vectors};
+#[cfg(feature = "python")]
+pub use parameter::Memory;
 pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
 pub use product::{Chunk, Pairs, redo_nans};
 pub use reduction::{Partials, Reductions};

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Broadcast, Context, Cost, Gather, Layout, Rows, View, Violation};
 use crate::error::Result;
-use crate::math::{Float, Pack, vectorized};
+use crate::math::{Float, Pack, Slot, assume_written, slots, vectorized};
 
 /// One row of a family's table of parameters.
 #[derive(Clone, Copy, Debug)]
@@ -64,25 +65,44 @@ impl Constraint {
         array.require(cx, legal, |x| Violation::entry(&[], x, self.rule()))
     }
 
-    /// Whether all of `data` is legal, and none is NaN. It is written to `copy` in the same pass.
-    pub fn check_and_copy<T: Float>(
+    /// The numbers to keep, and whether all are legal and none is NaN. If there is room for a `copy`,
+    /// the same pass makes it, and those are the numbers.
+    pub fn check_and_copy<'a, T: Float>(
         self,
         cx: &Context,
-        data: &[T],
-        copy: Option<&mut [T]>,
-    ) -> bool {
-        let items = (data.len(), copy.map(|copy| Rows::new(copy, 1)));
-        cx.all(items, Cost::stream::<T>(1), |first, (count, copy), _| {
+        data: &'a [T],
+        mut copy: Option<&'a mut [Slot<T>]>,
+    ) -> Result<(&'a [T], bool)> {
+        assert!(copy.as_ref().is_none_or(|copy| copy.len() == data.len()));
+        let legal = AtomicBool::new(true);
+        let items = (data.len(), copy.as_deref_mut().map(|copy| Rows::new(copy, 1)));
+        cx.for_each(items, Cost::stream::<T>(1), |first, (count, copy), _| {
             let copy = copy.map(|copy| &mut copy.data[..count]);
-            all_at_least(&data[first..][..count], self.lowest::<T>(), copy)
-        })
+            if !all_at_least(&data[first..][..count], self.lowest::<T>(), copy) {
+                legal.store(false, Relaxed);
+            }
+            Ok(())
+        })?;
+        // SAFETY: the runs cover the copy, unless `for_each` fails, and each has been written.
+        Ok((copy.map_or(data, |copy| unsafe { assume_written(copy) }), legal.into_inner()))
     }
 }
 
 /// Memory that Rust or a binding owns.
-pub trait Memory<T>: AsRef<[T]> + AsMut<[T]> + Send + Sync {}
+pub trait Memory<T>: Send + Sync {
+    fn numbers(&self) -> &[T];
+    fn slots(&mut self) -> &mut [Slot<T>];
+}
 
-impl<T, M: AsRef<[T]> + AsMut<[T]> + Send + Sync> Memory<T> for M {}
+impl<T: Float> Memory<T> for Vec<T> {
+    fn numbers(&self) -> &[T] {
+        self
+    }
+
+    fn slots(&mut self) -> &mut [Slot<T>] {
+        slots(self)
+    }
+}
 
 /// A parameter array that has been checked. It is dense but for repeating batch axes.
 #[derive(Clone)]
@@ -98,7 +118,7 @@ impl<T: Float> Parameter<T> {
     }
 
     pub fn data(&self) -> &[T] {
-        (*self.memory).as_ref()
+        self.memory.numbers()
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -150,28 +170,29 @@ impl<'a, T: Float> Unchecked<'a, T> {
     pub fn check(mut self, cx: &Context) -> Result<Parameter<T>> {
         let constraint = self.parameter.declaration.constraint;
         let (numbers, copy) = self.open();
-        if !constraint.check_and_copy(cx, numbers.data, copy) {
+        let (_, legal) = constraint.check_and_copy(cx, numbers.data, copy)?;
+        if !legal {
             constraint.require(cx, &self.parameter.view())?;
         }
-        cx.check().map(|()| self.parameter)
+        Ok(self.parameter)
     }
 
     /// For a family that makes that pass itself: the numbers, and where to copy them, if anywhere.
-    pub fn open(&mut self) -> (View<'_, T>, Option<&mut [T]>) {
+    pub fn open(&mut self) -> (View<'_, T>, Option<&mut [Slot<T>]>) {
         let Some(data) = self.original else { return (self.parameter.view(), None) };
         let Parameter { declaration, layout, memory } = &mut self.parameter;
         let memory = Arc::get_mut(memory).expect("nothing shares the memory yet");
-        (View { name: declaration.name, data, layout: layout.clone() }, Some(memory.as_mut()))
+        (View { name: declaration.name, data, layout: layout.clone() }, Some(memory.slots()))
     }
 
-    /// The parameter, after that pass.
+    /// The parameter, after that pass has succeeded.
     pub fn accept(self) -> Parameter<T> {
         self.parameter
     }
 }
 
 /// Whether all of `data` is from `lowest` to the largest finite number.
-fn all_at_least<T: Float>(data: &[T], lowest: f64, copy: Option<&mut [T]>) -> bool {
+fn all_at_least<T: Float>(data: &[T], lowest: f64, copy: Option<&mut [Slot<T>]>) -> bool {
     vectorized!(|simd| {
         let (packs, lowest) = (data.chunks_exact(T::LANES), Pack::splat(simd, T::of(lowest)));
         let last = Pack::load(simd, packs.remainder());
@@ -181,9 +202,9 @@ fn all_at_least<T: Float>(data: &[T], lowest: f64, copy: Option<&mut [T]>) -> bo
             for (pack, copy) in packs.zip(&mut copies) {
                 let x = Pack::load(simd, pack);
                 legal = legal & (x.ge(lowest) & x.le(T::HUGE));
-                x.store(copy);
+                x.write(copy);
             }
-            last.store(copies.into_remainder());
+            last.write(copies.into_remainder());
         } else {
             for pack in packs {
                 let x = Pack::load(simd, pack);

@@ -171,7 +171,8 @@ fn write_distinct<T: Float>(
     out: Out<T>,
     write: impl FnOnce(&[usize], &mut [T]) -> Result<()>,
 ) -> Result<()> {
-    result.write(cx, out.reserve(&join(&result.shape, event))?, |out| write(&result.distinct, out))
+    result
+        .write(cx, out.zeros(cx, &join(&result.shape, event))?, |out| write(&result.distinct, out))
 }
 
 /// exp x, but at most the largest number.

@@ -24,7 +24,7 @@ pub fn sample<T: Float>(
     draws: &Draws,
     out: Out<T>,
 ) -> Result<()> {
-    family.sample(cx, draws, out.reserve(&join(&draws_shape(family, draws), family.event_shape()))?)
+    family.sample(cx, draws, out.slots(&join(&draws_shape(family, draws), family.event_shape()))?)
 }
 
 /// A function of values that gives one number for each.
@@ -45,7 +45,7 @@ pub fn score<T: Float>(
 ) -> Result<()> {
     let (events, result) = broadcast_events(family, array, family.event_shape())?;
     let values = &Values { array, events, shape: &result.distinct, checks };
-    result.write(cx, out.reserve(&result.shape)?, |out| match score {
+    result.write(cx, out.slots(&result.shape)?, |out| match score {
         Score::LogProb => family.log_prob(cx, values, out),
         Score::Prob => family.prob(cx, values, out),
         Score::Curve(curve) => family.curve(cx, curve, values, out),
@@ -62,8 +62,8 @@ pub fn log_prob_grad<T: Float>(
 ) -> Result<()> {
     let (events, result) = broadcast_events(family, array, family.event_shape())?;
     let values = &Values { array, events, shape: &result.shape, checks };
-    let by_value = by_value.map(|out| out.reserve(array.shape())).transpose()?;
-    family.log_prob_grad(cx, values, by_value, &mut reserve_each(family, by_parameters)?)
+    let by_value = by_value.map(|out| out.zeros(cx, array.shape())).transpose()?;
+    family.log_prob_grad(cx, values, by_value, &mut zeros_for_each(cx, family, by_parameters)?)
 }
 
 pub fn rsample_vjp<T: Float>(
@@ -79,7 +79,7 @@ pub fn rsample_vjp<T: Float>(
         return Err(each.wrong_shape(format!("it must broadcast to {}", Tuple(&result.shape))));
     }
     let draws = &Values { array, events, shape: &result.shape, checks: Checks::new::<T>(false) };
-    family.rsample_vjp(cx, draws, &each, &mut reserve_each(family, by_parameters)?)
+    family.rsample_vjp(cx, draws, &each, &mut zeros_for_each(cx, family, by_parameters)?)
 }
 
 pub fn unconstrained<T: Float>(
@@ -94,8 +94,8 @@ pub fn unconstrained<T: Float>(
     let (events, result) = broadcast_events(family, array, &event)?;
     let points =
         &Values { array, events, shape: &result.distinct, checks: Checks::new::<T>(false) };
-    let log_prob = log_prob.reserve(&result.shape)?;
-    let gradient = gradient.reserve(&join(&result.shape, &event))?;
+    let log_prob = log_prob.zeros(cx, &result.shape)?;
+    let gradient = gradient.zeros(cx, &join(&result.shape, &event))?;
     result.write(cx, log_prob, |log_prob| {
         result.write(cx, gradient, |gradient| {
             family.unconstrained(cx, points, jacobian, log_prob, gradient)
@@ -159,7 +159,7 @@ pub fn score_labels<T: Float>(
     out: Out<T>,
 ) -> Result<()> {
     let result = choice.rows().with("value", &Broadcast::of(labels.layout()))?;
-    per_distribution(cx, &result, &[], out, |out| {
+    result.write(cx, out.slots(&result.shape)?, |out| {
         choice.score_labels(cx, labels, &result.distinct, validate, log, out)
     })
 }
@@ -171,7 +171,7 @@ pub fn labels_grad<T: Float>(
     out: Out<T>,
 ) -> Result<()> {
     let result = choice.rows().with("value", &Broadcast::of(labels.layout()))?;
-    let out = out.reserve(&join(&choice.rows().shape, &[choice.count()]))?;
+    let out = out.zeros(cx, &join(&choice.rows().shape, &[choice.count()]))?;
     choice.labels_grad(cx, labels, &result.shape, out)
 }
 
@@ -186,24 +186,25 @@ fn broadcast_events<'a, T: Float>(
     Ok((events, result))
 }
 
-fn per_distribution<O: Copy + Send>(
+fn per_distribution<O: Copy + Default + Send>(
     cx: &Context,
     batch: &Broadcast,
     event: &[usize],
     out: Out<O>,
     write: impl FnOnce(&mut [O]) -> Result<()>,
 ) -> Result<()> {
-    batch.write(cx, out.reserve(&join(&batch.shape, event))?, write)
+    batch.write(cx, out.zeros(cx, &join(&batch.shape, event))?, write)
 }
 
 /// Room for the gradient by each parameter that is wanted.
-fn reserve_each<'a, T: Float>(
+fn zeros_for_each<'a, T: Float>(
+    cx: &Context,
     family: &dyn Family<T>,
     outs: &'a mut [Option<Out<T>>],
 ) -> Result<SmallVec<[Option<&'a mut [T]>; 4]>> {
-    let reserve = |(out, shape): (&'a mut Option<Out<T>>, &[usize])| {
-        out.as_mut().map(|out| out.reserve(shape)).transpose()
+    let zeros = |(out, shape): (&'a mut Option<Out<T>>, &[usize])| {
+        out.as_mut().map(|out| out.zeros(cx, shape)).transpose()
     };
     let parameters = family.parameters();
-    outs.iter_mut().zip(parameters.iter().map(|it| it.shape())).map(reserve).collect()
+    outs.iter_mut().zip(parameters.iter().map(|it| it.shape())).map(zeros).collect()
 }

@@ -3,7 +3,7 @@
 use super::Statistic;
 use crate::batch::{Broadcast, Context, Layout, View};
 use crate::error::Result;
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::random::Draws;
 
 /// Labels, in any of the types that users hold them in.
@@ -25,8 +25,8 @@ impl Labels<'_> {
 
 /// Room for labels: NumPy's type, or Rust's.
 pub enum LabelsOut<'a> {
-    Integers(&'a mut [i64]),
-    Indices(&'a mut [usize]),
+    Integers(&'a mut [Slot<i64>]),
+    Indices(&'a mut [Slot<usize>]),
 }
 
 /// Categorical distributions, seen as choices of labels. Results are as in [`Family`](super::Family).
@@ -54,7 +54,7 @@ pub trait Categories<T: Float> {
         shape: &[usize],
         validate: bool,
         log: bool,
-        out: &mut [T],
+        out: &mut [Slot<T>],
     ) -> Result<()>;
 
     /// The gradient by the parameter of the log-probabilities, summed over `shape`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Family;
 use crate::batch::{Context, Cost};
 use crate::error::Result;
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::matrix::below_diagonal;
 use crate::random::Draws;
 
@@ -21,10 +21,10 @@ pub trait MatrixLaw<T: Float>: Family<T> {
     /// The cost of one row of a factor.
     fn row_cost(&self) -> Cost;
 
-    /// Whether [`factor_rows`](Self::factor_rows) can start within a factor.
-    fn rows_are_independent(&self) -> bool;
+    /// Writes diag(σ) · L of each draw.
+    fn sample_factors(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()>;
 
-    /// The rows of a call's factors, from row number `first` of them all on.
+    /// The rows of a call's factors, from factor number `first` on.
     fn factor_rows<'a>(
         &'a self,
         draws: &Draws,

@@ -15,17 +15,18 @@ use std::fmt::Debug;
 pub use self::categories::{Categories, Labels, LabelsOut};
 pub use self::definition::{Arguments, Constructor, Definition, Shared};
 pub use self::factors::{FactorRows, FixedEntries, MatrixLaw, RowBlock};
-use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, count};
+use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, clear, count};
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, lanewise, slots};
 use crate::random::Draws;
 use crate::support::Support;
 
 /// A batch of distributions. Values broadcast with the batch, as in `torch.distributions`.
 ///
-/// Each `out` has exactly the size of its result, and holds no numbers yet. Unless a method says
-/// otherwise, that result has the `distinct` shape of the batch, and the caller repeats it.
+/// Each `out` has exactly the size of its result. It is either slots, which must all be written, or
+/// zeros. Unless a method says otherwise, that result has the `distinct` shape of the batch, and the
+/// caller repeats it.
 pub trait Family<T: Float>: Any + Debug + Send + Sync {
     fn batch(&self) -> &Broadcast;
     fn event_shape(&self) -> &[usize];
@@ -34,13 +35,14 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
     fn parameters(&self) -> Vec<&Parameter<T>>;
 
     /// Draws for every element of the batch, since repeated distributions draw independently.
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()>;
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()>;
 
     /// A number for each element of `values.shape`.
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()>;
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()>;
 
-    fn prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        self.log_prob(cx, values, out)?;
+    fn prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
+        let out = clear(cx, out)?;
+        self.log_prob(cx, values, slots(out))?;
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |_, Rows { data, .. }, _| {
             lanewise!(data, |data| data.exp());
             Ok(())
@@ -65,7 +67,7 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
     -> Result<()>;
 
     /// A number for each element of `values.shape`.
-    fn curve(&self, _: &Context, _: Curve, _: &Values<T>, _out: &mut [T]) -> Result<()> {
+    fn curve(&self, _: &Context, _: Curve, _: &Values<T>, _out: &mut [Slot<T>]) -> Result<()> {
         Err(Error::Unsupported("only a law of one number has a distribution function"))
     }
 

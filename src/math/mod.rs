@@ -11,6 +11,7 @@ pub mod half_df;
 mod length;
 mod magnitude;
 mod pack;
+mod slot;
 pub mod stirling;
 mod transpose;
 
@@ -24,3 +25,4 @@ pub use float_mode::DefaultFloatMode;
 pub use length::{hypot, length};
 pub use magnitude::Magnitude;
 pub use pack::{Mask, Pack, Wide, pack_starts};
+pub use slot::{Slot, assume_written, slots, write_packs, write_zeros};

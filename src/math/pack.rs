@@ -5,6 +5,7 @@ use std::ops::{Add, AddAssign, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 use fearless_simd::{prelude::*, u32x16};
 
 use super::Float;
+use super::slot::{slots, write_partly};
 
 /// 512 bits of `T`, whatever the processor's registers hold.
 ///
@@ -83,7 +84,7 @@ impl<T: Float, S: Simd> Pack<T, S> {
     pub fn store(self, out: &mut [T]) {
         match out.get_mut(..T::LANES) {
             Some(lanes) => self.0.store_slice(lanes),
-            None => store_partly(self.to_array(), out),
+            None => write_partly(self.to_array(), slots(out)),
         }
     }
 
@@ -249,12 +250,6 @@ fn padded<T: Float>(data: &[T]) -> [T; 16] {
     let mut lanes = [T::ONE; 16];
     lanes[..data.len()].copy_from_slice(data);
     lanes
-}
-
-#[cold]
-#[inline(never)]
-fn store_partly<T: Float>(lanes: [T; 16], out: &mut [T]) {
-    out.copy_from_slice(&lanes[..out.len()]);
 }
 
 macro_rules! arithmetic {

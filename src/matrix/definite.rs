@@ -8,9 +8,9 @@ use super::condition::Probes;
 use super::lanes::scatter_lanes;
 use super::panels::inverse_root;
 use super::{Panels, Triangle, side_by_side};
-use crate::batch::{Context, Cost, Rows, Workspace, zeroed};
+use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
 use crate::error::Result;
-use crate::math::{Float, Pack, lanewise, vectorized};
+use crate::math::{Float, Pack, lanewise, slots, vectorized};
 
 /// A bound on how far rounding to `T`, in scaling and in a product or a factorisation, can move an
 /// eigenvalue of a matrix with a unit diagonal.
@@ -99,7 +99,7 @@ impl Factorizer {
             }
             match *ln_det > f64::NEG_INFINITY {
                 true => blocked.invert(cx, out)?,
-                false => crate::batch::clear(cx, out),
+                false => clear(cx, slots(out)).map(drop)?,
             }
         }
         Ok(())

@@ -90,8 +90,8 @@ impl Posterior {
         let (dim, size) = (self.dim(), self.prior.bijector()?.size());
         let points = x.events(&[size])?;
         let results = (
-            Rows::new(log_prob.reserve(points.shape())?, 1),
-            Rows::new(gradient.reserve(&join(points.shape(), &[size]))?, size),
+            Rows::new(log_prob.zeros(cx, points.shape())?, 1),
+            Rows::new(gradient.zeros(cx, &join(points.shape(), &[size]))?, size),
         );
         let cost = Cost::microseconds(2) + Cost::stream::<f64>(2 * dim.pow(3));
         cx.for_each(results, cost, |first, (log_prob, gradient), cx| {

@@ -161,9 +161,9 @@ impl Whitened {
     pub fn matrices(&self, cx: &Context, points: &View<f64>, outs: [Out<f64>; 3]) -> Result<()> {
         let (dim, points) = (self.dim(), points.events(&[self.size()])?);
         let (shape, [sigma, corr, cov]) = (points.shape(), outs);
-        let sigma = Rows::new(sigma.reserve(&join(shape, &[dim]))?, dim);
-        let corr = Rows::new(corr.reserve(&join(shape, &[dim, dim]))?, dim * dim);
-        let cov = Rows::new(cov.reserve(&join(shape, &[dim, dim]))?, dim * dim);
+        let sigma = Rows::new(sigma.zeros(cx, &join(shape, &[dim]))?, dim);
+        let corr = Rows::new(corr.zeros(cx, &join(shape, &[dim, dim]))?, dim * dim);
+        let cov = Rows::new(cov.zeros(cx, &join(shape, &[dim, dim]))?, dim * dim);
         let cost = Cost::microseconds(1) + Cost::stream::<f64>(3 * dim.pow(3));
         cx.for_each((sigma, (corr, cov)), cost, |first, (sigma, (corr, cov)), cx| {
             let mut index = points.layout.index(shape, first);

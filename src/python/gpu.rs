@@ -76,8 +76,7 @@ pub fn gpu_sample<'py>(
             let Some(index) = adapter else { return Gpu::hardware() };
             adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
         })?;
-        let memory = result.reserve(&task.shape)?;
-        call(|cx| gpu.run(cx, &task, Destination::Host(memory)))
+        call(|cx| gpu.run(cx, &task, Destination::Host(result.zeros(cx, &task.shape)?)))
     })?;
     result.into_object()
 }

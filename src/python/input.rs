@@ -2,15 +2,15 @@
 
 use std::ptr::NonNull;
 
-use numpy::PyUntypedArray;
 use numpy::npyffi::_PyArray_GET_ITEM_DATA;
 use numpy::prelude::*;
+use numpy::{Element, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
 
 use super::Object;
-use super::output::{NewArray, Plain};
+use super::output::NewArray;
 use crate::batch::{Context, Cost, Layout, Output, View, map};
 use crate::error::Result;
 use crate::family::Labels;
@@ -108,7 +108,7 @@ impl<'py> Content<'py> {
 }
 
 /// A type that an input can be read as.
-pub trait Readable: Plain {
+pub trait Readable: Element + bytemuck::Pod + Default {
     const DTYPE: Dtype;
 
     fn from_real(number: f64) -> Self;
@@ -213,7 +213,7 @@ impl<'py> Input<'py> {
         let mut out = NewArray::<E>::always_array(self.py);
         let Content::Array(array, dtype) = &self.content else {
             let Content::Number(number, ..) = self.content else { unreachable!() };
-            out.reserve(&[])?[0] = E::from_real(number);
+            out.slots(&[])?[0].set(E::from_real(number));
             return Ok(out.into_object()?.cast_into()?);
         };
         let job = Conversion { cx, array, event_rank, out: &mut out };
@@ -242,12 +242,12 @@ struct Conversion<'a, E> {
     out: &'a mut dyn Output<E>,
 }
 
-impl<E: Send> Conversion<'_, E> {
+impl<E: Readable> Conversion<'_, E> {
     fn run<F: bytemuck::Pod + Default + Sync>(self, convert: impl Fn(F) -> E + Sync) -> Result<()> {
         let from = read::<F>("", self.array);
         let shape = from.layout.stored_events(self.event_rank);
-        map(self.cx, &shape, [&from], self.out.reserve(&shape)?, Cost::scalar(1), |[from], to| {
-            to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from));
+        map(self.cx, &shape, [&from], self.out.slots(&shape)?, Cost::scalar(1), |[from], to| {
+            to.iter_mut().zip(from).for_each(|(to, &from)| to.set(convert(from)));
         })
     }
 }

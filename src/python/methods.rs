@@ -12,7 +12,7 @@ use super::output::NewArray;
 use super::parameter::{positive_number, require_in_range};
 use super::{Object, call};
 use crate::batch::{Constraint, Context, Output, join};
-use crate::distributions::matrices::{sample_factors, sample_quadratic_forms};
+use crate::distributions::matrices::sample_quadratic_forms;
 use crate::distributions::multivariate::sample_data;
 use crate::family::calls::{self, Out, Score, Table, draws_shape};
 use crate::family::{Checks, LabelsOut, Statistic};
@@ -67,7 +67,7 @@ impl PyFamily {
                 let (family, draws) = (self.get::<T>(cx, out.py())?, &request.draws()?);
                 if self.has_labels() {
                     let mut out = NewArray::or_given(out);
-                    let labels = LabelsOut::Integers(out.reserve(&draws_shape(family, draws))?);
+                    let labels = LabelsOut::Integers(out.slots(&draws_shape(family, draws))?);
                     family.categories()?.sample_labels(cx, draws, labels)?;
                     return out.into_object();
                 }
@@ -91,7 +91,7 @@ impl PyFamily {
                 let (law, draws) = (self.get::<T>(cx, out.py())?.matrix_law()?, &request.draws()?);
                 let (shape, mut out) =
                     (join(&draws_shape(law, draws), law.event_shape()), NewArray::or_given(out));
-                sample_factors(cx, law, draws, out.reserve(&shape)?)?;
+                law.sample_factors(cx, draws, out.slots(&shape)?)?;
                 out.into_object()
             })
         })

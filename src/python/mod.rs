@@ -19,7 +19,7 @@ use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
 use self::input::{Input, Precision, typed};
-use self::output::{NewArray, NewMask};
+use self::output::NewArray;
 use crate::batch::{Context, Output};
 use crate::distributions::matrices;
 use crate::math::DefaultFloatMode;
@@ -76,12 +76,12 @@ fn call<R>(work: impl FnOnce(&Context) -> R) -> R {
 /// Whether each event of `value` is in a support.
 #[pyfunction]
 fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult<Object<'py>> {
-    let (mut input, mut out) = (Input::new("value", value)?, NewMask(NewArray::new(value.py())));
+    let (mut input, mut out) = (Input::new("value", value)?, NewArray::new(value.py()));
     call(|cx| -> PyResult<()> {
         Ok(match arguments::support(support, categories)? {
             Support::Labels(count) => {
                 let labels = input.labels(cx)?;
-                label::check(cx, count, &labels, out.reserve(&labels.layout().shape)?)
+                label::check(cx, count, &labels, out.zeros(cx, &labels.layout().shape)?)
             }
             support => typed!(input.precision(), |T| support.check(
                 cx,
@@ -90,7 +90,7 @@ fn check<'py>(support: &str, categories: usize, value: &Object<'py>) -> PyResult
             )),
         }?)
     })?;
-    out.0.into_object()
+    out.into_object()
 }
 
 /// Why the first event of `value` that is outside a support is so.

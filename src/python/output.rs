@@ -7,16 +7,11 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
-use super::input::Precision;
+use super::input::{Precision, locate};
 use super::{Object, raise};
 use crate::batch::{Context, Cost, Output, View, map};
 use crate::error::{Error, Result, Tuple};
-use crate::math::Float;
-
-/// An element type of which every bit pattern is a value. `bool` is not one.
-pub trait Plain: Element + bytemuck::Pod + Default {}
-
-impl<E: Element + bytemuck::Pod + Default> Plain for E {}
+use crate::math::{Float, Slot, assume_written, slots};
 
 /// The result of a call: a new array, a NumPy scalar, or the caller's `out`.
 pub struct NewArray<'py, E: Element> {
@@ -33,7 +28,7 @@ enum Memory<'py, E: Element> {
     Lent(PyReadwriteArrayDyn<'py, E>),
 }
 
-impl<'py, E: Element + Default> NewArray<'py, E> {
+impl<'py, E: Element + Copy + Default> NewArray<'py, E> {
     pub fn new(py: Python<'py>) -> Self {
         Self { py, out: None, as_scalar: true, memory: Memory::Scalar([E::default()]) }
     }
@@ -65,27 +60,18 @@ impl<'py, E: Element + Default> NewArray<'py, E> {
         }
     }
 
-    fn reserve_with(&mut self, shape: &[usize], allocate: Allocator<'py, E>) -> Result<&mut [E]> {
-        if let Some(out) = &self.out {
-            self.memory = Memory::Lent(borrow(out, shape).map_err(|error| raise(self.py, error))?);
-        } else if !(shape.is_empty() && self.as_scalar) {
-            self.memory = Memory::Fresh(allocate(self.py, shape)?);
-        }
-        Ok(self.as_slice())
-    }
-
-    fn as_slice(&mut self) -> &mut [E] {
+    fn as_slots(&mut self) -> &mut [Slot<E>] {
         match &mut self.memory {
-            Memory::Scalar(value) => value,
-            // SAFETY: nothing else has seen this array yet, and its bytes are valid elements.
-            Memory::Fresh(array) => unsafe { array.as_slice_mut() }.unwrap_or_default(),
-            Memory::Lent(array) => array.as_slice_mut().unwrap_or_default(),
+            Memory::Scalar(value) => slots(value),
+            // SAFETY: the array is alive and dense, and nothing else has seen it yet.
+            Memory::Fresh(array) => unsafe { locate(array.as_untyped()).0.as_mut() },
+            Memory::Lent(array) => slots(array.as_slice_mut().unwrap_or_default()),
         }
     }
 }
 
 impl<'py, T: Float + Element> NewArray<'py, T> {
-    /// The result, in the type that `precision` returns.
+    /// The result of a call that succeeded, in the type that `precision` returns.
     pub fn finish(mut self, cx: &Context, precision: Precision) -> PyResult<Object<'py>> {
         if precision != Precision::Narrowed {
             return self.into_object();
@@ -96,26 +82,23 @@ impl<'py, T: Float + Element> NewArray<'py, T> {
             Vec::new()
         };
         let mut narrow = NewArray::<f32>::new(self.py);
-        let wide = View::dense("", self.as_slice(), &shape);
-        map(cx, &shape, [&wide], narrow.reserve(&shape)?, Cost::stream::<f64>(2), |[from], to| {
-            to.iter_mut().zip(from).for_each(|(to, from)| *to = from.wide() as f32);
+        // SAFETY: the call has written every slot.
+        let wide = View::dense("", unsafe { assume_written(self.as_slots()) }, &shape);
+        map(cx, &shape, [&wide], narrow.slots(&shape)?, Cost::stream::<f64>(2), |[from], to| {
+            to.iter_mut().zip(from).for_each(|(to, from)| to.set(from.wide() as f32));
         })?;
         narrow.into_object()
     }
 }
 
-impl<E: Plain> Output<E> for NewArray<'_, E> {
-    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [E]> {
-        self.reserve_with(shape, empty)
-    }
-}
-
-/// A new array of truth values, which starts as all false.
-pub struct NewMask<'py>(pub NewArray<'py, bool>);
-
-impl Output<bool> for NewMask<'_> {
-    fn reserve(&mut self, shape: &[usize]) -> Result<&mut [bool]> {
-        self.0.reserve_with(shape, |py, shape| allocate(py, shape, true))
+impl<E: Element + Copy + Default> Output<E> for NewArray<'_, E> {
+    fn slots(&mut self, shape: &[usize]) -> Result<&mut [Slot<E>]> {
+        if let Some(out) = &self.out {
+            self.memory = Memory::Lent(borrow(out, shape).map_err(|error| raise(self.py, error))?);
+        } else if !(shape.is_empty() && self.as_scalar) {
+            self.memory = Memory::Fresh(empty(self.py, shape)?);
+        }
+        Ok(self.as_slots())
     }
 }
 
@@ -151,19 +134,10 @@ fn borrow<'py, E: Element>(
     Err(PyValueError::new_err(format!("out {fault}")))
 }
 
-type Allocator<'py, E> = fn(Python<'py>, &[usize]) -> Result<Bound<'py, PyArrayDyn<E>>>;
-
-/// A new array that holds whatever bytes the allocator left. Kernels write each number before they
-/// read it, and zeroing it first would add a tenth or more to the quickest of them.
-pub fn empty<'py, E: Plain>(py: Python<'py>, shape: &[usize]) -> Result<Bound<'py, PyArrayDyn<E>>> {
-    allocate(py, shape, false)
-}
-
-/// `PyArray::new` would panic where this raises `MemoryError`.
-fn allocate<'py, E: Element>(
+/// A new array that holds no numbers yet. `PyArray::new` would panic where this raises `MemoryError`.
+pub fn empty<'py, E: Element>(
     py: Python<'py>,
     shape: &[usize],
-    zeroed: bool,
 ) -> Result<Bound<'py, PyArrayDyn<E>>> {
     let bytes = shape.iter().try_fold(size_of::<E>(), |bytes, &n| bytes.checked_mul(n.max(1)));
     if bytes.is_none_or(|bytes| bytes > isize::MAX as usize) {
@@ -174,10 +148,7 @@ fn allocate<'py, E: Element>(
         (axes.len() as _, axes.as_mut_ptr(), E::get_dtype(py).into_dtype_ptr());
     // SAFETY: NumPy takes over `dtype`, and returns a new array of that type or null.
     let array = unsafe {
-        let array = match zeroed {
-            true => PY_ARRAY_API.PyArray_Zeros(py, rank, axes, dtype, 0),
-            false => PY_ARRAY_API.PyArray_Empty(py, rank, axes, dtype, 0),
-        };
+        let array = PY_ARRAY_API.PyArray_Empty(py, rank, axes, dtype, 0);
         Bound::from_owned_ptr_or_err(py, array).map(|array| array.cast_into_unchecked())
     };
     array.map_err(|error| raise(py, error))

@@ -11,10 +11,10 @@ use pyo3::types::PyTuple;
 use super::Object;
 use super::input::{Array, Input, Precision, Readable, locate};
 use super::output::empty;
-use crate::batch::{Constraint, Context, Declaration, Unchecked, Violation};
+use crate::batch::{Constraint, Context, Declaration, Memory, Unchecked, Violation};
 use crate::distributions::categorical::MAX_CATEGORIES;
 use crate::error::Error;
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::matrix::MAX_DIM;
 
 /// The dtype of a distribution: `dtype` if there is one, or else float32 if all of `parameters`
@@ -97,9 +97,9 @@ pub fn take_in<'a, 'py, T: Float + Readable>(
     } else {
         (input.converted::<T>(cx, rank)?, None)
     };
-    let (memory, mut layout) = locate(&kept);
+    let (slots, mut layout) = locate(&kept);
     layout.shape = shape;
-    let held = Held { _array: kept.clone().unbind(), memory };
+    let held = Held { _array: kept.clone().unbind(), slots };
     Ok((Unchecked::new(declaration, layout, held, original), kept))
 }
 
@@ -116,7 +116,7 @@ fn refuse_large_event(declaration: &Declaration, shape: &[usize]) -> Result<(), 
 /// The memory of a new NumPy array, kept alive. Python sees it only once it is final, and read-only.
 struct Held<T> {
     _array: Py<PyUntypedArray>,
-    memory: NonNull<[T]>,
+    slots: NonNull<[Slot<T>]>,
 }
 
 // SAFETY: it stands for a slice that it alone writes to, and `Py` may be sent and shared.
@@ -124,16 +124,14 @@ unsafe impl<T: Send + Sync> Send for Held<T> {}
 // SAFETY: as above.
 unsafe impl<T: Send + Sync> Sync for Held<T> {}
 
-impl<T> AsRef<[T]> for Held<T> {
-    fn as_ref(&self) -> &[T] {
-        // SAFETY: the array is alive, and every bit pattern is a `T`.
-        unsafe { self.memory.as_ref() }
+impl<T: Send + Sync> Memory<T> for Held<T> {
+    fn numbers(&self) -> &[T] {
+        // SAFETY: the array is alive, and `Unchecked` has it written before it gives a parameter.
+        unsafe { std::slice::from_raw_parts(self.slots.as_ptr().cast(), self.slots.len()) }
     }
-}
 
-impl<T> AsMut<[T]> for Held<T> {
-    fn as_mut(&mut self) -> &mut [T] {
+    fn slots(&mut self) -> &mut [Slot<T>] {
         // SAFETY: only a constructor has `&mut self`, and until it ends nothing else sees the array.
-        unsafe { self.memory.as_mut() }
+        unsafe { self.slots.as_mut() }
     }
 }

@@ -25,7 +25,7 @@ pub fn extend_root<'py>(root: &Object<'py>, rows: &Object<'py>) -> PyResult<Obje
         };
         let mut root = Dense::from_square(dim, one_square(&root.view(cx, 2)?, dim)?);
         posterior::extend_root(&mut root, &rows.data[..count * dim]);
-        root.write_square(out.reserve(&[dim, dim])?);
+        root.write_square(out.zeros(cx, &[dim, dim])?);
         Ok(())
     })?;
     out.into_object()
@@ -51,7 +51,7 @@ impl PyPosterior {
         let mut factor = Input::new("factor", factor)?;
         call(|cx| {
             let factor = one_square(&factor.view(cx, 2)?, dim)?;
-            let value = self.0.log_likelihood(factor, gradient.reserve(&[dim, dim])?);
+            let value = self.0.log_likelihood(factor, gradient.zeros(cx, &[dim, dim])?);
             Ok((value, gradient.into_object()?))
         })
     }
@@ -112,8 +112,8 @@ impl PyTarget {
 
     fn central_factor<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let mut factor = NewArray::<f64>::new(py);
-        let out = factor.reserve(&[self.whitened.dim(); 2])?;
-        DefaultFloatMode::run(|| self.whitened.central_factor(out));
+        let shape = [self.whitened.dim(); 2];
+        call(|cx| factor.zeros(cx, &shape).map(|out| self.whitened.central_factor(out)))?;
         factor.into_object()
     }
 

@@ -68,7 +68,7 @@ impl Support {
         let mut events = value.events(&[n, n][..self.rank()])?;
         let result = Broadcast::of(&events.layout);
         events.layout.shape = result.distinct.clone();
-        result.write(cx, out.reserve(&result.shape)?, |out| match self {
+        result.write(cx, out.zeros(cx, &result.shape)?, |out| match self {
             Self::Positive | Self::NonNegative => self.check_numbers(cx, &events, out),
             Self::Labels(count) => {
                 let numbers: Vec<f64> = events.data.iter().map(|x| x.wide()).collect();

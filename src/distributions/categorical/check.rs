@@ -7,7 +7,7 @@ use crate::batch::{
     View, Violation, count, zeroed,
 };
 use crate::error::{Error, Result};
-use crate::math::{Float, lanewise, vectorized};
+use crate::math::{Float, Slot, lanewise, vectorized};
 
 /// What that pass learns of legal parameters.
 pub struct Checked<T> {
@@ -24,7 +24,7 @@ pub fn check<T: Float>(
     cx: &Context,
     given: Given,
     parameter: &View<T>,
-    copy: Option<&mut [T]>,
+    copy: Option<&mut [Slot<T>]>,
 ) -> Result<Checked<T>> {
     let Some(&k) = parameter.shape().last() else {
         return Err(parameter.wrong_shape("it needs a last axis of categories".into()));
@@ -77,17 +77,12 @@ impl<T: Float> RowChecker<T> {
         &mut self,
         cx: &Context,
         original: &[T],
-        mut copy: Option<&mut [T]>,
+        copy: Option<&mut [Slot<T>]>,
         peaks: &mut [T],
         rests: Option<&mut [T]>,
     ) -> Result<Option<(usize, Violation)>> {
         let Self { given, k, packing, ref mut arranger, ref mut reductions } = *self;
-        let legal = constraint(given).check_and_copy(cx, original, copy.as_deref_mut());
-        if k > 1 << 16 {
-            // An interrupt may have left the copy of so long a row unfinished.
-            cx.check()?;
-        }
-        let data = copy.as_deref().unwrap_or(original);
+        let (data, legal) = constraint(given).check_and_copy(cx, original, copy)?;
         let rows = arranger.dense(data, peaks.len());
         let groups = packing.groups(cx, peaks.len());
         if let Some(rests) = rests {

@@ -9,7 +9,7 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::{Float, Pack, vectorized};
+use crate::math::{Float, Pack, slots, vectorized};
 use crate::support::Support;
 use crate::support::vector::SimplexChecker;
 
@@ -38,7 +38,11 @@ impl<T: Float> CategoricalBatch<T> {
                 && let Some(labels) = self.labels_of(cx, events, &stored)?
             {
                 let labels = View::dense(events.name, &labels, &stored);
-                return Scorer::new(cx, self, values.shape, false, true)?.score(cx, &labels, out);
+                return Scorer::new(cx, self, values.shape, false, true)?.score(
+                    cx,
+                    &labels,
+                    slots(out),
+                );
             } else if let Some(pairs) = pairs {
                 Support::Simplex.verify_if_broadcast(cx, values, k)?;
                 return self.score_pairs(cx, &pairs, values, out);

@@ -4,7 +4,7 @@ use super::CategoricalBatch;
 use super::weights::{Given, Weights};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, count};
 use crate::error::Result;
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, lanewise, write_zeros};
 use crate::support::label::{Label, not_a_label};
 
 /// How the entry that a label picks from its row becomes its result.
@@ -50,7 +50,12 @@ impl<'a, T: Float> Scorer<'a, T> {
         Ok(Self { batch, weights, totals, finish, shape, validate })
     }
 
-    pub fn score<L: Label>(&self, cx: &Context, labels: &View<L>, out: &mut [T]) -> Result<()> {
+    pub fn score<L: Label>(
+        &self,
+        cx: &Context,
+        labels: &View<L>,
+        out: &mut [Slot<T>],
+    ) -> Result<()> {
         let Self { batch, weights, shape, .. } = *self;
         let cost = if weights.peaks.len() == 1 { Cost::stream::<L>(2) } else { Cost::scalar(4) };
         cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
@@ -61,7 +66,7 @@ impl<'a, T: Float> Scorer<'a, T> {
             for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
                 let values = values.take(out.len());
                 let done = self.score_from_one_row(values, out);
-                let (values, out) = (&values[done..], &mut out[done..]);
+                let (values, out) = (&values[done..], write_zeros(&mut out[done..]));
                 if out.is_empty() {
                     continue;
                 }
@@ -85,7 +90,7 @@ impl<'a, T: Float> Scorer<'a, T> {
 
     /// The quick way, for a single row whose entries need no logarithm or exponential. It says how many
     /// labels it has scored.
-    fn score_from_one_row<L: Label>(&self, labels: &[L], out: &mut [T]) -> usize {
+    fn score_from_one_row<L: Label>(&self, labels: &[L], out: &mut [Slot<T>]) -> usize {
         let weights = &self.weights;
         match (weights.peaks, self.finish, weights.given) {
             ([_], Finish::Normalize, _) => {
@@ -107,14 +112,14 @@ impl<'a, T: Float> Scorer<'a, T> {
 fn look_up<T: Float, L: Label>(
     row: &[T],
     labels: &[L],
-    out: &mut [T],
+    out: &mut [Slot<T>],
     finish: impl Fn(T) -> T,
 ) -> usize {
     let eights = labels.as_chunks::<8>().0.iter().zip(out.as_chunks_mut::<8>().0);
     for (turn, (labels, out)) in eights.enumerate() {
         for (out, label) in out.iter_mut().zip(labels) {
             let Some(j) = label.category(row.len()) else { return 8 * turn };
-            *out = finish(row[j]);
+            out.set(finish(row[j]));
         }
     }
     labels.len() / 8 * 8

@@ -25,14 +25,14 @@ use self::tables::Tables;
 use self::weights::{Given, Weights};
 use crate::batch::{
     Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter,
-    Unchecked, map,
+    Unchecked, clear, map,
 };
 use crate::error::{Error, Result};
 use crate::family::{
     Arguments, Categories, Definition, Family, Labels, LabelsOut, Shared, Statistic, Values,
     same_family,
 };
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::random::Draws;
 use crate::support::Support;
 
@@ -163,14 +163,14 @@ impl<T: Float> Family<T> for CategoricalBatch<T> {
         vec![&self.parameter]
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         self.require_one_hot()?;
         self.draw_one_hot(cx, draws, out)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.require_one_hot()?;
-        self.score_vectors(cx, values, out)
+        self.score_vectors(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(
@@ -251,7 +251,7 @@ impl<T: Float> Categories<T> for CategoricalBatch<T> {
     }
 
     fn modes(&self, cx: &Context, out: &mut [i64]) -> Result<()> {
-        self.write_modes(cx, out, 1, |label, out, _| out[0] = label as i64)
+        self.write_modes(cx, out, 1, |label, out| out[0] = label as i64)
     }
 
     fn sample_labels(&self, cx: &Context, draws: &Draws, out: LabelsOut) -> Result<()> {
@@ -272,7 +272,7 @@ impl<T: Float> Categories<T> for CategoricalBatch<T> {
         shape: &[usize],
         validate: bool,
         log: bool,
-        out: &mut [T],
+        out: &mut [Slot<T>],
     ) -> Result<()> {
         let scorer = labels::Scorer::new(cx, self, shape, validate, log)?;
         match labels {

@@ -11,7 +11,7 @@ use crate::batch::{
     BLOCK, BroadcastIndex, Cache, Context, Cost, Demand, Rows, clear, count, join, zeroed,
 };
 use crate::error::Result;
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::random::{Draws, Owner, Purpose};
 
 /// What a batch keeps to speed up its draws.
@@ -43,25 +43,32 @@ impl<T: Float> CategoricalBatch<T> {
         &self,
         cx: &Context,
         draws: &Draws,
-        out: &mut [L],
+        out: &mut [Slot<L>],
         convert: impl Fn(u32) -> L + Sync,
     ) -> Result<()> {
         self.draw(cx, draws, out, 1, &|labels, out, _| {
-            out.iter_mut().zip(labels).for_each(|(out, &label)| *out = convert(label));
+            out.iter_mut().zip(labels).for_each(|(out, &label)| out.set(convert(label)));
+            Ok(())
         })
     }
 
-    pub(super) fn draw_one_hot(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    pub(super) fn draw_one_hot(
+        &self,
+        cx: &Context,
+        draws: &Draws,
+        out: &mut [Slot<T>],
+    ) -> Result<()> {
         let k = self.count;
         // Short rows get their ones while they are in cache, and long ones are cleared in one go.
         let together = if k < 64 { BLOCK / 4 } else { BLOCK };
         self.draw(cx, draws, out, k, &|labels, out, cx| {
             for (out, labels) in out.chunks_mut(together * k).zip(labels.chunks(together)) {
-                clear(cx, out);
-                out.chunks_exact_mut(k)
+                clear(cx, out)?
+                    .chunks_exact_mut(k)
                     .zip(labels)
                     .for_each(|(row, &label)| row[label as usize] = T::ONE);
             }
+            Ok(())
         })
     }
 
@@ -111,7 +118,7 @@ impl<T: Float> CategoricalBatch<T> {
                         );
                     }
                 }
-                write(labels, out, cx);
+                write(labels, out, cx)?;
             }
             Ok(())
         })
@@ -209,7 +216,7 @@ impl<T: Float> CategoricalBatch<T> {
     }
 }
 
-type Write<'a, O> = dyn Fn(&[u32], &mut [O], &Context) + Sync + 'a;
+type Write<'a, O> = dyn Fn(&[u32], &mut [O], &Context) -> Result<()> + Sync + 'a;
 
 /// The number of `sums` at or below u · total, which is known to be from `candidates.start` to
 /// `candidates.end`. Since u < 1, the last sum need never be looked at.

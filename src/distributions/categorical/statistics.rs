@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::weights::ParameterBlock;
-use crate::batch::{Context, Cost, Groups, Rows, Workspace, clear};
+use crate::batch::{Context, Cost, Groups, Rows, Workspace};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, hypot, vectorized};
 
@@ -56,25 +56,22 @@ impl<T: Float> CategoricalBatch<T> {
     }
 
     pub(super) fn one_hot_modes(&self, cx: &Context, out: &mut [T]) -> Result<()> {
-        self.write_modes(cx, out, self.count, |label, out, cx| {
-            clear(cx, out);
-            out[label] = T::ONE;
-        })
+        self.write_modes(cx, out, self.count, |label, out| out[label] = T::ONE)
     }
 
-    /// Has `write(label, out, cx)` turn the mode of each stored row into `width` numbers.
+    /// Has `write(label, out)` turn the mode of each stored row into `width` numbers.
     pub(super) fn write_modes<O: Send>(
         &self,
         cx: &Context,
         out: &mut [O],
         width: usize,
-        write: impl Fn(usize, &mut [O], &Context) + Sync,
+        write: impl Fn(usize, &mut [O]) + Sync,
     ) -> Result<()> {
         let (k, parameters) = (self.count, self.parameter.data());
         let cost = Cost::scalar(5) + Cost::stream::<T>(k + width);
         cx.for_each(Rows::new(out, width), cost, |first, run, cx| {
             vectorized!(|simd| for (row, out) in (first..).zip(run.data.chunks_exact_mut(width)) {
-                write(mode(simd, cx, &parameters[row * k..], k, self.peaks[row]), out, cx);
+                write(mode(simd, cx, &parameters[row * k..], k, self.peaks[row]), out);
             });
             Ok(())
         })

@@ -13,7 +13,7 @@ use crate::distributions::lkj::Lkj;
 use crate::error::Result;
 use crate::family::{Family, FixedEntries, MatrixLaw, Values};
 use crate::math::gamma_ratio::ln_half_step;
-use crate::math::{Float, lanewise};
+use crate::math::{Float, lanewise, slots};
 use crate::support::Support;
 
 impl<T: Float> ConditionalLkj<T> {
@@ -23,7 +23,7 @@ impl<T: Float> ConditionalLkj<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        self.rescaled.get_or_make(|| self.rescaled_lkj(cx))?.log_prob(cx, values, out)?;
+        self.rescaled.get_or_make(|| self.rescaled_lkj(cx))?.log_prob(cx, values, slots(out))?;
         let cost = Cost::scalar(self.fixed.columns.iter().map(|columns| 2 + columns.len()).sum());
         cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
             let mut index = values.events.layout.index(values.shape, first);

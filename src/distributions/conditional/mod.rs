@@ -32,14 +32,16 @@ use self::plan::Plan;
 use self::rows::PivotedRows;
 use self::triangulation::TriangulatedRows;
 use super::lkj::{CONCENTRATION, Lkj};
-use super::matrices::sample_matrices;
-use crate::batch::{Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Rows};
+use super::matrices::{sample_factors, sample_matrices};
+use crate::batch::{
+    Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Rows, clear,
+};
 use crate::error::{Error, Result};
 use crate::family::{
     Arguments, Definition, FactorRows, Family, FixedEntries, MatrixLaw, NO_DERIVATIVE, Shared,
     Statistic, Values,
 };
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::random::Draws;
 use crate::support::Support;
 
@@ -124,12 +126,12 @@ impl<T: Float> Family<T> for ConditionalLkj<T> {
         vec![&self.known, &self.concentration]
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         sample_matrices(cx, self, draws, out)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        self.log_densities(cx, values, out)
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
+        self.log_densities(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(
@@ -169,8 +171,8 @@ impl<T: Float> MatrixLaw<T> for ConditionalLkj<T> {
         Cost::variates::<T>(6 + dim) + Cost::stream::<T>(self.plan.passes_per_row * dim / 2)
     }
 
-    fn rows_are_independent(&self) -> bool {
-        false
+    fn sample_factors(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
+        sample_factors(cx, self, draws, out)
     }
 
     fn factor_rows<'a>(
@@ -194,8 +196,7 @@ impl<T: Float> MatrixLaw<T> for ConditionalLkj<T> {
         draws: &Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
-        debug_assert!(first.is_multiple_of(self.dim()));
-        Ok(Box::new(PivotedRows::new(self, draws, first / self.dim())?))
+        Ok(Box::new(PivotedRows::new(self, draws, first)?))
     }
 
     fn fixed_entries(&self) -> Option<&FixedEntries<T>> {

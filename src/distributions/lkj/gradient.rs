@@ -11,8 +11,8 @@ use super::density::Table;
 use super::reader::Summaries;
 use super::{Form, Lkj};
 use crate::batch::{
-    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Layout, Rows, Tile, clear, count,
-    sum_gradients, tiles,
+    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Layout, Rows, Tile, count, sum_gradients,
+    tiles,
 };
 use crate::distributions::scale::{LogSpaceTerms, ScaleFamily};
 use crate::error::Result;
@@ -48,8 +48,6 @@ impl<T: Float> Lkj<T> {
         let (shape, own, size) =
             (values.shape, Broadcast::of(&values.events.layout), self.dim * self.dim);
         if count(shape) == 0 {
-            by_parameters.iter_mut().flatten().for_each(|out| clear(cx, out));
-            by_value.into_iter().for_each(|out| clear(cx, out));
             return Ok(());
         }
         let (by_eta, by_prior) = by_parameters.split_at_mut(1);
@@ -191,10 +189,8 @@ impl<T: Float> Lkj<T> {
                         ln_sigma: &table.summaries.ln_sigma[stored * rows..][..rows],
                     };
                     match self.support() {
-                        _ if table.summaries.terms[stored].ln_det == f64::NEG_INFINITY => {
-                            clear(cx, out)
-                        }
-                        Support::CorrCholesky => self.by_correlation_factor(cx, dim, &point, out),
+                        _ if table.summaries.terms[stored].ln_det == f64::NEG_INFINITY => {}
+                        Support::CorrCholesky => self.by_correlation_factor(dim, &point, out),
                         Support::LowerCholesky => self.by_covariance_factor(cx, &point, out),
                         _ => self.by_matrix(cx, &point, out),
                     }
@@ -206,12 +202,7 @@ impl<T: Float> Lkj<T> {
 
     /// Each diagonal entry's power over that entry.
     #[inline(always)]
-    fn by_correlation_factor(&self, cx: &Context, dim: usize, point: &Point<T>, out: &mut [T]) {
-        if dim > 1024 {
-            clear(cx, out)
-        } else {
-            out.fill(T::ZERO)
-        }
+    fn by_correlation_factor(&self, dim: usize, point: &Point<T>, out: &mut [T]) {
         for k in 1..dim {
             let half_power = point.eta + self.half_power_offset(k);
             out[k * dim + k] =
@@ -238,7 +229,6 @@ impl<T: Float> Lkj<T> {
             let cosine = row[k].wide() / sigma;
             let by_ln_entry = by_ln_sigma * cosine * cosine + half_power * others * 2.0;
             out[k] = T::of(repeats * by_ln_entry / row[k].wide());
-            out[k + 1..].fill(T::ZERO);
         }
     }
 

@@ -22,10 +22,10 @@ mod unconstrained;
 use std::sync::Arc;
 
 use self::onion::LkjRows;
-use super::matrices::{sample_factors, sample_matrices};
+use super::matrices::sample_matrices;
 use super::scale::ScaleFamily;
 use crate::batch::{
-    Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Shape, join,
+    Broadcast, Cache, Constraint, Context, Cost, Declaration, Parameter, Shape, clear, join,
 };
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ use crate::family::{
     Arguments, Definition, FactorRows, Family, MatrixLaw, OTHER_CLASS, Shared, Statistic, Values,
     same_family,
 };
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
@@ -214,16 +214,16 @@ impl<T: Float> Family<T> for Lkj<T> {
         [&self.concentration].into_iter().chain(of_prior).collect()
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         match self.form {
-            Form::Factor => sample_factors(cx, self, draws, out),
+            Form::Factor => self.draw_factors(cx, draws, out),
             Form::Full => sample_matrices(cx, self, draws, out),
         }
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.require_density()?;
-        self.log_densities(cx, values, out)
+        self.log_densities(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(
@@ -295,8 +295,8 @@ impl<T: Float> MatrixLaw<T> for Lkj<T> {
         Cost::variates::<T>(3 + self.dim / 2)
     }
 
-    fn rows_are_independent(&self) -> bool {
-        true
+    fn sample_factors(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
+        self.draw_factors(cx, draws, out)
     }
 
     fn factor_rows<'a>(
@@ -304,6 +304,6 @@ impl<T: Float> MatrixLaw<T> for Lkj<T> {
         draws: &Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
-        Ok(Box::new(LkjRows::new(self, draws, first)))
+        Ok(Box::new(LkjRows::new(self, draws, first * self.dim)))
     }
 }

@@ -6,14 +6,44 @@
 
 use super::Lkj;
 use super::rows::{self, random_rows};
-use crate::batch::{Context, Gather, count};
-use crate::distributions::matrices::{Bartlett, GammaShapes, Variates};
+use crate::batch::{Context, Gather, Rows, clear, count};
+use crate::distributions::matrices::{Bartlett, GammaShapes, Variates, write_factors};
 use crate::distributions::scale::Sampler;
 use crate::error::Result;
 use crate::family::calls::draws_shape;
-use crate::family::{FactorRows, RowBlock};
-use crate::math::Float;
+use crate::family::{FactorRows, MatrixLaw, RowBlock};
+use crate::math::{Float, Slot, slots};
 use crate::random::{Address, Draws, Owner};
+
+impl<T: Float> Lkj<T> {
+    /// Writes diag(σ) · L of each draw. Threads share out the rows of large factors, and small
+    /// factors whole.
+    pub(super) fn draw_factors(
+        &self,
+        cx: &Context,
+        draws: &Draws,
+        out: &mut [Slot<T>],
+    ) -> Result<()> {
+        let dim = self.dim;
+        let rows_per_item = if RowBlock::most_rows(dim) < dim { 1 } else { dim };
+        let items = Rows::new(out, rows_per_item * dim);
+        cx.for_each(
+            items,
+            self.row_cost() * rows_per_item,
+            |first, Rows { data: mut out, .. }, cx| {
+                let mut rows = LkjRows::new(self, draws, first * rows_per_item);
+                if rows.prior.is_some() {
+                    return write_factors(cx, &mut rows, dim, clear(cx, out)?);
+                }
+                while !out.is_empty() {
+                    let block = rows.onion.next_block(out.len() / dim, out);
+                    out = &mut out[block.row_count() * dim..];
+                }
+                Ok(())
+            },
+        )
+    }
+}
 
 /// Writes consecutive rows of LKJ factors.
 pub struct Onion<'a, T> {
@@ -34,7 +64,7 @@ impl<'a, T: Float> Onion<'a, T> {
 
     /// Writes a block of at most `most` rows to the start of `out`, and says which they are.
     /// What follows them in `out` may be overwritten too.
-    pub fn next_block(&mut self, most: usize, out: &mut [T]) -> RowBlock {
+    pub fn next_block(&mut self, most: usize, out: &mut [Slot<T>]) -> RowBlock {
         let Variates { block, normals, roots } = self.bartlett.next_block(most);
         let count = block.factors * random_rows(&block).len();
         self.inverse_lengths.resize(roots.len(), T::ONE);
@@ -77,7 +107,7 @@ impl<'a, T: Float> LkjRows<'a, T> {
 
 impl<T: Float> FactorRows<T> for LkjRows<'_, T> {
     fn next_block(&mut self, _: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])> {
-        let block = self.onion.next_block(most, out);
+        let block = self.onion.next_block(most, slots(out));
         if let Some(prior) = &mut self.prior {
             self.sigmas.resize(block.row_count(), T::ZERO);
             prior.fill(&mut self.sigmas);

@@ -1,7 +1,7 @@
 //! Assembling a block of rows from a flat run of normals and one of gamma roots.
 
 use crate::family::RowBlock;
-use crate::math::{Float, Pack, Simd, unrolled, vectorized};
+use crate::math::{Float, Pack, Simd, Slot, unrolled, vectorized};
 use crate::matrix::below_diagonal;
 
 /// The rows of a block that are random: row 0 is always (1, 0, …).
@@ -50,7 +50,7 @@ pub fn write<T: Float>(
     normals: &[T],
     scales: &[T],
     diagonals: &[T],
-    out: &mut [T],
+    out: &mut [Slot<T>],
 ) {
     debug_assert!(out.len() >= block.row_count() * dim);
     let whole = whole_dim(block, dim);
@@ -94,7 +94,7 @@ fn write_long<T: Float, S: Simd>(
     normals: &[T],
     scales: &[T],
     diagonals: &[T],
-    out: &mut [T],
+    out: &mut [Slot<T>],
 ) {
     let (mut first_normal, mut start, mut place) = (0, 0, 0);
     for _ in 0..block.factors {
@@ -105,16 +105,16 @@ fn write_long<T: Float, S: Simd>(
                 if k > 0 { (scales[place], diagonals[place]) } else { (T::ONE, T::ONE) };
             let scale = Pack::splat(simd, scale);
             while at < last_pack_start {
-                (Pack::load(simd, &z[at..][..T::LANES]) * scale).store(&mut row[at..][..T::LANES]);
+                (Pack::load(simd, &z[at..][..T::LANES]) * scale).write(&mut row[at..][..T::LANES]);
                 at += T::LANES;
             }
             let last = Pack::load(simd, &z[last_pack_start..][..T::LANES]).zero_from(k % T::LANES);
-            (last * scale).store(&mut row[at..]);
+            (last * scale).write(&mut row[at..]);
             while at + T::LANES < dim {
                 at += T::LANES;
-                Pack::zero(simd).store(&mut row[at..]);
+                Pack::zero(simd).write(&mut row[at..]);
             }
-            row[k] = diagonal;
+            row[k].set(diagonal);
             (first_normal, start, place) =
                 (first_normal + k, start + dim, place + usize::from(k > 0));
         }
@@ -129,23 +129,23 @@ fn write_masked<T: Float, S: Simd>(
     mut normals: &[T],
     scales: &[T],
     diagonals: &[T],
-    mut out: &mut [T],
+    mut out: &mut [Slot<T>],
 ) {
     let columns = Pack::<T, S>::count_from(simd, 0);
     for (scales, diagonals) in scales.chunks_exact(dim - 1).zip(diagonals.chunks_exact(dim - 1)) {
         for pack in 0..packs {
-            Pack::zero(simd).store(&mut out[pack * T::LANES..]);
+            Pack::zero(simd).write(&mut out[pack * T::LANES..]);
         }
-        out[0] = T::ONE;
+        out[0].set(T::ONE);
         let mut last_column = Pack::zero(simd);
         for (k, (&scale, &diagonal)) in (1..).zip(scales.iter().zip(diagonals)) {
             let (z, scale) = (&normals[..packs * T::LANES], Pack::splat(simd, scale));
             (normals, out) = (&normals[k..], &mut out[dim..]);
             for at in (0..packs).map(|pack| pack * T::LANES) {
                 let below = (columns + at as f64).le(last_column);
-                below.select_or_zero(Pack::load(simd, &z[at..]) * scale).store(&mut out[at..]);
+                below.select_or_zero(Pack::load(simd, &z[at..]) * scale).write(&mut out[at..]);
             }
-            out[k] = diagonal;
+            out[k].set(diagonal);
             last_column += last_column.constant(1.0);
         }
         out = &mut out[dim..];
@@ -177,17 +177,23 @@ fn sum_short_squares<T: Float>(dim: usize, normals: &[T], out: &mut [T]) {
 }
 
 #[inline(always)]
-fn write_short<T: Float>(dim: usize, normals: &[T], scales: &[T], diagonals: &[T], out: &mut [T]) {
+fn write_short<T: Float>(
+    dim: usize,
+    normals: &[T],
+    scales: &[T],
+    diagonals: &[T],
+    out: &mut [Slot<T>],
+) {
     let per_row = scales.chunks_exact(dim - 1).zip(diagonals.chunks_exact(dim - 1));
     let factors = normals.chunks_exact(below_diagonal(dim)).zip(out.chunks_exact_mut(dim * dim));
     for ((scales, diagonals), (z, out)) in per_row.zip(factors) {
-        out[0] = T::ONE;
-        out[1..dim].fill(T::ZERO);
+        out[0].set(T::ONE);
+        out[1..dim].fill(Slot::new(T::ZERO));
         each_short_row!(k < dim, {
             let (z, row) = (&z[below_diagonal(k)..][..k], &mut out[k * dim..][..dim]);
-            row.iter_mut().zip(z).for_each(|(entry, &z)| *entry = z * scales[k - 1]);
-            row[k] = diagonals[k - 1];
-            row[k + 1..].fill(T::ZERO);
+            row.iter_mut().zip(z).for_each(|(entry, &z)| entry.set(z * scales[k - 1]));
+            row[k].set(diagonals[k - 1]);
+            row[k + 1..].fill(Slot::new(T::ZERO));
         });
     }
 }

@@ -2,10 +2,10 @@
 
 use super::fixed::{move_toward, restore_fixed, unpivot};
 use super::{Strip, for_each_strip};
-use crate::batch::{Context, Cost, Rows, zeroed};
+use crate::batch::{Context, Cost, Rows, clear, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw, RowBlock};
-use crate::math::{Float, unrolled, vectorized};
+use crate::math::{Float, Slot, unrolled, vectorized};
 use crate::matrix::{ConditionScreen, Factorizer, Matrices, Panels, Triangle, margin};
 use crate::random::Draws;
 
@@ -19,13 +19,14 @@ pub fn sample_matrices<T: Float>(
     cx: &Context,
     law: &dyn MatrixLaw<T>,
     draws: &Draws,
-    out: &mut [T],
+    out: &mut [Slot<T>],
 ) -> Result<()> {
     let (dim, size) = (law.dim(), law.dim() * law.dim());
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
-    cx.for_each(Rows::new(out, size), cost, |first, Rows { data: out, .. }, cx| {
+    cx.for_each(Rows::new(out, size), cost, |first, run, cx| {
+        let out = clear(cx, run.data)?;
         let mut products = Products::new(dim, law.pivots(), law.fixed_entries())?;
-        let mut source = law.pivoted_rows(draws, first * dim)?;
+        let mut source = law.pivoted_rows(draws, first)?;
         for_each_strip(cx, &mut *source, dim, out.len() / size, 0, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];
             products.add(cx, &strip, out)

@@ -17,26 +17,22 @@ pub use self::full::sample_matrices;
 pub use self::quadratic_form::quadratic_form_shape;
 pub use self::quadratic_form::sample_quadratic_forms;
 pub use self::split::split_covariance;
-use crate::batch::{Context, Rows, zeroed};
+use crate::batch::{Context, Rows, clear, zeroed};
 use crate::error::Result;
 use crate::family::{FactorRows, MatrixLaw, RowBlock};
-use crate::math::{Float, unrolled, vectorized};
+use crate::math::{Float, Slot, unrolled, vectorized};
 use crate::random::Draws;
 
-/// Writes diag(σ) · L of each draw.
+/// Writes diag(σ) · L of each draw, for a law whose factors are drawn from their first row on.
 pub fn sample_factors<T: Float>(
     cx: &Context,
     law: &dyn MatrixLaw<T>,
     draws: &Draws,
-    out: &mut [T],
+    out: &mut [Slot<T>],
 ) -> Result<()> {
     let dim = law.dim();
-    // Threads share out the rows of large factors, and small factors whole.
-    let is_shared = law.rows_are_independent() && RowBlock::most_rows(dim) < dim;
-    let rows_per_item = if is_shared { 1 } else { dim };
-    let items = Rows::new(out, rows_per_item * dim);
-    cx.for_each(items, law.row_cost() * rows_per_item, |first, run, cx| {
-        write_factors(cx, &mut *law.factor_rows(draws, first * rows_per_item)?, dim, run.data)
+    cx.for_each(Rows::new(out, dim * dim), law.row_cost() * dim, |first, run, cx| {
+        write_factors(cx, &mut *law.factor_rows(draws, first)?, dim, clear(cx, run.data)?)
     })
 }
 

@@ -43,7 +43,7 @@ pub fn sample_quadratic_forms<T: Float>(
     draws: &Draws,
     out: Out<T>,
 ) -> Result<()> {
-    let out = out.reserve(&quadratic_form_shape(cx, law, weights, draws)?)?;
+    let out = out.zeros(cx, &quadratic_form_shape(cx, law, weights, draws)?)?;
     let (dim, weights) = (law.dim(), weights.data);
     let portfolios = weights.len() / dim;
     let group = (GROUP_BYTES / size_of::<T>() / dim).max(SMALLEST_GROUP).next_multiple_of(TOGETHER);
@@ -95,7 +95,7 @@ impl<'a, T: Float> Forms<'a, T> {
         let height = if portfolios < TOGETHER { 0 } else { STRIP_ROWS };
         let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
         let weights = pivoted.as_deref().unwrap_or(weights);
-        let mut source = self.law.pivoted_rows(self.draws, factors.start * dim)?;
+        let mut source = self.law.pivoted_rows(self.draws, factors.start)?;
         for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];
             if dim <= 6 && portfolios >= T::LANES {

@@ -24,8 +24,8 @@ pub fn split_covariance<T: Float>(
         }
     };
     let (matrices, whole) = (cov.events(&[dim, dim])?, cov.shape());
-    let sigma = Rows::new(sigma.reserve(&whole[..whole.len() - 1])?, dim);
-    let corr = Rows::new(corr.reserve(whole)?, dim * dim);
+    let sigma = Rows::new(sigma.zeros(cx, &whole[..whole.len() - 1])?, dim);
+    let corr = Rows::new(corr.zeros(cx, whole)?, dim * dim);
     cx.for_each((sigma, corr), Cost::scalar(10 + dim * dim), |first, (sigma, corr), cx| {
         let mut index = matrices.layout.index(matrices.shape(), first);
         let block = (4 * BLOCK).div_ceil(dim * dim);

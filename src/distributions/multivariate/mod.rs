@@ -21,11 +21,11 @@ pub use self::sample::sample_data;
 use self::student::Degrees;
 use crate::batch::{
     Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Layout, Parameter,
-    Rows, View, Violation, count, zeroed,
+    Rows, View, Violation, clear, count, zeroed,
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, lanewise};
 use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
@@ -180,12 +180,12 @@ impl<T: Float> Family<T> for Multivariate<T> {
             .collect()
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         self.draw(cx, draws, out)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        self.log_densities(cx, values, out)
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
+        self.log_densities(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(

@@ -7,13 +7,13 @@ use std::f64::consts::SQRT_2;
 use super::Multivariate;
 use super::product::{Left, Right, multiply};
 use crate::batch::{
-    BroadcastIndex, Constraint, Context, Cost, Layout, Rows, View, count, join, zeroed,
+    BroadcastIndex, Constraint, Context, Cost, Layout, Rows, View, clear, count, join, zeroed,
 };
 use crate::distributions::matrices::write_factors;
 use crate::error::Result;
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
-use crate::math::{Float, Pack, lanewise, unrolled, vectorized};
+use crate::math::{Float, Pack, Slot, lanewise, unrolled, vectorized};
 use crate::random::gamma::GammaRoots;
 use crate::random::{Address, Draws, Owner, Purpose, Reader};
 
@@ -31,7 +31,7 @@ fn draw_cost<T>(dim: usize) -> Cost {
 }
 
 impl<T: Float> Multivariate<T> {
-    pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         let (dim, shape, transposes) = (self.dim, draws_shape(self, draws), self.transposes(cx)?);
         let owner = if self.degrees.is_some() { STUDENT_T } else { NORMAL };
         cx.for_each(Rows::new(out, dim), draw_cost::<T>(dim), |first, run, cx| {
@@ -40,6 +40,7 @@ impl<T: Float> Multivariate<T> {
             let mut dfs = self.degrees.as_ref().map(|degrees| degrees.df.gather(&shape, first));
             let mut locs = self.loc.gather(&join(&shape, &[dim]), first * dim);
             for out in run.data.chunks_mut(block_length(dim) * dim) {
+                let out = clear(cx, out)?;
                 sampler.fill(
                     cx,
                     transposes,
@@ -85,14 +86,14 @@ pub fn sample_data<T: Float>(
     if let Some(df) = df {
         Constraint::Positive.require(cx, &View::dense("df", &[df], &[]))?;
     }
-    let factors = Rows::new(factors.reserve(&join(&shape, &[dim, dim]))?, dim * dim);
-    let data = Rows::new(data.reserve(&join(&shape, &[rows, dim]))?, rows * dim);
+    let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, dim * dim);
+    let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, rows * dim);
     let together = (RowBlock::most_rows(dim) / dim).max(1);
     cx.for_each(
         (factors, data),
         law.row_cost() * dim + draw_cost::<T>(dim) * rows,
         |first, (factors, mut data), cx| {
-            let mut source = law.factor_rows(draws, first * dim)?;
+            let mut source = law.factor_rows(draws, first)?;
             let mut transposes = zeroed(factors.data.len().min(together * dim * dim) + T::LANES)?;
             for (first, factors) in
                 (first..).step_by(together).zip(factors.data.chunks_mut(together * dim * dim))

@@ -16,10 +16,12 @@ mod sample;
 use std::sync::Arc;
 
 use super::categorical::{CategoricalBatch, LOGITS, PROBS};
-use crate::batch::{Broadcast, Cache, Constraint, Context, Declaration, Gradient, Parameter, View};
+use crate::batch::{
+    Broadcast, Cache, Constraint, Context, Declaration, Gradient, Parameter, View, clear,
+};
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Categories, Definition, Family, Shared, Statistic, Values};
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::random::Draws;
 use crate::support::Support;
 
@@ -121,13 +123,13 @@ impl<T: Float> Family<T> for RelaxedBatch<T> {
         vec![&self.temperature, &self.categorical.parameter]
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         self.draw(cx, draws, out)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.refuse_finite_masks(cx, values.checks)?;
-        self.log_density(cx, values, out)
+        self.log_density(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(

@@ -2,16 +2,16 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, BLOCK, Context, Groups, Partials, Reductions, Rows, VectorBlock, Workspace, count,
-    join,
+    Arranger, BLOCK, Context, Groups, Partials, Reductions, Rows, VectorBlock, Workspace, clear,
+    count, join,
 };
 use crate::distributions::categorical::weights::ParameterBlock;
 use crate::error::Result;
-use crate::math::{Float, Pack, lanewise, pack_starts, vectorized};
+use crate::math::{Float, Pack, Slot, lanewise, pack_starts, vectorized};
 use crate::random::{Draws, Owner, Purpose, Reader};
 
 impl<T: Float> RelaxedBatch<T> {
-    pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         let (k, packing, log_space) =
             (self.categorical.count, self.categorical.packing, self.log_space());
         let shape = join(draws.shape, &self.batch.shape);
@@ -29,14 +29,11 @@ impl<T: Float> RelaxedBatch<T> {
             let mut spare = Workspace::default();
             // Each step is taken for a whole block, so that no vector waits for its own sums.
             for out in run.data.chunks_mut(packing.block() * k) {
+                let out = clear(cx, out)?;
                 let count = out.len() / k;
                 let (rows, per_row) = (reader.take(count), &mut per_row[..count]);
                 let groups = packing.groups(cx, count);
                 write_gumbels(cx, &mut uniforms, out);
-                // An interrupt leaves some of them unwritten.
-                if k > 1 << 16 {
-                    cx.check()?;
-                }
                 perturb(
                     groups,
                     &rows,

@@ -19,7 +19,7 @@ use crate::family::calls::draws_shape;
 use crate::family::{
     Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family,
 };
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, lanewise, write_zeros};
 use crate::random::{Address, Draws, Purpose};
 use crate::support::Support;
 
@@ -121,7 +121,13 @@ impl<T: Float> ScaleFamily<T> {
         Ok(gradients)
     }
 
-    fn densities(&self, cx: &Context, values: &Values<T>, log: bool, out: &mut [T]) -> Result<()> {
+    fn densities(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        log: bool,
+        out: &mut [Slot<T>],
+    ) -> Result<()> {
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
             let mut x = values.events.gather(values.shape, first);
             let mut scorer = self.scorer(values.shape, first);
@@ -164,11 +170,12 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         self.parameters.iter().collect()
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         let (shape, per_draw) = (draws_shape(self, draws), count(&self.batch.shape));
         cx.for_each(Rows::new(out, 1), Cost::variates::<f64>(1), |first, run, _| {
             let address = draws.address(self.kernels.owners()[0], per_draw, first);
-            self.sampler(address, Purpose::Scale, self.gather(&shape, first)).fill(run.data);
+            let mut sampler = self.sampler(address, Purpose::Scale, self.gather(&shape, first));
+            run.data.chunks_mut(BLOCK).for_each(|out| sampler.fill(write_zeros(out)));
             Ok(())
         })
     }
@@ -179,19 +186,26 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         self.kernels.draw_by_inversion(uniform, &parameters)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.densities(cx, values, true, out)
     }
 
-    fn prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.densities(cx, values, false, out)
     }
 
-    fn curve(&self, cx: &Context, curve: Curve, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn curve(
+        &self,
+        cx: &Context,
+        curve: Curve,
+        values: &Values<T>,
+        out: &mut [Slot<T>],
+    ) -> Result<()> {
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
             let mut x = values.events.gather(values.shape, first);
             let mut parameters = self.gather(values.shape, first);
             run.data.chunks_mut(BLOCK).try_for_each(|out| {
+                let out = write_zeros(out);
                 self.kernels.curve(curve, x.take(out.len()), &parameters.take(out.len()), out)
             })
         })

@@ -7,7 +7,7 @@ use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::{Curve, Definition};
-use crate::math::{Float, Mask, Pack, Simd, lanewise, pack_starts, vectorized};
+use crate::math::{Float, Mask, Pack, Simd, Slot, lanewise, pack_starts, vectorized, write_packs};
 use crate::random::{Address, Owner, Purpose};
 
 const LN_2_OVER_PI: f64 = -0.4515827052894549;
@@ -197,8 +197,9 @@ fn probability<T: Float, S: Simd>(x: Pack<T, S>, s: Pack<T, S>, upper: bool) -> 
 }
 
 /// One division gives most densities. Only a block with a rare input takes the careful path.
-fn densities<T: Float>(x: &[T], [s]: [&[T]; 1], log: bool, out: &mut [T]) {
-    if !plain_densities(x, s, out) {
+fn densities<T: Float>(x: &[T], [s]: [&[T]; 1], log: bool, out: &mut [Slot<T>]) {
+    let (out, all_plain) = plain_densities(x, s, out);
+    if !all_plain {
         lanewise!(out, |x, s| {
             let (density, is_plain) = plain_density(x, s);
             match (log, HalfCauchyLaw::log_density(x, [s])) {
@@ -228,15 +229,19 @@ fn ln_plain_density<T: Float, S: Simd>(density: Pack<T, S>) -> Pack<T, S> {
 }
 
 /// Writes [`plain_density`], and says whether every one has all its digits.
-fn plain_densities<T: Float>(x: &[T], s: &[T], out: &mut [T]) -> bool {
+fn plain_densities<'a, T: Float>(x: &[T], s: &[T], out: &'a mut [Slot<T>]) -> (&'a mut [T], bool) {
     vectorized!(|simd| {
         let mut all_plain = Pack::<T, _>::zero(simd).eq(0.0);
-        for at in pack_starts(out) {
-            let (density, is_plain) =
-                plain_density(Pack::load(simd, &x[at..]), Pack::load(simd, &s[at..]));
-            all_plain = all_plain & is_plain;
-            density.store(&mut out[at..]);
-        }
-        all_plain.all()
+        let densities = write_packs(
+            out,
+            #[inline(always)]
+            |at| {
+                let (density, is_plain) =
+                    plain_density(Pack::load(simd, &x[at..]), Pack::load(simd, &s[at..]));
+                all_plain = all_plain & is_plain;
+                density
+            },
+        );
+        (densities, all_plain.all())
     })
 }

@@ -6,7 +6,7 @@ use super::law::{Moments, Point, ScaleLaw, Term};
 use super::parameters::Numbers;
 use crate::error::Result;
 use crate::family::{Curve, Statistic};
-use crate::math::{Float, Mask, Pack, Simd, lanewise, pack_starts, vectorized};
+use crate::math::{Float, Mask, Pack, Simd, Slot, lanewise, pack_starts, vectorized, write_packs};
 use crate::random::{Address, Owner, Purpose};
 use crate::support::Support;
 
@@ -32,7 +32,14 @@ pub trait Kernels<T>: Send + Sync {
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
     /// `terms` is the sum of the law's terms, if it has any.
-    fn densities(&self, x: &[T], parameters: Blocks<T>, terms: &[T], log: bool, out: &mut [T]);
+    fn densities(
+        &self,
+        x: &[T],
+        parameters: Blocks<T>,
+        terms: &[T],
+        log: bool,
+        out: &mut [Slot<T>],
+    );
     fn gradients(
         &self,
         x: &[T],
@@ -82,11 +89,18 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
         Some(draws[0])
     }
 
-    fn densities(&self, x: &[T], parameters: Blocks<T>, terms: &[T], log: bool, out: &mut [T]) {
+    fn densities(
+        &self,
+        x: &[T],
+        parameters: Blocks<T>,
+        terms: &[T],
+        log: bool,
+        out: &mut [Slot<T>],
+    ) {
         if let Some(densities) = L::shortcut() {
             return densities(x, array(parameters), log, out);
         }
-        log_densities::<L, T, N>(x, array(parameters), terms, out);
+        let out = log_densities::<L, T, N>(x, array(parameters), terms, out);
         if !log {
             exponentiate(out);
         }
@@ -158,26 +172,30 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
 }
 
 /// [`ScaleLaw::log_density`] of each x, plus its terms.
-fn log_densities<L: ScaleLaw<N>, T: Float, const N: usize>(
+fn log_densities<'a, L: ScaleLaw<N>, T: Float, const N: usize>(
     x: &[T],
     parameters: [&[T]; N],
     terms: &[T],
-    out: &mut [T],
-) {
+    out: &'a mut [Slot<T>],
+) -> &'a mut [T] {
     vectorized!(|simd| {
         // Slices of one length let the compiler check their bounds once for all.
         let (x, length) = (&x[..out.len()], out.len());
         let parameters = parameters.map(|block| &block[..length]);
         let terms = (!terms.is_empty()).then(|| &terms[..length]);
-        for at in pack_starts(out) {
-            let x = Pack::load(simd, &x[at..]);
-            let mut ln = L::log_density(x, load(simd, parameters, at));
-            if let Some(terms) = terms {
-                ln += Pack::load(simd, &terms[at..]);
-            }
-            is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, ln).store(&mut out[at..]);
-        }
-    });
+        write_packs(
+            out,
+            #[inline(always)]
+            |at| {
+                let x = Pack::load(simd, &x[at..]);
+                let mut ln = L::log_density(x, load(simd, parameters, at));
+                if let Some(terms) = terms {
+                    ln += Pack::load(simd, &terms[at..]);
+                }
+                is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, ln)
+            },
+        )
+    })
 }
 
 fn exponentiate<T: Float>(out: &mut [T]) {

@@ -4,7 +4,7 @@ use super::ScaleFamily;
 use crate::batch::Declaration;
 use crate::error::{Error, Result};
 use crate::family::{Curve, Definition};
-use crate::math::{Float, Magnitude, Pack, Simd, lanewise};
+use crate::math::{Float, Magnitude, Pack, Simd, Slot, lanewise};
 use crate::random::{Address, Owner, Purpose};
 use crate::support::Support;
 
@@ -85,7 +85,7 @@ const NO_DIVERGENCE: Error = Error::Unsupported(
 pub type Inversion<T, const N: usize> = fn(&[f64], [&[T]; N], &mut [T]);
 
 /// Takes values, parameters and whether logarithms are wanted, and writes densities.
-pub type Densities<T, const N: usize> = fn(&[T], [&[T]; N], bool, &mut [T]);
+pub type Densities<T, const N: usize> = fn(&[T], [&[T]; N], bool, &mut [Slot<T>]);
 
 /// The definition of a law's family.
 pub const fn definition<L: ScaleLaw<N>, const N: usize>(name: &'static str) -> Definition {

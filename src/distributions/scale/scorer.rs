@@ -5,7 +5,7 @@ use super::kernels::{Blocks, Kernels, LogSpaceTerms, is_outside};
 use super::law::OfParameter;
 use super::parameters::Parameters;
 use crate::batch::{Cache, Demand, Gather, Parameter, count};
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, lanewise};
 use crate::support::Support;
 
 /// A longer table would take too much memory, and too long to make without hearing an interrupt.
@@ -99,7 +99,7 @@ impl<T: Float> ScaleFamily<T> {
 
 impl<T: Float> Scorer<'_, T> {
     /// The densities, or their logarithms.
-    pub fn densities(&mut self, x: &[T], log: bool, out: &mut [T]) {
+    pub fn densities(&mut self, x: &[T], log: bool, out: &mut [Slot<T>]) {
         let parameters = &self.parameters.take(x.len());
         let terms = match &mut self.terms[..] {
             [] => &[][..],

@@ -15,7 +15,7 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::{Family, Values};
-use crate::math::Float;
+use crate::math::{Float, slots};
 use crate::matrix::multiply;
 
 /// A value or a scale.
@@ -38,8 +38,6 @@ impl<T: Float> Wishart<T> {
     ) -> Result<()> {
         let (dim, size, shape) = (self.dim, self.size(), values.shape);
         if count(shape) == 0 {
-            by_parameters.iter_mut().flatten().for_each(|out| clear(cx, out));
-            by_value.into_iter().for_each(|out| clear(cx, out));
             return Ok(());
         }
         let [by_df, by_scale] = by_parameters else { unreachable!("there are two parameters") };
@@ -110,8 +108,7 @@ impl<T: Float> Wishart<T> {
         outs: [Option<&mut [T]>; 3],
     ) -> Result<()> {
         if value.ln_det == f64::NEG_INFINITY {
-            outs.into_iter().flatten().for_each(|out| clear(cx, out));
-            return Ok(());
+            return outs.into_iter().flatten().try_for_each(|out| clear(cx, slots(out)).map(drop));
         }
         let [by_value, by_scale, by_df] = outs;
         let ([p, q], [by_p, by_q]) = (self.p_and_q(value, scale), self.p_and_q(by_value, by_scale));

@@ -28,17 +28,17 @@ use std::sync::Arc;
 use self::density::Precisions;
 use self::factors::Factors;
 use self::sample::{UnitFactors, WishartRows};
-use super::matrices::sample_matrices;
+use super::matrices::{sample_factors, sample_matrices};
 use crate::batch::{
     Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Gather, Layout,
-    Parameter, Violation,
+    Parameter, Violation, clear,
 };
 use crate::error::{Error, Result};
 use crate::family::{
     Arguments, Definition, FactorRows, Family, MatrixLaw, OTHER_CLASS, Shared, Statistic, Values,
     same_family,
 };
-use crate::math::Float;
+use crate::math::{Float, Slot};
 use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
@@ -194,13 +194,13 @@ impl<T: Float> Family<T> for Wishart<T> {
         vec![&self.df, &self.scale]
     }
 
-    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [T]) -> Result<()> {
+    fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
         sample_matrices(cx, self, draws, out)
     }
 
-    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
+    fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.require_closed_forms()?;
-        self.log_densities(cx, values, out)
+        self.log_densities(cx, values, clear(cx, out)?)
     }
 
     fn log_prob_grad(
@@ -249,8 +249,8 @@ impl<T: Float> MatrixLaw<T> for Wishart<T> {
         Cost::variates::<T>(4 + self.dim) + Cost::multiply_adds::<T>(self.size() / 6)
     }
 
-    fn rows_are_independent(&self) -> bool {
-        false
+    fn sample_factors(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
+        sample_factors(cx, self, draws, out)
     }
 
     fn factor_rows<'a>(
@@ -258,7 +258,6 @@ impl<T: Float> MatrixLaw<T> for Wishart<T> {
         draws: &Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
-        debug_assert!(first.is_multiple_of(self.dim));
-        Ok(Box::new(WishartRows::new(self, draws, first / self.dim)?))
+        Ok(Box::new(WishartRows::new(self, draws, first)?))
     }
 }

@@ -19,6 +19,7 @@ mod packing;
 mod parameter;
 mod product;
 mod reduction;
+mod tiled_gradients;
 mod view;
 
 pub use broadcast::{Broadcast, Tile, tiles};
@@ -40,4 +41,5 @@ pub use parameter::Memory;
 pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
 pub use product::{Chunk, Pairs, redo_nans};
 pub use reduction::{Partials, Reductions};
+pub use tiled_gradients::{ByArgument, write_gradients};
 pub use view::{View, Violation, events_in};

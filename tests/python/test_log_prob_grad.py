@@ -142,6 +142,32 @@ def test_float32_gradients_follow_float64(form, arguments):
         assert_allclose(gradient, expected[name], rtol=0, atol=2e-5 * size, err_msg=name)
 
 
+@pytest.mark.parametrize(
+    ("form", "shapes"),
+    [
+        (el.HalfStudentT, {"value": (2, 1_100_000), "df": (), "scale": (1_100_000,)}),
+        (el.LogNormal, {"value": (1_100_000, 1), "loc": (1_100_000, 1), "scale": (2,)}),
+        (RELAXED[0], {"value": (11_000, 100), "temperature": (3, 1), "probs": (1, 11_000, 100)}),
+        (RELAXED[0], {"value": (2, 1, 1_100_000), "temperature": (), "logits": (2, 1_100_000)}),
+    ],
+)
+def test_gradients_with_too_many_sums_to_keep_at_once(form, shapes):
+    arguments = {name: positive(*shape, seed=len(name)) for name, shape in shapes.items()}
+    event = shapes["value"][-1:] if form in RELAXED else ()
+    events = {name: event if name != "temperature" else () for name in shapes}
+    batch = call("log_prob", form, **arguments).shape
+    written_out = {
+        name: np.broadcast_to(array, batch + events[name]).copy()
+        for name, array in arguments.items()
+    }
+    terms = call("log_prob_grad", form, **written_out)
+    for name, found in call("log_prob_grad", form, **arguments).items():
+        aligned = (1,) * (terms[name].ndim - found.ndim) + found.shape
+        summed = tuple(axis for axis, length in enumerate(aligned) if length == 1)
+        error = np.abs(found - terms[name].sum(summed).reshape(found.shape))
+        assert np.all(error <= 1e-12 * np.abs(terms[name]).sum(summed).reshape(found.shape)), name
+
+
 @each_form
 @pytest.mark.parametrize("dim", [3, 20])
 def test_gradients_by_matrices_have_their_structure(form, dim):

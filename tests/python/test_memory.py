@@ -132,6 +132,24 @@ def test_all_pairs_of_rows_need_only_their_result():
     assert in_child(excess_of_all_pairs) == {}
 
 
+def excess_of_large_broadcast_arguments():
+    many, two = np.full(5_000_000, 0.5, np.float32), np.float32([[1], [2]])
+    rows, scale = many.reshape(-1, 100) / 50, np.eye(10)
+    matrices = np.tile(scale, (50_000, 1, 1))
+    calls = {
+        "scale": (el.HalfNormal(many), two),
+        "scale's value": (el.HalfNormal(two), many),
+        "logits": (el.RelaxedOneHotCategorical(two, logits=rows[None]), rows[0]),
+        "relaxed value": (el.RelaxedOneHotCategorical(two, logits=rows[0]), rows),
+        "repeated matrices": (el.Wishart(12, scale), repeated(matrices, 2)),
+    }
+    return excess((name, partial(dist.log_prob_grad, x)) for name, (dist, x) in calls.items())
+
+
+def test_gradients_by_large_broadcast_arguments_need_only_their_result():
+    assert in_child(excess_of_large_broadcast_arguments) == {}
+
+
 def excess_of_large_matrices():
     dim, prior = 2400, el.HalfCauchy(1.0)
     identity, over = np.eye(dim), {}

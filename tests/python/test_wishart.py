@@ -170,6 +170,17 @@ def test_more_values_than_fit_in_a_table(family, leading):
 
 
 @pair
+@pytest.mark.parametrize(("distinct", "repeats"), [(3, 1500), (4500, 2)])
+def test_gradients_by_more_repeated_values_than_fit_in_a_table(family, distinct, repeats):
+    dist = family(20, covariance(8))
+    values = dist.sample(distinct, rng=1)
+    found, once = dist.log_prob_grad(repeated(values, repeats)), dist.log_prob_grad(values)
+    assert_same(found["value"], repeated(once["value"], repeats).copy())
+    for name in ("df", "scale"):
+        assert_allclose(found[name], repeats * once[name], rtol=1e-9)
+
+
+@pair
 def test_what_is_broadcast_is_factored_once(family):
     scale = covariance(300)
     few, many = family(400, scale), family(400, repeated(scale, 10**6))

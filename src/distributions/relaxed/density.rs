@@ -13,7 +13,7 @@ use super::RelaxedBatch;
 use super::logarithms::Logarithms;
 use super::precision::find_underflow;
 use crate::batch::{
-    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace,
+    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace, count,
 };
 use crate::distributions::categorical::weights::{Given, ParameterBlock, WeightReader, Weights};
 use crate::error::Result;
@@ -33,6 +33,18 @@ pub(super) struct Operands<'a, T> {
 }
 
 impl<T: Float> RelaxedBatch<T> {
+    /// Checks broadcast values, and takes the logarithms of broadcast probabilities, once for all.
+    pub(super) fn operands<'a>(
+        &'a self,
+        cx: &Context,
+        values: &'a Values<T>,
+    ) -> Result<Operands<'a, T>> {
+        let k = self.categorical.count;
+        let weights = self.categorical.ln_weights(cx, count(values.shape).saturating_mul(k))?;
+        let validate = self.support.verify_if_broadcast(cx, values, k)?;
+        Ok(Operands { values, weights, validate, logarithms: None })
+    }
+
     pub(super) fn log_density(
         &self,
         cx: &Context,

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::RelaxedBatch;
 use super::density::{Operands, ScoredBlock, Scorer};
-use crate::batch::{Context, Gradient, Partials, Workspace, sum_gradients};
+use crate::batch::{ByArgument, Context, Partials, Workspace, write_gradients};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, lanewise, vectorized};
@@ -20,22 +20,19 @@ impl<T: Float> RelaxedBatch<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (k, shape) = (self.categorical.count, values.shape);
-        let by_value =
-            by_value.map(|out| Gradient::new(out, values.events.shape(), k, shape)).transpose()?;
-        let [by_temperature, by_weights] = self.gradients(shape, by_parameters)?;
-        let mut gradients = [by_value, by_temperature, by_weights];
-        self.for_each_tile(cx, values, &mut |operands, results| {
-            let wanted = gradients.each_mut().map(Option::as_mut);
-            sum_gradients(
-                cx,
-                results,
-                self.categorical.row_cost() * 4,
-                wanted,
-                |results, outs, cx| self.write_derivatives(cx, operands, results, outs),
-            )
-        })?;
-        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+        let (shape, width) = (values.events.shape(), self.categorical.count);
+        let by_value = by_value.map(|out| ByArgument { out, shape, width });
+        let [by_temperature, by_weights] = self.by_parameters(by_parameters);
+        let operands = self.operands(cx, values)?;
+        let logarithms = self.all_logarithms(cx, values)?;
+        let operands = Operands { logarithms: logarithms.as_ref(), ..operands };
+        write_gradients(
+            cx,
+            values.shape,
+            self.categorical.row_cost() * 4,
+            [by_value, by_temperature, by_weights],
+            &|results, outs, cx| self.write_derivatives(cx, &operands, results, outs),
+        )
     }
 
     /// Writes those derivatives of some `results` that are wanted, from one reading of the values.

@@ -57,30 +57,45 @@ fn take_logarithms<T: Float>(x: &mut [T]) {
 type Work<'a, T> = dyn FnMut(&Operands<T>, Range<usize>) -> Result<()> + 'a;
 
 impl<T: Float> RelaxedBatch<T> {
-    /// Calls `work(operands, results)` on ranges that together cover the result, having done once
-    /// whatever broadcasting would repeat.
+    /// Calls `work(operands, results)` on ranges that together cover the result, each with the
+    /// logarithms of its values if those are worth a table.
     pub(super) fn for_each_tile(
         &self,
         cx: &Context,
         values: &Values<T>,
         work: &mut Work<T>,
     ) -> Result<()> {
-        let (k, results) = (self.categorical.count, count(values.shape));
-        let weights = self.categorical.ln_weights(cx, results.saturating_mul(k))?;
-        let validate = self.support.verify_if_broadcast(cx, values, k)?;
-        let operands = Operands { values, weights, validate, logarithms: None };
-        if self.log_space()
-            || values.reads_of_each() < 3
-            || k > MOST_LOGARITHMS
-            || results.saturating_mul(k) < 1 << 10
-        {
-            return work(&operands, 0..results);
+        let operands = self.operands(cx, values)?;
+        if !self.reuses_logarithms(values) {
+            return work(&operands, 0..count(values.shape));
         }
+        let k = self.categorical.count;
         for tile in tiles(&values.events.layout.stored_shape(), values.shape, MOST_LOGARITHMS / k) {
             let logarithms = Logarithms::new(cx, &values.events, k, tile.operand)?;
             let operands = Operands { logarithms: Some(&logarithms), ..operands };
             tile.results.into_iter().try_for_each(|results| work(&operands, results))?;
         }
         Ok(())
+    }
+
+    /// The logarithms of all the values, if they are worth a table and fit in one.
+    pub(super) fn all_logarithms(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+    ) -> Result<Option<Logarithms<T>>> {
+        let k = self.categorical.count;
+        let stored = count(&values.events.layout.stored_shape());
+        (self.reuses_logarithms(values) && stored <= MOST_LOGARITHMS / k)
+            .then(|| Logarithms::new(cx, &values.events, k, 0..stored))
+            .transpose()
+    }
+
+    fn reuses_logarithms(&self, values: &Values<T>) -> bool {
+        let k = self.categorical.count;
+        !self.log_space()
+            && values.reads_of_each() >= 3
+            && k <= MOST_LOGARITHMS
+            && count(values.shape).saturating_mul(k) >= 1 << 10
     }
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use super::categorical::{CategoricalBatch, LOGITS, PROBS};
 use crate::batch::{
-    Broadcast, Cache, Constraint, Context, Declaration, Gradient, Parameter, View, clear,
+    Broadcast, ByArgument, Cache, Constraint, Context, Declaration, Parameter, View, clear,
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Categories, Definition, Family, Shared, Statistic, Values};
@@ -84,25 +84,18 @@ impl<T: Float> RelaxedBatch<T> {
         self.support == Support::LogSimplex
     }
 
-    /// Those that are wanted of the gradients by the temperature and by the weights' parameter, of
-    /// a sum over `shape`.
-    fn gradients<'a>(
-        &self,
-        shape: &[usize],
+    /// The room for the gradients by the temperature and by the probabilities or logits.
+    fn by_parameters<'a>(
+        &'a self,
         outs: &'a mut [Option<&mut [T]>],
-    ) -> Result<[Option<Gradient<'a, T>>; 2]> {
-        let arguments = [
-            (self.temperature.shape(), 1),
-            (&self.categorical.batch.shape[..], self.categorical.count),
-        ];
-        let mut gradients = [None, None];
-        for ((gradient, out), (argument, width)) in gradients.iter_mut().zip(outs).zip(arguments) {
-            *gradient = out
-                .as_deref_mut()
-                .map(|out| Gradient::new(out, argument, width, shape))
-                .transpose()?;
-        }
-        Ok(gradients)
+    ) -> [Option<ByArgument<'a, T>>; 2] {
+        let [by_temperature, by_weights] = outs else { unreachable!("there are two parameters") };
+        let CategoricalBatch { batch: rows, count: k, .. } = &self.categorical;
+        let temperatures = self.temperature.shape();
+        [
+            by_temperature.as_mut().map(|out| ByArgument { out, shape: temperatures, width: 1 }),
+            by_weights.as_mut().map(|out| ByArgument { out, shape: &rows.shape, width: *k }),
+        ]
     }
 }
 

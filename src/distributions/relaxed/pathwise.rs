@@ -8,10 +8,11 @@
 //!
 //! Then the gradient is hⱼ / τ by ln wⱼ, and −Σ hⱼ ln yⱼ / τ by the temperature.
 
+use std::ops::Range;
+
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, Context, Groups, Partials, VectorBlock, Vectors, View, Workspace, count,
-    sum_gradients,
+    Arranger, Context, Groups, Partials, VectorBlock, Vectors, View, Workspace, write_gradients,
 };
 use crate::distributions::categorical::weights::{ParameterBlock, times_ln};
 use crate::error::Result;
@@ -26,50 +27,52 @@ impl<T: Float> RelaxedBatch<T> {
         cotangents: &View<T>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
+        let (cost, wanted) = (self.categorical.row_cost(), self.by_parameters(by_parameters));
+        write_gradients(cx, draws.shape, cost, wanted, &|results, outs, cx| {
+            self.write_pathwise_derivatives(cx, draws, cotangents, results, outs);
+            Ok(())
+        })
+    }
+
+    /// Writes those derivatives of some `results` that are wanted.
+    fn write_pathwise_derivatives(
+        &self,
+        cx: &Context,
+        draws: &Values<T>,
+        cotangents: &View<T>,
+        results: Range<usize>,
+        [mut by_temperature, mut by_weights]: [Option<&mut [T]>; 2],
+    ) {
         let (k, packing, shape) = (self.categorical.count, self.categorical.packing, draws.shape);
-        let mut gradients = self.gradients(shape, by_parameters)?;
-        let wanted = gradients.each_mut().map(Option::as_mut);
-        sum_gradients(
-            cx,
-            0..count(shape),
-            self.categorical.row_cost(),
-            wanted,
-            |results, outs, cx| {
-                let [mut by_temperature, mut by_weights] = outs;
-                let (first, length) = (results.start, results.len());
-                let [mut draws, mut cotangents] = [&draws.events, cotangents]
-                    .map(|it| Vectors::of(it, shape, first, Arranger::new(packing, 0.0)));
-                let mut reader = self.categorical.weights().reader(packing, shape, first);
-                let mut temperatures = self.temperature.gather(shape, first);
-                let mut partials = Partials::new(packing, length);
-                let mut sums = vec![T::ZERO; length.min(packing.block())];
-                let mut spare = Workspace::default();
-                for done in (0..length).step_by(packing.block()) {
-                    let count = packing.block().min(length - done);
-                    let block = DrawBlock {
-                        groups: packing.groups(cx, count),
-                        log_space: self.log_space(),
-                        rows: reader.take(count),
-                        draws: draws.take(count),
-                        cotangents: cotangents.take(count),
-                        temperatures: temperatures.take(count),
-                    };
-                    sum_cotangents(&block, &mut partials);
-                    partials.add_up(&mut sums);
-                    if let Some(out) = &mut by_weights {
-                        packing.write(&mut out[done * k..][..count * k], &mut spare, |out| {
-                            write_by_weights(&block, &sums, out)
-                        });
-                    }
-                    if let Some(out) = &mut by_temperature {
-                        sum_by_temperature(&block, &sums, &mut partials);
-                        partials.add_up(&mut out[done..][..count]);
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+        let (first, length) = (results.start, results.len());
+        let [mut draws, mut cotangents] = [&draws.events, cotangents]
+            .map(|it| Vectors::of(it, shape, first, Arranger::new(packing, 0.0)));
+        let mut reader = self.categorical.weights().reader(packing, shape, first);
+        let mut temperatures = self.temperature.gather(shape, first);
+        let mut partials = Partials::new(packing, length);
+        let mut sums = vec![T::ZERO; length.min(packing.block())];
+        let mut spare = Workspace::default();
+        for done in (0..length).step_by(packing.block()) {
+            let count = packing.block().min(length - done);
+            let block = DrawBlock {
+                groups: packing.groups(cx, count),
+                log_space: self.log_space(),
+                rows: reader.take(count),
+                draws: draws.take(count),
+                cotangents: cotangents.take(count),
+                temperatures: temperatures.take(count),
+            };
+            sum_cotangents(&block, &mut partials);
+            partials.add_up(&mut sums);
+            if let Some(out) = &mut by_weights {
+                let out = &mut out[done * k..][..count * k];
+                packing.write(out, &mut spare, |out| write_by_weights(&block, &sums, out));
+            }
+            if let Some(out) = &mut by_temperature {
+                sum_by_temperature(&block, &sums, &mut partials);
+                partials.add_up(&mut out[done..][..count]);
+            }
+        }
     }
 }
 

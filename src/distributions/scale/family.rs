@@ -11,7 +11,7 @@ use super::law::ScaleLaw;
 use super::parameters::{MAX_PARAMETERS, Parameters};
 use super::scorer::TermTables;
 use crate::batch::{
-    BLOCK, Broadcast, Context, Cost, Gradient, Parameter, Rows, count, sum_gradients,
+    BLOCK, Broadcast, ByArgument, Context, Cost, Gradient, Parameter, Rows, count, write_gradients,
 };
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
@@ -219,12 +219,12 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
         let Values { events, shape, .. } = values;
-        let by_value =
-            by_value.map(|out| Gradient::new(out, events.shape(), 1, shape)).transpose()?;
-        let [first, second] = self.gradients(by_parameters, shape)?;
-        let (mut gradients, cost) = ([by_value, first, second], Cost::elementary::<T>(2));
-        let wanted = gradients.each_mut().map(Option::as_mut);
-        sum_gradients(cx, 0..count(shape), cost, wanted, |results, mut outs, _| {
+        let by_value = by_value.map(|out| ByArgument { out, shape: events.shape(), width: 1 });
+        let mut wanted = [by_value, None, None];
+        for ((room, out), it) in wanted[1..].iter_mut().zip(by_parameters).zip(&self.parameters) {
+            *room = out.as_mut().map(|out| ByArgument { out, shape: it.shape(), width: 1 });
+        }
+        write_gradients(cx, shape, Cost::elementary::<T>(2), wanted, &|results, mut outs, _| {
             let mut x = events.gather(shape, results.start);
             let mut scorer = self.differentiator(shape, results.start);
             for start in results.clone().step_by(BLOCK) {
@@ -234,8 +234,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
                 scorer.gradients(x.take(length), by_x.take(), by_parameters);
             }
             Ok(())
-        })?;
-        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
+        })
     }
 
     fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {

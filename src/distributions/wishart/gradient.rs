@@ -4,14 +4,16 @@
 //! by P:  (ν P⁻¹ − Q⁻¹) / 2        by Q:  (Q⁻¹ P Q⁻¹ − ν Q⁻¹) / 2        by ν:  (c′ + ln det A) / 2
 //! ```
 //!
-//! The gradient by the value has −(d + 1)/2 · X⁻¹ besides. However often a value or a scale is
-//! broadcast, it is inverted once.
+//! The gradient by the value has −(d + 1)/2 · X⁻¹ besides. However many distributions score a value,
+//! or values a scale, it is inverted once.
+
+use std::ops::Range;
 
 use super::Wishart;
 use super::factors::{Factors, Reading, Wanted};
 use super::statistics::symmetric_part;
 use crate::batch::{
-    Broadcast, Context, Cost, Gradient, Layout, clear, count, sum_gradients, tiles,
+    Broadcast, Context, Cost, Gradient, Layout, Tile, clear, count, sum_gradients, tiles, zeroed,
 };
 use crate::error::Result;
 use crate::family::{Family, Values};
@@ -26,6 +28,16 @@ struct Side<'a, T> {
     ln_det: f64,
     /// Twice the power of its determinant that the density has besides the loss.
     power: f64,
+}
+
+/// What all the threads read, for one tile of values.
+struct Tables<'a> {
+    mean_losses: &'a [f64],
+    scales: &'a Factors,
+    /// The inverses of an array of values with this `layout`, from its element `first` on.
+    values: &'a Factors,
+    layout: &'a Layout,
+    first: usize,
 }
 
 impl<T: Float> Wishart<T> {
@@ -44,52 +56,33 @@ impl<T: Float> Wishart<T> {
         let mut by_df = gradient(by_df.as_deref_mut(), self.df.shape(), 1, shape)?;
         let mut by_scale =
             gradient(by_scale.as_deref_mut(), &self.scale.batch().shape, size, shape)?;
-        let mean_losses = self.mean_losses(cx)?;
-        let scales = Factors::of_stored(cx, &self.scale.view(), None, Wanted::Inverse)?;
+        let mean_losses = &self.mean_losses(cx)?;
+        let scales = &Factors::of_stored(cx, &self.scale.view(), None, Wanted::Inverse)?;
 
         let own = Broadcast::of(&values.events.layout);
-        let once = &Values { shape: &own.distinct, events: values.events.clone(), ..*values };
-        let reading =
-            Reading { values: once, dim, support: self.support(), wanted: Wanted::Inverse };
-        // Values that repeat in memory make one tile, whose table holds only the distinct ones.
-        let repeats = own.distinct != own.shape;
-        let most = if repeats { usize::MAX } else { reading.tile_length() };
+        let reading = Reading { values, dim, support: self.support(), wanted: Wanted::Inverse };
+        // Values that repeat in memory share their inverses too, if one table has room for them all.
+        let all_fit = count(&own.distinct) <= reading.tile_length();
+        let read = if all_fit { &own.distinct } else { &own.shape };
+        let once = &Values { shape: read, events: values.events.clone(), ..*values };
+        let reading = Reading { values: once, ..reading };
+        let all = all_fit.then(|| reading.tabulate(cx, 0..count(read))).transpose()?;
+        let layout = &Layout::dense(read);
+
         let cost = Cost::scalar(20 + 6 * size) + Cost::multiply_adds::<f64>(2 * size * dim);
-        for tile in tiles(&own.shape, shape, most) {
-            let (first, end) = (tile.operand.start, tile.operand.end);
-            let table =
-                reading.tabulate(cx, if repeats { 0..count(&own.distinct) } else { first..end })?;
-            let out = by_value.as_mut().and_then(|rest| rest.split_off_mut(..(end - first) * size));
+        for Tile { operand, results } in tiles(&own.shape, shape, reading.tile_length()) {
+            let (inverses, first) = match &all {
+                Some(all) => (all, 0),
+                None => (&reading.tabulate(cx, operand.clone())?, operand.start),
+            };
+            let tables = Tables { mean_losses, scales, values: inverses, layout, first };
+            let out = by_value.as_mut().and_then(|rest| rest.split_off_mut(..operand.len() * size));
             let mut by_value =
-                gradient(out, &own.shape, size, shape)?.map(|it| it.starting_at(first));
-            for results in tile.results {
+                gradient(out, &own.shape, size, shape)?.map(|it| it.starting_at(operand.start));
+            for results in results {
                 let wanted = [by_value.as_mut(), by_scale.as_mut(), by_df.as_mut()];
-                sum_gradients(cx, results, cost, wanted, |results, mut outs, cx| {
-                    let mut value_index = values.events.layout.index(shape, results.start);
-                    let mut table_index = Layout::dense(&own.distinct).index(shape, results.start);
-                    let mut scale_index = self.scale_starts(shape, results.start);
-                    let mut df_index = self.df.layout.index(shape, results.start);
-                    let mut room = Vec::new();
-                    for _ in results {
-                        let (place, start) = (table_index.step() - first, scale_index.step());
-                        let value = Side {
-                            matrix: &values.events.data[value_index.step()..],
-                            inverse: &table.matrices[place * size..][..size],
-                            ln_det: table.ln_dets[place],
-                            power: -((dim + 1) as f64),
-                        };
-                        let scale = Side {
-                            matrix: self.scale_at(start),
-                            inverse: &scales.matrices[start..][..size],
-                            ln_det: scales.ln_dets[start / size],
-                            power: 0.0,
-                        };
-                        let at = df_index.step();
-                        let outs = take_each(&mut outs, [size, size, 1]);
-                        let df = self.df.data()[at].wide();
-                        self.derivatives(cx, [value, scale], df, mean_losses[at], &mut room, outs)?;
-                    }
-                    Ok(())
+                sum_gradients(cx, results, cost, wanted, |results, outs, cx| {
+                    self.write_derivatives(cx, values, &tables, results, outs)
                 })?;
             }
             by_value.map(|gradient| gradient.finish(cx)).transpose()?;
@@ -97,7 +90,45 @@ impl<T: Float> Wishart<T> {
         [by_scale, by_df].into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))
     }
 
-    /// Writes those of one log-density: by its value, by its scale and by ν.
+    /// Writes the derivatives of some `results`: by their values, by their scales and by ν.
+    fn write_derivatives(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        tables: &Tables,
+        results: Range<usize>,
+        mut outs: [Option<&mut [T]>; 3],
+    ) -> Result<()> {
+        let (size, shape) = (self.size(), values.shape);
+        let mut value_index = values.events.layout.index(shape, results.start);
+        let mut table_index = tables.layout.index(shape, results.start);
+        let mut scale_index = self.scale_starts(shape, results.start);
+        let mut df_index = self.df.layout.index(shape, results.start);
+        let mut room = Vec::new();
+        for _ in results {
+            let place = table_index.step() - tables.first;
+            let value = Side {
+                matrix: &values.events.data[value_index.step()..],
+                inverse: &tables.values.matrices[place * size..][..size],
+                ln_det: tables.values.ln_dets[place],
+                power: -((self.dim + 1) as f64),
+            };
+            let start = scale_index.step();
+            let scale = Side {
+                matrix: self.scale_at(start),
+                inverse: &tables.scales.matrices[start..][..size],
+                ln_det: tables.scales.ln_dets[start / size],
+                power: 0.0,
+            };
+            let at = df_index.step();
+            let (df, mean_loss) = (self.df.data()[at].wide(), tables.mean_losses[at]);
+            let outs = take_each(&mut outs, [size, size, 1]);
+            self.derivatives(cx, [value, scale], df, mean_loss, &mut room, outs)?;
+        }
+        Ok(())
+    }
+
+    /// The same for one log-density.
     fn derivatives(
         &self,
         cx: &Context,
@@ -142,7 +173,7 @@ fn sandwich<'a, T: Float>(
     room: &'a mut Vec<f64>,
 ) -> Result<&'a [f64]> {
     if room.is_empty() {
-        *room = crate::batch::zeroed(2 * dim * dim)?;
+        *room = zeroed(2 * dim * dim)?;
     }
     let (whole, half) = room.split_at_mut(dim * dim);
     whole.iter_mut().zip(inner).for_each(|(wide, entry)| *wide = entry.wide());

@@ -72,11 +72,12 @@ class RelaxedOneHotCategorical(_Relaxed):
 
     A masked category is exactly 0, and the density is over all but one of the others. Cold draws
     underflow and lose their density: ``log_prob`` refuses an unmasked entry at or below the
-    smallest normal number of its dtype. `ExpRelaxedCategorical` has no such limit.
+    smallest normal number of its dtype. `ExpRelaxedCategorical` can be far colder.
 
     Args:
         temperature: τ, positive and finite. It broadcasts with the batch shape, so logits of
             shape ``(B, K)`` take shape ``(B,)``. There, ``(B, 1)`` is refused as ambiguous.
+            ``log_prob`` refuses one above 2¹⁴ in float32, or 2⁴³ in float64.
         probs: Shape ``(..., K)``. Non-negative, and normalised for you.
         logits: In place of ``probs``, their logarithms plus any constant. −inf masks a category.
             ``log_prob`` refuses a finite mask that is too large for the dtype, such as −1e9 in
@@ -93,7 +94,7 @@ class RelaxedOneHotCategorical(_Relaxed):
 
 
 class ExpRelaxedCategorical(_Relaxed):
-    """The logarithm of a `RelaxedOneHotCategorical`, exact at any temperature.
+    """The logarithm of a `RelaxedOneHotCategorical`, whose cold draws keep their density.
 
     It takes the same arguments. A masked category is −inf.
     """

@@ -13,7 +13,9 @@ use crate::family::{Definition, calls};
 /// vectors as the temperature falls.
 ///
 /// An impossible category is exactly 0, and the density is over all but one of the others. Cold
-/// draws underflow, and their density is refused: [`ExpRelaxedCategorical`] has no such limit.
+/// draws underflow, and their density is refused: [`ExpRelaxedCategorical`] can be far colder.
+/// Both refuse a density at a temperature above 2¹⁴ in `f32` or 2⁴³ in `f64`, or with a finite
+/// logit that far below the largest, since rounding then erases the noise of a draw.
 ///
 /// ```
 /// let relaxed = elliptope::RelaxedOneHotCategorical::new(0.5, &[0.0, 0.4, 0.6])?;
@@ -24,8 +26,8 @@ use crate::family::{Definition, calls};
 /// ```
 pub type RelaxedOneHotCategorical<T> = Law<T, Relaxed<Simplex>>;
 
-/// The logarithm of a [`RelaxedOneHotCategorical`], exact at any temperature. An impossible
-/// category is −∞.
+/// The logarithm of a [`RelaxedOneHotCategorical`], whose cold draws keep their density. An
+/// impossible category is −∞.
 pub type ExpRelaxedCategorical<T> = Law<T, Relaxed<LogSpace>>;
 
 impl<T: Real> RelaxedOneHotCategorical<T> {

@@ -80,6 +80,33 @@ def test_a_finite_mask_that_is_accepted_leaves_each_draw_its_density(dtype, mask
     assert_allclose(found, expected, atol=2**-7)
 
 
+@each_relaxed
+@pytest.mark.parametrize(("dtype", "limit"), [("float32", 2.0**14), ("float64", 2.0**43)])
+def test_a_temperature_is_refused_before_it_rounds_the_noise_away(cls, dtype, limit):
+    """In log space, one seed gives one density at any temperature, but for (n − 1) ln τ."""
+    probs = [0.2, 0.3, 0.5]
+    hot, mild = cls(limit, probs, dtype=dtype), ExpRelaxed(1.0, probs, dtype=dtype)
+    found, expected = (dist.log_prob(dist.sample(2000, rng=1)) for dist in (hot, mild))
+    jacobian = 3 * np.log(3) if cls is Relaxed else 0
+    assert_allclose(found, expected + 2 * np.log(limit) + jacobian, rtol=0, atol=2**-6)
+    hotter = cls([1.0, 1.001 * limit], probs, dtype=dtype)
+    for method in densities(hotter):
+        with pytest.raises(ValueError, match=rf"temperature\[1\] is .* draws in {dtype} lose"):
+            method(hotter.sample(rng=1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_draw_that_overflowed_in_log_space_is_refused(dtype, rows):
+    info, logits = np.finfo(dtype), np.zeros((rows, 50))
+    draws = ExpRelaxed(info.tiny, logits=logits[0], dtype=dtype).sample((20, 1), rng=1)
+    i, _, j = np.argwhere(draws == info.min)[0]
+    for scoring in (dtype, "float64"):
+        for method in densities(ExpRelaxed(info.tiny, logits=logits, dtype=scoring)):
+            with pytest.raises(ValueError, match=rf"value\[{i}, 0, {j}\].*overflowed in {dtype}"):
+                method(draws)
+
+
 def test_rows_may_be_far_from_each_other():
     far, near = (ExpRelaxed(1.0, logits=[[0, 0], [x, x]], dtype="float32") for x in (-1e9, 0))
     draws = near.sample(5, rng=1)

@@ -11,7 +11,6 @@
 
 use super::RelaxedBatch;
 use super::logarithms::Logarithms;
-use super::precision::find_underflow;
 use crate::batch::{
     Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace, count,
 };
@@ -121,7 +120,7 @@ pub(super) struct ScoredBlock<'a, T> {
 pub(super) struct Scorer<'a, T: Float> {
     relaxed: &'a RelaxedBatch<T>,
     values: &'a Values<'a, T>,
-    ln_underflow: f64,
+    ln_unclamped: f64,
     position: usize,
     vectors: Vectors<'a, T>,
     known_logarithms: Option<Vectors<'a, T>>,
@@ -149,7 +148,7 @@ impl<'a, T: Float> Scorer<'a, T> {
         Ok(Self {
             relaxed,
             values,
-            ln_underflow: libm::log(values.checks.underflow),
+            ln_unclamped: relaxed.ln_unclamped(values.checks),
             position: first,
             vectors: Vectors::of(&values.events, shape, first, relaxed.support.arranger(packing)),
             known_logarithms: logarithms.map(|it| it.reader(packing, shape, first)),
@@ -205,9 +204,8 @@ impl<'a, T: Float> Scorer<'a, T> {
             &mut self.counts,
             reductions,
         );
-        if !relaxed.log_space() && !(least > self.ln_underflow + 1.0) {
-            find_underflow(&values, &rows, relaxed.categorical.count, all.checks.underflow)
-                .map_err(refuse)?;
+        if !(least > self.ln_unclamped) {
+            relaxed.find_clamped(&values, &rows, all.checks).map_err(refuse)?;
         }
         self.counts.add_up(counts);
         if relaxed.log_space() {

@@ -63,7 +63,7 @@ fn build<T: Float>(
         categorical,
         support,
         batch,
-        without_finite_masks: Default::default(),
+        keeps_noise: Default::default(),
     }))
 }
 
@@ -75,8 +75,8 @@ struct RelaxedBatch<T: Float> {
     /// The simplex, or its logarithms.
     support: Support,
     batch: Broadcast,
-    /// Set for each format of values once the logits are known to suit it.
-    without_finite_masks: [Cache<()>; precision::FORMATS.len()],
+    /// Set for each format of values once the parameters are known to suit it.
+    keeps_noise: [Cache<()>; precision::FORMATS.len()],
 }
 
 impl<T: Float> RelaxedBatch<T> {
@@ -121,7 +121,7 @@ impl<T: Float> Family<T> for RelaxedBatch<T> {
     }
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
-        self.refuse_finite_masks(cx, values.checks)?;
+        self.require_noise(cx, values.checks)?;
         self.log_density(cx, values, clear(cx, out)?)
     }
 
@@ -132,7 +132,7 @@ impl<T: Float> Family<T> for RelaxedBatch<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        self.refuse_finite_masks(cx, values.checks)?;
+        self.require_noise(cx, values.checks)?;
         self.log_density_gradients(cx, values, by_value, by_parameters)
     }
 

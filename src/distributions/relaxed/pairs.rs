@@ -12,7 +12,7 @@ use crate::batch::{
 use crate::distributions::categorical::weights::Given;
 use crate::distributions::categorical::{CategoricalBatch, write_probs};
 use crate::error::Result;
-use crate::family::Values;
+use crate::family::{Checks, Values};
 use crate::math::{Float, Pack, lanewise, vectorized};
 
 /// The most values and rows, which keeps their summaries within 16 MiB.
@@ -55,7 +55,7 @@ impl<T: Float> RelaxedBatch<T> {
         let rows =
             self.summarize(cx, weights.given, &rows, Some(weights.peaks), &batch.distinct)?;
         let mut vectors = self.summarize(cx, self.values_given(), &values.events, None, own)?;
-        let constants = self.separate_terms(cx, own, values.checks.underflow, &mut vectors)?;
+        let constants = self.separate_terms(cx, own, values.checks, &mut vectors)?;
 
         let dense = Layout::dense(own);
         let operands = Operands { values, weights, validate: false, logarithms: None };
@@ -122,17 +122,17 @@ impl<T: Float> RelaxedBatch<T> {
     }
 
     /// Turns each value's Σ y into Σ ln v, and returns the terms that need no row:
-    /// lnΓ(n) + (n − 1) ln τ, less Σ y on the simplex. They are NaN if an entry may have underflowed.
+    /// lnΓ(n) + (n − 1) ln τ, less Σ y on the simplex. They are NaN if an entry may have been clamped.
     fn separate_terms(
         &self,
         cx: &Context,
         own: &[usize],
-        underflow: f64,
+        checks: Checks,
         vectors: &mut Summaries<T>,
     ) -> Result<Vec<T>> {
         let Summaries { counts, sums, least } = vectors;
         let log_space = self.log_space();
-        let lowest = libm::log(underflow) + 1.0;
+        let lowest = self.ln_unclamped(checks);
         let mut constants = zeroed(counts.len())?;
         let mut temperatures = self.temperature.gather(own, 0);
         let mut ln_gamma = LnGamma::default();
@@ -144,7 +144,7 @@ impl<T: Float> RelaxedBatch<T> {
             out.iter_mut().zip(n).for_each(|(out, &n)| *out = ln_gamma.of(n));
             lanewise!(out, |out, n, sum, least, tau| {
                 let constant = out + (n - 1.0) * tau.ln();
-                if log_space { constant } else { least.gt(lowest).select(constant - sum, f64::NAN) }
+                least.gt(lowest).select(if log_space { constant } else { constant - sum }, f64::NAN)
             });
             lanewise!(sum, |sum, n, least, tau| n.mul_add(least, -sum) * tau);
         }

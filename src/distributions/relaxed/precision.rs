@@ -1,7 +1,10 @@
 //! Refusing values that rounding has robbed of their density.
 //!
-//! That happens to an entry that underflows, and beside a finite mask such as a logit of −1e9,
-//! which erases the Gumbel variate that is added to it.
+//! The density depends on a draw's Gumbel variates, which a format can lose in two ways.
+//!
+//! - Rounding ln y moves them by about ε τ |ln y|. That grows with a hot temperature τ, and with the
+//!   gap below its peak of a finite mask, such as a logit of −1e9. Such parameters are refused.
+//! - A cold draw leaves the format's range, and is clamped to it. Such values are refused.
 
 use super::RelaxedBatch;
 use crate::batch::{Context, Cost, VectorBlock, Violation};
@@ -12,28 +15,44 @@ use crate::math::{Float, vectorized};
 
 /// A type of number that a value may have been drawn in.
 pub(super) struct Format {
-    /// Its smallest normal number.
+    /// Its smallest normal number, and its largest.
     tiny: f64,
-    /// How far below its peak a finite logit may be.
-    widest_gap: f64,
+    huge: f64,
+    /// The largest temperature, and the furthest that a finite logit may be below its peak.
+    limit: f64,
     underflow_rule: &'static str,
+    overflow_rule: &'static str,
+    temperature_rule: &'static str,
     mask_rule: &'static str,
 }
 
 macro_rules! describe {
-    ($name:literal, $tiny:expr, $gap_bits:literal) => {
+    ($name:literal, $tiny:expr, $huge:expr, $limit_bits:literal) => {
         Format {
             tiny: $tiny,
-            widest_gap: (1u64 << $gap_bits) as f64,
+            huge: $huge,
+            limit: (1u64 << $limit_bits) as f64,
             underflow_rule: concat!(
                 "it has underflowed in ",
                 $name,
                 " and lost its density; ExpRelaxedCategorical works in log space, where that does \
                  not happen"
             ),
+            overflow_rule: concat!(
+                "it has overflowed in ",
+                $name,
+                " and lost its density: raise the temperature"
+            ),
+            temperature_rule: concat!(
+                "it is above 2^",
+                $limit_bits,
+                ", so that draws in ",
+                $name,
+                " lose their density: lower it"
+            ),
             mask_rule: concat!(
                 "it is more than 2^",
-                $gap_bits,
+                $limit_bits,
                 " below the largest of its row, so that draws in ",
                 $name,
                 " lose their density: mask a category with -inf"
@@ -43,57 +62,92 @@ macro_rules! describe {
 }
 
 pub(super) const FORMATS: [Format; 3] = [
-    describe!("float16", 1.0 / 16384.0, 6),
-    describe!("float32", f32::TINY, 14),
-    describe!("float64", f64::TINY, 43),
+    describe!("float16", 1.0 / 16384.0, 65504.0, 6),
+    describe!("float32", f32::TINY, f32::HUGE, 14),
+    describe!("float64", f64::TINY, f64::HUGE, 43),
 ];
 
-/// The one of those that [`Checks::underflow`] stands for.
-fn narrowest_format(underflow: f64) -> usize {
-    FORMATS.iter().position(|format| underflow >= format.tiny).unwrap_or(FORMATS.len() - 1)
+/// The place in [`FORMATS`] of the narrowest one that a value may have been drawn in.
+fn narrowest_format(checks: Checks) -> usize {
+    FORMATS.iter().position(|format| checks.underflow >= format.tiny).unwrap_or(FORMATS.len() - 1)
 }
 
 impl<T: Float> RelaxedBatch<T> {
-    /// Refuses the first finite logit that is too far below its peak. Logits that pass are not read again.
-    pub(super) fn refuse_finite_masks(&self, cx: &Context, checks: Checks) -> Result<()> {
-        let weights = self.categorical.weights();
-        let narrowest = narrowest_format(checks.underflow);
-        let Format { widest_gap: widest, mask_rule: rule, .. } = FORMATS[narrowest];
+    /// Refuses parameters whose draws lose their Gumbel variates. Those that pass are not read again.
+    pub(super) fn require_noise(&self, cx: &Context, checks: Checks) -> Result<()> {
+        let narrowest = narrowest_format(checks);
         let verify = || {
-            // Few batches have such a gap even between rows, and that is far quicker to rule out.
-            let highest = weights
-                .peaks
-                .iter()
-                .fold(f64::NEG_INFINITY, |highest, peak| highest.max(peak.wide()));
-            let no_gap =
-                cx.all(weights.parameters.len(), Cost::stream::<T>(1), |first, length, _| {
-                    !any_finite_below(
-                        &weights.parameters[first..][..length],
-                        T::of(highest - widest),
-                    )
-                });
-            let rows = if no_gap { 0 } else { weights.peaks.len() };
-            cx.for_each(rows, Cost::scalar(weights.count), |first, length, cx| {
-                for row in first..first + length {
-                    let (logits, floor) = (weights.row(row), weights.peaks[row] - T::of(widest));
-                    if let Some(j) =
-                        cx.steps(logits.len(), 1).find(|&j| is_finite_below(logits[j], floor))
-                    {
-                        let rows = self.categorical.parameter.view().events(&[weights.count])?;
-                        return Err(rows.refuse(
-                            row,
-                            &self.categorical.batch.distinct,
-                            Violation::entry(&[j], logits[j], rule),
-                        ));
-                    }
-                }
-                Ok(())
-            })?;
+            let format = &FORMATS[narrowest];
+            let limit = T::of(format.limit);
+            let too_hot = |tau| Violation::entry(&[], tau, format.temperature_rule);
+            self.temperature.view().require(cx, |tau| tau <= limit, too_hot)?;
+            self.refuse_finite_masks(cx, format)?;
             // An interrupted search proves nothing.
             cx.check()
         };
-        if weights.given == Given::Logits {
-            self.without_finite_masks[narrowest].get_or_make(verify)?;
+        self.keeps_noise[narrowest].get_or_make(verify).copied()
+    }
+
+    /// Refuses the first finite logit that is too far below its peak.
+    fn refuse_finite_masks(&self, cx: &Context, format: &Format) -> Result<()> {
+        let (weights, limit) = (self.categorical.weights(), T::of(format.limit));
+        if weights.given == Given::Probs {
+            return Ok(());
+        }
+        // Few batches have such a gap even between rows, and that is far quicker to rule out.
+        let highest =
+            weights.peaks.iter().fold(f64::NEG_INFINITY, |highest, peak| highest.max(peak.wide()));
+        let no_gap = cx.all(weights.parameters.len(), Cost::stream::<T>(1), |first, length, _| {
+            !any_finite_below(&weights.parameters[first..][..length], T::of(highest) - limit)
+        });
+        if no_gap {
+            return Ok(());
+        }
+        cx.for_each(weights.peaks.len(), Cost::scalar(weights.count), |first, length, cx| {
+            for row in first..first + length {
+                let (logits, floor) = (weights.row(row), weights.peaks[row] - limit);
+                let mask = cx.steps(logits.len(), 1).find(|&j| is_finite_below(logits[j], floor));
+                if let Some(j) = mask {
+                    let rows = self.categorical.parameter.view().events(&[weights.count])?;
+                    let violation = Violation::entry(&[j], logits[j], format.mask_rule);
+                    return Err(rows.refuse(row, &self.categorical.batch.distinct, violation));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A value whose logarithms are all above this has not been clamped.
+    pub(super) fn ln_unclamped(&self, checks: Checks) -> f64 {
+        match self.log_space() {
+            true => -FORMATS[narrowest_format(checks)].huge,
+            // The margin covers the rounding of the logarithms.
+            false => libm::log(checks.underflow) + 1.0,
+        }
+    }
+
+    /// Fails with the first value whose entry for a possible category has been clamped.
+    #[cold]
+    pub(super) fn find_clamped(
+        &self,
+        values: &VectorBlock<T>,
+        rows: &ParameterBlock<T>,
+        checks: Checks,
+    ) -> Result<(), (usize, Violation)> {
+        let format = &FORMATS[narrowest_format(checks)];
+        let broken_rule = |entry: f64| match self.log_space() {
+            true => (entry == -format.huge).then_some(format.overflow_rule),
+            false => (entry <= checks.underflow).then_some(format.underflow_rule),
+        };
+        for i in 0..rows.peaks.len() {
+            let row = &rows.parameters.vector(i)[..self.categorical.count];
+            for (j, (&entry, x)) in values.vector(i).iter().zip(row).enumerate() {
+                if x.wide() > rows.given.impossible()
+                    && let Some(rule) = broken_rule(entry.wide())
+                {
+                    return Err((i, Violation::entry(&[j], entry, rule)));
+                }
+            }
         }
         Ok(())
     }
@@ -106,25 +160,4 @@ fn is_finite_below<T: Float>(x: T, floor: T) -> bool {
 
 fn any_finite_below<T: Float>(logits: &[T], floor: T) -> bool {
     vectorized!(|_simd| logits.iter().fold(false, |any, &x| any | is_finite_below(x, floor)))
-}
-
-/// Fails with the first value that gives a possible category no more than `underflow`.
-#[cold]
-pub(super) fn find_underflow<T: Float>(
-    values: &VectorBlock<T>,
-    rows: &ParameterBlock<T>,
-    k: usize,
-    underflow: f64,
-) -> Result<(), (usize, Violation)> {
-    let rule = FORMATS[narrowest_format(underflow)].underflow_rule;
-    for i in 0..rows.peaks.len() {
-        for (j, (&entry, x)) in
-            values.vector(i).iter().zip(&rows.parameters.vector(i)[..k]).enumerate()
-        {
-            if x.wide() > rows.given.impossible() && entry.wide() <= underflow {
-                return Err((i, Violation::entry(&[j], entry, rule)));
-            }
-        }
-    }
-    Ok(())
 }

@@ -222,6 +222,16 @@ fn relaxed<T: Float>() {
     assert_close(&dist.draws(7, 0, 10), &exponentials);
 }
 
+#[test]
+fn an_entry_that_underflowed_has_no_pathwise_gradient() {
+    // The rare entry is about 1e-74, so its derivative by its probability is about 1e-37.
+    let dist = RelaxedOneHotCategorical::new(0.5_f32, &[1.0, 1e-37]).unwrap();
+    let (mut draw, mut gradient) = ([0.0; 2], [f32::NAN; 2]);
+    dist.sample_into(7, 0, &mut draw).unwrap();
+    dist.rsample_vjp_into(&draw, &[0.0, 1.0], Argument::Weights, &mut gradient).unwrap();
+    assert!(gradient.iter().all(|slope| slope.abs() < 1e-30), "{gradient:?}");
+}
+
 fn bijectors<T: Float>() {
     let z = 0.6_f64.atanh();
     // The bijector, x, its value, the Jacobian determinant, and the gradient of the value's sum.

@@ -95,7 +95,11 @@ impl<'a, T: Float> DrawBlock<'a, T> {
     /// h, given the `sum` from [`sum_cotangents`].
     #[inline(always)]
     fn pull_back<S: Simd>(&self, draw: Pack<T, S>, g: Pack<T, S>, sum: Pack<T, S>) -> Pack<T, S> {
-        if self.log_space { draw.exp().mul_add(-sum, g) } else { draw * (g - sum) }
+        if self.log_space {
+            return draw.exp().mul_add(-sum, g);
+        }
+        // An entry that underflowed stands for a far smaller one, which 1/τ or 1/p must not enlarge.
+        draw.gt(T::TINY).select_or_zero(draw) * (g - sum)
     }
 }
 

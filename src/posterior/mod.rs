@@ -113,14 +113,16 @@ impl Posterior {
         bijector.forward(cx, &point, &mut factor)?;
         let mut by_factor = vec![0.0; dim * dim];
         let log_likelihood = self.log_likelihood(&factor, &mut by_factor);
-        // L⁻¹ C has overflowed, and the density underflowed long before.
-        if !log_likelihood.is_finite() && !x.iter().any(|x| x.is_nan()) {
+        bijector.vjp(cx, &point, &View::dense("", &by_factor, &[dim, dim]), &mut &mut *gradient)?;
+        gradient.iter_mut().zip(by_prior).for_each(|(sum, term)| *sum += term);
+        let log_density = log_prior[0] + log_likelihood;
+        // L⁻¹ C or the gradient overflows only long after the density has underflowed.
+        let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        if !is_finite && !x.iter().any(|x| x.is_nan()) {
             gradient.fill(0.0);
             return Ok(f64::NEG_INFINITY);
         }
-        bijector.vjp(cx, &point, &View::dense("", &by_factor, &[dim, dim]), &mut &mut *gradient)?;
-        gradient.iter_mut().zip(by_prior).for_each(|(sum, term)| *sum += term);
-        Ok(log_prior[0] + log_likelihood)
+        Ok(log_density)
     }
 }
 

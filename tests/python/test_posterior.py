@@ -84,6 +84,14 @@ def test_a_point_that_overflows_has_no_density():
     assert np.isnan(posterior.unconstrained_log_prob_and_grad(np.full(6, np.nan))[0])
 
 
+def test_a_far_point_has_a_finite_gradient():
+    points = np.random.default_rng(0).normal(size=(500, 6)) * np.geomspace(10, 1000, 500)[:, None]
+    values, gradients = el.CovariancePosterior(PRIOR, DATA).unconstrained_log_prob_and_grad(points)
+    assert np.isfinite(gradients).all()
+    assert (values < np.inf).all()
+    assert np.isfinite(values[:50]).all()
+
+
 @pytest.mark.parametrize(("dim", "rows"), [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10)])
 def test_the_samplers_gradient_is_that_of_its_density(dim, rows):
     prior = el.LKJCov(dim, 1.3, el.HalfNormal(2.0))

@@ -186,6 +186,11 @@ def test_gradients_keep_their_digits(family, dtype):
         assert_allclose(gradients["df"], float(by_df), rtol=TOLERANCE[dtype], atol=1e-14)
 
 
+def test_an_entry_of_a_gradient_that_overflows_is_infinite():
+    narrow, expected = np.diag([1e-200, 1.0]), np.diag([np.inf, -2.0])
+    assert_allclose(el.Wishart(5, narrow).log_prob_grad(np.eye(2))["scale"], expected)
+
+
 @pair
 @pytest.mark.parametrize("dim", [3, 20, 40])
 @pytest.mark.parametrize("df", [50, 1e6])

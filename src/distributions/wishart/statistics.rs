@@ -82,6 +82,5 @@ impl<T: Float> Wishart<T> {
 
 /// An entry of what a matrix stands for, whose halves may differ within the tolerance.
 pub(super) fn symmetric_part<T: Float>(dim: usize, matrix: &[T], i: usize, j: usize) -> f64 {
-    let (lower, upper) = (matrix[i.max(j) * dim + i.min(j)], matrix[i.min(j) * dim + i.max(j)]);
-    lower.wide() + (upper.wide() - lower.wide()) * 0.5
+    matrix[i * dim + j].wide().midpoint(matrix[j * dim + i].wide())
 }

@@ -94,6 +94,13 @@ def test_gradients(law, dtype):
         assert_within(f"the gradient by {name}", found, list(map(mp.fsum, formulas)), sizes)
 
 
+@each_dtype
+def test_far_out_a_student_t_of_the_least_df_still_gains_from_a_larger_scale(dtype):
+    df = np.finfo(dtype).tiny / 64
+    gradients = el.HalfStudentT(df, 2.0**-40, dtype=dtype).log_prob_grad(np.ones((), dtype))
+    assert_allclose(gradients["scale"], float(df) * 2.0**40, rtol=1e-5)
+
+
 @laws()
 @each_dtype
 def test_the_unconstrained_density_outlasts_its_value(law, dtype):

@@ -193,6 +193,8 @@ impl<T: Float, S: Simd> Spread<T, S> {
         let (r, q) = (self.share(), self.w / (self.w + 2.0));
         let series = q * (q * q).mul_add((q * q).polynomial(T::COEFFICIENTS.ln), r);
         let gap = self.w.lt(0.4).select(series, self.ln - r);
-        [r * 0.5 / df - gap * 0.5, df.mul_add(r, -1.0 / (self.w + 1.0)) / s]
+        // A clamped w would give a 1 − r that outweighs the smallest ν.
+        let rest = self.w.lt(T::HUGE).select_or_zero(1.0 / (self.w + 1.0));
+        [r * 0.5 / df - gap * 0.5, df.mul_add(r, -rest) / s]
     }
 }

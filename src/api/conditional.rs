@@ -56,7 +56,7 @@ impl<T: Real> ConditionalLKJ<T> {
         self.statistic(Statistic::Mean)
     }
 
-    /// The same if η > 1 or if every entry is known, and otherwise NaN.
+    /// The mean if η > 1 or if every entry is known, and otherwise NaN.
     pub fn mode(&self) -> Vec<T> {
         self.statistic(Statistic::Mode)
     }

@@ -7,7 +7,7 @@ use crate::batch::Context;
 const MOST_SHORTENING: f64 = 1e-3;
 /// The rows of data that are taken in at once.
 const BLOCK_ROWS: usize = 256;
-/// Jacobi's method converges quadratically, in about ten.
+/// Jacobi's method converges quadratically, and takes about ten sweeps.
 const MOST_SWEEPS: usize = 60;
 
 /// Factors `rows` as `lower` · Q by the modified Gram–Schmidt process, and leaves Q in `rows`.

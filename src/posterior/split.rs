@@ -108,8 +108,8 @@ impl Split {
         total
     }
 
-    /// Takes the last [`forward`](Self::forward) backwards. Writes the gradients by G and y of its
-    /// log-density plus a function whose gradient by Z is the lower triangle of `by_z`.
+    /// Differentiates the last [`forward`](Self::forward) in reverse mode. Writes the gradients by G
+    /// and y of its log-density plus a function whose gradient by Z is the lower triangle of `by_z`.
     pub fn backward(
         &mut self,
         pivots: &[Pivot],

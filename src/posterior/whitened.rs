@@ -146,7 +146,7 @@ impl Whitened {
         }
 
         let Workspace { q, g, split, root, squares, scales, by_g, by_z, spare } = work;
-        // Row k of the root adds ln of its length to ln σₖ, and now becomes the gradient by itself.
+        // ln σₖ = ln tₖ + ln ‖row k of the root‖, so this turns the root into the gradient by it.
         (0..self.dim()).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
         by_z.product_of(spare[0].transpose_of(q), root);
         split.backward(&self.pivots, self.nulls(), (g, by_g), (of_split, by_split), by_z);

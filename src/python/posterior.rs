@@ -104,8 +104,9 @@ impl PyTarget {
         (log_density.expose_provenance(), record.expose_provenance(), target.expose_provenance())
     }
 
-    /// Becomes a normal so narrow that any step diverges, since a sampler that is cancelled still
-    /// finishes its draws. A callback that failed instead could make nutpie panic.
+    /// Makes the draws in progress end at once, since a cancelled sampler still finishes them. The
+    /// density becomes a normal so narrow that any step diverges. A callback that failed instead
+    /// could make nutpie panic.
     fn stop(&self) {
         self.is_stopped.store(true, Relaxed);
     }

@@ -37,7 +37,7 @@ impl StudentSizes {
         }
     }
 
-    /// Writes sizes from the smallest normal number to the largest.
+    /// Writes a size for each ν and scale, clamped to the normal numbers of `T`.
     pub fn fill<T: Float>(&mut self, df: &[T], scales: &[T], out: &mut [T]) {
         for (wide, given) in [(&mut self.df, df), (&mut self.scales, scales)] {
             wide.clear();

@@ -1,6 +1,6 @@
-//! The completion of largest determinant: the matrix whose every u is its own axis.
+//! The completion of largest determinant: the draw whose normals z are all 0.
 //!
-//! It is the mean, since the other entries of u are as likely to have either sign.
+//! It is also the mean, since z and −z are equally likely.
 
 use super::flaw::{blame, is_definite};
 use super::growth::{Growth, Lanes};

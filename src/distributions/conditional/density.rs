@@ -5,7 +5,7 @@
 //! cₖ = (d − 1 − k + f)/2 · ln s² − ½ ln det R_N + (f/2) ln π + lnΓ(b) − lnΓ(b + f/2)
 //! ```
 //!
-//! where row k has f unknown entries. But for its constants that is the density of LKJ.
+//! where row k has f unknown entries. That differs from the density of LKJ only in its constants.
 
 use super::{ConditionalLkj, Plan};
 use crate::batch::{Context, Cost, Rows, View, map, zeroed};

@@ -33,7 +33,7 @@ impl Flaw {
     pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
         match self {
             Self::NotChordal { cycle, missing } => {
-                let ring: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|&it| name(it)).collect();
+                let ring: Vec<_> = cycle.iter().chain(cycle.first()).map(|&it| name(it)).collect();
                 let entries = missing.iter().map(|&[i, j]| format!("[{}, {}]", name(i), name(j)));
                 format!(
                     "known has a pattern that is not chordal, so it has no exact sampler: the \
@@ -71,8 +71,8 @@ impl From<Flaw> for Error {
 /// The most work for one pass over the suspects, which keeps the refusal of thousands quick.
 const PATIENCE: f64 = 2e10;
 
-/// The error for `suspects` whose `entry(i, j)` make a matrix that is not positive definite. It
-/// clears those that the others are at fault without, in ever smaller batches.
+/// The error for `suspects` whose `entry(i, j)` make a matrix that is not positive definite. To
+/// name few, it drops a batch of them whenever the rest still fail, and then tries smaller batches.
 pub fn blame(
     cx: &Context,
     mut suspects: Vec<usize>,

@@ -89,7 +89,8 @@ impl<T: Float> Growth<T> {
     /// row = Qᵀγ + s · u        u = (x − QᵀQ x) / its length        x = (z, √g)
     /// ```
     ///
-    /// `normals` and `roots` start with z and √g, if the step is random. A pack follows z.
+    /// `normals` and `roots` start with z and √g, if the step is random. z is loaded in whole packs,
+    /// so `normals` must have a pack to spare after it.
     pub fn next_row(&mut self, step: &Step, normals: &[T], roots: &[T]) -> &[T] {
         let (lanes, factors) = (self.lanes, self.lanes.factors::<T>());
         let entries = (step.earlier + 1) * factors;

@@ -65,9 +65,9 @@ pub struct ConditionalLkj<T: Float> {
     concentration: Parameter<T>,
     batch: Broadcast,
     plan: Plan,
-    /// Its center is the mean.
+    /// The known entries, and their completion as its center.
     fixed: FixedEntries<T>,
-    /// The LKJ laws with this one's normalisers.
+    /// LKJ laws with this one's normalisers, which have its density wherever the known entries hold.
     rescaled: Cache<Lkj<T>>,
 }
 

@@ -31,10 +31,11 @@ pub struct Step {
     /// k, and d − 1 − k: how many variables of its group come before it, and after.
     pub earlier: usize,
     pub later: usize,
-    /// From one slot to another, for the vectors that are rotated here and needed elsewhere.
+    /// Slots to copy, as [from, to]: the vectors that this step rotates, but a later one needs as
+    /// they are.
     pub copies: Vec<[usize; 2]>,
     pub rotations: Vec<Rotation>,
-    /// The slots of Q, after those.
+    /// The slots of Q, once those copies and rotations are made.
     pub basis: Vec<usize>,
     /// γ and s.
     pub loadings: Vec<f64>,

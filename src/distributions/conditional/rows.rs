@@ -19,7 +19,7 @@ use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Owner, Purpose, Reader};
 
 const OWNER: Owner = Owner(4);
-/// The largest factors that grow in teams. Seeded draws depend on it.
+/// The largest dimension at which factors grow in teams. Seeded draws depend on it.
 const TEAM_DIM: usize = 64;
 
 pub struct PivotedRows<'a, T> {
@@ -27,7 +27,8 @@ pub struct PivotedRows<'a, T> {
     /// The next row, and the lane of its factor.
     row: usize,
     lane: usize,
-    /// The factors of a team of many, once they are grown, and room for one more.
+    /// The factors of a team of many, once they are grown. Room for one more keeps the slices that
+    /// rows are scattered to, which start within the first factor, in bounds.
     grown: Vec<T>,
 }
 
@@ -132,7 +133,8 @@ impl<T: Float> Team<'_, T> {
         let count = self.plan.random_rows * factors;
         if self.roots.is_empty() || !self.concentrations.is_constant() {
             let wanted = self.concentrations.take(factors - first_lane);
-            let mut etas = [wanted[0]; 16];
+            // The lanes that are not wanted still need a legal η.
+            let mut etas = [wanted[0]; f32::LANES];
             etas[first_lane..factors].copy_from_slice(wanted);
             let steps = self.plan.steps.iter().filter(|step| step.is_random());
             self.gammas.set_shapes(count, |shapes| {

@@ -131,7 +131,7 @@ pub(super) struct Scorer<'a, T: Float> {
     scores: Workspace<T>,
     counts: Partials<T>,
     reductions: Reductions<T>,
-    /// Four numbers for each value.
+    /// Room for the `counts`, `ln_jacobians`, `score_sums` and `rests` of a [`ScoredBlock`].
     per_value: Vec<T>,
 }
 
@@ -282,8 +282,8 @@ fn write_scores<T: Float, const LOGARITHMS: bool, const LOGITS: bool>(
     })
 }
 
-/// Undoes that scaling and makes the best score 0. Then replaces each z by exp z, and finds Σ z and
-/// the rest of Σ exp z.
+/// Undoes the division by max(τ, 1), and makes the best score 0. Then replaces each z by exp z, and
+/// finds Σ z and the rest of Σ exp z.
 fn exponentiate_scores<T: Float>(
     groups: Groups,
     rows: &ParameterBlock<T>,

@@ -26,7 +26,8 @@ struct Table<T> {
 }
 
 impl<T: Float> Table<T> {
-    /// The table for a part of a call, from result number `first` on, if it is worth having.
+    /// The table for the part of a call from result number `first` on. It is made once the `stored`
+    /// numbers are broadcast, or serve a second call. Only a call's first part counts the call.
     fn get(
         &self,
         function: OfParameter<T>,

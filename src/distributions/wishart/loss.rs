@@ -1,7 +1,7 @@
 //! Stein's loss from Cholesky factors, as a sum of terms that are never negative.
 //!
 //! ```text
-//! B = L_Q⁻¹ L_P / √r        D(Q⁻¹P / r) = Σᵢ₍>ⱼ₎ Bᵢⱼ² + Σₖ (Bₖₖ² − 1 − 2 ln Bₖₖ)
+//! B = L_Q⁻¹ L_P / √r        D(Q⁻¹P / r) = Σₖ (Bₖₖ² − 1 − 2 ln Bₖₖ) + Σ Bᵢⱼ² over i > j
 //! ```
 //!
 //! So it keeps its digits near B = I, where a large ν puts every draw.

@@ -9,8 +9,29 @@ use super::{Simd, Wide};
 const STEPS: u32 = 16;
 
 /// e(x) ~ Σ SERIES[n] / x²ⁿ⁺¹.
-pub(super) const SERIES: [f64; 6] =
+const SERIES: [f64; 6] =
     [-1.0 / 8.0, 1.0 / 192.0, -1.0 / 640.0, 17.0 / 14336.0, -31.0 / 18432.0, 691.0 / 180224.0];
+
+/// e(1/u), from that series.
+#[inline(always)]
+pub(super) fn series<S: Simd>(u: Wide<S>) -> Wide<S> {
+    u * (u * u).polynomial(&SERIES)
+}
+
+/// `sum` + `factor` · e′(1/u), from that series.
+#[inline(always)]
+pub(super) fn add_series_derivative<S: Simd>(
+    mut sum: Wide<S>,
+    factor: Wide<S>,
+    u: Wide<S>,
+) -> Wide<S> {
+    let mut power = factor * u * u;
+    for (n, coefficient) in (0..).zip(SERIES) {
+        sum += power * (-f64::from(2 * n + 1) * coefficient);
+        power = power * u * u;
+    }
+    sum
+}
 
 /// e(x + STEPS) − e(x).
 #[inline(always)]
@@ -28,18 +49,14 @@ fn climb<S: Simd>(x: Wide<S>) -> Wide<S> {
 #[inline(always)]
 pub fn ln_half_step<S: Simd>(x: Wide<S>) -> Wide<S> {
     let u = 1.0 / (x + f64::from(STEPS));
-    x.ln_normal().mul_add(0.5, u * (u * u).polynomial(&SERIES) - climb(x))
+    x.ln_normal().mul_add(0.5, series(u) - climb(x))
 }
 
 /// The derivative of [`ln_half_step`]: a difference of digammas.
 #[inline(always)]
 pub fn ln_half_step_derivative<S: Simd>(x: Wide<S>) -> Wide<S> {
     let u = 1.0 / (x + f64::from(STEPS));
-    let (mut derivative, mut power) = (u * 0.5, u * u);
-    for (n, coefficient) in (0..).zip(SERIES) {
-        derivative += power * (-f64::from(2 * n + 1) * coefficient);
-        power = power * u * u;
-    }
+    let mut derivative = add_series_derivative(u * 0.5, x.constant(1.0), u);
     for step in 0..STEPS {
         let y = x + f64::from(step);
         derivative += 1.0 / (y * y.mul_add(2.0, 1.0));

@@ -3,7 +3,7 @@
 //! They take ν itself, since half of a subnormal number is rounded. e is the excess of
 //! [`gamma_ratio`](super::gamma_ratio), whose functions need a larger argument.
 
-use super::gamma_ratio::SERIES;
+use super::gamma_ratio::{add_series_derivative, series};
 use super::stirling::digamma_deficit;
 use super::{Float, Simd, Wide, vectorized};
 
@@ -59,7 +59,7 @@ fn excess_of<S: Simd>(df: Wide<S>) -> Wide<S> {
     let climbs = x.lt(steps);
     let u = 1.0 / climbs.select(x + steps, x);
     let ratio = climbs.select(a * a * u / (b * b) * 2.0, df);
-    df.ln_ratio(ratio).mul_add(0.5, u * (u * u).polynomial(&SERIES))
+    df.ln_ratio(ratio).mul_add(0.5, series(u))
 }
 
 /// x e′(x) = x e′(x + n) + Σ x / (4y (y + ½)(y + 1)) over y = x, …, x + n − 1: all are positive.
@@ -67,11 +67,7 @@ fn excess_of<S: Simd>(df: Wide<S>) -> Wide<S> {
 fn excess_by_ln_of<S: Simd>(df: Wide<S>) -> Wide<S> {
     let x = df * 0.5;
     let u = 1.0 / (x + f64::from(STEPS));
-    let (mut total, mut power) = (0.25 / ((x + 0.5) * (x + 1.0)), x * u * u);
-    for (n, coefficient) in (0..).zip(SERIES) {
-        total += power * (-f64::from(2 * n + 1) * coefficient);
-        power = power * u * u;
-    }
+    let mut total = add_series_derivative(0.25 / ((x + 0.5) * (x + 1.0)), x, u);
     for step in 1..STEPS {
         let y = x + f64::from(step);
         total += x * 0.25 / (y * (y + 0.5) * (y + 1.0));

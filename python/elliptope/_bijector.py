@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import _labels
+from ._axes import BLANK
 from ._core import can_read
 from ._distribution import Distribution
-from ._labels import BLANK, UNLABELLED, Labelling
+from ._labels import UNLABELLED, Labelling
 
 if TYPE_CHECKING:
     from ._labels import Aligned

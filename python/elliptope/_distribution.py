@@ -11,11 +11,12 @@ from . import _inputs, _labels
 from ._core import MAX_DRAWS, can_read
 from ._extras import needs
 from ._inputs import seed
-from ._labels import UNLABELLED, Aligned, Axis, Labelling
+from ._labels import UNLABELLED, Aligned, Labelling
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterator
 
+    from ._axes import Axis
     from ._core import Family
     from ._types import Array, ArrayLike, Rng, SampleShape, Shape
     from .constraints import Constraint
@@ -76,7 +77,7 @@ class Distribution:
 
     @property
     def labels(self) -> tuple[Hashable, ...] | None:
-        """The names of the variables or categories, if a pandas or xarray parameter gave any.
+        """The names of the variables or categories, if a labelled parameter gave any.
 
         Draws and other results are plain arrays in this order.
         """

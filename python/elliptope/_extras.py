@@ -1,7 +1,9 @@
 """Importing optional dependencies."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -11,3 +13,10 @@ def needs(feature: str, package: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(f"{feature} needs {package}: pip install '{package}'") from error
+
+
+def imported(module: str, *classes: str) -> tuple[Any, ...]:
+    """Classes for `isinstance`. No argument is of a library that is not yet imported in full."""
+    if (library := sys.modules.get(module)) is None:
+        return ()
+    return tuple(filter(None, [getattr(library, name, None) for name in classes]))

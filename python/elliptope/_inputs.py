@@ -15,6 +15,7 @@ import numpy as np
 
 from ._core import MAX_CATEGORIES, can_read, in_default_float_mode
 from ._core import integer as integer
+from ._extras import imported
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -60,8 +61,7 @@ def computed(value: Any) -> Any:
 
 def _has_nullable_numbers(value: Any) -> bool:
     """Whether a value is a DataFrame of numbers that `np.asarray` would box one by one."""
-    frame: Any = getattr(sys.modules.get("pandas"), "DataFrame", ())
-    if not isinstance(value, frame):
+    if not isinstance(value, imported("pandas", "DataFrame")):
         return False
     dtypes = set(value.dtypes)
     is_numpy = all(isinstance(dtype, np.dtype) for dtype in dtypes)
@@ -129,6 +129,11 @@ def _unboxed(name: str, elements: Array) -> Array:
         if math.isinf(result[index]) and element != float(result[index]):
             raise _too_large(name, index)
     return result
+
+
+def broadcastable(first: Shape, second: Shape) -> bool:
+    """Whether two shapes broadcast."""
+    return all(m in (1, n) or n == 1 for m, n in zip(first[::-1], second[::-1], strict=False))
 
 
 def distinct(array: Array, event_rank: int) -> Array:

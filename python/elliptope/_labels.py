@@ -1,4 +1,4 @@
-"""The labels of pandas and xarray arguments: read, then aligned with others or refused.
+"""The labels of arguments, aligned with others or refused.
 
 Every array argument that may have labels passes through `align`. Its last ``rank`` axes run over
 the variables or categories: none for a concentration, one for weights, two for a matrix. Those are
@@ -9,8 +9,6 @@ call that takes a microsecond asks `can_read` first.
 
 from __future__ import annotations
 
-import re
-import sys
 from collections import Counter
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _inputs
+from ._axes import BLANK, Axis, axes_of, has_axes
+from ._extras import imported
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -27,34 +27,8 @@ if TYPE_CHECKING:
 #: Types that have no labels.
 _PLAIN = _inputs.NUMBERS | {np.ndarray}
 
-_PANDAS = (("pandas", "Series"), ("pandas", "DataFrame"))
-_XARRAY = (("xarray", "DataArray"),)
-_LABELLED_OR_LAZY = (*_PANDAS, *_XARRAY, ("dask.array", "Array"))
 _KEEPER = "the distribution"
 _MOST_LISTED = 5
-
-
-class Axis(NamedTuple):
-    """What is known about one axis."""
-
-    #: A tuple, or a pandas Index, which is spelled out only if it has to be.
-    labels: Any = None
-    #: The name that xarray has for the axis.
-    dimension: Hashable = None
-    #: Whose axis it is, for messages.
-    source: str = ""
-
-    def __bool__(self) -> bool:
-        return self.labels is not None or self.dimension is not None
-
-    def names(self) -> tuple[Hashable, ...] | None:
-        return None if self.labels is None else tuple(self.labels)
-
-    def texts(self) -> list[str]:
-        return list(map(text, self.labels))
-
-
-BLANK = Axis()
 
 
 class Labelling(NamedTuple):
@@ -75,13 +49,14 @@ class Labelling(NamedTuple):
         *batch, variables = map(_kept, axes, shape[-len(axes) :])
         return Labelling(tuple(batch), variables)
 
-    def as_builtins(self) -> list[tuple[Any, Hashable]]:
-        """The labels and the dimension of each axis, for a pickle that names no private class."""
-        return [(axis.names(), axis.dimension) for axis in (*self.batch, self.variables)]
+    def as_builtins(self) -> list[tuple[Any, Hashable, bool]]:
+        """All but the source of each axis, for a pickle that names no private class."""
+        axes = (*self.batch, self.variables)
+        return [(axis.names(), axis.dimension, axis.is_numbered) for axis in axes]
 
     @staticmethod
-    def from_builtins(axes: list[tuple[Any, Hashable]]) -> Labelling:
-        *batch, variables = (Axis(*axis, _KEEPER) for axis in axes)
+    def from_builtins(axes: Iterable[tuple[Any, ...]]) -> Labelling:
+        *batch, variables = (Axis(*axis)._replace(source=_KEEPER) for axis in axes)
         return Labelling(tuple(batch), variables)
 
 
@@ -91,9 +66,9 @@ UNLABELLED = Labelling()
 def _kept(axis: Axis, length: int) -> Axis:
     # One label that was broadcast names none of the elements.
     if axis.labels is None or len(axis.labels) != length:
-        return Axis(None, axis.dimension, _KEEPER)
+        return axis._replace(labels=None, source=_KEEPER)
     labels = axis.labels if isinstance(axis.labels, tuple) else axis.labels.copy(deep=True)
-    return Axis(labels, axis.dimension, _KEEPER)
+    return axis._replace(labels=labels, source=_KEEPER)
 
 
 class Aligned(NamedTuple):
@@ -112,7 +87,7 @@ def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Al
         return Aligned(_inputs.real(name, value), known)
     if not isinstance(value, (list, tuple)):
         value = _inputs.computed(value)
-        array, axes = _inputs.real(name, value), _axes(name, value)
+        array, axes = _inputs.real(name, value), axes_of(name, value)
     elif not _holds_arrays(value):
         return Aligned(_inputs.real(name, value), known)
     elif rank < 2 or np.ndim(value[0]) > 1:
@@ -167,12 +142,6 @@ def reordered(array: Array, orders: dict[int, Array]) -> Array:
     return moved if moved.shape == array.shape else np.broadcast_to(moved, array.shape)
 
 
-def _imported(classes: Iterable[tuple[str, str]]) -> tuple[type, ...]:
-    """No argument is of a library that has not been imported, or not yet in full."""
-    found = (getattr(sys.modules[m], name, None) for m, name in classes if m in sys.modules)
-    return tuple(filter(None, found))
-
-
 def _holds_arrays(items: Sequence[Any], depth: int = 0) -> bool:
     """Whether nested lists have a labelled or a lazy array somewhere in them."""
     # Only numbers can stand beside a number.
@@ -182,55 +151,28 @@ def _holds_arrays(items: Sequence[Any], depth: int = 0) -> bool:
         if isinstance(item, (list, tuple)):
             if _holds_arrays(item, depth + 1):
                 return True
-        elif type(item) not in _PLAIN and isinstance(item, _imported(_LABELLED_OR_LAZY)):
+        elif type(item) in _PLAIN:
+            continue
+        elif has_axes(item) or isinstance(item, imported("dask.array", "Array")):
             return True
     return False
 
 
-def _axes(name: str, value: Any) -> tuple[Axis, ...]:
-    if isinstance(value, _imported(_PANDAS)):
-        return _pandas_axes(name, value)
-    return _xarray_axes(name, value) if isinstance(value, _imported(_XARRAY)) else ()
-
-
-def _pandas_axes(name: str, table: Any) -> tuple[Axis, ...]:
-    # A column of 0, 1, 2, … that was made the index is a RangeIndex too, but it has a name.
-    return tuple(
-        Axis(None if _is_default(index) and index.name is None else index, None, name)
-        for index in table.axes
-    )
-
-
-def _xarray_axes(name: str, array: Any) -> tuple[Axis, ...]:
-    def axis(dimension: Hashable) -> Axis:
-        index = array.coords[dimension].to_index() if dimension in array.coords else None
-        is_made_up = re.fullmatch(r"dim_\d+", str(dimension))
-        return Axis(None if _is_default(index) else index, None if is_made_up else dimension, name)
-
-    return tuple(map(axis, array.dims))
-
-
-def _is_default(index: Any) -> bool:
-    ranges = sys.modules["pandas"].RangeIndex
-    return isinstance(index, ranges) and (index.start, index.step) == (0, 1)
-
-
 def _sides(name: str, rows: Axis, columns: Axis) -> tuple[Axis, Axis]:
     """The axes of a square matrix, where the labels of one side serve a side that has none."""
-    rows = Axis(rows.labels, None, f"the rows of {name}")
-    columns = Axis(columns.labels, None, f"the columns of {name}")
-    return rows or columns, columns or rows
-
-
-def text(label: Hashable) -> str:
-    """What a label is compared by, since `read_csv` makes 7203 of a row and "7203" of a column."""
-    return str(tuple(map(text, label))) if isinstance(label, tuple) else str(label)
+    rows = rows._replace(dimension=None, source=f"the rows of {name}")
+    columns = columns._replace(dimension=None, source=f"the columns of {name}")
+    if (rows.labels is None) == (columns.labels is None):
+        return rows, columns
+    labelled = columns if rows.labels is None else rows
+    return labelled, labelled
 
 
 def order_of(axis: Axis, known: Axis) -> Array | None:
     """The positions in an axis of the ``known`` labels, or ``None`` if nothing has to move."""
     if axis.labels is None or known.labels is None:
         _refuse_other_dimension(axis, known)
+        _refuse_shuffled_default(axis, known)
         return None
     if _same(axis, known):
         return None
@@ -251,6 +193,7 @@ def agreed(batch: tuple[Axis, ...], known: tuple[Axis, ...]) -> tuple[Axis, ...]
     pairs = list(zip_longest(reversed(batch), reversed(known), fillvalue=BLANK))
     for axis, other in pairs:
         _refuse_other_dimension(axis, other)
+        _refuse_shuffled_default(axis, other)
         if axis.labels is not None and other.labels is not None and not _same(axis, other):
             _refuse_other_labels(axis, other)
             raise ValueError(
@@ -293,9 +236,22 @@ def _refuse_other_dimension(axis: Axis, known: Axis) -> None:
         )
 
 
+def _refuse_shuffled_default(axis: Axis, known: Axis) -> None:
+    """Sorting a table shuffles its default index, and pandas would then align by that."""
+    for default, other in ((axis, known), (known, axis)):
+        if default.is_numbered and other.is_shuffled():
+            raise ValueError(
+                f"{default.source} has the default labels 0, 1, 2, …, and {other.source} has them "
+                f"in the order {_listed(other.texts())}, which is ambiguous. Sort those to go by "
+                "label, or pass .to_numpy() to go by position"
+            )
+
+
 def _refuse_transposed(axes: tuple[Axis, ...], known: Labelling) -> None:
     """Refuses a table that has the variables in its rows, and nothing in its columns to say so."""
-    if len(axes) < 2 or axes[-1].labels is not None or any(known.batch[-1:]):
+    if len(axes) < 2 or axes[-1].labels is not None:
+        return
+    if any(axis.labels is not None or axis.dimension is not None for axis in known.batch[-1:]):
         return
     rows, variables = axes[-2], known.variables
     if rows.labels is None or variables.labels is None or len(rows.labels) != len(variables.labels):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import _inputs, _labels, _tables
+from ._axes import text
 from ._labels import UNLABELLED, Labelling
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Argument(NamedTuple):
         return _inputs.place(self.name, np.unravel_index(self.first + n, self.batch_shape))
 
     def variable(self, i: int) -> str:
-        return str(i) if self.labels is None else repr(_labels.text(self.labels[i]))
+        return str(i) if self.labels is None else repr(text(self.labels[i]))
 
     def entry(self, n: int, i: int, j: int) -> str:
         return f"{self.matrix(n)}[{self.variable(i)}, {self.variable(j)}]"

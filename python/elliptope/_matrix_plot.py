@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from . import _labels
+from ._axes import Axis
 from ._extras import needs
 from .plotting import _literal, _name, _ticks
 
@@ -36,7 +37,7 @@ _GAP, _HEIGHT = 0.04, 0.5
 class _Grid:
     """What a later plot on the same axes must follow."""
 
-    variables: _labels.Axis
+    variables: Axis
     #: The values at the left and the right edge of each entry's cell, in shape (2, d, d).
     limits: Array
     is_correlation: bool
@@ -97,7 +98,7 @@ def plot_draws(
         _heat_maps(ax, draws, names, is_correlation)
         return ax
 
-    variables = _labels.Axis(None if labels is None else tuple(labels), None, "dist")
+    variables = Axis(None if labels is None else tuple(labels), source="dist")
     if not (ax.has_data() and ax in _grids):
         each = np.stack([_limits(draws, is_correlation) for draws in layers.values()])
         limits = np.stack([each[:, 0].min(0), each[:, 1].max(0)])

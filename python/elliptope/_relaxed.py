@@ -11,6 +11,7 @@ from . import _labels, constraints
 from ._categorical import OverCategories, given
 from ._core import Family, can_read
 from ._distribution import validates
+from ._inputs import broadcastable
 from ._labels import UNLABELLED
 
 if TYPE_CHECKING:
@@ -103,16 +104,11 @@ class ExpRelaxedCategorical(_Relaxed):
     _support = constraints.log_simplex
 
 
-def _broadcast(first: Shape, second: Shape) -> bool:
-    """Whether two shapes broadcast."""
-    return all(m == n or 1 in (m, n) for m, n in zip(first[::-1], second[::-1], strict=False))
-
-
 def _refuse_column_of_temperatures(temperatures: Shape, name: str, weights: Shape) -> None:
     """PyTorch reads (B, 1) beside (B, K) as one for each row, and broadcasting as B for each."""
     is_column = len(temperatures) == len(weights) and temperatures[-1] == 1
     several_of_each = math.prod(temperatures) > 1 and math.prod(weights[:-1]) > 1
-    if is_column and several_of_each and _broadcast(temperatures, weights):
+    if is_column and several_of_each and broadcastable(temperatures, weights):
         raise ValueError(
             f"temperature has shape {temperatures} and {name} has shape {weights}, which is "
             "ambiguous. For one temperature in each row, pass temperature[..., 0]. For every "

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-import sys
 from typing import Any
 
-from ._labels import text
+from ._axes import text
+from ._extras import imported
 
 #: What a cell of text may be, and what to do about it.
 _CELLS = (
@@ -18,7 +18,7 @@ _CELLS = (
 
 
 def is_table(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+    return isinstance(value, imported("pandas", "DataFrame"))
 
 
 def refuse_lost_header(name: str, value: Any) -> None:

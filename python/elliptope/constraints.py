@@ -18,6 +18,7 @@ from ._core import can_read
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
+    from ._axes import Axis
     from ._types import Array, ArrayLike
 
 __all__ = [
@@ -64,10 +65,10 @@ class Constraint:
     def _aligned(self, value: ArrayLike) -> ArrayLike:
         if can_read(value):
             return value
-        known = _labels.Labelling.from_builtins([(self._variables, None)])
+        known = _labels.Labelling.from_builtins([(self._variables,)])
         return _labels.align("value", value, _RANKS.get(self.name, 0), known).array
 
-    def _over(self, variables: _labels.Axis) -> Constraint:
+    def _over(self, variables: Axis) -> Constraint:
         """The same set, for vectors or matrices whose variables have these labels."""
         return Constraint(self.name, 0, variables.names()) if self.name in _RANKS else self
 

@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from . import _beliefs, _inputs, _labels
+from ._axes import BLANK, Axis
 from ._categorical import OverCategories
-from ._extras import needs
-from ._labels import BLANK
+from ._extras import imported, needs
 from ._lkj import LKJ, _Covariance, _LKJFamily
 from ._matrix_law import MatrixDistribution
 from ._multivariate import _Multivariate
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from ._distribution import Distribution
-    from ._labels import Axis
     from ._types import Array, Shape
 
 __all__ = ["plot"]
@@ -75,7 +74,7 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
         raise TypeError(
             "dist is a CovariancePosterior, but only draws show: plot posterior.sample()"
         )
-    if isinstance(dist, _labels._imported([("xarray", "DataTree")])):
+    if isinstance(dist, imported("xarray", "DataTree")):
         from ._posterior._plot import plot_posterior
 
         return plot_posterior(dist, ax)
@@ -291,7 +290,7 @@ def _probabilities(dist: OverCategories, ax: Axes) -> None:
         names = [_literal(categories.labels[i]) for i in _ticks(count)]
         is_crowded = max(map(len, names)) * len(names) > _LEVEL_CHARACTERS
         ax.set_xticks(_ticks(count), names, rotation=90 if is_crowded else 0)
-        _categories[ax] = _labels.Axis(categories.labels, None, "the plot")
+        _categories[ax] = Axis(categories.labels, source="the plot")
     elif shown.labels is None:
         _categories.pop(ax, None)
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -1,4 +1,4 @@
-"""Labels of pandas and xarray are kept, aligned or refused."""
+"""Labels of pandas, xarray, Polars and Arrow are kept, aligned or refused."""
 
 import copy
 import io
@@ -320,6 +320,68 @@ def test_batch_axes_must_agree(meet):
         meet(["a", "b"], ["b", "a"])
     with pytest.raises(ValueError, match="'c' only in"):
         meet(["a", "b"], ["a", "c"])
+
+
+def frame_of(library, columns):
+    """A table that has column names, but no index."""
+    module = require(library)
+    return (module.DataFrame if library == "polars" else module.table)(columns)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_the_columns_of_a_table_without_an_index_are_labels(library):
+    def table(array, names):
+        return frame_of(library, dict(zip(names, np.atleast_2d(array).T, strict=True)))
+
+    dist, weights = covariance(), table(NUMBERS[ORDER], MOVED)
+    value, data = dist.sample(rng=1), dist.sample_data(9, rng=1)[1]
+    assert el.HalfCauchy(weights).labels == tuple(MOVED)
+    assert_same(*(dist.sample_quadratic_form(w, rng=1) for w in (weights, [NUMBERS])))
+    assert_same(dist.log_prob(table(moved(value), MOVED)), dist.log_prob(value))
+    assert_same(dist.log_prob([table(moved(value), MOVED)]), dist.log_prob([value]))
+    posteriors = (el.CovariancePosterior(dist, x) for x in (table(data[:, ORDER], MOVED), data))
+    assert_same(*(posterior.initial_point() for posterior in posteriors))
+    with pytest.raises(ValueError, match="'oil' only in weights"):
+        dist.sample_quadratic_form(table(NUMBERS, ["bond", "stock", "oil"]))
+
+
+def test_a_repaired_polars_frame_keeps_its_columns():
+    views = np.array([[1.0, 0.9, 0.9], [0.9, 1.0, 0.0], [0.9, 0.0, 1.0]])
+    found = el.nearest_correlation(frame_of("polars", dict(zip(NAMES, views, strict=True))))
+    assert found.columns == list(NAMES)
+    assert_same(found.to_numpy(), el.nearest_correlation(views))
+
+
+def test_the_default_columns_of_polars_are_like_the_default_index():
+    table = require("polars").DataFrame(NUMBERS[None])
+    assert el.HalfCauchy(table).labels is None
+    assert_same(el.HalfCauchy(SERIES).cdf(table), np.full((1, 3), 0.5))
+    with pytest.raises(ValueError, match="ambiguous"):
+        el.HalfCauchy(table).cdf(table[:, ORDER])
+
+
+def square(labels):
+    return pd.DataFrame(np.eye(2), labels, labels)
+
+
+#: Calls in which variables with the labels `a` meet some with the labels `b`.
+VARIABLE_MEETINGS = {
+    "scale": lambda a, b: copy.deepcopy(el.HalfCauchy(column(a))).cdf(column(b)),
+    "in xarray": lambda a, b: el.HalfCauchy(xr.DataArray(column(a))).cdf(xr.DataArray(column(b))),
+    "weights": lambda a, b: el.Wishart(5, square(a)).sample_quadratic_form(column(b)),
+    "sides": lambda a, b: el.kl_divergence(el.Exponential(column(a)), el.Exponential(column(b))),
+    "mask": lambda a, b: el.nearest_correlation(square(a), fixed=square(b)),
+}
+
+
+@pytest.mark.parametrize("name", MEETINGS | VARIABLE_MEETINGS)
+def test_the_default_index_is_not_paired_with_a_shuffled_copy_of_itself(name):
+    meet, default = (MEETINGS | VARIABLE_MEETINGS)[name], pd.RangeIndex(2)
+    for other in (default, [0, 1], [7, 3], ["b", "a"]):
+        meet(default, other)
+    for pair in ((default, [1, 0]), (default[::-1], default), (default, ["1", "0"])):
+        with pytest.raises(ValueError, match=r"default labels.*order '1', '0', which is ambiguous"):
+            meet(*pair)
 
 
 def test_dimensions_that_xarray_would_not_pair_are_refused():

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core, _inputs, _labels, _matrices, _tables
+from .._axes import axes_of
+from .._extras import imported
 from .._matrices import Argument, as_stack, diagonals, pieces
 from . import conflicts
 from .newton import Unsolved, nearest
@@ -44,9 +45,9 @@ def repaired(matrix: Any, fixed: Any, min_eigenvalue: Any) -> Any:
         _on_a_thread(lambda listen: _repair_all(argument, stack, masks, floor, listen))
 
     result = stack.reshape(stored.shape)
-    if _tables.is_table(matrix) and len(shape) == 2:
-        return _like_table(matrix, result)
-    return result if result.shape == shape else np.broadcast_to(result, shape).copy()
+    if result.shape != shape:
+        result = np.broadcast_to(result, shape).copy()
+    return _like(matrix, result) if len(shape) == 2 else result
 
 
 def _floor(min_eigenvalue: Any) -> float:
@@ -58,8 +59,9 @@ def _floor(min_eigenvalue: Any) -> float:
 
 def _masks(fixed: Any, matrices: Array, known: Labelling) -> tuple[Array, Labelling]:
     masks, labelling = _matrices.square("fixed", fixed, known)
-    pairs = zip(masks.shape[-3::-1], matrices.shape[-3::-1], strict=False)
-    if masks.shape[-1] != matrices.shape[-1] or any(1 != a != b != 1 for a, b in pairs):
+    if masks.shape[-1] != matrices.shape[-1] or not _inputs.broadcastable(
+        masks.shape, matrices.shape
+    ):
         raise ValueError(f"fixed has shape {masks.shape}, but matrix has shape {matrices.shape}")
     if masks.dtype != bool:
         stored = _inputs.distinct(masks, 2)
@@ -73,12 +75,17 @@ def _masks(fixed: Any, matrices: Array, known: Labelling) -> tuple[Array, Labell
     return masks, labelling
 
 
-def _like_table(table: Any, result: Array) -> Any:
-    """A DataFrame whose columns, like its rows, are in the order of the table's rows."""
-    rows, columns = _labels._pandas_axes("matrix", table)
-    order = _labels.order_of(columns, rows)
-    names = table.columns if order is None else table.columns[order]
-    return sys.modules["pandas"].DataFrame(result, table.index, names, copy=False)
+def _like(matrix: Any, result: Array) -> Any:
+    """A DataFrame for a DataFrame. Its columns, like its rows, are in the order of those rows."""
+    if _tables.is_table(matrix):
+        rows, columns = axes_of("matrix", matrix)
+        are_labelled = rows.labels is not None and columns.labels is not None
+        order = _labels.order_of(columns, rows) if are_labelled else None
+        names = matrix.columns if order is None else matrix.columns[order]
+        return imported("pandas", "DataFrame")[0](result, matrix.index, names, copy=False)
+    if isinstance(matrix, imported("polars", "DataFrame")):
+        return type(matrix)(result, schema=matrix.columns, orient="row")
+    return result
 
 
 def _repair_all(

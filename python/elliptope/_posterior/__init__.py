@@ -169,7 +169,8 @@ class CovariancePosterior:
         return f"<CovariancePosterior of {self._prior!r} given {self._scatter.rows:,} rows>"
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        axes = self._factors._labelling.as_builtins() if self.labels else None
+        labelling = self._factors._labelling
+        axes = None if labelling is UNLABELLED else labelling.as_builtins()
         return _PICKLE_FORMAT, {"prior": self._prior, "axes": axes, **self._scatter._asdict()}
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:

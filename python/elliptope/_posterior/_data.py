@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _inputs, _labels
+from .._axes import text
 from .._core import extend_root, in_default_float_mode
 from .._labels import Labelling
 
@@ -156,9 +157,7 @@ class _Columns:
         return rank
 
     def _name(self, columns: Iterable[int]) -> str:
-        names = [
-            str(k) if self.labels is None else repr(_labels.text(self.labels[k])) for k in columns
-        ]
+        names = [str(k) if self.labels is None else repr(text(self.labels[k])) for k in columns]
         if len(names) == 1:
             return f"column {names[0]} of data"
         return f"columns {', '.join(names[:-1])} and {names[-1]} of data"

@@ -17,7 +17,8 @@ from .._labels import UNLABELLED
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .._labels import Axis, Labelling
+    from .._axes import Axis
+    from .._labels import Labelling
     from .._types import Array, ArrayLike, DTypeLike, Shape
 
 #: The numbers that a special function gets at once. SciPy is deaf to Ctrl-C until it returns.

@@ -107,13 +107,8 @@ def joint_batch_shape(batch_shape: torch.Size, name: str, other: torch.Size) -> 
 
 def check_broadcasts(name: str, shape: torch.Size, batch_shape: torch.Size) -> None:
     """Refuse an argument whose own batch shape does not fit."""
-    if shape != batch_shape and not broadcastable(shape, batch_shape):
+    if shape != batch_shape and not _inputs.broadcastable(shape, batch_shape):
         raise ValueError(
             f"{name} has batch shape {tuple(shape)}, "
             f"which does not broadcast with {tuple(batch_shape)}"
         )
-
-
-def broadcastable(first: torch.Size, second: torch.Size) -> bool:
-    """Whether two shapes broadcast."""
-    return all(m in (1, n) or n == 1 for m, n in zip(first[::-1], second[::-1], strict=False))

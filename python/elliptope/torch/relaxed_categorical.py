@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, distributions
 from torch.distributions import relaxed_categorical
 
+from .._inputs import broadcastable
 from . import _core_draws, _device_draws
 from ._constraints import is_one
 from ._distribution import Distribution, require
 from ._elementary import any_in_row, infinitesimal, log_softmax, positive_or_nan, zero_at_masks
 from ._tensors import (
     as_value,
-    broadcastable,
     cast,
     joint_batch_shape,
     least,

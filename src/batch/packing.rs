@@ -8,7 +8,8 @@
 
 use super::{BroadcastIndex, View, Workspace};
 use crate::error::Result;
-use crate::math::{Float, Pack, Simd, vectorized};
+use crate::math::lanes::{gather_lanes, scatter_lanes};
+use crate::math::{Float, Pack, Simd};
 
 /// About how many bytes of an operand are taken at once.
 const BLOCK_BYTES: usize = 8192;
@@ -79,75 +80,17 @@ impl Packing {
         spare: &mut Workspace<T>,
         kernel: impl FnOnce(&mut [T]),
     ) {
-        if self.transposed() {
-            spare.grow(self.transposed_size::<T>(out.len() / self.length));
+        if !self.transposed() {
+            return kernel(out);
         }
-        kernel(if self.transposed() { spare } else { out });
-        if self.transposed() {
-            vectorized!(|simd| untranspose(simd, self.length, spare, out));
-        }
+        let size = self.transposed_size::<T>(out.len() / self.length);
+        spare.grow(size);
+        kernel(spare);
+        scatter_lanes(&spare[..size], self.length, out);
     }
 
-    /// The last group's columns are moved a quarter of a pack at a time, and so may run past it.
     fn transposed_size<T: Float>(self, vectors: usize) -> usize {
-        (vectors.div_ceil(T::LANES) * self.length + T::QUARTER) * T::LANES
-    }
-}
-
-#[inline(always)]
-fn transpose<T: Float, S: Simd>(
-    simd: S,
-    length: usize,
-    data: &[T],
-    starts: &[usize],
-    out: &mut [T],
-) {
-    let width = length.next_multiple_of(T::QUARTER);
-    for (group, starts) in starts.chunks(T::LANES).enumerate() {
-        let out = &mut out[group * length * T::LANES..][..width * T::LANES];
-        let mut rows = [&[][..]; 16];
-        let mut roomy = true;
-        for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
-            // Spare lanes repeat a vector, so that they pass any check that it does.
-            *row = &data[*starts.get(lane).unwrap_or(&starts[0])..];
-            roomy &= row.len() >= width;
-        }
-        if !roomy {
-            for (j, out) in out.chunks_exact_mut(T::LANES).take(length).enumerate() {
-                out.iter_mut().zip(rows).for_each(|(out, row)| *out = row[j]);
-            }
-            continue;
-        }
-        rows[..T::LANES].iter_mut().for_each(|row| *row = &row[..width]);
-        for (quarter, out) in out.chunks_exact_mut(T::QUARTER * T::LANES).enumerate() {
-            let columns = Pack::columns(simd, |lane| &rows[lane][quarter * T::QUARTER..]);
-            for (column, out) in columns.into_iter().zip(out.chunks_exact_mut(T::LANES)) {
-                column.store(out);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn untranspose<T: Float, S: Simd>(simd: S, length: usize, groups: &[T], out: &mut [T]) {
-    let size = length * T::LANES;
-    for start in (0..out.len()).step_by(size) {
-        let (group, out) = (&groups[start..], &mut out[start..]);
-        if out.len() < size + T::QUARTER {
-            for (lane, vector) in out.chunks_exact_mut(length).take(T::LANES).enumerate() {
-                (0..length).for_each(|j| vector[j] = group[j * T::LANES + lane]);
-            }
-            continue;
-        }
-        // Last columns first, since they may overrun into the next vector's first ones.
-        for j in (0..length).step_by(T::QUARTER).rev() {
-            let mut columns = [Pack::zero(simd); 4];
-            let packs = group[j * T::LANES..][..T::QUARTER * T::LANES].chunks_exact(T::LANES);
-            for (column, pack) in columns.iter_mut().zip(packs) {
-                *column = Pack::load(simd, pack);
-            }
-            Pack::store_rows(columns, &mut out[j..], length);
-        }
+        vectors.next_multiple_of(T::LANES) * self.length
     }
 }
 
@@ -223,8 +166,9 @@ impl<T: Float> Arranger<T> {
     fn arrange(&mut self, data: &[T]) {
         let Self { packing, starts, transposed: out, end } = self;
         if packing.transposed() {
-            out.grow(packing.transposed_size::<T>(starts.len()));
-            vectorized!(|simd| transpose(simd, packing.length, data, starts, out));
+            let size = packing.transposed_size::<T>(starts.len());
+            out.grow(size);
+            gather_lanes(data, starts, &mut out[..size]);
         } else {
             end[..T::LANES].copy_from_slice(&data[data.len() - T::LANES..]);
         }

@@ -27,7 +27,7 @@ pub trait MatrixLaw<T: Float>: Family<T> {
     /// The rows of a call's factors, from factor number `first` on.
     fn factor_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>>;
 
@@ -40,7 +40,7 @@ pub trait MatrixLaw<T: Float>: Family<T> {
     /// [`factor_rows`](Self::factor_rows) of the same matrices, with the variables in that order.
     fn pivoted_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         self.factor_rows(draws, first)
@@ -76,8 +76,10 @@ pub struct RowBlock {
 impl RowBlock {
     /// About how many entries are made at once, so that their ingredients stay in cache.
     const ENTRIES: usize = 8192;
+    /// The rows of a large factor that are made at once if threads share them.
+    pub const SHARED_ROWS: usize = 512;
 
-    /// The most rows in a block. They fill the lanes of whole packs, in either precision.
+    /// The most rows in a block of one thread's. They fill the lanes of whole packs, in either precision.
     pub fn most_rows(dim: usize) -> usize {
         Self::ENTRIES.div_ceil(dim).next_multiple_of(f32::LANES)
     }

@@ -229,11 +229,11 @@ impl<S: Simd> Wide<S> {
     /// [`load`](Self::load), from either precision.
     #[cfg_attr(optimized, inline(always))]
     pub fn load_widened<T: Float>(simd: S, data: &[T]) -> Self {
+        let Some(lanes) = data.first_chunk::<{ f64::LANES }>() else {
+            return Self::load(simd, &padded(data).map(T::wide));
+        };
         let mut wide = [0.0; f64::LANES];
-        match data.get(..f64::LANES) {
-            Some(lanes) => wide.iter_mut().zip(lanes).for_each(|(wide, x)| *wide = x.wide()),
-            None => wide.iter_mut().zip(padded(data)).for_each(|(wide, x)| *wide = x.wide()),
-        }
+        wide.iter_mut().zip(lanes).for_each(|(wide, x)| *wide = x.wide());
         Self::load(simd, &wide)
     }
 }

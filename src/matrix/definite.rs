@@ -4,13 +4,12 @@
 //! if the Cholesky factorisation of R − δI runs to its end, where δ is the [`margin`]. Since δ
 //! exceeds all the rounding in that, no singular matrix passes (Rump, 2006).
 
-use super::condition::Probes;
-use super::lanes::scatter_lanes;
-use super::panels::inverse_root;
-use super::{Panels, Triangle, side_by_side};
-use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
+use super::blocked::{Blocked, Matrix};
+use super::side_by_side::{self, LANES};
+use crate::batch::{Context, Cost, Workspace, clear};
 use crate::error::Result;
-use crate::math::{Float, Pack, lanewise, slots, vectorized};
+use crate::math::lanes::scatter_lanes;
+use crate::math::{Float, slots};
 
 /// A bound on how far rounding to `T`, in scaling and in a product or a factorisation, can move an
 /// eigenvalue of a matrix with a unit diagonal.
@@ -51,7 +50,7 @@ impl Factorizer {
 
     /// The matrices to take at once.
     pub fn batch(dim: usize) -> usize {
-        if dim <= side_by_side::MAX_DIM { side_by_side::LANES } else { 1 }
+        if dim <= side_by_side::MAX_DIM { LANES } else { 1 }
     }
 
     /// Writes ln det R of each matrix, or −∞ if it is not positive definite. If `inverses` are
@@ -66,7 +65,7 @@ impl Factorizer {
         if let Some(out) = inverses {
             return self.invert(cx, matrices, ln_dets, out);
         } else if self.is_small() {
-            self.factor_side_by_side(matrices, ln_dets, None);
+            self.factor_side_by_side(matrices, ln_dets, &mut |_, _, _| ());
             return Ok(());
         }
         let blocked = self.blocked()?;
@@ -84,19 +83,24 @@ impl Factorizer {
         ln_dets: &mut [f64],
         inverses: &mut [O],
     ) -> Result<()> {
-        let (size, is_small) = (self.dim * self.dim, self.is_small());
-        if is_small {
-            self.factor_side_by_side(matrices, ln_dets, None);
+        let (dim, size) = (self.dim, self.dim * self.dim);
+        if self.is_small() {
+            let (mut squares, mut wide) = (Workspace::new(size * LANES)?, Vec::new());
+            let mut groups = inverses.chunks_mut(size * LANES);
+            self.factor_side_by_side(matrices, ln_dets, &mut |ln_dets, _, room| {
+                side_by_side::invert(dim, ln_dets, room, &mut squares);
+                let out = &mut groups.next().expect("each has room")[..ln_dets.len() * size];
+                wide.resize(out.len(), 0.0);
+                scatter_lanes(&squares, size, &mut wide);
+                out.iter_mut().zip(&wide).for_each(|(out, &entry)| *out = O::of(entry));
+            });
+            return Ok(());
         }
         let blocked = self.blocked()?;
         for (i, (ln_det, out)) in
             ln_dets.iter_mut().zip(inverses.chunks_exact_mut(size)).enumerate()
         {
-            if is_small {
-                blocked.factor(cx, matrices.get(i))?;
-            } else {
-                *ln_det = blocked.decide(cx, matrices.get(i))?;
-            }
+            *ln_det = blocked.decide(cx, matrices.get(i))?;
             match *ln_det > f64::NEG_INFINITY {
                 true => blocked.invert(cx, out)?,
                 false => clear(cx, slots(out)).map(drop)?,
@@ -114,15 +118,20 @@ impl Factorizer {
         ln_dets: &mut [f64],
         out: &mut [f64],
     ) -> Result<()> {
-        let size = self.dim * self.dim;
+        let (dim, size) = (self.dim, self.dim * self.dim);
         if self.is_small() {
-            self.factor_side_by_side(matrices, ln_dets, Some(out));
+            let (mut squares, mut groups) =
+                (Workspace::new(size * LANES)?, out.chunks_mut(size * LANES));
+            self.factor_side_by_side(matrices, ln_dets, &mut |_, triangles, room| {
+                side_by_side::cholesky(dim, triangles, room, &mut squares);
+                scatter_lanes(&squares, size, groups.next().expect("each has room"));
+            });
             return Ok(());
         }
         let blocked = self.blocked()?;
         for (i, (ln_det, out)) in ln_dets.iter_mut().zip(out.chunks_exact_mut(size)).enumerate() {
             *ln_det = blocked.decide(cx, matrices.get(i))?;
-            blocked.write_cholesky(cx, out);
+            blocked.write_cholesky(cx, out)?;
         }
         Ok(())
     }
@@ -138,167 +147,23 @@ impl Factorizer {
         })
     }
 
+    /// After each group, calls `then` with its ln det R, its triangles and the room of its factors.
     fn factor_side_by_side<T: Float>(
         &mut self,
         matrices: Matrices<T>,
         ln_dets: &mut [f64],
-        factors: Option<&mut [f64]>,
+        then: &mut AfterGroup,
     ) {
-        use side_by_side::{
-            LANES, cholesky, ln_determinants, room_size, transpose, triangles_size,
-        };
-        let (dim, size) = (self.dim, self.dim * self.dim);
-        let for_squares = if factors.is_some() { size * LANES } else { 0 };
-        self.side_by_side.grow(triangles_size(dim) + 2 * room_size(dim) + for_squares);
-        let (triangles, rest) = self.side_by_side.split_at_mut(triangles_size(dim));
-        let (room, squares) = rest.split_at_mut(2 * room_size(dim));
-        let mut factors = factors.into_iter().flat_map(|out| out.chunks_mut(size * LANES));
+        use side_by_side::{ln_determinants, room_size, transpose, triangles_size};
+        let dim = self.dim;
+        self.side_by_side.grow(triangles_size(dim) + 2 * room_size(dim));
+        let (triangles, room) = self.side_by_side.split_at_mut(triangles_size(dim));
         for (starts, ln_dets) in matrices.starts.chunks(LANES).zip(ln_dets.chunks_mut(LANES)) {
             transpose(dim, matrices.data, starts, triangles);
             ln_determinants(dim, margin::<f64>(dim), triangles, room, ln_dets);
-            if let Some(out) = factors.next() {
-                cholesky(dim, triangles, room, squares);
-                scatter_lanes(squares, size, out);
-            }
+            then(ln_dets, triangles, room);
         }
     }
 }
 
-/// Factors one matrix at a time, as R = UᵀU.
-struct Blocked {
-    dim: usize,
-    upper: Panels<f64>,
-    /// Uₖₖ² − 1, and 1/Uₖₖ.
-    pivots: Vec<f64>,
-    inverse_diagonal: Vec<f64>,
-    /// What scales each row and column to a unit diagonal, with room for whole packs.
-    inverse_scales: Vec<f64>,
-    probes: Probes<f64>,
-    /// For R − δI, and for U⁻ᵀ.
-    spare: Option<Panels<f64>>,
-}
-
-/// A slice that starts with a matrix, and whether that is exactly symmetric.
-type Matrix<'a, T> = (&'a [T], bool);
-
-impl Blocked {
-    fn new(dim: usize) -> Result<Self> {
-        Ok(Self {
-            dim,
-            upper: Panels::new(dim)?,
-            pivots: zeroed(dim)?,
-            inverse_diagonal: zeroed(dim)?,
-            inverse_scales: zeroed(dim.next_multiple_of(f64::LANES))?,
-            probes: Probes::default(),
-            spare: None,
-        })
-    }
-
-    /// ln det R, or −∞ if it is not positive definite.
-    fn decide<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<f64> {
-        if !self.factor(cx, matrix)? {
-            return Ok(f64::NEG_INFINITY);
-        }
-        // The smallest eigenvalue is above det/e, which can make an estimate of it needless.
-        let ln_det = self.ln_det();
-        let is_far = ln_det > 1.0 + libm::log(4.0 * margin::<f64>(self.dim));
-        Ok(if is_far || self.clears_margin(cx, matrix)? { ln_det } else { f64::NEG_INFINITY })
-    }
-
-    /// Whether R has a factor.
-    fn factor<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
-        let variances = matrix.0.iter().step_by(self.dim + 1).map(|variance| variance.wide());
-        let scales = &mut self.inverse_scales[..self.dim];
-        scales.iter_mut().zip(variances).for_each(|(scale, variance)| *scale = variance);
-        if !scales.iter().all(|&variance| variance > 0.0 && variance <= f64::MAX) {
-            return Ok(false);
-        }
-        lanewise!(scales, |scales| 1.0 / scales.sqrt());
-        load_scaled(cx, matrix, &self.inverse_scales, 0.0, &mut self.upper);
-        let factored = self.upper.factor(cx, &mut self.pivots)?;
-        for (inverse, &pivot) in self.inverse_diagonal.iter_mut().zip(&self.pivots) {
-            *inverse = inverse_root(pivot);
-        }
-        Ok(factored)
-    }
-
-    /// Whether R − δI has one too. Only a matrix that may be near singular is factored again.
-    fn clears_margin<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
-        let margin = margin::<f64>(self.dim);
-        if self.probes.rule_out_eigenvalue_below(cx, margin, &self.upper, &self.inverse_diagonal) {
-            return Ok(true);
-        }
-        let shifted = spare(&mut self.spare, self.dim)?;
-        load_scaled(cx, matrix, &self.inverse_scales, margin, shifted);
-        shifted.factor(cx, &mut zeroed(self.dim)?)
-    }
-
-    fn ln_det(&mut self) -> f64 {
-        let terms = &mut self.pivots;
-        lanewise!(terms, |terms| terms.ln_1p());
-        terms.iter().sum()
-    }
-
-    /// Writes the lower triangle of diag(σ) · Uᵀ.
-    fn write_cholesky(&self, cx: &Context, out: &mut [f64]) {
-        for (k, row) in cx.rows(self.dim).zip(out.chunks_exact_mut(self.dim)) {
-            let sigma = 1.0 / self.inverse_scales[k];
-            let above = self.upper.panel_of(k).chunks_exact(f64::LANES);
-            for (entry, pack) in row[..k].iter_mut().zip(above) {
-                *entry = sigma * pack[k % f64::LANES];
-            }
-            row[k] = sigma / self.inverse_diagonal[k];
-        }
-    }
-
-    /// R⁻¹ = U⁻¹U⁻ᵀ.
-    fn invert<T: Float>(&mut self, cx: &Context, out: &mut [T]) -> Result<()> {
-        let inverse = spare(&mut self.spare, self.dim)?;
-        self.upper.invert_factor(cx, &self.inverse_diagonal, inverse)?;
-        if let Some(out) = T::as_wide(out) {
-            return inverse.gram(cx, Triangle::Lower, out);
-        }
-        let wide = &mut self.upper.as_room()[..out.len()];
-        inverse.gram(cx, Triangle::Lower, wide)?;
-        cx.for_each(Rows::new(out, 1), Cost::stream::<f64>(1), |first, run, _| {
-            run.data.iter_mut().zip(&wide[first..]).for_each(|(out, &entry)| *out = T::of(entry));
-            Ok(())
-        })
-    }
-}
-
-fn spare(place: &mut Option<Panels<f64>>, dim: usize) -> Result<&mut Panels<f64>> {
-    Ok(match place {
-        Some(panels) => panels,
-        none => none.insert(Panels::new(dim)?),
-    })
-}
-
-/// Writes the upper triangle of R − (1 + `shift`) · I.
-fn load_scaled<T: Float>(
-    cx: &Context,
-    (data, symmetric): Matrix<T>,
-    inverse_scales: &[f64],
-    shift: f64,
-    upper: &mut Panels<f64>,
-) {
-    let dim = upper.dim();
-    vectorized!(|simd| for k in cx.rows(dim) {
-        let (row, own) = (&data[k * dim..], inverse_scales[k]);
-        if symmetric {
-            for at in (k - k % f64::LANES..dim).step_by(f64::LANES) {
-                let entries = Pack::load_widened(simd, &row[at..]).zero_from(dim - at);
-                upper.store(k, at, entries * own * Pack::load(simd, &inverse_scales[at..]));
-            }
-        } else {
-            let mirrored = row.iter().zip(data[k..].iter().step_by(dim));
-            let entries =
-                mirrored.map(|(lower, upper)| lower.wide() + (upper.wide() - lower.wide()) * 0.5);
-            upper.set_column(
-                k,
-                entries.zip(&inverse_scales[..k]).map(|(entry, other)| entry * other * own),
-            );
-        }
-        upper.set(k, k, -shift);
-    });
-}
+type AfterGroup<'a> = dyn FnMut(&[f64], &[f64], &mut [f64]) + 'a;

@@ -1,8 +1,10 @@
 //! Triangular products, Cholesky factors, triangular solves, and what positive definite means.
 
+mod blocked;
+mod cholesky;
 mod condition;
 mod definite;
-pub mod lanes;
+mod lower;
 mod panels;
 mod plain;
 mod side_by_side;
@@ -10,9 +12,10 @@ mod triangular;
 
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, margin};
+pub use lower::{Lower, group_of_rows};
 pub use panels::{Panels, Triangle};
 pub use plain::{Operands, Quotients, add_row_sums, diagonals, multiply};
-pub use triangular::{Operation, apply_side_by_side};
+pub use triangular::{Operation, apply_side_by_side, gram_side_by_side};
 
 /// The most rows that a matrix may have.
 pub const MAX_DIM: u64 = 32_768;

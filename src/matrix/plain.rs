@@ -1,10 +1,13 @@
 //! Products, triangular solves and diagonals, in `f64`, of square matrices that lie row by row.
 
-use super::lanes::{add_multiple, gather_lanes, pack_at};
-use super::panels::GROUP;
+use smallvec::SmallVec;
+
+use super::{Lower, group_of_rows};
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
-use crate::math::{Float, Pack, Simd, Wide, unrolled, vectorized};
+use crate::math::lanes::{add_multiple, gather_lanes, pack_at};
+use crate::math::microkernel::{groups, products, store_group};
+use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 
 const LANES: usize = f64::LANES;
 
@@ -19,7 +22,7 @@ pub fn multiply(
     const STRIP: usize = 64;
     let cost = Cost::multiply_adds::<f64>(STRIP.min(dim) * dim * dim);
     cx.for_each(Rows::new(&mut out[..dim * dim], STRIP * dim), cost, |first, run, cx| {
-        let mut panel = smallvec::SmallVec::<[f64; 16 * LANES]>::from_elem(0.0, dim * LANES);
+        let mut panel = SmallVec::<[f64; 16 * LANES]>::from_elem(0.0, dim * LANES);
         for (strip, out) in (first..).zip(run.data.chunks_mut(STRIP * dim)) {
             multiply_rows(cx, &left[strip * STRIP * dim..][..out.len()], right, &mut panel, out);
         }
@@ -33,11 +36,10 @@ fn multiply_rows(cx: &Context, left: &[f64], right: &[f64], panel: &mut [f64], o
     // Packs overrun the ends of rows, so the right-hand panels go first.
     vectorized!(|simd| for column in cx.rows(panels).map(|done| (panels - 1 - done) * LANES) {
         load_columns(simd, dim, &right[column..], dim - column, 1.0, panel);
-        for top in (0..height).step_by(GROUP) {
-            let sums = group_product(simd, group_of_rows(dim, left, top..height, 0), panel);
-            for (row, sum) in (top..height).zip(sums) {
-                sum.store(&mut out[row * dim + column..]);
-            }
+        for group in groups(0..height) {
+            let rows = group_of_rows(left, dim, group.clone(), dim);
+            let sums = products(simd, group.len(), 0..dim, |i, k| rows[i][k], panel);
+            store_group(sums, group.len(), dim, &mut out[group.start * dim + column..]);
         }
     });
 }
@@ -57,21 +59,26 @@ pub struct Operands<'a> {
 
 impl Quotients {
     /// The largest matrices that are solved side by side.
-    const SMALL: usize = 16;
+    const SMALL: usize = 24;
 
     pub fn new(dim: usize) -> Self {
         Self { dim, room: Workspace::default() }
     }
 
     /// Replaces each `scale` by the sum of the squares below the diagonal of scale · Q⁻¹P.
-    pub fn squares_below(&mut self, cx: &Context, p: Operands, q: Operands, scales: &mut [f64]) {
+    pub fn squares_below(
+        &mut self,
+        cx: &Context,
+        p: Operands,
+        q: Operands,
+        scales: &mut [f64],
+    ) -> Result<()> {
         let dim = self.dim;
         if dim > Self::SMALL {
-            self.room.grow(dim * LANES);
             for ((&at_p, &at_q), scale) in p.starts.iter().zip(q.starts).zip(scales) {
-                *scale = solve(cx, &p.data[at_p..], &q.data[at_q..], *scale, &mut self.room);
+                *scale = solve(cx, dim, &p.data[at_p..], Lower::new(dim, &q.data[at_q..]), *scale)?;
             }
-            return;
+            return Ok(());
         }
         self.room.grow(2 * dim * dim * LANES);
         let (p_lanes, q_lanes) = self.room.split_at_mut(dim * dim * LANES);
@@ -85,29 +92,40 @@ impl Quotients {
             }
             solve_side_by_side(dim, p_lanes, q_lanes, scales);
         }
+        Ok(())
     }
 }
 
-/// Forward substitution, a panel of columns at a time: Bᵢ = (scale · Pᵢ − Σₖ₍<ᵢ₎ Qᵢₖ Bₖ) / Qᵢᵢ.
-fn solve(cx: &Context, p: &[f64], q: &[f64], scale: f64, panel: &mut [f64]) -> f64 {
-    let dim = panel.len() / LANES;
+/// That for one large pair. Threads share the columns, a few panels at a time.
+fn solve(cx: &Context, dim: usize, p: &[f64], q: Lower<f64>, scale: f64) -> Result<f64> {
+    // Several panels share each fetch of a large Q, at the price of working on some zeros.
+    let width = if dim < 256 { LANES } else { 4 * LANES };
+    let mut sums = SmallVec::<[f64; 32]>::from_elem(0.0, dim.div_ceil(width));
+    let cost = Cost::multiply_adds::<f64>(width * dim * dim / 2);
+    cx.for_each(Rows::new(&mut sums, 1), cost, |first, run, cx| {
+        let mut room = Workspace::new(width * dim)?;
+        for (left, sum) in (first * width..).step_by(width).zip(run.data) {
+            let (height, p) = (dim - left, &p[left * dim + left..]);
+            let panels = &mut room[..width.min(height.next_multiple_of(LANES)) * height];
+            vectorized!(|simd| for (i, panel) in panels.chunks_mut(height * LANES).enumerate() {
+                load_columns(simd, dim, &p[i * LANES..], height - i * LANES, scale, panel);
+            });
+            q.corner(left).solve(cx, panels);
+            *sum = sum_squares_below(height, panels);
+        }
+        Ok(())
+    })?;
+    Ok(sums.iter().sum())
+}
+
+/// Σ Bᵢⱼ² over i > j, for the first `panels` of a matrix with `dim` rows.
+fn sum_squares_below(dim: usize, panels: &[f64]) -> f64 {
     vectorized!(|simd| {
         let mut squares = Pack::zero(simd);
-        for left in (0..dim).step_by(LANES) {
-            let (height, panel) = (dim - left, &mut panel[left * LANES..]);
-            load_columns(simd, dim, &p[left * dim + left..], height, scale, panel);
-            for top in cx.rows(height.div_ceil(GROUP)).map(|group| group * GROUP) {
-                let rows = group_of_rows(dim, q, left + top..dim, left);
-                let sums = group_product(simd, rows, &panel[..top * LANES]);
-                for ((i, row), sum) in (top..height).zip(rows).zip(sums) {
-                    let mut b = pack_at(simd, panel, i) - sum;
-                    for (k, &entry) in (top..i).zip(&row[top..]) {
-                        b = pack_at(simd, panel, k).mul_add(-entry, b);
-                    }
-                    b = b * (1.0 / row[i]);
-                    b.store(&mut panel[i * LANES..]);
-                    squares = b.zero_from(i).mul_add(b, squares);
-                }
+        for (number, panel) in panels.chunks(dim * LANES).enumerate() {
+            for (i, pack) in panel[number * LANES * LANES..].chunks_exact(LANES).enumerate() {
+                let b = Pack::load(simd, pack).zero_from(i);
+                squares = b.mul_add(b, squares);
             }
         }
         squares.sum()
@@ -151,36 +169,6 @@ fn load_columns<S: Simd>(
     for (k, pack) in panel.chunks_exact_mut(LANES).enumerate() {
         (Pack::load(simd, &rows[k * dim..]).zero_from(width) * scale).store(pack);
     }
-}
-
-/// The first few `rows` of a matrix, from a `column` on. The last one stands in for any it lacks.
-#[inline(always)]
-fn group_of_rows(
-    dim: usize,
-    matrix: &[f64],
-    rows: std::ops::Range<usize>,
-    column: usize,
-) -> [&[f64]; GROUP] {
-    let mut group = [matrix; GROUP];
-    for (i, row) in (rows.start..).zip(&mut group) {
-        *row = &matrix[i.min(rows.end - 1) * dim..][column..dim];
-    }
-    group
-}
-
-/// Σₖ rowₖ · panelₖ, for each of a group of rows.
-#[inline(always)]
-fn group_product<S: Simd>(simd: S, rows: [&[f64]; GROUP], panel: &[f64]) -> [Wide<S>; GROUP] {
-    let [a, b, c, d] = rows;
-    let mut sums = [Pack::zero(simd); GROUP];
-    for (pack, (((&a, &b), &c), &d)) in panel.chunks_exact(LANES).zip(a.iter().zip(b).zip(c).zip(d))
-    {
-        let pack = Pack::load(simd, pack);
-        for (sum, entry) in sums.iter_mut().zip([a, b, c, d]) {
-            *sum = pack.mul_add(entry, *sum);
-        }
-    }
-    sums
 }
 
 /// Replaces `out` by the diagonals of the matrices that start at `starts` in `data`.

@@ -1,6 +1,7 @@
 //! Factoring small matrices with one in each lane, where a matrix by itself would leave lanes idle.
 
 use super::below_diagonal;
+use crate::math::lanes::dot;
 use crate::math::{Float, Mask, Pack, Simd, Wide, unrolled, vectorized};
 
 /// The largest matrices that this is quicker for.
@@ -65,8 +66,9 @@ fn symmetrize<T: Float, S: Simd>(
     }
 }
 
+/// One entry of each.
 #[inline(always)]
-fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wide<S> {
+pub fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -> Wide<S> {
     let mut lanes = [T::ZERO; LANES];
     lanes.iter_mut().zip(matrices).for_each(|(lane, matrix)| *lane = matrix[at]);
     Pack::load_widened(simd, &lanes)
@@ -110,6 +112,32 @@ pub fn cholesky(dim: usize, triangles: &[f64], room: &mut [f64], squares: &mut [
             (Pack::load(simd, l) * Pack::load(simd, &column.entry) * sigma).store(out);
         }
         (root * sigma).store(&mut out[k * LANES..]);
+    });
+}
+
+/// Writes R⁻¹ = L⁻ᵀ D⁻¹ L⁻¹ to `squares`, from the same `room`, or zeros where `ln_dets` are −∞.
+///
+/// From the last row up, Lᵀ R⁻¹ = D⁻¹ L⁻¹ gives Xᵢⱼ = δᵢⱼ/Dᵢ − Σₖ₍>ᵢ₎ Lₖᵢ Xⱼₖ for j ≥ i (Takahashi, 1973).
+pub fn invert(dim: usize, ln_dets: &[f64], room: &mut [f64], squares: &mut [f64]) {
+    let (lower, column) = room.split_at_mut(triangles_size(dim));
+    let width = dim * LANES;
+    vectorized!(|simd| {
+        let definite = Pack::load(simd, ln_dets).gt(f64::NEG_INFINITY);
+        for i in (0..dim).rev() {
+            let column = &mut column[..(dim - 1 - i) * LANES];
+            for (k, out) in (i + 1..).zip(column.chunks_exact_mut(LANES)) {
+                (-Pack::load(simd, &lower[place(k, i)..][..LANES])).store(out);
+            }
+            for j in (i..dim).rev() {
+                let mut entry = dot(simd, column, &squares[j * width + (i + 1) * LANES..]);
+                if j == i {
+                    entry += 1.0 / Pack::load(simd, &lower[place(i, i)..]);
+                }
+                let entry = definite.select_or_zero(entry);
+                entry.store(&mut squares[i * width + j * LANES..][..LANES]);
+                entry.store(&mut squares[j * width + i * LANES..][..LANES]);
+            }
+        }
     });
 }
 

@@ -1,4 +1,4 @@
-//! Multiplying rows, one in each lane, by a lower triangular Z or by its inverse, in place.
+//! Multiplying rows, one in each lane, by a lower triangular Z or by its inverse.
 //!
 //! ```text
 //! product:   mⱼ = Σₖ₍≥ⱼ₎ cₖ Zₖⱼ                quotient:   mⱼ = (cⱼ − Σₖ₍>ⱼ₎ mₖ Zₖⱼ) / Zⱼⱼ
@@ -8,10 +8,11 @@
 
 use std::ops::Range;
 
-use super::lanes::{add_multiple, pack_at};
-use super::panels::{GROUP, product, subtract};
+use super::panels::columns;
 use super::{Panels, below_diagonal};
 use crate::batch::Context;
+use crate::math::lanes::{add_multiple, dot, pack_at};
+use crate::math::microkernel::{GROUP, Order, group, products, store_group, substitute};
 use crate::math::{Float, Pack, vectorized};
 
 /// What is done with Z.
@@ -38,44 +39,39 @@ impl<T: Float> Panels<T> {
         });
     }
 
-    /// Applies this lower triangular Z to the rows in the first `length` packs of a panel, which
-    /// are 0 beyond those.
-    pub fn apply_to_rows(&self, cx: &Context, operation: Operation, length: usize, rows: &mut [T]) {
-        let rows = &mut rows[..length.next_multiple_of(GROUP) * T::LANES];
-        rows[length * T::LANES..].fill(T::ZERO);
+    /// Applies the top of this lower triangular Z to the rows in the lanes of some `packs`.
+    pub fn apply_to_rows(&self, cx: &Context, operation: Operation, packs: &mut [T]) {
         match operation {
-            Operation::Multiply => self.multiply(cx, rows),
-            Operation::Divide => self.divide(cx, rows),
+            Operation::Multiply => self.multiply(cx, packs),
+            Operation::Divide => self.divide(cx, packs),
         }
     }
 
-    fn multiply(&self, cx: &Context, rows: &mut [T]) {
-        let end = rows.len() / T::LANES;
-        vectorized!(|simd| for top in cx.rows(end / GROUP).map(|group| group * GROUP) {
-            let sums = product(simd, self.panel_of(top), top, rows, top..end);
-            let packs = rows[top * T::LANES..][..GROUP * T::LANES].chunks_exact_mut(T::LANES);
-            for (pack, sum) in packs.zip(sums) {
-                sum.store(pack);
-            }
+    fn multiply(&self, cx: &Context, packs: &mut [T]) {
+        let length = packs.len() / T::LANES;
+        vectorized!(|simd| for number in cx.rows(length.div_ceil(GROUP)) {
+            let group = group(0..length, number);
+            let z = columns(self.panel_of(group.start), group.start);
+            let sums = products(simd, group.len(), group.start..length, z, packs);
+            store_group(sums, group.len(), T::LANES, &mut packs[group.start * T::LANES..]);
         });
     }
 
-    fn divide(&self, cx: &Context, rows: &mut [T]) {
-        let end = rows.len() / T::LANES;
-        vectorized!(|simd| for top in cx.rows(end / GROUP).map(|done| end - (done + 1) * GROUP) {
-            let z = self.panel_of(top);
-            subtract(product(simd, z, top, rows, top + GROUP..end), top, rows);
-            let corner = &z[top * T::LANES..][..GROUP * T::LANES];
-            let entry =
-                |k: usize, j: usize| corner[k * T::LANES + top % T::LANES / GROUP * GROUP + j];
-            let group = &mut rows[top * T::LANES..][..GROUP * T::LANES];
-            for j in (0..GROUP).rev() {
-                let mut m = pack_at(simd, group, j);
-                for k in (j + 1..GROUP).rev() {
-                    m = pack_at(simd, group, k).mul_add(Pack::splat(simd, -entry(k, j)), m);
-                }
-                (m * Pack::splat(simd, entry(j, j))).store(&mut group[j * T::LANES..]);
-            }
+    fn divide(&self, cx: &Context, packs: &mut [T]) {
+        let length = packs.len() / T::LANES;
+        let count = length.div_ceil(GROUP);
+        vectorized!(|simd| for done in cx.rows(count) {
+            let group = group(0..length, count - 1 - done);
+            let z = &columns(self.panel_of(group.start), group.start);
+            substitute(
+                simd,
+                Order::Backward,
+                [group.clone(), group.end..length],
+                z,
+                #[inline(always)]
+                |i, rest| rest * Pack::splat(simd, z(i, group.start + i)),
+                packs,
+            );
         });
     }
 }
@@ -104,4 +100,22 @@ pub fn apply_side_by_side<T: Float>(
             );
         }
     });
+}
+
+/// Writes L Lᵀ of `factors` that lie in that way, and returns Π Lₖₖ of each. The sums are those of
+/// [`Panels::gram`], to the last bit.
+pub fn gram_side_by_side<T: Float>(dim: usize, factors: &[T], out: &mut [T]) -> [T; 16] {
+    let width = dim * T::LANES;
+    vectorized!(|simd| {
+        let mut diagonal_product = Pack::splat(simd, T::ONE);
+        for (i, own) in factors.chunks_exact(width).enumerate() {
+            for (j, other) in factors[..(i + 1) * width].chunks_exact(width).enumerate() {
+                let sum = dot(simd, &own[..(j + 1) * T::LANES], other);
+                sum.store(&mut out[i * width + j * T::LANES..][..T::LANES]);
+                sum.store(&mut out[j * width + i * T::LANES..][..T::LANES]);
+            }
+            diagonal_product = diagonal_product * pack_at(simd, own, i);
+        }
+        diagonal_product.to_array()
+    })
 }

@@ -37,7 +37,7 @@ fn completion(cx: &Context, plan: &Plan) -> Result<Vec<f64>> {
     for (k, step) in plan.steps.iter().enumerate() {
         cx.check()?;
         let row = growth.next_row(step, &zeros, &[1.0]);
-        upper.set_column(k, zeros[..k - step.earlier].iter().chain(row).copied());
+        (k - step.earlier..=k).zip(row).for_each(|(j, &entry)| upper.set(j, k, entry));
     }
     let mut product = zeroed(dim * dim)?;
     upper.gram(cx, Triangle::Upper, &mut product)?;

@@ -3,8 +3,8 @@
 use super::plan::{Plan, Rotation, Step};
 use crate::batch::Workspace;
 use crate::error::Result;
+use crate::math::lanes::add_multiple;
 use crate::math::{Float, Mask, Pack, Simd, vectorized};
-use crate::matrix::lanes::add_multiple;
 
 /// The most times that a direction is projected. Each gains all the digits of the precision.
 const MOST_PROJECTIONS: usize = 4;

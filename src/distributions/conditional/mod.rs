@@ -177,7 +177,7 @@ impl<T: Float> MatrixLaw<T> for ConditionalLkj<T> {
 
     fn factor_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         let rows = self.pivoted_rows(draws, first)?;
@@ -193,7 +193,7 @@ impl<T: Float> MatrixLaw<T> for ConditionalLkj<T> {
 
     fn pivoted_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         Ok(Box::new(PivotedRows::new(self, draws, first)?))

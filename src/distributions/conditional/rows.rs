@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::family::calls::draws_shape;
 use crate::family::{FactorRows, RowBlock};
 use crate::math::Float;
-use crate::matrix::lanes::scatter_lanes;
+use crate::math::lanes::scatter_lanes;
 use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Owner, Purpose, Reader};
 

@@ -8,8 +8,8 @@ use super::growth::{Lanes, scale_by};
 use crate::batch::{Context, Workspace, zeroed};
 use crate::error::Result;
 use crate::family::{FactorRows, RowBlock};
+use crate::math::lanes::add_multiple;
 use crate::math::{Float, vectorized};
-use crate::matrix::lanes::add_multiple;
 
 pub struct TriangulatedRows<'a, T> {
     pivoted: Box<dyn FactorRows<T> + 'a>,

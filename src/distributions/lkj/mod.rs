@@ -301,7 +301,7 @@ impl<T: Float> MatrixLaw<T> for Lkj<T> {
 
     fn factor_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         Ok(Box::new(LkjRows::new(self, draws, first * self.dim)))

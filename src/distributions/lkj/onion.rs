@@ -26,22 +26,23 @@ impl<T: Float> Lkj<T> {
     ) -> Result<()> {
         let dim = self.dim;
         let rows_per_item = if RowBlock::most_rows(dim) < dim { 1 } else { dim };
-        let items = Rows::new(out, rows_per_item * dim);
-        cx.for_each(
-            items,
-            self.row_cost() * rows_per_item,
-            |first, Rows { data: mut out, .. }, cx| {
-                let mut rows = LkjRows::new(self, draws, first * rows_per_item);
-                if rows.prior.is_some() {
-                    return write_factors(cx, &mut rows, dim, clear(cx, out)?);
-                }
-                while !out.is_empty() {
-                    let block = rows.onion.next_block(out.len() / dim, out);
-                    out = &mut out[block.row_count() * dim..];
-                }
-                Ok(())
-            },
-        )
+        let (items, cost) = (Rows::new(out, rows_per_item * dim), self.row_cost() * rows_per_item);
+        cx.for_each(items, cost, |first, run, cx| {
+            let first_row = first * rows_per_item;
+            if self.scale_prior.is_none() {
+                self.onion(draws, first_row).fill(run.data);
+                return Ok(());
+            }
+            write_factors(cx, &mut LkjRows::new(self, draws, first_row), dim, clear(cx, run.data)?)
+        })
+    }
+
+    /// `first_row` is counted over all the factors of the result.
+    fn onion(&self, draws: &Draws, first_row: usize) -> Onion<'_, T> {
+        let (factor, row) = (first_row / self.dim, first_row % self.dim);
+        let address = draws.address(Owner::SHARED, count(&self.batch.shape), factor);
+        let concentrations = self.concentration.gather(&draws_shape(self, draws), factor);
+        Onion::new(self.dim, address, row, concentrations)
     }
 }
 
@@ -75,39 +76,56 @@ impl<'a, T: Float> Onion<'a, T> {
         rows::write(self.dim, &block, normals, &self.inverse_lengths[..count], diagonals, out);
         block
     }
+
+    fn fill(&mut self, mut out: &mut [Slot<T>]) {
+        while !out.is_empty() {
+            let block = self.next_block(out.len() / self.dim, out);
+            out = &mut out[block.row_count() * self.dim..];
+        }
+    }
 }
 
 /// The Onion's rows, each with a σ from the scale prior if there is one.
-pub(super) struct LkjRows<'a, T> {
+pub(super) struct LkjRows<'a, T: Float> {
+    lkj: &'a Lkj<T>,
+    draws: &'a Draws<'a>,
+    /// Counted over all the factors of the result.
+    next_row: usize,
     onion: Onion<'a, T>,
     prior: Option<Sampler<'a, T>>,
     sigmas: Vec<T>,
 }
 
 impl<'a, T: Float> LkjRows<'a, T> {
-    /// `first_row` is counted over all the factors of the result.
-    pub fn new(lkj: &'a Lkj<T>, draws: &Draws, first_row: usize) -> Self {
-        let (dim, shape, per_draw) = (lkj.dim, draws_shape(lkj, draws), count(&lkj.batch.shape));
-        let factor = first_row / dim;
-        let address = draws.address(Owner::SHARED, per_draw, factor);
-        Self {
-            onion: Onion::new(
-                dim,
-                address,
-                first_row % dim,
-                lkj.concentration.gather(&shape, factor),
-            ),
-            prior: lkj.scale_prior.as_ref().map(|prior| {
-                prior.prior_sampler(draws, &lkj.rows_shape(&shape), per_draw * dim, first_row)
-            }),
-            sigmas: Vec::new(),
-        }
+    pub fn new(lkj: &'a Lkj<T>, draws: &'a Draws, first_row: usize) -> Self {
+        let prior = lkj.scale_prior.as_ref().map(|prior| {
+            let shape = lkj.rows_shape(&draws_shape(lkj, draws));
+            prior.prior_sampler(draws, &shape, count(&lkj.batch.shape) * lkj.dim, first_row)
+        });
+        let onion = lkj.onion(draws, first_row);
+        Self { lkj, draws, next_row: first_row, onion, prior, sigmas: Vec::new() }
+    }
+
+    /// Has threads share the next rows of a large factor, which fill `out`.
+    fn draw_together(&mut self, cx: &Context, out: &mut [T]) -> Result<RowBlock> {
+        let Self { lkj, draws, next_row, .. } = *self;
+        let (top, height) = (next_row % lkj.dim, out.len() / lkj.dim);
+        cx.for_each(Rows::new(slots(out), lkj.dim), lkj.row_cost(), |first, run, _| {
+            lkj.onion(draws, next_row + first).fill(run.data);
+            Ok(())
+        })?;
+        self.onion = lkj.onion(draws, next_row + height);
+        Ok(RowBlock { factors: 1, rows: top..top + height })
     }
 }
 
 impl<T: Float> FactorRows<T> for LkjRows<'_, T> {
-    fn next_block(&mut self, _: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])> {
-        let block = self.onion.next_block(most, slots(out));
+    fn next_block(&mut self, cx: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])> {
+        let block = match self.onion.bartlett.rows_to_share(cx, most) {
+            Some(rows) => self.draw_together(cx, &mut out[..rows * self.lkj.dim])?,
+            None => self.onion.next_block(most, slots(out)),
+        };
+        self.next_row += block.row_count();
         if let Some(prior) = &mut self.prior {
             self.sigmas.resize(block.row_count(), T::ZERO);
             prior.fill(&mut self.sigmas);

@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use crate::batch::Gather;
+use crate::batch::{Context, Gather};
 use crate::family::RowBlock;
 use crate::math::Float;
 use crate::matrix::below_diagonal;
@@ -82,6 +82,17 @@ impl<'a, T: Float> Bartlett<'a, T> {
             cached_shapes_for: None,
             roots: Vec::new(),
         }
+    }
+
+    /// Which of its factor's rows is drawn next.
+    pub fn next_row(&self) -> usize {
+        self.row
+    }
+
+    /// How many of at most `most` rows the threads of a call should share next, if any.
+    pub fn rows_to_share(&self, cx: &Context, most: usize) -> Option<usize> {
+        let rows = most.min(self.dim - self.row).min(RowBlock::SHARED_ROWS);
+        (cx.has_spare_threads() && rows > RowBlock::most_rows(self.dim)).then_some(rows)
     }
 
     /// Draws a block of at most `most` rows.

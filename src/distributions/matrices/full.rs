@@ -1,16 +1,23 @@
 //! Full matrices, diag(σ) · L Lᵀ · diag(σ), which are positive definite even after rounding.
 
+use std::ops::Range;
+
 use super::fixed::{move_toward, restore_fixed, unpivot};
 use super::{Strip, for_each_strip};
-use crate::batch::{Context, Cost, Rows, clear, zeroed};
+use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw, RowBlock};
+use crate::math::lanes::{evenly_spaced, gather_lanes, scatter_lanes};
 use crate::math::{Float, Slot, unrolled, vectorized};
-use crate::matrix::{ConditionScreen, Factorizer, Matrices, Panels, Triangle, margin};
+use crate::matrix::{
+    ConditionScreen, Factorizer, Matrices, Panels, Triangle, gram_side_by_side, margin,
+};
 use crate::random::Draws;
 
 /// The largest matrices that are multiplied one number at a time.
 const SMALL: usize = 7;
+/// The largest that are multiplied side by side, which leaves no lane idle.
+const MEDIUM: usize = 16;
 /// The longest step toward a center. One is that long only if the fixed entries are themselves
 /// within a hundred roundings of singular, and then the moves would bend the law.
 const LONGEST_STEP: f64 = 0.01;
@@ -27,7 +34,8 @@ pub fn sample_matrices<T: Float>(
         let out = clear(cx, run.data)?;
         let mut products = Products::new(dim, law.pivots(), law.fixed_entries())?;
         let mut source = law.pivoted_rows(draws, first)?;
-        for_each_strip(cx, &mut *source, dim, out.len() / size, 0, |strip| {
+        let height = if cx.has_spare_threads() { RowBlock::SHARED_ROWS } else { 0 };
+        for_each_strip(cx, &mut *source, dim, out.len() / size, height, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];
             products.add(cx, &strip, out)
         })
@@ -53,7 +61,9 @@ struct Products<'a, T> {
     /// Room for a matrix, if there are pivots.
     pivoted: Vec<T>,
     fixed: Option<&'a FixedEntries<T>>,
-    /// Lᵀ, of a factor that is not small.
+    /// A group of medium factors, and their products.
+    side_by_side: Workspace<T>,
+    /// Lᵀ, of a large factor.
     upper: Panels<T>,
     sigmas: Vec<T>,
     screen: ConditionScreen<T>,
@@ -73,7 +83,8 @@ impl<'a, T: Float> Products<'a, T> {
             pivots,
             pivoted: zeroed(pivots.map_or(0, |_| dim * dim))?,
             fixed,
-            upper: Panels::new(if dim > SMALL { dim } else { 0 })?,
+            side_by_side: Workspace::default(),
+            upper: Panels::new(if dim > MEDIUM { dim } else { 0 })?,
             sigmas: Vec::new(),
             screen: ConditionScreen::new(dim),
             suspects: Vec::new(),
@@ -94,12 +105,13 @@ impl<'a, T: Float> Products<'a, T> {
             let safe = self.screen.safe_diagonal_product(moved);
             multiply_small(dim, &strip.rows[..out.len()], safe, out, &mut self.suspects);
             self.arrange(cx, out);
+        } else if dim <= MEDIUM {
+            for start in (0..out.len()).step_by(size * T::LANES) {
+                self.multiply_group(cx, strip.rows, start, out);
+            }
         } else {
-            let mut rows = strip.rows.chunks_exact(dim);
             for start in (0..out.len()).step_by(size) {
-                for (k, row) in strip.block.rows.clone().zip(&mut rows) {
-                    self.upper.set_column(k, row[..=k].iter().copied());
-                }
+                self.upper.set_transposed(cx, strip.block.rows.clone(), &strip.rows[start..])?;
                 if strip.block.rows.end < dim {
                     return Ok(());
                 }
@@ -110,11 +122,24 @@ impl<'a, T: Float> Products<'a, T> {
                 }
             }
         }
-        round_to_correlations(cx, dim, out);
-        if !self.sigmas.is_empty() {
-            scale_to_covariances(cx, dim, &mut self.sigmas, out);
-        }
+        finish(cx, dim, &mut self.sigmas, out)?;
         self.repair(cx, out)
+    }
+
+    /// Multiplies, arranges and screens as many factors as a pack has lanes, from a `start` on.
+    fn multiply_group(&mut self, cx: &Context, factors: &[T], start: usize, out: &mut [T]) {
+        let size = self.dim * self.dim;
+        let starts = &evenly_spaced(start, size)[..T::LANES.min((out.len() - start) / size)];
+        let out = &mut out[start..][..starts.len() * size];
+        self.side_by_side.grow(2 * size * T::LANES);
+        let (lanes, products) = self.side_by_side.split_at_mut(size * T::LANES);
+        gather_lanes(factors, starts, lanes);
+        let diagonal_products = gram_side_by_side(self.dim, lanes, products);
+        scatter_lanes(products, size, out);
+        let moved = self.arrange(cx, out);
+        let safe = self.screen.safe_diagonal_product(moved);
+        let doubtful = starts.iter().zip(diagonal_products).filter(|&(_, it)| !(it > safe));
+        self.suspects.extend(doubtful.map(|(start, _)| start));
     }
 
     /// Puts the variables of products in the law's order, and gives them its fixed entries. Returns
@@ -195,36 +220,42 @@ fn multiply_small<T: Float>(
     });
 }
 
-/// Undoes the rounding that took an entry beyond ±1, or the diagonal off 1.
-fn round_to_correlations<T: Float>(cx: &Context, dim: usize, out: &mut [T]) {
-    const PART: usize = 1 << 20;
-    vectorized!(|_simd| for start in cx.steps(out.len(), PART) {
-        out[start..].iter_mut().take(PART).for_each(|r| *r = r.within(-1.0, 1.0));
-    });
-    if dim > SMALL {
-        for matrix in out.chunks_exact_mut(dim * dim) {
-            matrix.iter_mut().step_by(dim + 1).for_each(|r| *r = T::ONE);
-        }
-    }
-}
-
-/// Σᵢⱼ = σᵢ σⱼ Rᵢⱼ.
-fn scale_to_covariances<T: Float>(cx: &Context, dim: usize, sigmas: &mut [T], out: &mut [T]) {
+/// Makes exact correlation matrices of some products, and scales them by their `sigmas`, if any.
+fn finish<T: Float>(cx: &Context, dim: usize, sigmas: &mut [T], out: &mut [T]) -> Result<()> {
     // Bounding σ, and not each entry, keeps the matrix a covariance when a variance is out of
     // range. The bounds are a hair wide, so that such a variance becomes exactly TINY or HUGE.
     let (lowest, highest) = (T::TINY.sqrt(), T::HUGE.sqrt() * (1.0 + T::EPSILON));
-    vectorized!(|_simd| {
-        sigmas.iter_mut().for_each(|sigma| *sigma = sigma.within(lowest, highest));
-        unrolled!(
-            dim,
-            for (matrix, sigmas) in out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim)) {
-                for (k, row) in cx.rows(dim).zip(matrix.chunks_exact_mut(dim)) {
-                    for (entry, &other) in row.iter_mut().zip(sigmas) {
-                        *entry *= (sigmas[k] * other).within(0.0, T::HUGE);
-                    }
+    vectorized!(|_simd| sigmas.iter_mut().for_each(|sigma| *sigma = sigma.within(lowest, highest)));
+    if RowBlock::most_rows(dim) >= dim {
+        finish_rows(dim, 0..dim, sigmas, out);
+        return Ok(());
+    }
+    debug_assert_eq!(out.len(), dim * dim);
+    cx.for_each(Rows::new(out, dim), Cost::stream::<T>(2 * dim), |first, run, _| {
+        finish_rows(dim, first..first + run.data.len() / dim, sigmas, run.data);
+        Ok(())
+    })
+}
+
+/// For the same `rows` of each matrix, undoes the rounding that took an entry beyond ±1 or the
+/// diagonal off 1, and then writes Σᵢⱼ = σᵢ σⱼ Rᵢⱼ.
+fn finish_rows<T: Float>(dim: usize, rows: Range<usize>, sigmas: &[T], out: &mut [T]) {
+    #[inline(always)]
+    fn scale<T: Float>(dim: usize, rows: Range<usize>, sigmas: &[T], out: &mut [T]) {
+        for (out, sigmas) in out.chunks_exact_mut(rows.len() * dim).zip(sigmas.chunks_exact(dim)) {
+            for (row, &own) in out.chunks_exact_mut(dim).zip(&sigmas[rows.clone()]) {
+                for (entry, &other) in row.iter_mut().zip(sigmas) {
+                    *entry *= (own * other).within(0.0, T::HUGE);
                 }
             }
-        );
+        }
+    }
+    vectorized!(|_simd| {
+        out.iter_mut().for_each(|r| *r = r.within(-1.0, 1.0));
+        for out in out.chunks_exact_mut(rows.len() * dim).take_while(|_| dim > SMALL) {
+            out[rows.start..].iter_mut().step_by(dim + 1).for_each(|r| *r = T::ONE);
+        }
+        unrolled!(dim, scale(dim, 0..dim, sigmas, out), scale(dim, rows.clone(), sigmas, out));
     });
 }
 

@@ -7,8 +7,8 @@ use crate::batch::{Constraint, Context, Cost, Rows, Shape, View, Workspace, join
 use crate::error::Result;
 use crate::family::MatrixLaw;
 use crate::family::calls::{Out, draws_shape};
+use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
-use crate::matrix::lanes::{evenly_spaced, gather_lanes, pack_at};
 use crate::random::Draws;
 
 /// The portfolios that share each load of a factor's entries.

@@ -8,79 +8,121 @@
 use super::Multivariate;
 use super::student::{Constants, ln_1p_of_square, normal_log_normalizer};
 use super::whitening::Whitener;
-use crate::batch::{Context, Rows};
+use crate::batch::{BroadcastIndex, Context, Rows};
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::{Float, lanewise};
+use crate::math::{Float, Slot, Wide, pack_starts, vectorized};
 
 impl<T: Float> Multivariate<T> {
     pub(super) fn log_densities(
         &self,
         cx: &Context,
         values: &Values<T>,
-        out: &mut [T],
+        out: &mut [Slot<T>],
     ) -> Result<()> {
         cx.for_each(Rows::new(out, 1), self.vector_cost(), |first, run, cx| {
-            let mut whitener = Whitener::new(self, values, first)?;
-            let mut degrees =
-                self.degrees.as_ref().map(|it| (&it.constants, it.index(values.shape, first)));
-            let (mut numbers, mut constants) = (Vec::new(), Vec::new());
+            let mut whitener = Whitener::new(self, values, first);
+            let mut student = StudentTerms::new(self, values.shape, first);
             let spacing = whitener.best_spacing(run.data.len());
             for start in 0..spacing {
                 whitener.restart(first + start, spacing);
-                let mut outs = run.data[start..].iter_mut().step_by(spacing);
-                while outs.len() > 0 {
-                    let count = whitener.next_group(cx, outs.len())?;
-                    let mut scores = [T::ZERO; 16];
-                    if let Some((table, index)) = &mut degrees {
-                        whitener.group.offsets(index, &mut numbers);
-                        constants.clear();
-                        constants.extend(numbers.iter().map(|&number| table[number]));
-                        self.score_student(&whitener, &constants, &mut scores);
-                    } else {
-                        self.score_normal(&whitener, &mut scores);
+                let mut done = start;
+                while done < run.data.len() {
+                    let count =
+                        whitener.next_block(cx, (run.data.len() - done).div_ceil(spacing))?;
+                    let out = Spaced { slots: &mut run.data[done..], spacing };
+                    match &mut student {
+                        Some(student) => self.score_student(&whitener, student, out),
+                        None => self.score_normal(&whitener, out),
                     }
-                    scores[..count].iter().zip(&mut outs).for_each(|(&score, out)| *out = score);
+                    done += count * spacing;
                 }
             }
             Ok(())
         })
     }
 
-    fn score_normal(&self, group: &Whitener<T>, out: &mut [T]) {
-        let (normalizer, is_ordinary) = (normal_log_normalizer(self.dim), group.is_ordinary());
-        for (lane, (out, &factor)) in out.iter_mut().zip(&group.factor_numbers).enumerate() {
-            let half_square = match group.squares[lane].wide() {
-                square if is_ordinary || square.is_finite() => square / 2.0,
-                _ => group.length(lane) / 2.0 * group.length(lane),
+    fn score_normal(&self, block: &Whitener<T>, mut out: Spaced<T>) {
+        let normalizer = normal_log_normalizer(self.dim);
+        for (i, (&factor, square)) in block.factor_numbers.iter().zip(&block.squares).enumerate() {
+            let half_square = match square.wide() {
+                square if block.is_ordinary || square.is_finite() => square / 2.0,
+                _ => block.length(i) / 2.0 * block.length(i),
             };
-            *out = T::of(normalizer - self.ln_dets[factor] - half_square);
+            out.set(i, normalizer - self.ln_dets[factor] - half_square);
         }
     }
 
-    fn score_student(&self, group: &Whitener<T>, constants: &[Constants], out: &mut [T]) {
-        let logs = log_terms(group, constants);
-        for ((out, &factor), (constants, log)) in
-            out.iter_mut().zip(&group.factor_numbers).zip(constants.iter().zip(logs))
-        {
-            let half_power = constants.df / 2.0 + self.dim as f64 / 2.0;
-            *out = T::of(constants.log_normalizer - self.ln_dets[factor] - half_power * log);
+    fn score_student(&self, block: &Whitener<T>, terms: &mut StudentTerms, mut out: Spaced<T>) {
+        terms.update(block);
+        let (half_dim, terms) = (self.dim as f64 / 2.0, terms.constants.iter().zip(&terms.logs));
+        for (i, (&factor, (constants, log))) in block.factor_numbers.iter().zip(terms).enumerate() {
+            let half_power = constants.df / 2.0 + half_dim;
+            out.set(i, constants.log_normalizer - self.ln_dets[factor] - half_power * log);
         }
     }
 }
 
-/// ln(1 + ‖y‖²/ν) of each vector of a group.
-pub(super) fn log_terms<T: Float>(group: &Whitener<T>, constants: &[Constants]) -> [f64; 16] {
-    let (mut ratios, mut logs) = ([0.0; 16], [0.0; 16]);
-    for ((ratio, square), constants) in ratios.iter_mut().zip(group.squares).zip(constants) {
-        *ratio = square.wide() / constants.df;
+/// The places of a block's results.
+struct Spaced<'a, T> {
+    slots: &'a mut [Slot<T>],
+    spacing: usize,
+}
+
+impl<T: Float> Spaced<'_, T> {
+    fn set(&mut self, i: usize, result: f64) {
+        self.slots[i * self.spacing].set(T::of(result));
     }
-    let lanes = &mut logs[..T::LANES];
-    lanewise!(lanes, |ratios| ratios.ln_1p());
-    for (lane, constants) in
-        constants.iter().enumerate().filter(|&(lane, _)| !ratios[lane].is_finite())
-    {
-        logs[lane] = ln_1p_of_square(group.length(lane), constants.df);
+}
+
+/// What depends on ν, for each vector of a block.
+pub(super) struct StudentTerms<'a> {
+    table: &'a [Constants],
+    index: BroadcastIndex,
+    numbers: Vec<usize>,
+    dfs: Vec<f64>,
+    pub constants: Vec<Constants>,
+    /// ln(1 + ‖y‖²/ν).
+    pub logs: Vec<f64>,
+}
+
+impl<'a> StudentTerms<'a> {
+    /// For the elements of `shape` from `first` on, if the `family` has degrees of freedom.
+    pub fn new<T: Float>(
+        family: &'a Multivariate<T>,
+        shape: &[usize],
+        first: usize,
+    ) -> Option<Self> {
+        let degrees = family.degrees.as_ref()?;
+        let (table, index) = (&degrees.constants, degrees.index(shape, first));
+        let (numbers, dfs, constants, logs) = Default::default();
+        Some(Self { table, index, numbers, dfs, constants, logs })
     }
-    logs
+
+    /// Goes on to the block that has just been whitened.
+    pub fn update<T: Float>(&mut self, whitener: &Whitener<T>) {
+        let Self { table, index, numbers, dfs, constants, logs } = self;
+        if whitener.block.update(index, numbers) {
+            constants.clear();
+            constants.extend(numbers.iter().map(|&number| table[number]));
+            dfs.clear();
+            dfs.extend(constants.iter().map(|constants| constants.df));
+        }
+        logs.resize(whitener.factor_numbers.len(), 0.0);
+        let squares = &whitener.squares;
+        let all_finite = vectorized!(|simd| {
+            let mut finite = Wide::zero(simd).eq(0.0);
+            for at in pack_starts(logs) {
+                let ratio = Wide::load_widened(simd, &squares[at..]) / Wide::load(simd, &dfs[at..]);
+                finite = finite & ratio.le(f64::MAX);
+                ratio.ln_1p().store(&mut logs[at..]);
+            }
+            finite.all()
+        });
+        if !all_finite {
+            for i in (0..logs.len()).filter(|&i| !(squares[i].wide() / dfs[i]).is_finite()) {
+                logs[i] = ln_1p_of_square(whitener.length(i), dfs[i]);
+            }
+        }
+    }
 }

@@ -10,17 +10,15 @@
 use std::ops::Range;
 
 use super::Multivariate;
-use super::density::log_terms;
+use super::density::StudentTerms;
 use super::product::{Left, Right, multiply};
 use super::student::Constants;
-use super::whitening::{Whitener, solve_transposed};
-use crate::batch::{
-    BroadcastIndex, Context, Gradient, Workspace, count, join, sum_gradients, zeroed,
-};
+use super::whitening::Whitener;
+use crate::batch::{Context, Gradient, Workspace, count, join, sum_gradients, zeroed};
 use crate::error::Result;
 use crate::family::Values;
+use crate::math::lanes::scatter_lanes;
 use crate::math::{Float, Pack, hypot, lanewise, vectorized};
-use crate::matrix::lanes::scatter_lanes;
 
 /// The vectors under one factor whose outer products are summed as one matrix product.
 const CHUNK: usize = 128;
@@ -70,19 +68,16 @@ impl<T: Float> Multivariate<T> {
         [mut by_value, mut by_loc, mut by_df]: [Option<&mut [T]>; 3],
     ) -> Result<()> {
         let (dim, mut done) = (self.dim, 0);
-        let mut scores = Scores::new(self, values, results.start)?;
+        let mut scores = Scores::new(self, values, results.start);
         while done < results.len() {
-            let count = scores.next_group(
-                cx,
-                results.len() - done,
-                by_df.as_mut().map(|out| &mut out[done..]),
-            )?;
-            scale_lanes(&scores.root_weights, &mut scores.solved);
+            let by_df = by_df.as_mut().map(|out| &mut out[done..]);
+            let count = scores.next_block(cx, results.len() - done, by_df)?;
+            let solved = &mut scores.solved[..scores.whitener.y().len()];
+            scale_lanes(dim, &scores.root_weights, solved);
             if let Some(out) = &mut by_loc {
-                scatter_lanes(&scores.solved, dim, &mut out[done * dim..][..count * dim]);
+                scatter_lanes(solved, dim, &mut out[done * dim..][..count * dim]);
             }
             if let Some(out) = &mut by_value {
-                let solved = &mut scores.solved;
                 lanewise!(solved, |solved| -solved);
                 scatter_lanes(solved, dim, &mut out[done * dim..][..count * dim]);
             }
@@ -118,64 +113,66 @@ impl<T: Float> Multivariate<T> {
     }
 }
 
-/// √w y and L⁻ᵀ√w y of consecutive values, a group at a time.
+/// √w y and L⁻ᵀ√w y of consecutive values, a block at a time.
 struct Scores<'a, T: Float> {
     family: &'a Multivariate<T>,
     whitener: Whitener<'a, T>,
-    degrees: Option<(&'a [Constants], BroadcastIndex)>,
-    constants: Vec<Constants>,
-    root_weights: [T; 16],
+    student: Option<StudentTerms<'a>>,
+    /// √w of each lane, or none for a normal.
+    root_weights: Vec<T>,
     solved: Workspace<T>,
 }
 
 impl<'a, T: Float> Scores<'a, T> {
-    fn new(family: &'a Multivariate<T>, values: &'a Values<'a, T>, first: usize) -> Result<Self> {
-        Ok(Self {
+    fn new(family: &'a Multivariate<T>, values: &'a Values<'a, T>, first: usize) -> Self {
+        Self {
             family,
-            whitener: Whitener::new(family, values, first)?,
-            degrees: family
-                .degrees
-                .as_ref()
-                .map(|it| (&it.constants[..], it.index(values.shape, first))),
-            constants: Vec::new(),
-            root_weights: [T::ONE; 16],
-            solved: Workspace::new(family.dim * T::LANES)?,
-        })
+            whitener: Whitener::new(family, values, first),
+            student: StudentTerms::new(family, values.shape, first),
+            root_weights: Vec::new(),
+            solved: Workspace::default(),
+        }
     }
 
-    /// [`Whitener::next_group`]. It also writes the derivatives by ν, if they are wanted.
-    fn next_group(&mut self, cx: &Context, most: usize, by_df: Option<&mut [T]>) -> Result<usize> {
-        let count = self.whitener.next_group(cx, most)?;
-        if let Some((table, index)) = &mut self.degrees {
-            self.constants.clear();
-            self.constants.resize_with(count, || table[index.step()]);
-            self.weigh(by_df);
-        }
-        self.solved.copy_from_slice(&self.whitener.y);
-        solve_transposed(cx, self.whitener.factors(), &mut self.solved);
+    /// [`Whitener::next_block`]. It also writes the derivatives by ν, if they are wanted.
+    fn next_block(&mut self, cx: &Context, most: usize, by_df: Option<&mut [T]>) -> Result<usize> {
+        let count = self.whitener.next_block(cx, most)?;
+        self.weigh(by_df);
+        let y = self.whitener.y();
+        scale_lanes(self.family.dim, &self.root_weights, y);
+        self.solved.grow(y.len());
+        let solved = &mut self.solved[..y.len()];
+        solved.copy_from_slice(y);
+        self.whitener.factors().solve_transposed(cx, solved);
         Ok(count)
     }
 
+    fn solved(&mut self) -> &mut [T] {
+        &mut self.solved[..self.whitener.y().len()]
+    }
+
     fn weigh(&mut self, mut by_df: Option<&mut [T]>) {
-        let logs = log_terms(&self.whitener, &self.constants);
-        for (lane, &Constants { df, by_ln_df, .. }) in self.constants.iter().enumerate() {
-            let length = self.whitener.length(lane);
+        let Some(student) = &mut self.student else { return };
+        student.update(&self.whitener);
+        self.root_weights.resize(self.whitener.squares.len(), T::ONE);
+        for (i, (constants, log)) in student.constants.iter().zip(&student.logs).enumerate() {
+            let (Constants { df, by_ln_df, .. }, length) = (*constants, self.whitener.length(i));
             let root_weight = (df + self.family.dim as f64).sqrt() / hypot(df.sqrt(), length);
-            self.root_weights[lane] = T::of(root_weight);
+            self.root_weights[i] = T::of(root_weight);
             if let Some(out) = &mut by_df {
-                out[lane] = T::of(
-                    (by_ln_df + (root_weight * length).powi(2) / 2.0) / df - logs[lane] / 2.0,
-                );
+                out[i] = T::of((by_ln_df + (root_weight * length).powi(2) / 2.0) / df - log / 2.0);
             }
         }
-        scale_lanes(&self.root_weights, &mut self.whitener.y);
     }
 }
 
-/// Multiplies each vector by the number in its lane.
-fn scale_lanes<T: Float>(factors: &[T; 16], packs: &mut [T]) {
-    vectorized!(|simd| for pack in packs.chunks_exact_mut(T::LANES) {
-        (Pack::load(simd, pack) * Pack::load(simd, factors)).store(pack);
+/// Multiplies each vector of some `groups` by the weight of its lane, if there are any.
+fn scale_lanes<T: Float>(dim: usize, weights: &[T], groups: &mut [T]) {
+    let groups = groups.chunks_exact_mut(dim * T::LANES).zip(weights.chunks_exact(T::LANES));
+    vectorized!(|simd| for (packs, weights) in groups {
+        for pack in packs.chunks_exact_mut(T::LANES) {
+            (Pack::load(simd, pack) * Pack::load(simd, weights)).store(pack);
+        }
     });
 }
 
@@ -198,7 +195,7 @@ impl<'a, T: Float> OuterProducts<'a, T> {
         results: Range<usize>,
     ) -> Result<Self> {
         let room = (results.len().min(CHUNK + T::LANES)) * family.dim + T::LANES;
-        let (scores, left) = (Scores::new(family, values, results.start)?, results.len());
+        let (scores, left) = (Scores::new(family, values, results.start), results.len());
         Ok(Self {
             scores,
             left,
@@ -246,12 +243,13 @@ impl<'a, T: Float> OuterProducts<'a, T> {
         self.whitened.copy_within(kept, 0);
         self.factors.drain(..std::mem::take(&mut self.next));
         while self.factors.len() < count {
-            let group = self.scores.next_group(cx, self.left, None)?;
-            let rows = self.factors.len() * dim..(self.factors.len() + group) * dim;
-            scatter_lanes(&self.scores.solved, dim, &mut self.solved[rows.clone()]);
-            scatter_lanes(&self.scores.whitener.y, dim, &mut self.whitened[rows]);
+            let most = (count - self.factors.len()).next_multiple_of(T::LANES).min(self.left);
+            let taken = self.scores.next_block(cx, most, None)?;
+            let rows = self.factors.len() * dim..(self.factors.len() + taken) * dim;
+            scatter_lanes(self.scores.solved(), dim, &mut self.solved[rows.clone()]);
+            scatter_lanes(self.scores.whitener.y(), dim, &mut self.whitened[rows]);
             self.factors.extend(&self.scores.whitener.factor_numbers);
-            self.left -= group;
+            self.left -= taken;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ mod density;
 mod gradient;
 mod product;
 mod sample;
+mod solve;
 mod statistics;
 mod student;
 mod whitening;
@@ -21,7 +22,7 @@ pub use self::sample::sample_data;
 use self::student::Degrees;
 use crate::batch::{
     Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Layout, Parameter,
-    Rows, View, Violation, clear, count, zeroed,
+    Rows, View, Violation, count, zeroed,
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
@@ -185,7 +186,7 @@ impl<T: Float> Family<T> for Multivariate<T> {
     }
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
-        self.log_densities(cx, values, clear(cx, out)?)
+        self.log_densities(cx, values, out)
     }
 
     fn log_prob_grad(

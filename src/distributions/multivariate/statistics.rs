@@ -1,12 +1,13 @@
 //! Moments, entropy and divergence.
 
 use super::Multivariate;
+use super::solve::sum_squares;
 use super::student::normal_log_normalizer;
-use super::whitening::{Factors, solve, sum_squares};
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::family::Statistic;
-use crate::math::{Float, length, vectorized};
+use crate::math::{Float, Pack, length, vectorized};
+use crate::matrix::Lower;
 
 impl<T: Float> Multivariate<T> {
     /// The covariance is L Lᵀ · ν/(ν − 2). The mean needs ν > 1, and a finite variance ν > 2.
@@ -82,10 +83,14 @@ impl<T: Float> Multivariate<T> {
                     _ => factor_divergence(cx, self.factor(p), other.factor(q), &mut packs),
                 };
                 last = Some(((p, q), of_factors));
-                let gap =
-                    |k: usize, lane: usize| if lane == 0 { p_loc[k] - q_loc[k] } else { T::ZERO };
-                *out =
-                    T::of(of_factors + solved_squares(cx, other.factor(q), gap, &mut packs) / 2.0);
+                packs.fill(T::ZERO);
+                for (pack, (&p, &q)) in
+                    packs.chunks_exact_mut(T::LANES).zip(p_loc.iter().zip(q_loc))
+                {
+                    pack[0] = p - q;
+                }
+                let of_means = solved_squares(cx, Lower::new(dim, other.factor(q)), &mut packs);
+                *out = T::of(of_factors + of_means / 2.0);
             }
             Ok(())
         })
@@ -104,11 +109,15 @@ fn spreads<T: Float>(cx: &Context, factor: &[T], df: f64, squared: bool, out: &m
 fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) -> f64 {
     let dim = packs.len() / T::LANES;
     let columns = (0..dim).step_by(T::LANES).take_while(|_| cx.check().is_ok()).map(|left| {
-        let gap = |k: usize, lane: usize| match left + lane {
-            j if j <= k => p[k * dim + j] - q[k * dim + j],
-            _ => T::ZERO,
-        };
-        solved_squares(cx, q, gap, packs)
+        // These columns are 0 above row `left`.
+        let packs = &mut packs[left * T::LANES..];
+        vectorized!(|simd| for (k, out) in (left..).zip(packs.chunks_exact_mut(T::LANES)) {
+            let at = k * dim + left;
+            (Pack::load(simd, &p[at..]) - Pack::load(simd, &q[at..]))
+                .zero_from(dim - left)
+                .store(out);
+        });
+        solved_squares(cx, Lower::new(dim, q).corner(left), packs)
     });
     let squares: f64 = columns.sum();
     let diagonal = (0..dim).map(|k| {
@@ -118,19 +127,11 @@ fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) 
     squares / 2.0 + diagonal.sum::<f64>()
 }
 
-/// ‖Q⁻¹B‖², for the pack's worth of columns B whose `entry(k, lane)` is given.
-fn solved_squares<T: Float>(
-    cx: &Context,
-    q: &[T],
-    entry: impl Fn(usize, usize) -> T,
-    packs: &mut [T],
-) -> f64 {
-    for (at, out) in packs.iter_mut().enumerate() {
-        *out = entry(at / T::LANES, at % T::LANES);
-    }
-    solve(cx, Factors::Shared(q), packs);
+/// ‖Q⁻¹B‖², for a panel B.
+fn solved_squares<T: Float>(cx: &Context, q: Lower<T>, panel: &mut [T]) -> f64 {
+    q.solve(cx, panel);
     let mut squares = [T::ZERO; 16];
-    sum_squares(packs, &mut squares);
+    sum_squares(panel, &mut squares[..T::LANES]);
     // Only an overflow can make NaN here.
     squares.iter().map(|square| square.wide()).sum::<f64>().min(f64::INFINITY)
 }

@@ -50,7 +50,7 @@ impl<T: Float> Wishart<T> {
             let mut scorer = Scorer::new(self, tables, values, first);
             for out in run.data.chunks_mut(length) {
                 reader.read(cx, &mut block.ln_dets[..out.len()], &mut block.matrices)?;
-                scorer.write(cx, &block, &mut (0..), out);
+                scorer.write(cx, &block, &mut (0..), out)?;
             }
             Ok(())
         })
@@ -76,7 +76,7 @@ impl<T: Float> Wishart<T> {
                     let mut index = Layout::dense(distinct).index(values.shape, start + first);
                     let mut places = std::iter::repeat_with(|| index.step() - tile.operand.start);
                     for out in run.data.chunks_mut(block_length(self.dim)) {
-                        scorer.write(cx, &table, &mut places, out);
+                        scorer.write(cx, &table, &mut places, out)?;
                     }
                     Ok(())
                 })?;
@@ -150,7 +150,7 @@ impl<'a, T: Float> Scorer<'a, T> {
         table: &Factors,
         places: &mut impl Iterator<Item = usize>,
         out: &mut [T],
-    ) {
+    ) -> Result<()> {
         let Self { law, value_starts, scale_starts, ln_dets, losses, .. } = self;
         let (dim, size, dfs) = (law.dim as f64, law.size(), self.dfs.take(out.len()));
         self.scale_index.steps(out.len(), scale_starts);
@@ -174,7 +174,7 @@ impl<'a, T: Float> Scorer<'a, T> {
             value_starts.iter_mut().for_each(|place| *place *= size);
             let value = Operands { data: &table.matrices, starts: value_starts };
             let scale = Operands { data: &law.factors.matrices, starts: scale_starts };
-            self.stein.measure(cx, law.p_and_q(value, scale), losses);
+            self.stein.measure(cx, law.p_and_q(value, scale), losses)?;
         }
 
         let parameters = dfs.iter().zip(self.normalizers.take(out.len()));
@@ -183,6 +183,7 @@ impl<'a, T: Float> Scorer<'a, T> {
             let density = normalizer - df.wide() / 2.0 * loss - (dim + 1.0) / 2.0 * ln_det;
             *out = T::of(if ln_det == f64::NEG_INFINITY { ln_det } else { density });
         }
+        Ok(())
     }
 }
 

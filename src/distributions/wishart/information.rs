@@ -52,7 +52,7 @@ impl<T: Float> Wishart<T> {
                     (0..out.len()).map(dfs).map(|(df1, df2)| df2 / df1).collect();
                 let own = Operands { data: &self.factors.matrices, starts: &at_s1 };
                 let others = Operands { data: &other.factors.matrices, starts: &at_s2 };
-                stein.measure(cx, self.p_and_q(own, others), &mut losses);
+                stein.measure(cx, self.p_and_q(own, others), &mut losses)?;
                 for (i, out) in out.iter_mut().enumerate() {
                     let (df1, df2) = dfs(i);
                     let from_df = (df2 - df1) / 2.0 * mean_losses[at_df1[i]]

@@ -7,6 +7,7 @@
 //! So it keeps its digits near B = I, where a large ν puts every draw.
 
 use crate::batch::{Context, Cost};
+use crate::error::Result;
 use crate::math::{lanewise, unrolled};
 use crate::matrix::{Operands, Quotients, add_row_sums, diagonals};
 
@@ -31,7 +32,12 @@ impl SteinLoss {
     }
 
     /// Replaces each ratio r by D(Q⁻¹P / r), given the factors of P and Q.
-    pub fn measure(&mut self, cx: &Context, [p, q]: [Operands; 2], ratios: &mut [f64]) {
+    pub fn measure(
+        &mut self,
+        cx: &Context,
+        [p, q]: [Operands; 2],
+        ratios: &mut [f64],
+    ) -> Result<()> {
         let Self { dim, quotients, numerators, denominators, terms } = self;
         lanewise!(ratios, |ratios| ratios.sqrt());
         diagonals(*dim, p.data, p.starts, numerators);
@@ -43,9 +49,10 @@ impl SteinLoss {
             (b - 1.0).mul_add(b + 1.0, numerators.ln_ratio(denominators) * -2.0)
         });
         lanewise!(ratios, |ratios| 1.0 / ratios);
-        quotients.squares_below(cx, p, q, ratios);
+        quotients.squares_below(cx, p, q, ratios)?;
         add_row_sums(*dim, terms, ratios);
         ratios.iter_mut().for_each(|loss| *loss = overflowed(*loss));
+        Ok(())
     }
 }
 

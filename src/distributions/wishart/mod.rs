@@ -255,7 +255,7 @@ impl<T: Float> MatrixLaw<T> for Wishart<T> {
 
     fn factor_rows<'a>(
         &'a self,
-        draws: &Draws,
+        draws: &'a Draws,
         first: usize,
     ) -> Result<Box<dyn FactorRows<T> + 'a>> {
         Ok(Box::new(WishartRows::new(self, draws, first)?))

@@ -1,11 +1,11 @@
 //! C Z or C Z⁻¹, for lower triangular C and Z, as rows of length 1 and the lengths that they had.
 
-use crate::batch::{BroadcastIndex, Context, Workspace};
-use crate::distributions::matrices::Variates;
+use crate::batch::{BroadcastIndex, Context, Cost, Rows, Workspace};
+use crate::distributions::matrices::{Bartlett, Variates};
 use crate::error::Result;
 use crate::family::RowBlock;
+use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
-use crate::matrix::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
 use crate::matrix::{Operation, Panels, apply_side_by_side, below_diagonal};
 
 /// One thread's room, in which each lane of a pack has a row of its own.
@@ -46,16 +46,64 @@ impl<'a, T: Float> Products<'a, T> {
 
     /// Writes a block's rows, scaled to length 1, and the lengths that they had.
     pub fn write(&mut self, cx: &Context, mut z: Variates<T>, out: &mut [T], lengths: &mut [T]) {
-        let out = &mut out[..z.block.row_count() * self.dim];
+        let (dim, rows) = (self.dim, z.block.rows.clone());
+        let out = &mut out[..z.block.row_count() * dim];
+        self.invert_diagonals(&mut z);
+        if dim <= Self::SMALL {
+            return self.write_small(&z, out, lengths);
+        }
+        let factors =
+            out.chunks_exact_mut(rows.len() * dim).zip(lengths.chunks_exact_mut(rows.len()));
+        for (number, (out, lengths)) in factors.enumerate() {
+            self.keep(&z, number);
+            let mut packs = std::mem::take(&mut self.packs);
+            self.write_large(cx, rows.start, &mut packs, out, lengths);
+            self.packs = packs;
+        }
+    }
+
+    /// The same, with threads, for the next rows of one large factor, one for each of `lengths`.
+    /// Returns which they are.
+    pub fn write_together(
+        &mut self,
+        cx: &Context,
+        bartlett: &mut Bartlett<T>,
+        out: &mut [T],
+        lengths: &mut [T],
+    ) -> Result<RowBlock> {
+        let (dim, top) = (self.dim, bartlett.next_row());
+        let mut left = lengths.len();
+        while left > 0 {
+            let mut z = bartlett.next_block(left);
+            self.invert_diagonals(&mut z);
+            self.keep(&z, 0);
+            left -= z.block.rows.len();
+        }
+        let block = RowBlock { factors: 1, rows: top..top + lengths.len() };
+        let cost = Cost::multiply_adds::<T>(T::LANES * block.rows.end.pow(2) / 2);
+        let out = Rows::new(&mut out[..lengths.len() * dim], T::LANES * dim);
+        cx.for_each((out, Rows::new(lengths, T::LANES)), cost, |first, (out, lengths), cx| {
+            let mut packs = Workspace::new(T::LANES * dim)?;
+            self.write_large(cx, top + first * T::LANES, &mut packs, out.data, lengths.data);
+            Ok(())
+        })?;
+        Ok(block)
+    }
+
+    fn invert_diagonals(&self, Variates { roots, .. }: &mut Variates<T>) {
         if self.operation == Operation::Divide {
-            let roots = &mut z.roots;
             lanewise!(roots, |roots| 1.0 / roots.max(T::TINY));
         }
-        if self.dim <= Self::SMALL {
-            self.write_small(&z, out, lengths);
-        } else {
-            self.write_large(cx, &z, out, lengths);
+    }
+
+    /// Keeps the rows of Z of one of a block's large factors.
+    fn keep(&mut self, z: &Variates<T>, number: usize) {
+        let rows = &z.block.rows;
+        if rows.start == 0 {
+            self.starts[0] = self.index.step();
         }
+        let normals = &z.normals[number * z.block.entries_before(rows.end)..];
+        self.z.set_lower_rows(rows.clone(), normals, &z.roots[number * rows.len()..]);
     }
 
     /// A lane holds the rows of one factor.
@@ -84,30 +132,28 @@ impl<'a, T: Float> Products<'a, T> {
         }
     }
 
-    /// The lanes hold consecutive rows of one factor.
-    fn write_large(&mut self, cx: &Context, z: &Variates<T>, out: &mut [T], lengths: &mut [T]) {
-        let (dim, rows) = (self.dim, &z.block.rows);
-        let factors =
-            out.chunks_exact_mut(rows.len() * dim).zip(lengths.chunks_exact_mut(rows.len()));
-        for (i, (out, lengths)) in factors.enumerate() {
-            if rows.start == 0 {
-                self.starts[0] = self.index.step();
-            }
-            let normals = &z.normals[i * z.block.entries_before(rows.end)..];
-            self.z.set_lower_rows(rows.clone(), normals, &z.roots[i * rows.len()..]);
-            let groups = out.chunks_mut(dim * T::LANES).zip(lengths.chunks_mut(T::LANES));
-            for (top, (out, lengths)) in rows.clone().step_by(T::LANES).zip(groups) {
-                let starts = &evenly_spaced(self.starts[0] + top * dim, dim)[..lengths.len()];
-                let width = top + lengths.len();
-                gather_lanes(self.factors, starts, &mut self.packs[..width * T::LANES]);
-                self.z.apply_to_rows(cx, self.operation, width, &mut self.packs);
-                let packs = &mut self.packs[..width * T::LANES];
-                vectorized!(|simd| normalize(simd, packs).store(lengths));
-                scatter_lanes(packs, dim, out);
-                for (k, row) in (top..).zip(out.chunks_exact_mut(dim)) {
-                    row[k] = row[k].within(least_diagonal::<T>(k), 1.0);
-                    row[width..].fill(T::ZERO);
-                }
+    /// The lanes of `packs` hold consecutive rows of one factor, from number `first` on.
+    fn write_large(
+        &self,
+        cx: &Context,
+        first: usize,
+        packs: &mut [T],
+        out: &mut [T],
+        lengths: &mut [T],
+    ) {
+        let dim = self.dim;
+        let groups = out.chunks_mut(dim * T::LANES).zip(lengths.chunks_mut(T::LANES));
+        for (top, (out, lengths)) in (first..).step_by(T::LANES).zip(groups) {
+            let starts = &evenly_spaced(self.starts[0] + top * dim, dim)[..lengths.len()];
+            let width = top + lengths.len();
+            let packs = &mut packs[..width * T::LANES];
+            gather_lanes(self.factors, starts, packs);
+            self.z.apply_to_rows(cx, self.operation, packs);
+            vectorized!(|simd| normalize(simd, packs).store(lengths));
+            scatter_lanes(packs, dim, out);
+            for (k, row) in (top..).zip(out.chunks_exact_mut(dim)) {
+                row[k] = row[k].within(least_diagonal::<T>(k), 1.0);
+                row[width..].fill(T::ZERO);
             }
         }
     }

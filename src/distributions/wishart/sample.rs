@@ -114,10 +114,17 @@ impl<'a, T: Float> WishartRows<'a, T> {
 
 impl<T: Float> FactorRows<T> for WishartRows<'_, T> {
     fn next_block(&mut self, cx: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])> {
-        let variates = self.bartlett.next_block(self.products.convenient_rows(most));
-        let (block, sigmas) = (variates.block.clone(), &mut self.sigmas);
-        sigmas.resize(block.row_count(), T::ZERO);
-        self.products.write(cx, variates, out, sigmas);
+        let Self { bartlett, products, sigmas, .. } = self;
+        let block = if let Some(rows) = bartlett.rows_to_share(cx, most) {
+            sigmas.resize(rows, T::ZERO);
+            products.write_together(cx, bartlett, out, sigmas)?
+        } else {
+            let variates = bartlett.next_block(products.convenient_rows(most));
+            let block = variates.block.clone();
+            sigmas.resize(block.row_count(), T::ZERO);
+            products.write(cx, variates, out, sigmas);
+            block
+        };
         cx.check()?;
         let Some(multipliers) = &mut self.multipliers else { return Ok((block, &[])) };
         let multipliers = multipliers.take(sigmas.len());

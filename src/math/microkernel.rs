@@ -1,0 +1,150 @@
+//! The inner loops of matrix products and triangular solves.
+//!
+//! Both make a group of rows at once, with a pack for each row. Callers say through closures where
+//! the operands lie. Each lane is one sum in one order, whatever the processor.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::lanes::pack_at;
+use super::{Float, Pack};
+
+/// The rows in a group. With fewer, a processor would wait for each sum's last multiply-add.
+pub const GROUP: usize = 8;
+
+/// Runs the body with `i` each of the constants below [`GROUP`]. Left to itself, the compiler does
+/// not unroll a triangular loop, and then a group's packs do not stay in registers.
+macro_rules! each_row {
+    ($i:ident, $body:block) => {
+        $crate::math::microkernel::each_row!($i, $body, 0 1 2 3 4 5 6 7)
+    };
+    ($i:ident, $body:block, $($row:literal)*) => {$({
+        let $i: usize = $row;
+        $body
+    })*};
+}
+
+pub(crate) use each_row;
+
+/// Adds Σₖ left(i, k) · rightₖ to sum number i, in order of k. `right` gives each k, and a slice that
+/// starts with its pack.
+///
+/// Only the first `height` sums are wanted, but `left` may be asked for the entries of them all.
+#[inline(always)]
+pub fn add_products<'a, T: Float, S: Simd>(
+    sums: &mut [Pack<T, S>; GROUP],
+    height: usize,
+    left: impl Fn(usize, usize) -> T,
+    right: impl Iterator<Item = (usize, &'a [T])> + Clone,
+) {
+    // Where a pack takes several registers, there are only enough of them for half a group.
+    if S::f64s::LEN == f64::LANES {
+        return accumulate(sums, 0, &left, right);
+    }
+    let (upper, lower) = sums.split_at_mut(GROUP / 2);
+    accumulate(upper, 0, &left, right.clone());
+    if height > GROUP / 2 {
+        accumulate(lower, GROUP / 2, &left, right);
+    }
+}
+
+#[inline(always)]
+fn accumulate<'a, T: Float, S: Simd>(
+    sums: &mut [Pack<T, S>],
+    first_row: usize,
+    left: &impl Fn(usize, usize) -> T,
+    right: impl Iterator<Item = (usize, &'a [T])>,
+) {
+    let simd = sums[0].simd();
+    for (k, pack) in right {
+        let right = Pack::load(simd, &pack[..T::LANES]);
+        for (i, sum) in sums.iter_mut().enumerate() {
+            *sum = right.mul_add(Pack::splat(simd, left(first_row + i, k)), *sum);
+        }
+    }
+}
+
+/// Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, for the rows i of a group.
+#[inline(always)]
+pub fn products<T: Float, S: Simd>(
+    simd: S,
+    height: usize,
+    terms: Range<usize>,
+    left: impl Fn(usize, usize) -> T,
+    panel: &[T],
+) -> [Pack<T, S>; GROUP] {
+    let mut sums = [Pack::zero(simd); GROUP];
+    let packs = panel[terms.start * T::LANES..].chunks_exact(T::LANES);
+    add_products(&mut sums, height, left, terms.zip(packs));
+    sums
+}
+
+/// Writes the first `height` packs of a group to `out`, in order and `stride` apart.
+#[inline(always)]
+pub fn store_group<T: Float, S: Simd>(
+    packs: [Pack<T, S>; GROUP],
+    height: usize,
+    stride: usize,
+    out: &mut [T],
+) {
+    each_row!(i, {
+        if i < height {
+            packs[i].store(&mut out[i * stride..]);
+        }
+    });
+}
+
+/// The order in which substitution finds its unknowns.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// From the first, for a lower triangular matrix.
+    Forward,
+    Backward,
+}
+
+/// Solves a `group` of the rows of a panel, in place:
+///
+/// ```text
+/// xᵢ = divide(i, bᵢ − Σₖ entry(i, k) · xₖ)
+/// ```
+///
+/// Here i counts from the top of the group, and k from the top of the panel. The sum is over the
+/// rows that are already `solved`, and then over those of the group that come before i.
+#[inline(always)]
+pub fn substitute<T: Float, S: Simd>(
+    simd: S,
+    order: Order,
+    [group, solved]: [Range<usize>; 2],
+    entry: impl Fn(usize, usize) -> T,
+    divide: impl Fn(usize, Pack<T, S>) -> Pack<T, S>,
+    panel: &mut [T],
+) {
+    let (top, height) = (group.start, group.len());
+    let mut sums = products(simd, height, solved, &entry, panel);
+    let row = |step: usize| if let Order::Forward = order { step } else { GROUP - 1 - step };
+    each_row!(step, {
+        let i = row(step);
+        if i < height {
+            let x = divide(i, pack_at(simd, panel, top + i) - sums[i]);
+            x.store(&mut panel[(top + i) * T::LANES..][..T::LANES]);
+            for later in step + 1..GROUP {
+                let later = row(later);
+                sums[later] = x.mul_add(Pack::splat(simd, entry(later, top + i)), sums[later]);
+            }
+        }
+    });
+}
+
+/// The groups that cover some `rows`, from the first.
+#[inline(always)]
+pub fn groups(rows: Range<usize>) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    (0..rows.len().div_ceil(GROUP)).map(move |number| group(rows.clone(), number))
+}
+
+/// One of those.
+#[inline(always)]
+pub fn group(rows: Range<usize>, number: usize) -> Range<usize> {
+    let top = rows.start + number * GROUP;
+    top..rows.end.min(top + GROUP)
+}

@@ -2,7 +2,7 @@
 
 use super::CategoricalBatch;
 use super::weights::{Given, Weights};
-use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, count};
+use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Gather, Rows, View, count};
 use crate::error::Result;
 use crate::math::{Float, Slot, lanewise, write_zeros};
 use crate::support::label::{Label, not_a_label};
@@ -22,12 +22,19 @@ enum Finish {
 pub struct Scorer<'a, T: Float> {
     batch: &'a CategoricalBatch<T>,
     /// What labels pick from: the parameters, or a table that has taken their place.
-    weights: Weights<'a, T>,
+    pub weights: Weights<'a, T>,
     /// Each row's ln Σw for logarithms, and else its rest.
     totals: &'a [T],
     finish: Finish,
     shape: &'a [usize],
     validate: bool,
+}
+
+/// The rows of consecutive results, with their peaks and totals.
+pub struct RowReader<'a, T> {
+    index: BroadcastIndex,
+    peaks: Gather<'a, T>,
+    totals: Gather<'a, T>,
 }
 
 impl<'a, T: Float> Scorer<'a, T> {
@@ -56,36 +63,48 @@ impl<'a, T: Float> Scorer<'a, T> {
         labels: &View<L>,
         out: &mut [Slot<T>],
     ) -> Result<()> {
-        let Self { batch, weights, shape, .. } = *self;
-        let cost = if weights.peaks.len() == 1 { Cost::stream::<L>(2) } else { Cost::scalar(4) };
+        let cost =
+            if self.weights.peaks.len() == 1 { Cost::stream::<L>(2) } else { Cost::scalar(4) };
         cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
-            let mut values = labels.gather(shape, first);
-            let mut rows = weights.layout.index(shape, first);
-            let [mut peaks, mut totals] =
-                [weights.peaks, self.totals].map(|it| batch.gather(it, shape, first));
+            let (mut values, mut rows) = (labels.gather(self.shape, first), self.rows(first));
             for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
                 let values = values.take(out.len());
-                let done = self.score_from_one_row(values, out);
-                let (values, out) = (&values[done..], write_zeros(&mut out[done..]));
-                if out.is_empty() {
-                    continue;
-                }
-                if let Some(i) = pick(&weights, &mut rows, values, out).filter(|_| self.validate) {
-                    return Err(labels.refuse(first + done + i, shape, not_a_label(values[i])));
-                }
-                let count = out.len();
-                match self.finish {
-                    Finish::Normalize => normalize(totals.take(count), out),
-                    Finish::Prob => {
-                        to_probs(weights.given, peaks.take(count), totals.take(count), out)
-                    }
-                    Finish::LnProb => {
-                        to_ln_probs(weights.given, peaks.take(count), totals.take(count), out)
-                    }
+                if let Some(i) = self.score_block(&mut rows, values, out).filter(|_| self.validate)
+                {
+                    return Err(labels.refuse(first + i, self.shape, not_a_label(values[i])));
                 }
             }
             Ok(())
         })
+    }
+
+    /// Starts at result number `first`.
+    pub fn rows(&self, first: usize) -> RowReader<'a, T> {
+        let Self { batch, weights, shape, .. } = *self;
+        let [peaks, totals] = [weights.peaks, self.totals].map(|it| batch.gather(it, shape, first));
+        RowReader { index: weights.layout.index(shape, first), peaks, totals }
+    }
+
+    /// Scores some `labels` under the next `rows`, and returns the place of the first illegal one.
+    pub fn score_block<L: Label>(
+        &self,
+        RowReader { index, peaks, totals }: &mut RowReader<T>,
+        labels: &[L],
+        out: &mut [Slot<T>],
+    ) -> Option<usize> {
+        let done = self.score_from_one_row(labels, out);
+        if done == out.len() {
+            return None;
+        }
+        let (given, out) = (self.weights.given, write_zeros(&mut out[done..]));
+        let illegal = pick(&self.weights, index, &labels[done..], out);
+        let totals = totals.take(out.len());
+        match self.finish {
+            Finish::Normalize => normalize(totals, out),
+            Finish::Prob => to_probs(given, peaks.take(out.len()), totals, out),
+            Finish::LnProb => to_ln_probs(given, peaks.take(out.len()), totals, out),
+        }
+        illegal.map(|i| done + i)
     }
 
     /// The quick way, for a single row whose entries need no logarithm or exponential. It says how many
@@ -168,6 +187,6 @@ fn to_probs<T: Float>(given: Given, peaks: &[T], rests: &[T], x: &mut [T]) {
 }
 
 /// Turns parameters into ln p = ln w − ln Σw.
-pub(super) fn to_ln_probs<T: Float>(given: Given, peaks: &[T], ln_totals: &[T], x: &mut [T]) {
+fn to_ln_probs<T: Float>(given: Given, peaks: &[T], ln_totals: &[T], x: &mut [T]) {
     lanewise!(x, |x, peaks, ln_totals| given.ln_weight(x, peaks) - ln_totals);
 }

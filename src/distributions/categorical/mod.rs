@@ -9,6 +9,7 @@ mod divergence;
 mod entropy;
 mod gradient;
 mod labels;
+mod one_hot;
 mod pairs;
 mod sample;
 mod statistics;
@@ -25,7 +26,7 @@ use self::tables::Tables;
 use self::weights::{Given, Weights};
 use crate::batch::{
     Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter,
-    Unchecked, clear, map,
+    Unchecked, map,
 };
 use crate::error::{Error, Result};
 use crate::family::{
@@ -170,7 +171,7 @@ impl<T: Float> Family<T> for CategoricalBatch<T> {
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
         self.require_one_hot()?;
-        self.score_vectors(cx, values, clear(cx, out)?)
+        self.score_vectors(cx, values, out)
     }
 
     fn log_prob_grad(

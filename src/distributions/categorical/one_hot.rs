@@ -1,0 +1,96 @@
+//! Reading one-hot vectors as labels, which need no other check and one lookup each.
+
+use crate::batch::{BLOCK, BroadcastIndex, Context, View};
+use crate::math::{Float, Pack, Simd, vectorized};
+
+/// The entries that make one word of bits.
+const WORD: usize = u64::BITS as usize;
+
+/// One thread's reading of consecutive vectors, a block at a time.
+pub(super) struct OneHotReader<'a, T> {
+    k: usize,
+    data: &'a [T],
+    index: BroadcastIndex,
+    /// A block whose vectors are not neighbours in `data`.
+    copied: Vec<T>,
+    labels: Vec<usize>,
+}
+
+impl<'a, T: Float> OneHotReader<'a, T> {
+    /// Reads `events` of `k` entries for the elements of `shape` from `first` on.
+    pub fn new(events: &View<'a, T>, k: usize, shape: &[usize], first: usize) -> Self {
+        let index = events.layout.index(shape, first);
+        Self { k, data: events.data, index, copied: Vec::new(), labels: Vec::new() }
+    }
+
+    /// The vectors in a block.
+    pub fn block_length(&self) -> usize {
+        if self.k > 2 * BLOCK { 1 } else { (16 * BLOCK / self.k).min(BLOCK).next_multiple_of(8) }
+    }
+
+    /// The labels of the next `count` vectors, if all are one-hot.
+    pub fn take(&mut self, cx: &Context, count: usize) -> Option<&[usize]> {
+        let Self { k, data, ref mut index, ref mut copied, ref mut labels } = *self;
+        let (start, neighbours) = index.run(if index.stride() == k { count } else { 1 });
+        let mut entries = &data[start..][..neighbours * k];
+        if neighbours < count {
+            entries.clone_into(copied);
+            (neighbours..count).for_each(|_| copied.extend_from_slice(&data[index.step()..][..k]));
+            entries = copied;
+        }
+        find_labels(cx, k, entries, labels).then(|| &labels[..count])
+    }
+}
+
+/// Says whether all the vectors that make up some `entries` are one-hot, and starts `labels` with
+/// theirs. They are if every entry is 0 or 1, and the i-th 1 of them all is in the i-th vector.
+fn find_labels<T: Float>(cx: &Context, k: usize, entries: &[T], labels: &mut Vec<usize>) -> bool {
+    // Taking this many ones from every word, there or not, spares the processor a guess.
+    let (count, per_word) = (entries.len() / k, (WORD - 2) / k + 2);
+    labels.resize(count + per_word, 0);
+    let (words, rest) = entries.as_chunks::<WORD>();
+    let mut last = [T::ZERO; WORD];
+    last[..rest.len()].copy_from_slice(rest);
+    vectorized!(|simd| {
+        let mut found = 0;
+        for start in cx.steps(entries.len(), WORD) {
+            let Some(mut ones) = ones_of(simd, words.get(start / WORD).unwrap_or(&last)) else {
+                return false;
+            };
+            let places = &mut labels[found..][..per_word];
+            found += ones.count_ones() as usize;
+            for place in places {
+                *place = start + ones.trailing_zeros() as usize;
+                ones &= ones.wrapping_sub(1);
+            }
+            if ones != 0 || found > count {
+                return false;
+            }
+        }
+        found == count && places_to_labels(k, &mut labels[..count])
+    })
+}
+
+/// Counts the i-th of some places from the start of the i-th vector, and says if all are within it.
+#[inline(always)]
+fn places_to_labels(k: usize, places: &mut [usize]) -> bool {
+    let mut largest = 0;
+    for (i, place) in places.iter_mut().enumerate() {
+        *place = place.wrapping_sub(i * k);
+        largest = largest.max(*place);
+    }
+    largest < k
+}
+
+/// A bit for each entry that is 1, if all the others are 0.
+#[inline(always)]
+fn ones_of<T: Float, S: Simd>(simd: S, entries: &[T; WORD]) -> Option<u64> {
+    // `stray` has the bits of every e² − e, which is 0 only at 0 and 1.
+    let (mut ones, mut stray) = (0, Pack::<T, S>::zero(simd).bits());
+    for pack in 0..WORD / T::LANES {
+        let e = Pack::load(simd, &entries[pack * T::LANES..]);
+        stray |= e.mul_add(e, -e).bits();
+        ones |= e.ne(0.0).bits() << (pack * T::LANES);
+    }
+    Pack::<T, S>::from_bits(stray).eq(0.0).all().then_some(ones)
+}

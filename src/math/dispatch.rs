@@ -120,6 +120,9 @@ macro_rules! lanewise {
 
 /// Evaluates `small` with `dim` a constant if it is at most 4, so that its loops unroll, and
 /// `large` otherwise. Rows that short are quicker one number at a time than as packs.
+///
+/// Keep strided scalar loops outside [`vectorized!`]: given AVX-512, the compiler turns them into
+/// gathers and scatters, which can be several times slower.
 macro_rules! unrolled {
     ($dim:ident, $either:expr) => {
         $crate::math::unrolled!($dim, $either, $either)

@@ -29,6 +29,9 @@ pub const SERIES_BELOW: f64 = 1.0 / 32.0;
 pub const TEST_SERIES: [f64; 8] =
     [1.0 / 4.0, -1.0 / 5.0, 1.0 / 6.0, -1.0 / 7.0, 1.0 / 8.0, -1.0 / 9.0, 1.0 / 10.0, -1.0 / 11.0];
 
+/// Stands for the root of a proposal that fails the test.
+const REJECTED: f64 = -1.0;
+
 /// Draws consecutive variates, a block at a time.
 pub struct GammaRoots<T> {
     position: u128,
@@ -42,14 +45,10 @@ pub struct GammaRoots<T> {
     slopes: Vec<T>,
     any_boosted: bool,
     exponents: Vec<T>,
-    doubtful: Vec<Proposal<T>>,
-}
-
-#[derive(Clone, Copy)]
-struct Proposal<T> {
-    index: usize,
-    z: T,
-    u: T,
+    /// The variates of the block whose proposal the bound did not accept.
+    doubtful: Vec<usize>,
+    /// Their z, u, t/z and √d, one after another, in whole packs.
+    proposals: Vec<T>,
 }
 
 impl<T: Float> GammaRoots<T> {
@@ -66,6 +65,7 @@ impl<T: Float> GammaRoots<T> {
             any_boosted: false,
             exponents: Vec::new(),
             doubtful: Vec::new(),
+            proposals: Vec::new(),
         }
     }
 
@@ -99,11 +99,14 @@ impl<T: Float> GammaRoots<T> {
             }
             doubtful &= u64::MAX >> (64 - length);
             while doubtful != 0 {
-                let index = first + doubtful.trailing_zeros() as usize;
+                self.doubtful.push(first + doubtful.trailing_zeros() as usize);
                 doubtful &= doubtful - 1;
-                self.doubtful.push(Proposal { index, z: normals[index], u: uniforms[index] });
             }
         });
+        let [z, u, ..] = proposals(&mut self.proposals, self.doubtful.len());
+        for (i, &index) in self.doubtful.iter().enumerate() {
+            (z[i], u[i]) = (normals[index], uniforms[index]);
+        }
         for attempt in 0..=MAX_RETRIES {
             if self.doubtful.is_empty() {
                 break;
@@ -112,64 +115,60 @@ impl<T: Float> GammaRoots<T> {
             }
             self.settle(out);
         }
-        self.doubtful.drain(..).for_each(|Proposal { index, .. }| out[index] = self.root_d[index]);
+        self.doubtful.drain(..).for_each(|index| out[index] = self.root_d[index]);
         self.boost(count, out);
         self.position += count as u128;
     }
 
     /// Gives the doubtful proposals the exact test, and keeps those that fail it.
     fn settle(&mut self, out: &mut [T]) {
-        let mut rejected = 0;
-        vectorized!(|simd| for first in (0..self.doubtful.len()).step_by(T::LANES) {
-            let group = first..self.doubtful.len().min(first + T::LANES);
-            let [mut z, mut u, mut slope, mut root_d] = [[T::of(0.5); 16]; 4];
-            for (lane, proposal) in self.doubtful[group.clone()].iter().enumerate() {
-                (z[lane], u[lane]) = (proposal.z, proposal.u);
-                (slope[lane], root_d[lane]) =
-                    (self.slopes[proposal.index], self.root_d[proposal.index]);
-            }
-            let (z, u) = (Pack::load(simd, &z), Pack::load(simd, &u));
-            let t = z * Pack::load(simd, &slope);
+        let [z, u, slopes, roots] = proposals(&mut self.proposals, self.doubtful.len());
+        for (i, &index) in self.doubtful.iter().enumerate() {
+            (slopes[i], roots[i]) = (self.slopes[index], self.root_d[index]);
+        }
+        lanewise!(roots, |z, u, slopes, roots| {
+            let t = z * slopes;
             let (square, cubic) = (t * t, t * t.polynomial(&[1.0, -0.5, 1.0 / 3.0]));
             let direct = (cubic - t.ln_1p()) / square;
             let excess =
                 t.abs().lt(SERIES_BELOW).select(square * t.polynomial(&TEST_SERIES), direct);
-            let accepted = (t.gt(-1.0) & (-u).ln_1p().lt(z * z * excess * (-2.0 / 3.0))).bits();
-            let roots = root(Pack::load(simd, &root_d), t).to_array();
-            for (lane, place) in group.enumerate() {
-                let proposal = self.doubtful[place];
-                out[proposal.index] = roots[lane];
-                self.doubtful[rejected] = proposal;
-                rejected += usize::from(accepted >> lane & 1 == 0);
-            }
+            let accepted = t.gt(-1.0) & (-u).ln_1p().lt(z * z * excess * (-2.0 / 3.0));
+            accepted.select(root(roots, t), REJECTED)
         });
+        // Whether a proposal is kept is as good as random, so it is no branch.
+        let mut rejected = 0;
+        for (i, &root) in roots[..self.doubtful.len()].iter().enumerate() {
+            let index = self.doubtful[i];
+            (out[index], self.doubtful[rejected]) = (root, index);
+            rejected += usize::from(root == T::of(REJECTED));
+        }
         self.doubtful.truncate(rejected);
     }
 
     /// The first three words of a retry's block, as wide as `T`, are its radius, angle and u.
     fn propose_again(&mut self, attempt: u8) {
+        let padded = self.doubtful.len().next_multiple_of(T::LANES);
+        let (z, rest) = self.proposals.split_at_mut(padded);
+        let (u, pairs) = rest[..3 * padded].split_at_mut(padded);
+        // `pairs` alternates between a pack of radii and a pack of angles.
+        let place = |i: usize| i + i - i % T::LANES;
         let halves = size_of::<T>() / size_of::<u32>();
         let mut tile: Tile = [[0; SIDE]; SIDE];
-        for group in self.doubtful.chunks_mut(SIDE) {
-            let blocks = group.iter().map(|proposal| self.position + proposal.index as u128);
+        for (first, group) in (0..).step_by(SIDE).zip(self.doubtful.chunks(SIDE)) {
+            let blocks = group.iter().map(|&index| self.position + index as u128);
             self.retries.scattered(attempt, blocks, &mut tile);
-            let [mut normals, mut u] = [[T::ZERO; 2 * SIDE]; 2];
-            let place = |i: usize| i + i - i % T::LANES;
-            for i in 0..group.len() {
+            for (block, i) in (first..padded.min(first + SIDE)).enumerate() {
                 let word = |n: usize| {
-                    let halves = [tile[n * halves][i], tile[n * halves + 1][i]];
+                    let halves = [tile[n * halves][block], tile[n * halves + 1][block]];
                     bytemuck::pod_read_unaligned(&bytemuck::bytes_of(&halves)[..size_of::<T>()])
                 };
-                (normals[place(i)], normals[place(i) + T::LANES], u[i]) =
-                    (word(0), word(1), word(2));
+                (pairs[place(i)], pairs[place(i) + T::LANES], u[i]) = (word(0), word(1), word(2));
             }
-            let padded = group.len().next_multiple_of(T::LANES);
-            box_muller(&mut normals[..2 * padded]);
-            let u = &mut u[..padded];
-            lanewise!(u, |u| Pack::uniform(u.bits()));
-            for (i, proposal) in group.iter_mut().enumerate() {
-                (proposal.z, proposal.u) = (normals[place(i)], u[i]);
-            }
+        }
+        box_muller(pairs);
+        lanewise!(u, |u| Pack::uniform(u.bits()));
+        for (z, pair) in z.chunks_exact_mut(T::LANES).zip(pairs.chunks_exact(2 * T::LANES)) {
+            z.copy_from_slice(&pair[..T::LANES]);
         }
     }
 
@@ -190,6 +189,18 @@ impl<T: Float> GammaRoots<T> {
             false => out,
         });
     }
+}
+
+/// Cuts `room` into the z, u, t/z and √d of so many proposals. Spare lanes get harmless numbers.
+fn proposals<T: Float>(room: &mut Vec<T>, count: usize) -> [&mut [T]; 4] {
+    let padded = count.next_multiple_of(T::LANES);
+    room.resize(4 * padded, T::ZERO);
+    let mut rest = &mut room[..];
+    [(); 4].map(|()| {
+        let column = rest.split_off_mut(..padded).unwrap_or_default();
+        column[count..].fill(T::of(0.5));
+        column
+    })
 }
 
 /// √(d · (1 + t)³).

@@ -18,11 +18,11 @@ fn whole_dim(block: &RowBlock, dim: usize) -> usize {
 pub fn sum_squares<T: Float>(dim: usize, block: &RowBlock, normals: &[T], out: &mut [T]) {
     debug_assert_eq!(out.len(), block.factors * random_rows(block).len());
     let whole = whole_dim(block, dim);
-    vectorized!(|simd| unrolled!(
+    unrolled!(
         whole in [2, 3, 4, 5, 6, 7, 8],
         sum_short_squares(whole, normals, out),
-        sum_long_squares(simd, block, normals, out)
-    ));
+        vectorized!(|simd| sum_long_squares(simd, block, normals, out))
+    );
 }
 
 /// Replaces each row's Σz² and √g by what scales it to unit length, and by its diagonal entry:
@@ -55,15 +55,15 @@ pub fn write<T: Float>(
     debug_assert!(out.len() >= block.row_count() * dim);
     let whole = whole_dim(block, dim);
     let packs = whole.div_ceil(T::LANES);
-    vectorized!(|simd| match whole {
-        2..=8 =>
-            unrolled!(whole in [2, 3, 4, 5, 6, 7, 8], write_short(whole, normals, scales, diagonals, out), ()),
-        _ => unrolled!(
+    unrolled!(
+        whole in [2, 3, 4, 5, 6, 7, 8],
+        write_short(whole, normals, scales, diagonals, out),
+        vectorized!(|simd| unrolled!(
             packs in [1, 2, 3, 4],
             write_masked(simd, (dim, packs), normals, scales, diagonals, out),
             write_long(simd, dim, block, normals, scales, diagonals, out)
-        ),
-    });
+        ))
+    );
 }
 
 /// Going through all the factors for one k keeps the inner loops alike.

@@ -250,13 +250,17 @@ fn finish_rows<T: Float>(dim: usize, rows: Range<usize>, sigmas: &[T], out: &mut
             }
         }
     }
-    vectorized!(|_simd| {
-        out.iter_mut().for_each(|r| *r = r.within(-1.0, 1.0));
-        for out in out.chunks_exact_mut(rows.len() * dim).take_while(|_| dim > SMALL) {
+    vectorized!(|_simd| out.iter_mut().for_each(|r| *r = r.within(-1.0, 1.0)));
+    if dim > SMALL {
+        for out in out.chunks_exact_mut(rows.len() * dim) {
             out[rows.start..].iter_mut().step_by(dim + 1).for_each(|r| *r = T::ONE);
         }
-        unrolled!(dim, scale(dim, 0..dim, sigmas, out), scale(dim, rows.clone(), sigmas, out));
-    });
+    }
+    unrolled!(
+        dim,
+        scale(dim, 0..dim, sigmas, out),
+        vectorized!(|_simd| scale(dim, rows, sigmas, out))
+    );
 }
 
 /// Multiplies every entry off the diagonal by `factor`.

@@ -6,6 +6,7 @@ mod bartlett;
 mod fixed;
 mod full;
 mod quadratic_form;
+mod small_forms;
 mod split;
 
 pub use self::bartlett::{Bartlett, GammaShapes, Variates};
@@ -72,11 +73,11 @@ fn scale_rows<T: Float>(dim: usize, block: &RowBlock, sigmas: &[T], out: &mut [T
             }
         }
     }
-    vectorized!(|_simd| unrolled!(
+    unrolled!(
         dim,
         scale(dim, 0..dim, sigmas, out),
-        scale(dim, block.rows.clone(), sigmas, out)
-    ));
+        vectorized!(|_simd| scale(dim, block.rows.clone(), sigmas, out))
+    );
 }
 
 /// Some rows of consecutive factors, in a buffer that a pack may be read from anywhere in.

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use super::small_forms::{self, Portfolios, exposure};
 use super::{Strip, for_each_strip};
 use crate::batch::{Constraint, Context, Cost, Rows, Shape, View, Workspace, join};
 use crate::error::Result;
 use crate::family::MatrixLaw;
 use crate::family::calls::{Out, draws_shape};
-use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at};
-use crate::math::{Float, Pack, Simd, unrolled, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 use crate::random::Draws;
 
 /// The portfolios that share each load of a factor's entries.
@@ -95,18 +95,18 @@ impl<'a, T: Float> Forms<'a, T> {
         let height = if portfolios < TOGETHER { 0 } else { STRIP_ROWS };
         let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
         let weights = pivoted.as_deref().unwrap_or(weights);
+        let small = (dim <= small_forms::MAX_DIM).then(|| Portfolios::new(dim, weights));
         let mut source = self.law.pivoted_rows(self.draws, factors.start)?;
         for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];
-            if dim <= 6 && portfolios >= T::LANES {
-                many_small_forms(dim, &strip, weights, out);
-            } else if dim <= 6 {
-                small_forms(dim, &strip, weights, out);
-            } else {
-                self.add_strip(cx, &strip, weights, out);
+            match &small {
+                Some(portfolios) => portfolios.write_forms(&strip, out),
+                None => self.add_strip(cx, &strip, weights, out),
             }
             if strip.block.rows.end == dim {
-                out.iter_mut().for_each(|form| *form = form.within(0.0, T::HUGE));
+                vectorized!(|_simd| out
+                    .iter_mut()
+                    .for_each(|form| *form = form.within(0.0, T::HUGE)));
             }
             Ok(())
         })
@@ -219,78 +219,4 @@ impl<T: Float> Factor<'_, T> {
         }
         std::array::from_fn(|n| &room[n * height..][..height])
     }
-}
-
-#[inline(always)]
-fn exposure<T: Float>(weight: T, sigma: T) -> T {
-    (weight * sigma).within(-T::HUGE, T::HUGE)
-}
-
-/// The forms of whole factors of up to six rows, one number at a time.
-fn small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut [T]) {
-    let portfolios = weights.len() / dim;
-    vectorized!(
-        |_simd| unrolled!(dim in [2, 3, 4, 5, 6], for (p, w) in weights.chunks_exact(dim).enumerate() {
-            for (i, out) in out[p..].iter_mut().step_by(portfolios).enumerate() {
-                let sigmas = strip.sigmas.get(i * dim..(i + 1) * dim);
-                *out = small_form(dim, &strip.rows[i * dim * dim..][..dim * dim], w, sigmas);
-            }
-        })
-    );
-}
-
-/// The same numbers, with a portfolio in each lane.
-fn many_small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut [T]) {
-    let portfolios = weights.len() / dim;
-    let mut packs = [T::ZERO; 6 * 16];
-    // The last group overlaps the one before.
-    for first in (0..portfolios).step_by(T::LANES).map(|p| p.min(portfolios - T::LANES)) {
-        let packs = &mut packs[..dim * T::LANES];
-        gather_lanes(weights, &evenly_spaced(first * dim, dim)[..T::LANES], packs);
-        vectorized!(|simd| for (i, out) in out.chunks_exact_mut(portfolios).enumerate() {
-            let (factor, sigmas) =
-                (&strip.rows[i * dim * dim..], strip.sigmas.get(i * dim..(i + 1) * dim));
-            let forms = unrolled!(dim in [2, 3, 4, 5, 6], lane_forms(simd, dim, factor, packs, sigmas), unreachable!());
-            forms.store(&mut out[first..first + T::LANES]);
-        });
-    }
-}
-
-/// [`small_form`] of each lane, with the same rounding.
-#[inline(always)]
-fn lane_forms<T: Float, S: Simd>(
-    simd: S,
-    dim: usize,
-    factor: &[T],
-    weights: &[T],
-    sigmas: Option<&[T]>,
-) -> Pack<T, S> {
-    let mut y = [Pack::zero(simd); 6];
-    for (k, row) in factor[..dim * dim].chunks_exact(dim).enumerate() {
-        let mut exposure = pack_at(simd, weights, k);
-        if let Some(sigmas) = sigmas {
-            exposure = (exposure * Pack::splat(simd, sigmas[k])).min(T::HUGE).max(-T::HUGE);
-        }
-        for (j, y) in y[..dim].iter_mut().enumerate() {
-            if j <= k {
-                *y += exposure * Pack::splat(simd, row[j]);
-            }
-        }
-    }
-    let mut forms = Pack::zero(simd);
-    for &y in &y[..dim] {
-        forms += y * y;
-    }
-    forms
-}
-
-#[inline(always)]
-fn small_form<T: Float>(dim: usize, factor: &[T], w: &[T], sigmas: Option<&[T]>) -> T {
-    // Taking whole rows, zeros and all, gives loops that the compiler unrolls and vectorises.
-    let mut y = [T::ZERO; 8];
-    for (k, row) in factor.chunks_exact(dim).enumerate() {
-        let weight = sigmas.map_or(w[k], |sigmas| exposure(w[k], sigmas[k]));
-        y.iter_mut().zip(row).for_each(|(y, &entry)| *y += weight * entry);
-    }
-    y[..dim].iter().fold(T::ZERO, |total, &y| total + y * y)
 }

@@ -1,4 +1,7 @@
-"""Do each of the library's jobs once, and compare the draws with theory. Needs only NumPy."""
+"""Do each of the library's jobs once, and compare the draws with theory.
+
+It needs only NumPy. With the extra `posterior` it also fits a covariance to data.
+"""
 
 import time
 
@@ -42,10 +45,11 @@ def unknown_entry(draws, seed):
 
 
 def simulated_data(draws, seed):
-    """A correlation matrix for each study, and two rows of data under it."""
-    factors, data = el.LKJ(3, 2.0).sample_data(2, draws, rng=seed)
-    truth = el.MultivariateNormal(0.0, factors)
-    return [("surprise, less entropy", -truth.log_prob(data[:, 0]) - truth.entropy(), 0.0)]
+    """Simulated pairs (x, y), each under a covariance of its own."""
+    prior = el.InverseWishart(10, [[7.0, 4.2], [4.2, 7.0]])
+    _, data = prior.sample_data(rows=1, sample_shape=draws, rng=seed)
+    x, y = data[:, 0].T
+    return [("covariance of x and y", x * y, prior.mean[0, 1])]
 
 
 def choices(draws, seed):
@@ -75,5 +79,25 @@ def main(draws=1_000_000, seed=7):
     return rows
 
 
+def fit(rows=500, seed=7):
+    """Learn a covariance back from data that were simulated under it."""
+    print(f"\nA covariance learnt from {rows} simulated rows.")
+    prior = el.LKJCov(3, 2.0, el.HalfNormal(1.0))
+    factor, data = prior.sample_data(rows, rng=seed)
+    try:
+        posterior = el.CovariancePosterior(prior, data).sample(rng=seed, progress=False).posterior
+    except ImportError as error:
+        print(f"    Skipped: {error}")
+        return
+    sigma, corr = el.split_covariance(factor @ factor.T)
+    print(f"{'':28}{'posterior':>10}{'std dev':>11}{'truth':>10}{'data':>10}")
+    for name, drawn, truth, observed in [
+        ("sigma[0]", posterior["sigma"].values[..., 0], sigma[0], data[:, 0].std()),
+        ("R[1, 0]", posterior["corr"].values[..., 1, 0], corr[1, 0], np.corrcoef(data.T)[1, 0]),
+    ]:
+        print(f"    {name:24}{drawn.mean():10.4f}{drawn.std():11.4f}{truth:10.4f}{observed:10.4f}")
+
+
 if __name__ == "__main__":
     main()
+    fit()

@@ -4,6 +4,7 @@ import ast
 import doctest
 import importlib
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -82,6 +83,33 @@ def test_samples_run(page, tmp_path, monkeypatch):
         if not isinstance(cause, ModuleNotFoundError) or cause.name not in EXTRAS:
             raise
         unavailable(f"needs {cause.name}: {error}")
+
+
+def test_quoted_errors_are_those_raised():
+    require("scipy")
+    blocks = (block[2] for page in PAGES for block in FENCE.finditer(read(page)))
+    quotes = [block.removeprefix(">>> ") for block in blocks if block.startswith(">>> ")]
+    assert quotes
+    for quote in quotes:
+        call, *lines = quote.splitlines()
+        message = " ".join(lines).removeprefix("ValueError: ")
+        with pytest.raises(ValueError, match=f"^{re.escape(message)}$"):
+            eval(call)
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / link for link in links(ROOT / "README.md")}
+    assert set(ROOT.glob("docs/*.md")) <= linked
+
+
+# ArviZ, which nutpie imports, announces its next version once a day.
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_demos_fit_finds_the_truth(capsys):
+    require("nutpie")
+    runpy.run_path(str(ROOT / "examples/demo.py"))["fit"]()
+    for line in capsys.readouterr().out.splitlines()[-2:]:
+        mean, deviation, truth, _ = map(float, line.split()[-4:])
+        assert abs(mean - truth) < 5 * deviation < 0.3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

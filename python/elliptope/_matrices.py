@@ -89,6 +89,11 @@ def diagonals(stack: Array) -> Array:
     return view
 
 
+def margin(dim: int, epsilon: float = 2.0**-52) -> float:
+    """That of the core's decision on positive definiteness. Twice as much is sure to pass it."""
+    return dim * (dim + 8) * epsilon / 2
+
+
 class Argument(NamedTuple):
     """Names the parts of a run of an argument's matrices, for messages."""
 

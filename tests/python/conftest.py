@@ -32,9 +32,15 @@ def library(request):
 
 @pytest.fixture
 def _as_accelerator(monkeypatch):
-    """CPU tensors are drawn as those of an accelerator are, with PyTorch's generator."""
+    """CPU tensors are treated as those of an accelerator are, which the core cannot reach."""
     require("torch")
     monkeypatch.setattr("elliptope.torch._core_draws.is_accelerator", lambda device: True)
+
+
+@pytest.fixture(params=["core", "accelerator"])
+def _on_either_device(request):
+    if request.param == "accelerator":
+        request.getfixturevalue("_as_accelerator")
 
 
 @pytest.fixture(params=["core", "accelerator"])

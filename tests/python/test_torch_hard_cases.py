@@ -4,6 +4,7 @@ import gc
 import math
 import weakref
 
+import elliptope as el
 import pytest
 from torch_cases import et, ignore_pytorchs_own_warnings, torch
 
@@ -115,6 +116,7 @@ def test_a_checkpoint_frees_the_logits():
     result.backward()
 
 
+@pytest.mark.usefixtures("_on_either_device")
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_an_exactly_singular_matrix_is_outside_the_support_and_has_no_density(dtype):
     r = torch.arange(1, 100, dtype=dtype) / 100
@@ -128,3 +130,22 @@ def test_an_exactly_singular_matrix_is_outside_the_support_and_has_no_density(dt
     ]:
         assert not dist.support.check(value).any()
         assert dist.log_prob(value).isneginf().all()
+
+
+@pytest.mark.parametrize("dim", [2, 3, 10, 40])
+def test_positive_definiteness_is_decided_as_by_the_numpy_classes(dim):
+    smallest = torch.linspace(0, 2, 41, dtype=torch.float64) * dim * (dim + 8) * 2.0**-53
+    correlations = ((smallest - 1) / (dim - 1)).view(-1, 1, 1)
+    matrices = torch.where(torch.eye(dim, dtype=torch.bool), 1.0, correlations)
+    expected = el.constraints.corr_matrix.check(matrices.numpy()).tolist()
+    assert 10 < sum(expected) < 30
+    dist = et.LKJ(dim, 2.0, validate_args=False)
+    assert dist.support.check(matrices).tolist() == expected
+    assert dist.log_prob(matrices).isfinite().tolist() == expected
+
+
+@pytest.mark.usefixtures("_as_accelerator")
+@pytest.mark.parametrize("dim", [2, 3, 10])
+def test_an_accelerator_accepts_the_draws_that_the_core_barely_does(dim):
+    dist = et.LKJ(dim, torch.tensor(0.02, dtype=torch.float64))
+    assert dist.log_prob(dist.sample(20_000, rng=0)).isfinite().all()

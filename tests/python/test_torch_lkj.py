@@ -18,12 +18,6 @@ def _seeded():
         yield
 
 
-@pytest.fixture(params=["core", "accelerator"])
-def _either_sampler(request):
-    if request.param == "accelerator":
-        request.getfixturevalue("_as_accelerator")
-
-
 def double(numbers):
     return torch.tensor(numbers, dtype=torch.float64)
 
@@ -41,7 +35,7 @@ def test_draws_on_an_accelerator_follow_the_law(dim, eta, dtype):
     lkj_checks.assert_lkj_law(lambda n, start: dist.sample(n).numpy(), dim, eta, dtype)
 
 
-@pytest.mark.usefixtures("_either_sampler")
+@pytest.mark.usefixtures("_on_either_device")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 @pytest.mark.parametrize("dim", [3, 20])
 @pytest.mark.parametrize("name", MATRICES)
@@ -74,7 +68,7 @@ def statistics(name, draws):
     return log_det, (rows[..., -1, :] * rows[..., -2, :]).sum(-1) ** 2, sigma[..., -1].log()
 
 
-@pytest.mark.usefixtures("_either_sampler")
+@pytest.mark.usefixtures("_on_either_device")
 @pytest.mark.parametrize(
     ("name", "dim", "eta"),
     [
@@ -121,7 +115,7 @@ PRIORS = {
 }
 
 
-@pytest.mark.usefixtures("_either_sampler")
+@pytest.mark.usefixtures("_on_either_device")
 @pytest.mark.parametrize("prior", PRIORS)
 @pytest.mark.parametrize("name", COVARIANCES)
 def test_other_scale_priors(name, prior):

@@ -295,3 +295,9 @@ def test_the_operators_of_the_pathwise_gradient_pass_opcheck():
     eta = weights()[0].requires_grad_()
     torch.library.opcheck(torch.ops.elliptope.follow, (eta, et.LKJCholesky(3, eta).sample((2,))))
     torch.library.opcheck(torch.ops.elliptope.beta_slope, (weights() / 5, weights(), weights() + 1))
+
+
+def test_the_decision_on_positive_definiteness_passes_opcheck():
+    matrices = build("LKJCov").sample(2, rng=0)
+    for value in (matrices, matrices[0, 0].T, matrices[:0]):
+        torch.library.opcheck(torch.ops.elliptope.is_positive_definite, (value,))

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _core, _inputs, _labels, _matrices, _tables
 from .._axes import axes_of
 from .._extras import imported
-from .._matrices import Argument, as_stack, diagonals, pieces
+from .._matrices import Argument, as_stack, diagonals, margin, pieces
 from . import conflicts
 from .newton import Unsolved, nearest
 from .pattern import Diagonal, Entries
@@ -117,7 +117,7 @@ def _repair(
     """Overwrites each matrix that needs it."""
     _refuse_huge_entries(argument, stack)
     dim = pattern.dim
-    floor = max(min_eigenvalue, 2 * _margin(dim))
+    floor = max(min_eigenvalue, 2 * margin(dim))
     if not (indices := _invalid(stack, min_eigenvalue)).size:
         return
     invalid = stack[indices]
@@ -141,7 +141,7 @@ def _repair(
 def _invalid(stack: Array, min_eigenvalue: float) -> Array:
     """The indices of the matrices to repair. Factoring decides all but the closest cases."""
     dim = stack.shape[-1]
-    doubt = 4 * _margin(dim)
+    doubt = 4 * margin(dim)
     shifted = stack.copy()
     diagonals(shifted)[...] = 1 - min_eigenvalue + doubt
     valid = _core.check("positive_definite", 0, shifted)
@@ -152,11 +152,6 @@ def _invalid(stack: Array, min_eigenvalue: float) -> Array:
             is_above = np.linalg.eigvalsh(stack[close])[:, 0] >= min_eigenvalue
             valid[close] = is_above & _core.check("corr_matrix", 0, stack[close])
     return np.flatnonzero(~valid)
-
-
-def _margin(dim: int) -> float:
-    """That of the core's decision on positive definiteness. Twice as much is sure to pass it."""
-    return dim * (dim + 8) * 2.0**-53
 
 
 def _refuse_huge_entries(argument: Argument, stack: Array) -> None:

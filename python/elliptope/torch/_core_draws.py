@@ -1,7 +1,6 @@
 """Draws from the core, as an operator that PyTorch can trace, compile and map.
 
-This is the only place where a tensor becomes a NumPy array. The operator is a pure function of its
-arguments: all its randomness comes in as a tensor, the key.
+The operator is a pure function of its arguments: all its randomness comes in as a tensor, the key.
 """
 
 from __future__ import annotations
@@ -16,6 +15,7 @@ from torch import Tensor
 import elliptope
 
 from .. import _inputs
+from ._operators import register
 from ._tensors import cast, working_dtype
 
 if TYPE_CHECKING:
@@ -202,15 +202,9 @@ def _mapped(
     return sample(stacks, key.select(key_axis, 0), template.new_empty(shape)), sample_rank
 
 
-# `torch.library.custom_op` would do the same, for 14 µs more in each call. The draws have the
-# shape of `template` but for its last axis, whose length is 0.
-torch.library.define(
-    "elliptope::sample",
+# The draws have the shape of `template` but for its last axis, whose length is 0.
+_SCHEMA = (
     "(str family, str names, Tensor[] parameters, Tensor key, SymInt start, Tensor template,"
-    " int sample_rank, int event_rank) -> Tensor",
-    tags=(torch.Tag.pt2_compliant_tag,),
+    " int sample_rank, int event_rank) -> Tensor"
 )
-torch.library.impl("elliptope::sample", "default", _kernel)
-torch.library.register_fake("elliptope::sample", _fake)
-torch.library.register_vmap("elliptope::sample", _mapped)
-_sample = torch.ops.elliptope.sample.default
+_sample = register("sample", _SCHEMA, _kernel, _fake, _mapped)

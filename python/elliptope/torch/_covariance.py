@@ -11,18 +11,11 @@ from torch.distributions import constraints
 
 from . import _pathwise, _scale_priors
 from ._constraints import positive_definite
+from ._definite import cholesky, rounded_matrices
 from ._elementary import infinitesimal
 from ._kl_dispatch import kl_divergence
 from ._lkj import LKJFamily
-from ._matrices import (
-    cholesky,
-    diagonal,
-    gram,
-    identity,
-    is_cholesky_factor,
-    rounded_matrices,
-    split_rows,
-)
+from ._matrices import diagonal, gram, identity, is_cholesky_factor, split_rows
 from ._tensors import (
     cast,
     joint_batch_shape,

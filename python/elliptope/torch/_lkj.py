@@ -18,10 +18,11 @@ from torch.distributions import constraints
 
 from . import _core_draws, _device_draws, _pathwise
 from ._constraints import corr_matrix
+from ._definite import cholesky, rounded_matrices
 from ._distribution import Distribution, require, shown
 from ._elementary import infinitesimal, never_negative, positive_or_nan
 from ._gamma_ratio import excess_difference, half_step, half_step_slope
-from ._matrices import cholesky, gram, identity, rounded_matrices, split_rows
+from ._matrices import gram, identity, split_rows
 from ._tensors import as_value, cast, moved, off_host, parameter, result_dtype, wide
 
 if TYPE_CHECKING:

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.distributions import constraints, transforms
 
 from ._constraints import corr_cholesky, corr_matrix, positive_definite
+from ._definite import cholesky
 from ._elementary import log_cosh
-from ._matrices import cholesky, diagonal, gram, identity
+from ._matrices import diagonal, gram, identity
 from ._tensors import cast, wide, working
 
 if TYPE_CHECKING:

@@ -103,6 +103,10 @@ class Argument(NamedTuple):
     #: Where the run starts in the flattened batch.
     first: int = 0
 
+    def starting(self, first: int) -> Argument:
+        """The same names, for a run that starts at another matrix."""
+        return Argument(self.name, self.batch_shape, self.labels, first)
+
     def matrix(self, n: int) -> str:
         return _inputs.place(self.name, np.unravel_index(self.first + n, self.batch_shape))
 
@@ -118,12 +122,13 @@ def cleaned(
 ) -> Array:
     """A new, clean stack."""
     result: Array = np.empty(stack.shape, dtype)
-    with np.errstate(all="ignore"):
-        for at in pieces(stack):
-            piece, run = result[at], argument._replace(first=at.start)
-            piece[...] = stack[at]
-            if _is_clean(piece, correlation):
-                continue
+    for at in pieces(stack):
+        piece = result[at]
+        piece[...] = stack[at]
+        if _is_clean(piece, correlation):
+            continue
+        run = argument.starting(at.start)
+        with np.errstate(all="ignore"):
             if not np.isfinite(piece).all():
                 _fill_blanks(run, piece, correlation, unknown)
             if correlation:
@@ -134,12 +139,13 @@ def cleaned(
 
 
 def _is_clean(stack: Array, correlation: bool) -> bool:
+    # For a small matrix, `count_nonzero` takes a third of the time of `any`.
     bound = 1 if correlation else np.finfo(stack.dtype).max
-    if not (-bound <= stack.min() and stack.max() <= bound):
+    if np.count_nonzero(abs(stack) <= bound) < stack.size:
         return False
-    if correlation and stack.diagonal(0, 1, 2).min() != 1:
+    if correlation and np.count_nonzero(stack.diagonal(0, 1, 2) != 1):
         return False
-    return bool((stack == stack.swapaxes(1, 2)).all())
+    return not np.count_nonzero(stack != stack.swapaxes(1, 2))
 
 
 def _tolerance(stack: Array) -> float:

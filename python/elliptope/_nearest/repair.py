@@ -95,11 +95,11 @@ def _repair_all(
     if masks is None or masks.size == dim * dim:
         pattern = Diagonal(dim) if masks is None else _pattern(masks.reshape(dim, dim))
         for at in pieces(stack):
-            _repair(argument._replace(first=at.start), stack[at], pattern, floor, listen)
+            _repair(argument.starting(at.start), stack[at], pattern, floor, listen)
         return
     masks = np.broadcast_to(masks, (*argument.batch_shape, dim, dim))
     for n, index in enumerate(np.ndindex(argument.batch_shape)):
-        _repair(argument._replace(first=n), stack[n : n + 1], _pattern(masks[index]), floor, listen)
+        _repair(argument.starting(n), stack[n : n + 1], _pattern(masks[index]), floor, listen)
 
 
 def _pattern(mask: Array) -> Diagonal:
@@ -115,12 +115,11 @@ def _repair(
     listen: Callable[[], None],
 ) -> None:
     """Overwrites each matrix that needs it."""
-    _refuse_huge_entries(argument, stack)
-    dim = pattern.dim
-    floor = max(min_eigenvalue, 2 * margin(dim))
     if not (indices := _invalid(stack, min_eigenvalue)).size:
         return
-    invalid = stack[indices]
+    _refuse_huge_entries(argument, stack)
+    dim, invalid = pattern.dim, stack.take(indices, 0)
+    floor = max(min_eigenvalue, 2 * margin(dim))
     if floor == 1 and (pattern.coordinates(invalid)[:, dim:] == 0).all():
         stack[indices] = np.eye(dim)
         return
@@ -140,22 +139,26 @@ def _repair(
 
 def _invalid(stack: Array, min_eigenvalue: float) -> Array:
     """The indices of the matrices to repair. Factoring decides all but the closest cases."""
-    dim = stack.shape[-1]
-    doubt = 4 * margin(dim)
+    doubt = 4 * margin(stack.shape[-1])
+    indices = (~_exceeds(stack, min_eigenvalue + doubt)).nonzero()[0]
+    if not indices.size:
+        return indices
+    may_be_valid = _exceeds(stack.take(indices, 0), min_eigenvalue - doubt)
+    if not (close := indices[may_be_valid]).size:
+        return indices
+    is_above = np.linalg.eigvalsh(stack[close])[:, 0] >= min_eigenvalue
+    return np.setdiff1d(indices, close[is_above & _core.check("corr_matrix", 0, stack[close])])
+
+
+def _exceeds(stack: Array, floor: float) -> Array:
+    """Whether each correlation matrix, less ``floor`` times the identity, is positive definite."""
     shifted = stack.copy()
-    diagonals(shifted)[...] = 1 - min_eigenvalue + doubt
-    valid = _core.check("positive_definite", 0, shifted)
-    if valid.any():
-        diagonals(shifted)[...] = 1 - min_eigenvalue - doubt
-        close = valid & ~_core.check("positive_definite", 0, shifted)
-        if close.any():
-            is_above = np.linalg.eigvalsh(stack[close])[:, 0] >= min_eigenvalue
-            valid[close] = is_above & _core.check("corr_matrix", 0, stack[close])
-    return np.flatnonzero(~valid)
+    diagonals(shifted)[...] = 1 - floor
+    return _core.check("positive_definite", 0, shifted)
 
 
 def _refuse_huge_entries(argument: Argument, stack: Array) -> None:
-    if (huge := abs(stack) > _LARGEST_ENTRY).any():
+    if np.count_nonzero(huge := abs(stack) > _LARGEST_ENTRY):
         at = _inputs.first(huge)
         raise ValueError(
             f"{argument.entry(*at)} is {stack[at]}, which is no correlation: "

@@ -5,6 +5,8 @@ Calls to NumPy are most of the cost there. Without the safeguards it takes half 
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,24 +23,32 @@ def full_steps(matrix: Array, floor: float, tolerance: float) -> Array | None:
     shifted = matrix.copy()
     diagonal = shifted.reshape(-1)[:: dim + 1]
     values, vectors = np.linalg.eigh(shifted)
-    shift = ((values[::-1].cumsum() - dim * target) / np.arange(1, dim + 1)).max()
+    totals = itertools.accumulate(reversed(values.tolist()))
+    shift = max((total - dim * target) / count for count, total in enumerate(totals, 1))
     values -= shift
     diagonal -= shift
-    previous = np.inf
+    previous, hessian = math.inf, None
     while True:
-        positive = np.maximum(values, 0)
-        descent = target - (vectors * vectors).dot(positive)
-        error = descent.dot(descent) ** 0.5
+        positive = np.maximum(values, 0.0)
+        descent = target - np.square(vectors).dot(positive)
+        error = math.sqrt(descent.dot(descent))
         if error <= tolerance:
             answer: Array = (vectors * positive).dot(vectors.T)
             return answer
         if not error < previous / 2:
             return None
+        # A step with the last Hessian leaves about the product of the two errors.
+        if hessian is None or error * previous > tolerance:
+            hessian = _hessian(values, positive, vectors)
         previous = error
-        sizes = abs(values) + 1e-300
-        omega = (positive[:, None] + positive) / (sizes[:, None] + sizes)
-        basis = (vectors[:, :, None] * vectors[:, None]).reshape(dim, -1)
-        hessian = (basis * omega.ravel()).dot(basis.T)
-        hessian.reshape(-1)[:: dim + 1] += 1e-10
         diagonal += np.linalg.solve(hessian, descent)
         values, vectors = np.linalg.eigh(shifted)
+
+
+def _hessian(values: Array, positive: Array, vectors: Array) -> Array:
+    """That of `hessian`, written out. Adding a number to all of Ω damps its diagonal."""
+    sizes = abs(values) + 1e-300
+    omega = (positive[:, None] + positive) / (sizes[:, None] + sizes) + 1e-10
+    basis = (vectors[:, :, None] * vectors[:, None]).reshape(len(values), -1)
+    hessian: Array = (basis * omega.ravel()).dot(basis.T)
+    return hessian

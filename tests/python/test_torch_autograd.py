@@ -231,3 +231,30 @@ def test_no_graph_is_made_where_no_gradient_is_wanted():
         results.append(dist.log_prob(torch.ones(2)))
     results += [dist.sample(), dist.mean, dist.mode, et.HalfCauchy(2.0).entropy()]
     assert not any(result.requires_grad for result in results)
+
+
+@pytest.mark.parametrize("name", RELAXED)
+def test_cold_draws_under_a_mask_have_derivatives_by_the_temperature(name):
+    def draw(tau):
+        logits = torch.tensor([0.3, -math.inf, -0.5], dtype=torch.float64)
+        return finite(getattr(et, name)(tau, logits=logits).rsample(rng=0))
+
+    check_derivatives(draw, leaf(0.2))
+
+
+@pytest.mark.parametrize("given", ["probs", "logits"])
+@pytest.mark.parametrize("name", ["Categorical", "OneHotCategorical", *RELAXED])
+def test_many_short_rows_give_what_a_few_do(name, given):
+    """They are normalised by another formula, which is quicker for them."""
+
+    def first_rows(x, copies):
+        x = x.masked_fill(torch.arange(3) == 1, 0.0 if given == "probs" else -math.inf)
+        value, x = build(name, x, given=given).sample(rng=1), x.repeat(copies, 1)
+        found = results(name, x, torch.cat([value] * copies), given)
+        if name in RELAXED:
+            found.append(build(name, x, given=given).rsample(rng=2))
+        return projected([result[:2] for result in found])
+
+    few, many = (torch.func.jacrev(first_rows)(weights(), copies) for copies in (1, 1000))
+    torch.testing.assert_close(many, few)
+    torch.testing.assert_close(first_rows(weights(), 1000), first_rows(weights(), 1))

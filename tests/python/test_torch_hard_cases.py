@@ -149,3 +149,21 @@ def test_positive_definiteness_is_decided_as_by_the_numpy_classes(dim):
 def test_an_accelerator_accepts_the_draws_that_the_core_barely_does(dim):
     dist = et.LKJ(dim, torch.tensor(0.02, dtype=torch.float64))
     assert dist.log_prob(dist.sample(20_000, rng=0)).isfinite().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_results_from_probs_are_the_same_before_and_after_logits_are_read(dtype):
+    limits = torch.finfo(dtype)
+    probs = torch.tensor([limits.tiny, 0.0, limits.max / 3, limits.max], dtype=dtype).expand(4, 4)
+    fresh, read = et.Categorical(probs), et.Categorical(probs)
+    assert read.logits[0, 0].item() == pytest.approx(
+        math.log(limits.tiny) - math.log(limits.max) - math.log(4 / 3), rel=2 * limits.eps
+    )
+    assert torch.equal(fresh.log_prob(torch.arange(4)), read.logits[0])
+    assert_close(fresh.entropy(), read.entropy())
+
+
+@pytest.mark.parametrize("name", ["RelaxedOneHotCategorical", "ExpRelaxedCategorical"])
+def test_a_relaxed_value_with_an_infinite_entry_has_no_density(name):
+    dist = getattr(et, name)(0.5, [0.2, 0.3, 0.5], validate_args=False)
+    assert dist.log_prob([0.5, math.inf, 0.5]) == -math.inf

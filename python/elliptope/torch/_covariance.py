@@ -204,9 +204,8 @@ class LKJCholeskyCov(_Covariance):
         return _finite(split_rows(draws)[0].exp())
 
     def _factor(self, value: Tensor) -> tuple[Tensor, Tensor]:
-        factor = wide(value)
-        outside = (diagonal(factor) <= 0).any(-1)
-        return torch.where(outside[..., None, None], identity(factor), factor), ~outside
+        outside = (diagonal(value) <= 0).any(-1)
+        return torch.where(outside[..., None, None], identity(value), value), ~outside
 
     def _log_jacobian(self, log_sigma: Tensor) -> Tensor:
         return torch.arange(self.dim, device=log_sigma.device) * log_sigma

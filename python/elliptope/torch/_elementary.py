@@ -10,8 +10,12 @@ import math
 import torch
 from torch import Tensor
 
-#: The longest row that PyTorch's fused softmax, which adds in sequence, sums to a part in 1e5.
-SHORT_ROW = 512
+#: PyTorch's fused softmax adds in sequence, which is good to a part in 1e5 up to this length.
+_LONG_ROW = 512
+#: On a CPU it is several times slower for rows that do not fill a vector register of this length.
+_SHORT_ROW = 16
+#: Below so many numbers, the count of operations matters more than their speed.
+_FEW = 4096
 
 
 def positive_or_nan(x: Tensor) -> Tensor:
@@ -44,20 +48,28 @@ def log_cosh(x: Tensor) -> Tensor:
     return x + (torch.nn.functional.softplus(-2 * x, threshold=40) - math.log(2))
 
 
+def suits_fused_softmax(x: Tensor) -> bool:
+    """Whether PyTorch's own kernel is accurate for these rows, and the quicker way."""
+    length = x.shape[-1]
+    if length >= _SHORT_ROW or not x.is_cpu or torch.compiler.is_compiling():
+        return length <= _LONG_ROW
+    return x.numel() < _FEW
+
+
 def log_softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
-    logs = x.log_softmax(-1)
-    if x.shape[-1] <= SHORT_ROW:
-        return logs
-    return logs - logs.detach().exp().sum(-1, keepdim=True).log()
+    if suits_fused_softmax(x):
+        return x.log_softmax(-1)
+    shifted = x - x.detach().amax(-1, keepdim=True)
+    return shifted - shifted.exp().sum(-1, keepdim=True).log()
 
 
 def softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
-    shares = x.softmax(-1)
-    if x.shape[-1] <= SHORT_ROW:
-        return shares
-    return shares / shares.detach().sum(-1, keepdim=True)
+    if suits_fused_softmax(x):
+        return x.softmax(-1)
+    weights = (x - x.detach().amax(-1, keepdim=True)).exp()
+    return weights * weights.sum(-1, keepdim=True).reciprocal()
 
 
 def any_in_row(flags: Tensor) -> Tensor:

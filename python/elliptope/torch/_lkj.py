@@ -107,7 +107,7 @@ class LKJFamily(Distribution):
     def _log_density(self, log_diagonal: Tensor) -> Tensor:
         """The part that does not involve σ, in float64, from ln Lₖₖ for k = 1, …, d − 1."""
         (eta, below), (last, slope) = self._rows(log_diagonal.device), self._jacobian_powers
-        powers = cast(eta + (below * slope + (last - 1)), log_diagonal.dtype)
+        powers = cast(eta.add(below, alpha=slope) + (last - 1), log_diagonal.dtype)
         half = wide((powers * log_diagonal).sum(-1))
         return self._log_normalizer(eta, below).add(half, alpha=2)
 

@@ -31,9 +31,10 @@ def is_cholesky_factor(matrix: Tensor) -> Tensor:
 
 def split_rows(factor: Tensor) -> tuple[Tensor, Tensor]:
     """ln σ and the logarithm of L's diagonal, for diag(σ) L where L has rows of unit length."""
-    factor = wide(factor).tril()
-    peak = factor.detach().abs().amax(-1)
-    scaled = factor / peak.unsqueeze(-1)
+    below, on = wide(factor.tril(-1)), wide(diagonal(factor))
+    peak = torch.maximum(below.detach().abs().amax(-1), on.detach())
+    scaled = below / peak.unsqueeze(-1)
     # At large η the diagonal is the peak, and the density needs the digits of what the rest adds.
-    log_length = (scaled.tril(-1).square().sum(-1) + (diagonal(scaled).square() - 1)).log1p() / 2
-    return peak.log() + log_length, (diagonal(factor).log() - peak.log()) - log_length
+    log_length = ((scaled * scaled).sum(-1) + ((on / peak).square() - 1)).log1p() / 2
+    log_peak = peak.log()
+    return log_peak + log_length, (on.log() - log_peak) - log_length

@@ -47,7 +47,9 @@ def _converted(
 
 def result_dtype(own: torch.dtype, value: Tensor | ArrayLike) -> torch.dtype:
     """A distribution's dtype, promoted with that of a value if it has one."""
-    return torch.promote_types(own, value.dtype) if isinstance(value, Tensor) else own
+    if isinstance(value, Tensor) and value.dtype != own:
+        return torch.promote_types(own, value.dtype)
+    return own
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:

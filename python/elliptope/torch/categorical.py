@@ -11,7 +11,7 @@ from torch.distributions.utils import lazy_property
 
 from . import _core_draws, _device_draws
 from ._distribution import Distribution, require
-from ._elementary import SHORT_ROW, any_in_row, log_softmax, never_negative, softmax
+from ._elementary import any_in_row, log_softmax, never_negative, softmax, suits_fused_softmax
 from ._tensors import HALVES, as_value, cast, parameter, wide, working
 
 if TYPE_CHECKING:
@@ -78,15 +78,23 @@ class Categorical(Distribution, distributions.Categorical):
     @lazy_property
     def logits(self) -> Tensor:
         """ln `probs`, with all its digits even where a probability underflows."""
-        probs, limits = working(self.probs), torch.finfo(self.probs.dtype)
+        return self._logs(self.probs, self._given)
+
+    def _logs(self, probs: Tensor, given: Tensor) -> Tensor:
+        """The logarithms of some entries of `probs`. ``given`` has the same ones unnormalised."""
+        dtype, limits, probs = probs.dtype, torch.finfo(probs.dtype), working(probs)
         values = probs.detach().log()
         if self._divisors and self.probs is self._param:
             peak, total = self._divisors
-            unrounded = working(self._given).log() - (peak.log() + total.log())
+            unrounded = working(given).log() - (peak.log() + total.log())
             values = torch.where(unrounded < math.log(limits.tiny), unrounded, values)
-        # Where 1/p overflows, this is the constant 0, so the gradient by p is 0.
-        logs = torch.threshold(probs, 1 / limits.max, 1.0).log()
-        return cast(logs + (values - logs.detach()), self.probs.dtype)
+        logs = _finite_logs(probs, limits)
+        return cast(logs + (values - logs.detach()), dtype)
+
+    @property
+    def _lacks_logits(self) -> bool:
+        """Whether `logits` is yet to be computed, which is slow and which a result may not need."""
+        return self._given_name == "probs" and "logits" not in self.__dict__
 
     @property
     def normalized_logits(self) -> Tensor:
@@ -127,15 +135,31 @@ class Categorical(Distribution, distributions.Categorical):
         labels = as_value(value, self._device)
         if self._validate_args:
             self._validate_sample(labels)
-        return pick(self.logits, labels.long())
+        return self._log_prob(labels.long())
+
+    def _log_prob(self, labels: Tensor) -> Tensor:
+        if self._lacks_logits and labels.shape == self.probs.shape[:-1] == self._given.shape[:-1]:
+            index = labels.unsqueeze(-1)
+            chosen = self.probs.gather(-1, index), self._given.gather(-1, index)
+            return self._logs(*chosen).squeeze(-1)
+        return _pick(self.logits, labels)
 
     def _in_support(self, value: Tensor) -> Tensor:
         return value == value.long().clamp(0, self._num_events - 1)
 
     def entropy(self) -> Tensor:
         """The entropy, in nats."""
-        terms = working(self.probs) * torch.threshold(working(self.logits), NEGLIGIBLE, 0.0)
-        return cast(-terms.sum(-1), self.logits.dtype)
+        probs = working(self.probs)
+        if self._lacks_logits:
+            logs = _finite_logs(probs, torch.finfo(probs.dtype))
+        else:
+            logs = torch.threshold(working(self.logits), NEGLIGIBLE, 0.0)
+        return cast(-(probs * logs).sum(-1), self.probs.dtype)
+
+
+def _finite_logs(probs: Tensor, limits: torch.finfo) -> Tensor:
+    """ln p, but the constant 0 where 1/p would overflow, so that the gradient by p is 0 there."""
+    return torch.threshold(probs, 1 / limits.max, 1.0).log()
 
 
 def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -144,7 +168,7 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
     if name == "logits":
         logits = log_softmax(weights)
         # A program may mask these in place, while the fused kernel needs its own for `backward`.
-        return cast(logits.clone() if weights.shape[-1] <= SHORT_ROW else logits, dtype), ()
+        return cast(logits.clone() if suits_fused_softmax(weights) else logits, dtype), ()
     # In two steps, since the sum may overflow.
     lowest, peak = weights.detach().amin(-1, keepdim=True), weights.detach().amax(-1, keepdim=True)
     scaled = weights / peak.masked_fill(lowest < 0, math.nan)
@@ -152,7 +176,7 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
     return cast(scaled / total, dtype), (peak, total.detach())
 
 
-def pick(table: Tensor, labels: Tensor) -> Tensor:
+def _pick(table: Tensor, labels: Tensor) -> Tensor:
     """The entry of each row that each label names, where labels broadcast with the rows."""
     if labels.shape == table.shape[:-1]:
         return table.gather(-1, labels.unsqueeze(-1)).squeeze(-1)

@@ -64,7 +64,7 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
         x = as_value(value, self.scale.device)
         if self._validate_args:
             self._validate_sample(x)
-        dtype = working_dtype(torch.promote_types(x.dtype, self.scale.dtype))
+        dtype = working_dtype(result_dtype(self.scale.dtype, x))
         x, s = cast(x, dtype), cast(self.scale, dtype)
         return x, s, torch.maximum(x.detach(), positive_or_nan(s.detach()))
 
@@ -72,10 +72,9 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
         """The log-density of each value."""
         x, s, larger = self._operands(value)
         larger = larger.clamp(max=torch.finfo(x.dtype).max)
-        u, v = x / larger, s / larger
         # ln (2/π) s/(x² + s²)
-        constant = torch.rsub(larger.log(), -math.log(_RIGHT_ANGLE), alpha=2)
-        log_prob = s.log() - torch.addcmul(u * u, v, v).log() + constant
+        log_radius = torch.hypot(x / larger, s / larger).log() + larger.log()
+        log_prob = torch.sub(s.log() - math.log(_RIGHT_ANGLE), log_radius, alpha=2)
         if not self._validate_args:
             log_prob = log_prob.masked_fill(x < 0, -math.inf)
         return cast(log_prob, result_dtype(self.scale.dtype, value))
@@ -109,16 +108,16 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
     def _quantile(self, prob: Tensor | ArrayLike, upper: bool) -> Tensor:
         """s tan(πp/2) or s cot(πp/2), with the angle measured from the nearer end."""
         p = wide(as_value(prob, self.scale.device))
-        is_small = p <= 0.5
-        tail = torch.where(is_small, p + 0.0, 1 - p)  # Adding 0 takes the sign off −0.
+        # With a weight of 0 or 1, `lerp` is an exact `where` that has no branch to mispredict.
+        is_large = p.detach().clamp(0, 1).round()
+        tail = torch.lerp(p + 0.0, 1 - p, is_large)  # Adding 0 takes the sign off −0.
         tail = tail.masked_fill(tail < 0, math.nan)
         # A subnormal angle would lose digits. So near 0 it is magnified, as its tangent then is.
         gain = torch.ones_like(tail).masked_fill(tail < torch.finfo(p.dtype).tiny, 2.0**64)
         tangent = torch.tan(tail * gain * _RIGHT_ANGLE)
-        is_below_median = ~is_small if upper else is_small
-        numerator = torch.where(is_below_median, tangent, gain)
-        denominator = torch.where(is_below_median, gain, tangent)
-        quantile = positive_or_nan(wide(self.scale)) * numerator / denominator
+        rise, run = torch.lerp(tangent, gain, is_large), torch.lerp(gain, tangent, is_large)
+        s = positive_or_nan(wide(self.scale))
+        quantile = s * run / rise if upper else s * rise / run
         return cast(quantile, result_dtype(self.scale.dtype, prob))
 
     def entropy(self) -> Tensor:

@@ -38,7 +38,7 @@ class LKJCholesky(LKJFamily, distributions.LKJCholesky):
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
         """The log-density of each factor, which depends only on its diagonal."""
         factors, step = self._value(value), self.dim + 1
-        dtype = working_dtype(torch.promote_types(factors.dtype, self._dtype))
+        dtype = working_dtype(result_dtype(self._dtype, factors))
         # One slice, where `diagonal` and a slice of that would be two copies in `backward`.
         log_diagonal = cast(factors.flatten(-2)[..., step::step], dtype).log()
         log_prob = self._log_density(log_diagonal)

@@ -10,8 +10,8 @@ from torch import Tensor, distributions
 from . import _core_draws
 from ._distribution import Distribution
 from ._elementary import infinitesimal
-from ._tensors import as_value, cast, wide
-from .categorical import NEGLIGIBLE, Categorical, pick
+from ._tensors import as_value, cast, wide, working
+from .categorical import NEGLIGIBLE, Categorical
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -57,41 +57,40 @@ class OneHotCategorical(Distribution, distributions.OneHotCategorical):
     def _sample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         dtype = self._param.dtype
         if seed is None:
-            return self._one_hot(self._categorical._sample(sample_shape, None)).to(dtype)
+            labels = self._categorical._sample(sample_shape, None).unsqueeze(-1)
+            return (labels == torch.arange(self.event_shape[0], device=labels.device)).to(dtype)
         weights = self._categorical._weights(seed)
         draws = _core_draws.draw("OneHotCategorical", weights, dtype, self, sample_shape, seed)
         return cast(draws, dtype)
-
-    def _one_hot(self, labels: Tensor) -> Tensor:
-        return labels.unsqueeze(-1) == torch.arange(self.event_shape[0], device=labels.device)
 
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
         """The log-probability of each value."""
         vectors = as_value(value, self._device)
         if self._validate_args:
             self._validate_sample(vectors)
-        return pick(self.logits, vectors.detach().max(-1).indices)
+        return self._categorical._log_prob(vectors.detach().max(-1).indices)
 
     def _in_support(self, value: Tensor) -> Tensor:
-        return (value.amax(-1) == 1) & (value.bool().sum(-1) == 1)
+        return (value.amax(-1) == 1) & (value.bool().sum(-1, dtype=torch.int32) == 1)
 
     @property
     def variance(self) -> Tensor:
         """p(1 − p), with its digits even where p is all but 1."""
-        return cast(self._log_variance().exp(), self._param.dtype)
+        probs = working(self.probs)
+        # 1 − p cancels only for the likeliest category, where it is the sum of the others.
+        likeliest = probs.argmax(-1, keepdim=True)
+        rest = probs.scatter(-1, likeliest, 0.0).sum(-1, keepdim=True)
+        return cast(probs * (1 - probs).scatter(-1, likeliest, rest), self._param.dtype)
 
     @property
     def stddev(self) -> Tensor:
-        """The root of `variance`, even where that underflows."""
-        return cast((self._log_variance() / 2).exp(), self._param.dtype)
-
-    def _log_variance(self) -> Tensor:
+        """The root of `variance`, in logarithms so that it is right where that underflows."""
         logits = torch.threshold(wide(self.logits), NEGLIGIBLE, NEGLIGIBLE)
-        # 1 − p cancels only for the likeliest category, where it is the sum of the others.
-        is_likeliest = self._one_hot(logits.argmax(-1))
-        others = logits.masked_fill(is_likeliest, NEGLIGIBLE)
+        likeliest = logits.argmax(-1, keepdim=True)
+        others = logits.scatter(-1, likeliest, NEGLIGIBLE)
         rest = others.logsumexp(-1, keepdim=True)
-        return logits + torch.where(is_likeliest, rest, others.exp().neg().log1p())
+        log_variance = logits + others.exp().neg().log1p().scatter(-1, likeliest, rest)
+        return cast((log_variance / 2).exp(), self._param.dtype)
 
 
 class OneHotCategoricalStraightThrough(

@@ -13,7 +13,14 @@ from .._inputs import broadcastable
 from . import _core_draws, _device_draws
 from ._constraints import is_one
 from ._distribution import Distribution, require
-from ._elementary import any_in_row, infinitesimal, log_softmax, positive_or_nan, zero_at_masks
+from ._elementary import (
+    any_in_row,
+    infinitesimal,
+    log_softmax,
+    positive_or_nan,
+    softmax,
+    zero_at_masks,
+)
 from ._tensors import (
     as_value,
     cast,
@@ -125,7 +132,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     def _rsample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         draws = working(self._sample(sample_shape, seed))
-        motion = infinitesimal(zero_at_masks(self._scores(draws).log_softmax(-1)))
+        motion = infinitesimal(zero_at_masks(log_softmax(self._scores(draws))))
         return cast(draws + motion, self._dtype)
 
     def _scores(self, log_draws: Tensor) -> Tensor:
@@ -133,10 +140,15 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
         But for a constant in each row, the noise behind a draw y is τ ln y − logits.
         """
-        logits = zero_at_masks(cast(self.logits, log_draws.dtype))
-        tau = cast(self._row_temperature(), log_draws.dtype).unsqueeze(-1)
-        cooled = torch.addcmul(log_draws, zero_at_masks(log_draws), tau.detach() / tau - 1)
-        return torch.addcdiv(cooled, infinitesimal(logits), tau)
+        tau, finite = self._column_temperature(log_draws.dtype), zero_at_masks(log_draws)
+        change = infinitesimal(zero_at_masks(cast(self.logits, log_draws.dtype)))
+        held, masks = tau.detach(), log_draws - finite
+        return (finite + change / held) * (held / tau) + masks
+
+    def _column_temperature(self, dtype: torch.dtype) -> Tensor:
+        """The temperature, in a shape that broadcasts with the logits."""
+        tau = cast(self._row_temperature(), dtype)
+        return tau.unsqueeze(-1) if tau.ndim else tau
 
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
         """The log-density of each value, over the categories that are not masked."""
@@ -144,14 +156,13 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         if self._validate_args:
             self._validate_sample(y)
             self._validate_logits()
-        y = cast(y, working_dtype(torch.promote_types(y.dtype, self._dtype)))
-        masked = self.logits.isneginf()
-        terms = self._terms(zero_at_masks(y))
-        log_prob = self._total(terms, masked, any_in_row(masked ^ y.isneginf()))
+        y = cast(y, working_dtype(result_dtype(self._dtype, y)))
+        log_prob = self._total(self._terms(zero_at_masks(y)), y.isneginf())
         return cast(log_prob, result_dtype(self._dtype, value))
 
     def _in_support(self, value: Tensor) -> Tensor:
-        return ~value.amax(-1).isnan()
+        peaks = value.amax(-1)
+        return peaks == peaks
 
     def _validate_logits(self) -> None:
         logits = zero_at_masks(self.logits.detach())
@@ -160,21 +171,25 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         require(valid, "logits", logits, "mask a category with -inf, not with a huge number")
 
     def _terms(self, y: Tensor) -> Tensor:
-        """ln softmax(logits − τy), for a finite y."""
-        tau = cast(self._row_temperature(), y.dtype).unsqueeze(-1)
-        return log_softmax(torch.addcmul(cast(self.logits, y.dtype), y, tau, value=-1))
+        """ln softmax(logits − τy), for a y that is not −inf."""
+        return log_softmax(cast(self.logits, y.dtype) - y * self._column_temperature(y.dtype))
 
-    def _total(self, terms: Tensor, masked: Tensor, impossible: Tensor) -> Tensor:
-        """lnΓ(n) + (n − 1) ln τ + the sum of the terms of the n unmasked categories."""
+    def _total(self, terms: Tensor, absent: Tensor) -> Tensor:
+        """lnΓ(n) + (n − 1) ln τ + the sum of the terms of the n unmasked categories.
+
+        It is −inf unless the masked categories are just those that are ``absent`` from the value.
+        """
+        masked = terms.isneginf()
         constant = self._log_constant(self._unmasked(masked, terms.dtype))
-        return terms.masked_fill(masked, 0.0).sum(-1) + torch.where(impossible, -math.inf, constant)
+        impossible = any_in_row(masked ^ absent)
+        return zero_at_masks(terms).sum(-1) + constant.masked_fill(impossible, -math.inf)
 
     def _log_constant(self, n: Tensor) -> Tensor:
         tau = positive_or_nan(cast(self._row_temperature(), n.dtype))
-        return torch.addcmul(n.lgamma(), n - 1, tau.log())
+        return n.lgamma() + (n - 1) * tau.log()
 
     def _unmasked(self, masked: Tensor, dtype: torch.dtype) -> Tensor:
-        return self.event_shape[0] - masked.sum(-1, dtype=dtype)
+        return self.event_shape[0] - masked.sum(-1, dtype=torch.int32).to(dtype)
 
     def entropy(self) -> Tensor:
         """n Hₙ₋₁ − lnΓ(n) − (n − 1) ln τ, where H is the harmonic number and n are unmasked."""
@@ -242,7 +257,7 @@ class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategori
 
     def _rsample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         draws = working(self._sample(sample_shape, seed))
-        motion = infinitesimal(self.base_dist._scores(draws.log()).softmax(-1))
+        motion = infinitesimal(softmax(self.base_dist._scores(draws.log())))
         return cast(draws + motion, self.base_dist._dtype)
 
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
@@ -251,14 +266,13 @@ class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategori
         floor = max(least(base._dtype), least(x.dtype if x.is_floating_point() else base._dtype))
         if self._validate_args:
             self._validate_sample(x)
-        x = cast(x, working_dtype(torch.promote_types(x.dtype, base._dtype)))
-        masked = self.logits.isneginf()
+        x = cast(x, working_dtype(result_dtype(base._dtype, x)))
         # An entry at the floor has underflowed. A masked one is moved off 0, and then ignored.
-        y = torch.threshold(x + masked, floor, math.nan).log()
+        y = torch.threshold(x + self.logits.isneginf(), floor, math.nan).log()
         if self._validate_args:
             advice = "have no entry that has underflowed (use ExpRelaxedCategorical when so cold)"
             require(~y.detach().sum(-1).isnan(), "value", x.expand_as(y), advice)
-        log_prob = base._total(base._terms(y) - y, masked, (x.detach() * masked).sum(-1) > 0)
+        log_prob = base._total(base._terms(y) - y, x.logical_not())
         return cast(log_prob, result_dtype(base._dtype, value))
 
     def _in_support(self, value: Tensor) -> Tensor:

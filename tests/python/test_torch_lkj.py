@@ -166,3 +166,23 @@ def test_scale_priors_that_are_bounded_transformed_or_mixed(name):
     assert dist.log_prob(torch.eye(3)) == -math.inf
     with pytest.raises(NotImplementedError, match="Pareto"):
         dist.entropy()
+
+
+@pytest.mark.parametrize("base", [td.HalfCauchy, et.HalfCauchy, td.Exponential])
+@pytest.mark.parametrize("name", COVARIANCES)
+def test_a_subclass_of_a_scale_prior_keeps_a_law_of_its_own(name, base):
+    law = td.Uniform(0.0, 2.0)
+
+    class Bounded(base):
+        def sample(self, shape=()):
+            return law.sample(self._extended_shape(shape))
+
+        def log_prob(self, value):
+            return law.log_prob(value)
+
+    dist = OURS[name](3, 2.0, Bounded(1.0))
+    draws = dist.sample(200)
+    assert statistics(name, draws.double())[2].max() < math.log(2)
+    assert_close(dist.log_prob(draws), OURS[name](3, 2.0, law).log_prob(draws))
+    with pytest.raises(NotImplementedError, match="Bounded"):
+        dist.entropy()

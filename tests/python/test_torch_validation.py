@@ -5,6 +5,7 @@ import math
 import elliptope as el
 import numpy as np
 import pytest
+from optional import require
 from torch_cases import (
     ALL,
     CHOICES,
@@ -156,3 +157,13 @@ def test_pytorchs_default_decides_validation(monkeypatch):
         ValueError, match=r"^Expected value argument .* to be within .* value\[1\] is -1.0"
     ):
         checked.log_prob([1.0, -1.0])
+
+
+def test_labels_are_refused_and_not_dropped():
+    pd = require("pandas")
+    counts = pd.Series(list("aaab")).value_counts()
+    with pytest.raises(TypeError, match="probs has labels"):
+        et.Categorical(counts)
+    with pytest.raises(TypeError, match="value has labels"):
+        et.HalfCauchy([1.0, 2.0]).log_prob([counts])
+    assert et.Categorical(pd.Series([3, 1])).probs.tolist() == [0.75, 0.25]

@@ -165,7 +165,7 @@ class _Covariance(LKJFamily):
         return self._entrywise(torch.full((), math.nan, device=self._device))
 
     def _require_half_cauchy(self, statistic: str) -> None:
-        if not isinstance(self.scale_prior, distributions.HalfCauchy):
+        if not _scale_priors.has_law(self.scale_prior, distributions.HalfCauchy):
             prior = type(self.scale_prior).__name__
             raise NotImplementedError(f"the {statistic} has no closed form here under {prior}")
 

@@ -49,10 +49,15 @@ _MEAN_LOGS: dict[type, Callable[[Any], Tensor]] = {
 }
 
 
+def has_law(prior: distributions.Distribution, cls: Any) -> bool:
+    """Whether the prior is of this class, and not of a subclass that has another density."""
+    return isinstance(prior, cls) and type(prior).log_prob in (cls.log_prob, HalfCauchy.log_prob)
+
+
 def core_law(prior: distributions.Distribution) -> tuple[dict[str, Tensor], CoreLaw] | None:
     """The prior's parameters as the core's operator names them, if the core has its law."""
     for cls, law in _CORE_LAWS.items():
-        if isinstance(prior, cls):
+        if has_law(prior, cls):
             return {f"{cls.__name__}.{name}": getattr(prior, name) for name in law.parameters}, law
     return None
 
@@ -60,14 +65,14 @@ def core_law(prior: distributions.Distribution) -> tuple[dict[str, Tensor], Core
 def mean_log(prior: distributions.Distribution) -> Tensor:
     """E ln σ."""
     for cls, formula in _MEAN_LOGS.items():
-        if isinstance(prior, cls):
+        if has_law(prior, cls):
             return formula(prior)
     raise NotImplementedError(f"the entropy has no closed form here under {type(prior).__name__}")
 
 
-def accurate(prior: distributions.Distribution) -> distributions.Distribution:
+def accurate(prior: Any) -> distributions.Distribution:
     """The prior, or for PyTorch's half-Cauchy the class that keeps its tails."""
-    if isinstance(prior, distributions.HalfCauchy):
+    if has_law(prior, distributions.HalfCauchy):
         return HalfCauchy(prior.scale, validate_args=False)
     return prior
 

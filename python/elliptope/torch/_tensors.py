@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from .. import _inputs
+from .. import _inputs, _labels
 
 if TYPE_CHECKING:
     from .._types import ArrayLike
@@ -39,7 +39,13 @@ def _converted(
             raise TypeError(f"{name} has dtype {value.dtype}, but must be real")
         return value.to(dtype)
     if not isinstance(value, (int, float)):
-        value = _inputs.real(name, value).astype(float)
+        array, labelling, _ = _labels.align(name, value, 0)
+        if any(axis.labels is not None for axis in labelling.batch):
+            raise TypeError(
+                f"{name} has labels, which a tensor cannot keep: pass .to_numpy() to go by "
+                "position, or use the NumPy class, which aligns them"
+            )
+        value = array.astype(float)
     if device is None:
         return torch.tensor(value, dtype=dtype)
     return moved(torch.tensor(value, dtype=dtype, device="cpu"), device)

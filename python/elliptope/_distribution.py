@@ -99,8 +99,8 @@ class Distribution:
         return aligned
 
     def _reordered(self, order: Array) -> Distribution:
-        """The distribution of these of its variables, without labels."""
-        raise NotImplementedError
+        """The distribution of these of its variables, without labels. Only KL needs it."""
+        raise NotImplementedError(f"KL has no closed form here for {type(self).__name__}")
 
     def sample(
         self,

@@ -68,6 +68,14 @@ def _has_nullable_numbers(value: Any) -> bool:
     return not is_numpy and all(dtype.kind in "biuf" for dtype in dtypes)
 
 
+def _refuse_polars_dates(name: str, value: Any) -> None:
+    """Beside a column of numbers, `np.asarray` would make numbers of them."""
+    if isinstance(value, imported("polars", "DataFrame")):
+        for column, dtype in value.schema.items():
+            if dtype.is_temporal():
+                raise TypeError(f"{name}[{column!r}] is of type {dtype}: it must be real numbers")
+
+
 def _unmasked(name: str, value: Any) -> Array:
     """`np.asarray`, but for the masks that it would drop."""
     masks = sys.modules.get("numpy.ma")
@@ -94,6 +102,7 @@ def real(name: str, value: Any) -> Array:
         is_single = all(dtype.type is np.float32 for dtype in value.dtypes)
         array = value.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
     else:
+        _refuse_polars_dates(name, value)
         array = _unmasked(name, value)
     if array.dtype.kind in "biuf":
         if array.itemsize > 8:

@@ -162,6 +162,7 @@ def _sides(name: str, rows: Axis, columns: Axis) -> tuple[Axis, Axis]:
     """The axes of a square matrix, where the labels of one side serve a side that has none."""
     rows = rows._replace(dimension=None, source=f"the rows of {name}")
     columns = columns._replace(dimension=None, source=f"the columns of {name}")
+    _refuse_shuffled_default(rows, columns)
     if (rows.labels is None) == (columns.labels is None):
         return rows, columns
     labelled = columns if rows.labels is None else rows

@@ -126,9 +126,6 @@ class MultivariateStudentT(_Multivariate):
     ) -> None:
         self._build({"df": df, "loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
 
-    def _reordered(self, order: Array) -> Distribution:
-        return self  # Its divergence has no closed form in any order.
-
     @property
     def df(self) -> Array:
         """ν, read-only."""

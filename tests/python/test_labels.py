@@ -345,6 +345,19 @@ def test_the_columns_of_a_table_without_an_index_are_labels(library):
         dist.sample_quadratic_form(table(NUMBERS, ["bond", "stock", "oil"]))
 
 
+def test_a_column_of_dates_in_polars_is_not_read_as_numbers():
+    days = np.arange("2020-01-01", "2020-01-05", dtype="datetime64[D]")
+    data = frame_of("polars", {"day": days, "gain": [0.1, -0.3, 0.2, 0.5]})
+    with pytest.raises(TypeError, match=r"data\['day'\] is of type Date"):
+        el.CovariancePosterior(el.LKJCov(2, 2.0, el.HalfCauchy(1.0)), data)
+
+
+def test_a_divergence_that_has_no_closed_form_says_so_in_any_order():
+    p, q = (el.RelaxedOneHotCategorical(1.0, probs) for probs in (SERIES, SERIES[MOVED]))
+    with pytest.raises(NotImplementedError, match="no closed form"):
+        el.kl_divergence(p, q)
+
+
 def test_a_repaired_polars_frame_keeps_its_columns():
     views = np.array([[1.0, 0.9, 0.9], [0.9, 1.0, 0.0], [0.9, 0.0, 1.0]])
     found = el.nearest_correlation(frame_of("polars", dict(zip(NAMES, views, strict=True))))
@@ -382,6 +395,14 @@ def test_the_default_index_is_not_paired_with_a_shuffled_copy_of_itself(name):
     for pair in ((default, [1, 0]), (default[::-1], default), (default, ["1", "0"])):
         with pytest.raises(ValueError, match=r"default labels.*order '1', '0', which is ambiguous"):
             meet(*pair)
+
+
+def test_a_matrix_with_only_one_side_sorted_is_refused():
+    """Taken as labels for both sides, that side would fix another entry than the one meant."""
+    matrix = pd.DataFrame(np.eye(3), [0, 1, 2], [0, 1, 2])
+    fixed = pd.DataFrame(np.eye(3, k=2, dtype=bool)).iloc[ORDER]
+    with pytest.raises(ValueError, match="the columns of fixed has the default labels"):
+        el.nearest_correlation(matrix, fixed=fixed)
 
 
 def test_dimensions_that_xarray_would_not_pair_are_refused():

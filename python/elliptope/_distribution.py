@@ -246,7 +246,7 @@ class Distribution:
 
     def _argument(self, name: str) -> Any:
         """What the constructor was given, once converted, whatever a subclass makes of it."""
-        return getattr(_own_class(self), name).fget(self)
+        return getattr(own_class(self), name).fget(self)
 
     def __repr__(self) -> str:
         def show(value: Any) -> str:
@@ -280,7 +280,7 @@ class Distribution:
 
     def _added_attributes(self) -> dict[str, Any]:
         """What a subclass has stored on the instance, unless it does its own pickling."""
-        own = _own_class(self)
+        own = own_class(self)
         if type(self) is own or type(self).__getstate__ is not own.__getstate__:
             return {}
         declared = {name for base in own.__mro__ for name in getattr(base, "__annotations__", ())}
@@ -300,7 +300,7 @@ class Distribution:
 
     def _rebuild(self, **arguments: Any) -> None:
         """Runs the constructor on a pickle's arguments."""
-        _own_class(self).__init__(self, **arguments)
+        own_class(self).__init__(self, **arguments)
 
 
 def validates(validate_args: bool, hint: str = "") -> bool:
@@ -325,7 +325,7 @@ def _unpacked(argument: Any) -> Any:
     return np.broadcast_to(*argument) if isinstance(argument, tuple) else argument
 
 
-def _own_class(dist: object) -> Any:
+def own_class(dist: object) -> Any:
     """The class in this package that a distribution is, or is derived from."""
     return next((c for c in type(dist).__mro__ if c.__module__ == "elliptope"), None)
 
@@ -341,7 +341,7 @@ def kl_divergence(p: Distribution, q: Distribution) -> Array:
     for name, dist in (("p", p), ("q", q)):
         if not isinstance(dist, Distribution):
             raise TypeError(f"{name} is of type {type(dist).__name__}, but must be a Distribution")
-    if type(p) is not type(q) and _own_class(p) is not _own_class(q):
+    if type(p) is not type(q) and own_class(p) is not own_class(q):
         raise NotImplementedError(
             f"KL has no closed form here between {type(p).__name__} and {type(q).__name__}: "
             "p and q must be of one class"

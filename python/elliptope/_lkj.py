@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 from . import _beliefs, _labels, constraints
 from ._bijector import Unconstrainable
 from ._core import Family, can_read, choose_dtype, in_default_float_mode
-from ._distribution import Distribution, _own_class, validates
+from ._distribution import Distribution, own_class, validates
 from ._inputs import seed
 from ._labels import UNLABELLED
 from ._matrix_law import MatrixDistribution
@@ -127,9 +127,7 @@ class _Covariance(_LKJFamily):
 
     def _reordered(self, order: Array) -> Distribution:
         prior = self._scale_prior._reordered(order)
-        dist: Distribution = _own_class(self)(
-            self.dim, self._core.parameter("concentration"), prior
-        )
+        dist: Distribution = own_class(self)(self.dim, self._core.parameter("concentration"), prior)
         return dist
 
     def _gradients(self, value: ArrayLike) -> dict[str, Array]:

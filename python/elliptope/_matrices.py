@@ -89,6 +89,11 @@ def diagonals(stack: Array) -> Array:
     return view
 
 
+def tolerance(count: int) -> float:
+    """That of `elliptope.constraints` among so many numbers. Six printed digits pass it."""
+    return 1e-5 + 1e-6 * math.sqrt(count)
+
+
 def margin(dim: int, epsilon: float = 2.0**-52) -> float:
     """That of the core's decision on positive definiteness. Twice as much is sure to pass it."""
     return dim * (dim + 8) * epsilon / 2
@@ -148,11 +153,6 @@ def _is_clean(stack: Array, correlation: bool) -> bool:
     return not np.count_nonzero(stack != stack.swapaxes(1, 2))
 
 
-def _tolerance(stack: Array) -> float:
-    """That of `elliptope.constraints`, which passes what was printed with six digits."""
-    return 1e-5 + 1e-6 * math.sqrt(stack.shape[-1])
-
-
 def _fill_blanks(argument: Argument, stack: Array, correlation: bool, unknown: bool) -> None:
     if (infinite := np.isinf(stack)).any():
         at = _inputs.first(infinite)
@@ -195,7 +195,7 @@ def _refuse_stray_blanks(argument: Argument, blank: Array, correlation: bool) ->
 
 def _set_unit_diagonal(argument: Argument, stack: Array) -> None:
     diagonal = diagonals(stack)
-    if (wrong := abs(diagonal - 1) > _tolerance(stack)).any():
+    if (wrong := abs(diagonal - 1) > tolerance(stack.shape[-1])).any():
         n, i = _inputs.first(wrong)
         raise ValueError(
             f"{argument.entry(n, i, i)} is {diagonal[n, i]!s}, but a correlation matrix has 1 on "
@@ -235,7 +235,7 @@ def _join_halves(argument: Argument, stack: Array) -> None:
     if not (differ := gaps > 0).any():
         return
     scales = np.sqrt(abs(diagonals(stack)))
-    if (apart := gaps > _tolerance(stack) * scales[:, :, None] * scales[:, None, :]).any():
+    if (apart := gaps > tolerance(stack.shape[-1]) * scales[:, :, None] * scales[:, None, :]).any():
         n, i, j = _inputs.first(apart)
         raise ValueError(
             f"{argument.entry(n, i, j)} is {stack[n, i, j]!s}, but {argument.entry(n, j, i)} is "

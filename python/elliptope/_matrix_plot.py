@@ -11,7 +11,7 @@ import numpy as np
 from . import _labels
 from ._axes import Axis
 from ._extras import needs
-from .plotting import _literal, _name, _ticks
+from ._plot_text import element_name, literal, tick_positions
 
 if TYPE_CHECKING:
     from collections.abc import Hashable, Sequence
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ._matrix_law import MatrixDistribution
     from ._types import Array
 
-_LARGEST_GRID = 12
+LARGEST_GRID = 12
 _LARGEST_DIM = 1000
 _MOST_LAYERS = 3
 #: A law is drawn until there are this many numbers, within these bounds on the draws.
@@ -56,14 +56,14 @@ def plot_law(dist: MatrixDistribution, ax: Axes | None) -> Axes:
     dim, elements = dist.dim, int(np.prod(dist.batch_shape))
     if dim > _LARGEST_DIM:
         raise ValueError(f"dist has dim {dim}, but a plot shows at most {_LARGEST_DIM} variables")
-    most = _MOST_LAYERS if dim <= _LARGEST_GRID else 1
+    most = _MOST_LAYERS if dim <= LARGEST_GRID else 1
     if not 1 <= elements <= most:
         raise ValueError(
             f"dist has batch shape {dist.batch_shape}, but a plot of {dim} variables shows "
             f"{'one distribution' if most == 1 else f'from 1 to {most} distributions'}"
         )
     draws = dist.sample(min(max(_NUMBERS // dim**2, _FEWEST_DRAWS), _MOST_DRAWS), rng=0)
-    names = {i: _name(dist, i) for i in np.ndindex(dist.batch_shape)}
+    names = {i: element_name(dist, i) for i in np.ndindex(dist.batch_shape)}
     layers = {
         type(dist).__name__ + (f"[{name}]" if name else ""): draws[(slice(None), *index)]
         for index, name in names.items()
@@ -90,10 +90,10 @@ def plot_draws(
         with needs("plot", "matplotlib"):
             from matplotlib import pyplot
         side = max(dim - is_correlation, 3)
-        size = (1.2 + 1.05 * side, 1.2 + 0.8 * side) if dim <= _LARGEST_GRID else (11, 6.2)
+        size = (1.2 + 1.05 * side, 1.2 + 0.8 * side) if dim <= LARGEST_GRID else (11, 6.2)
         _, ax = pyplot.subplots(figsize=size, layout="constrained")
-    names = [_literal(label) for label in (range(dim) if labels is None else labels)]
-    if dim > _LARGEST_GRID:
+    names = [literal(label) for label in (range(dim) if labels is None else labels)]
+    if dim > LARGEST_GRID:
         [draws] = layers.values()
         _heat_maps(ax, draws, names, is_correlation)
         return ax
@@ -195,7 +195,7 @@ def _heat_maps(ax: Axes, draws: Array, names: list[str], is_correlation: bool) -
         (median, f"median {what}", "RdBu_r", -reach, reach),
         (high - low, "width of the central 90%", "viridis", 0, (high - low).max() or 1),
     ]
-    starts, ticks = (0, 1.06 * dim), _ticks(dim)
+    starts, ticks = (0, 1.06 * dim), tick_positions(dim)
     for start, (values, title, colours, least, most) in zip(starts, maps, strict=True):
         extent = (start - 0.5, start + dim - 0.5, dim - 0.5, -0.5)
         image = ax.imshow(values, colours, vmin=least, vmax=most, extent=extent, aspect="auto")

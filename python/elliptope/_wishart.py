@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _inputs, _labels, constraints
 from ._core import Family, can_read, choose_dtype
-from ._distribution import Distribution, _own_class, validates
+from ._distribution import Distribution, own_class, validates
 from ._labels import UNLABELLED
 from ._matrices import held_matrix
 from ._matrix_law import MatrixDistribution
@@ -43,7 +43,7 @@ class _WishartFamily(MatrixDistribution):
 
     def _reordered(self, order: Array) -> Distribution:
         df, matrix = map(self._core.parameter, self._names)
-        dist: Distribution = _own_class(self)(df, _labels.reordered(matrix, {-2: order, -1: order}))
+        dist: Distribution = own_class(self)(df, _labels.reordered(matrix, {-2: order, -1: order}))
         return dist
 
 

@@ -16,6 +16,7 @@ from ._extras import imported, needs
 from ._lkj import LKJ, _Covariance, _LKJFamily
 from ._matrix_law import MatrixDistribution
 from ._multivariate import _Multivariate
+from ._plot_text import element_name, literal, tick_positions
 from ._posterior import CovariancePosterior
 from ._relaxed import RelaxedOneHotCategorical, _Relaxed
 from ._scale import HalfCauchy, KnownScales, ScaleDistribution
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from ._distribution import Distribution
-    from ._types import Array, Shape
+    from ._types import Array
 
 __all__ = ["plot"]
 
@@ -35,7 +36,6 @@ _MOST_CURVES = 10  # Matplotlib's colours repeat after that.
 _MOST_BAR_SERIES = 4
 _MOST_BARS = 60
 _MOST_NAMES = 3  # In one entry of a legend.
-_MOST_TICKS = 30
 _LEVEL_CHARACTERS = 60  # Tick labels that are longer in all are turned upright.
 _POINTS = 400
 _FARTHEST = 1e300  # Matplotlib's ticks overflow near the largest number.
@@ -75,7 +75,7 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
             "dist is a CovariancePosterior, but only draws show: plot posterior.sample()"
         )
     if isinstance(dist, imported("xarray", "DataTree")):
-        from ._posterior._plot import plot_posterior
+        from ._posterior.plot import plot_posterior
 
         return plot_posterior(dist, ax)
     draw: Callable[[Axes], None]
@@ -208,18 +208,6 @@ def _representatives(*parameters: Array) -> tuple[Array, str | None]:
     return table[:, ranks], f"{_MOST_CURVES} of {count:,}"
 
 
-def _literal(label: object) -> str:
-    """A label that Matplotlib shows as it is. Two dollar signs would start mathematics."""
-    return str(label).replace("$", r"\$")
-
-
-def _name(dist: Distribution, index: Shape) -> str:
-    """The labels of an element of the batch, with its position along axes that have none."""
-    axes = (BLANK,) * len(index) + dist._batch_axes(dist._labelling)
-    pairs = zip(index, axes[len(axes) - len(index) :], strict=True)
-    return ", ".join(_literal(i if axis.labels is None else axis.labels[i]) for i, axis in pairs)
-
-
 def _is_labelled_batch(dist: Distribution) -> bool:
     return any(axis.labels is not None for axis in dist._batch_axes(dist._labelling))
 
@@ -229,12 +217,8 @@ def _names_where(dist: Distribution, where: Array) -> str:
     if not _is_labelled_batch(dist):
         return ""
     indices = np.argwhere(np.broadcast_to(where, dist.batch_shape))
-    names = [_name(dist, tuple(index)) for index in indices[:_MOST_NAMES]]
+    names = [element_name(dist, tuple(index)) for index in indices[:_MOST_NAMES]]
     return f" ({'; '.join(names)}{'; …' if len(indices) > _MOST_NAMES else ''})"
-
-
-def _ticks(count: int) -> range:
-    return range(0, count, math.ceil(count / _MOST_TICKS))
 
 
 def _grid(reaches: list[float], unit: Array) -> Array:
@@ -268,14 +252,16 @@ def _probabilities(dist: OverCategories, ax: Axes) -> None:
         ax.figure.colorbar(image, ax=ax, label="probability")
         ax.set_ylabel("batch element" if len(batch) == 1 else "batch element, in C order")
         if _is_labelled_batch(dist):
-            rows = (np.unravel_index(row, batch) for row in _ticks(series))
-            ax.set_yticks(_ticks(series), [_name(dist, tuple(map(int, row))) for row in rows])
+            rows = (np.unravel_index(row, batch) for row in tick_positions(series))
+            ax.set_yticks(
+                tick_positions(series), [element_name(dist, tuple(map(int, row))) for row in rows]
+            )
         else:
             ax.locator_params(axis="y", integer=True)
     else:
         width = 0.8 / series
         for i, index in enumerate(np.ndindex(*batch)):
-            label = f"probs[{_name(dist, index)}]" if series > 1 else None
+            label = f"probs[{element_name(dist, index)}]" if series > 1 else None
             if series * count > _MOST_BARS:
                 _curve(ax, np.arange(count), probs[index], label, drawstyle="steps-mid")
             else:
@@ -287,9 +273,9 @@ def _probabilities(dist: OverCategories, ax: Axes) -> None:
             ax.legend(loc="upper center", ncols=series, frameon=False, fontsize="small")
     ax.set_xlabel("category")
     if categories.labels is not None:
-        names = [_literal(categories.labels[i]) for i in _ticks(count)]
+        names = [literal(categories.labels[i]) for i in tick_positions(count)]
         is_crowded = max(map(len, names)) * len(names) > _LEVEL_CHARACTERS
-        ax.set_xticks(_ticks(count), names, rotation=90 if is_crowded else 0)
+        ax.set_xticks(tick_positions(count), names, rotation=90 if is_crowded else 0)
         _categories[ax] = Axis(categories.labels, source="the plot")
     elif shown.labels is None:
         _categories.pop(ax, None)

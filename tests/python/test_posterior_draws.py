@@ -9,7 +9,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from children import wait_for
-from elliptope._posterior import _convergence, _nuts
+from elliptope._posterior import diagnostics, nuts
 from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
 from posterior_checks import (
@@ -140,8 +140,8 @@ def test_r_hat_is_that_of_arviz():
     chains[0, :, 1] += 1
     chains[2, :, 2] *= 3
     expected = arviz.rhat(as_dataset(chains[:, :200])).x
-    assert_allclose(_convergence.r_hat(chains[:, :200]), expected, rtol=1e-12)
-    assert _convergence.r_hat(chains)[1:].min() > 1.02
+    assert_allclose(diagnostics.r_hat(chains[:, :200]), expected, rtol=1e-12)
+    assert diagnostics.r_hat(chains)[1:].min() > 1.02
 
 
 def test_chains_that_disagree_give_a_warning():
@@ -154,14 +154,14 @@ def test_chains_that_disagree_give_a_warning():
 
 def test_a_marginal_r_hat_brings_a_longer_run(monkeypatch):
     r_hats, longer = iter([1.011, 1.002]), POSTERIOR.sample(2000, rng=1)
-    monkeypatch.setattr(_convergence, "r_hat", lambda _: next(r_hats))
+    monkeypatch.setattr(diagnostics, "r_hat", lambda _: next(r_hats))
     again = POSTERIOR.sample(rng=1)
     assert_array_equal(again.posterior["cov"], longer.posterior["cov"][:, 1::2])
     assert_array_equal(again.sample_stats["lp"], longer.sample_stats["lp"][:, 1::2])
 
 
 def test_divergences_give_a_warning(monkeypatch):
-    monkeypatch.setattr(_nuts, "acceptance_rate", lambda *_: 0.5)
+    monkeypatch.setattr(nuts, "acceptance_rate", lambda *_: 0.5)
     posterior = el.CovariancePosterior(
         el.LKJCov(2, 1.0, PRIOR.scale_prior), equicorrelated(4, 2, 0.999)
     )

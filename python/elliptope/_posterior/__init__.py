@@ -12,7 +12,10 @@ from .._labels import UNLABELLED, Labelling
 from .._lkj import LKJCholeskyCov, LKJCov
 from .._matrix_law import split_covariance
 from .._scale import ScaleDistribution
-from . import _convergence, _data, _mode, _nuts, _tree
+from . import diagnostics, nuts
+from .groups import Draws, data_tree
+from .mode import likeliest
+from .scatter import Scatter, summarize
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -52,10 +55,10 @@ class CovariancePosterior:
         self, prior: LKJCov | LKJCholeskyCov, data: ArrayLike, *, loc: ArrayLike | None = None
     ) -> None:
         _check_prior(prior)
-        self._build(prior, *_data.summarize(prior, data, loc))
+        self._build(prior, *summarize(prior, data, loc))
 
     def _build(
-        self, prior: LKJCov | LKJCholeskyCov, scatter: _data.Scatter, labelling: Labelling
+        self, prior: LKJCov | LKJCholeskyCov, scatter: Scatter, labelling: Labelling
     ) -> None:
         self._prior, self._scatter = prior, scatter
         self._factors = LKJCholeskyCov(
@@ -116,7 +119,7 @@ class CovariancePosterior:
                 "scatter matrix is singular, and the density may have no maximum. Use sample"
             )
         start = self._target().central_factor()
-        return _mode.likeliest(self._factors, self._core, self._scatter.freedom, start)
+        return likeliest(self._factors, self._core, self._scatter.freedom, start)
 
     def sample(
         self, draws: int = 1000, *, chains: int = 4, rng: Rng = None, progress: bool | None = None
@@ -140,27 +143,27 @@ class CovariancePosterior:
         draws = _inputs.integer("draws", draws, 1, _MOST_DRAWS)
         chains = _inputs.integer("chains", chains, 1, _MOST_CHAINS)
         # nutpie would end the process where this raises MemoryError.
-        np.empty((2, chains, _nuts.WARM_UP + draws, self._prior.dim, self._prior.dim))
+        np.empty((2, chains, nuts.WARM_UP + draws, self._prior.dim, self._prior.dim))
         target = self._target()
-        acceptance = _nuts.acceptance_rate(target.size, self._prior.dim, self._scatter.freedom)
+        acceptance = nuts.acceptance_rate(target.size, self._prior.dim, self._scatter.freedom)
         seeds = np.random.SeedSequence(list(_inputs.key(rng))).generate_state(2, np.uint64).tolist()
         for stride in (1, 2):
-            points, records = _nuts.run(
+            points, records = nuts.run(
                 target, draws, stride, chains, acceptance, seeds[0], progress
             )
-            posterior = _tree.Draws(*target.matrices(points))
-            diagnosis = _convergence.diagnose(
+            posterior = Draws(*target.matrices(points))
+            diagnosis = diagnostics.diagnose(
                 records["diverging"], posterior.sigma, posterior.corr, self.labels
             )
             if not diagnosis.may_be_chance():
                 break
         diagnosis.warn()
-        return _tree.data_tree(posterior, self._prior_draws(draws, seeds[1]), records, self.labels)
+        return data_tree(posterior, self._prior_draws(draws, seeds[1]), records, self.labels)
 
-    def _prior_draws(self, draws: int, seed: int) -> _tree.Draws:
+    def _prior_draws(self, draws: int, seed: int) -> Draws:
         prior = self._factors
         cov = LKJCov(prior.dim, prior.concentration, prior.scale_prior).sample((1, draws), rng=seed)
-        return _tree.Draws(*split_covariance(cov), cov)
+        return Draws(*split_covariance(cov), cov)
 
     def _target(self) -> _core.Target:
         return _core.Target(self._core, self._scatter.rank)
@@ -177,7 +180,7 @@ class CovariancePosterior:
         version, fields = state
         if version != _PICKLE_FORMAT:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
-        scatter = _data.Scatter(*(fields[name] for name in _data.Scatter._fields))
+        scatter = Scatter(*(fields[name] for name in Scatter._fields))
         labelling = Labelling.from_builtins(fields["axes"]) if fields["axes"] else UNLABELLED
         self._build(fields["prior"], scatter, labelling)
 

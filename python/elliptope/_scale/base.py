@@ -10,7 +10,7 @@ import numpy as np
 from .. import _beliefs, _labels, constraints
 from .._bijector import Unconstrainable
 from .._core import Family, can_read, in_default_float_mode
-from .._distribution import _own_class, validates
+from .._distribution import own_class, validates
 from .._extras import needs
 from .._labels import UNLABELLED
 
@@ -93,7 +93,7 @@ class ScaleDistribution(Unconstrainable):
 
     def _like(self, *parameters: ArrayLike, dtype: DTypeLike | None = None) -> ScaleDistribution:
         """This law with other parameters, and no labels."""
-        dist: ScaleDistribution = _own_class(self)(*parameters, dtype=dtype)
+        dist: ScaleDistribution = own_class(self)(*parameters, dtype=dtype)
         return dist
 
     def _in_dtype(self, dtype: DTypeLike) -> ScaleDistribution:

@@ -83,8 +83,7 @@ def draw(
     template = torch.empty((*sample_shape, *dist.batch_shape, *dist.event_shape, 0), device="cpu")
     ranks = len(sample_shape), len(dist.event_shape)
     names = " ".join(parameters)
-    draws: Tensor = _sample(family, names, tensors, seed.key, seed.start, template, *ranks)
-    return draws
+    return _sample(family, names, tensors, seed.key, seed.start, template, *ranks)
 
 
 def _kernel(

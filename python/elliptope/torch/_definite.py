@@ -21,7 +21,7 @@ def is_positive_definite(matrix: Tensor) -> Tensor:
     """Whether the symmetric part of each matrix is."""
     matrix = _symmetric_part(matrix.detach())
     if not _core_draws.is_accelerator(matrix.device):
-        return _core_decision(matrix)  # type: ignore[no-any-return]
+        return _core_decision(matrix)
     # The core's own margin would refuse some of its draws, since this factorisation rounds
     # differently. This one is about what that rounding can add to an eigenvalue.
     return _exceeds(matrix, matrix.shape[-1] ** 2 * torch.finfo(matrix.dtype).eps / 2)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ._matrices import diagonal
+from ._operators import register
 from ._tensors import wide
 
 
@@ -18,24 +19,26 @@ def following(concentration: Tensor, factors: Tensor) -> Tensor:
     return _Follow.apply(concentration, factors)  # type: ignore[no-any-return]
 
 
-# PyTorch's own operator can be neither mapped nor run without numbers.
-@torch.library.custom_op("elliptope::beta_slope", mutates_args=())
-def _beta_slope(y: Tensor, first: Tensor, total: Tensor) -> Tensor:
+def _beta_kernel(y: Tensor, first: Tensor, total: Tensor) -> Tensor:
     """(∂y/∂first) / (1 − y) for y ~ Beta(first, total − first), as in ``Beta.rsample``."""
     return torch._dirichlet_grad(y, first, total).contiguous()
 
 
-@_beta_slope.register_fake
-def _(y: Tensor, first: Tensor, total: Tensor) -> Tensor:
-    return y.new_empty(y.shape)
-
-
-@_beta_slope.register_vmap
-def _(info: Any, axes: tuple[int | None, ...], *tensors: Tensor) -> tuple[Tensor, int]:
+def _beta_mapped(info: Any, axes: tuple[int | None, ...], *tensors: Tensor) -> tuple[Tensor, int]:
     stacks = (
         x if axis is None else x.movedim(axis, 0) for x, axis in zip(tensors, axes, strict=True)
     )
     return _beta_slope(*torch.broadcast_tensors(*stacks)), 0
+
+
+# PyTorch's own operator can be neither mapped nor run without numbers.
+_beta_slope = register(
+    "beta_slope",
+    "(Tensor y, Tensor first, Tensor total) -> Tensor",
+    kernel=_beta_kernel,
+    fake=lambda y, first, total: y.new_empty(y.shape),
+    mapped=_beta_mapped,
+)
 
 
 def _rates(eta: Tensor, factors: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,7 +67,7 @@ class _Follow(torch.autograd.Function):
 
     @staticmethod
     def forward(concentration: Tensor, factors: Tensor) -> Tensor:
-        return _follow(concentration, factors)  # type: ignore[no-any-return]
+        return _follow(concentration, factors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
@@ -81,15 +84,17 @@ class _Follow(torch.autograd.Function):
         return gradient * _LastDerivative.apply(concentration), None
 
 
-@torch.library.custom_op("elliptope::follow", mutates_args=())
-def _follow(concentration: Tensor, factors: Tensor) -> Tensor:
-    """For ``torch.export`` and other tracers, which do not see the derivative of a function."""
-    return factors.clone()
-
-
-_follow.register_fake(lambda concentration, factors: torch.empty_like(factors))
-_follow.register_autograd(_Follow.backward, setup_context=_Follow.setup_context)
-_follow.register_vmap(lambda info, axes, concentration, factors: (factors.clone(), axes[1]))
+# For ``torch.export`` and other tracers, which do not see the derivative of a function.
+_follow = register(
+    "follow",
+    "(Tensor concentration, Tensor factors) -> Tensor",
+    kernel=lambda concentration, factors: factors.clone(),
+    fake=lambda concentration, factors: torch.empty_like(factors),
+    mapped=lambda info, axes, concentration, factors: (factors.clone(), axes[1]),
+)
+torch.library.register_autograd(
+    "elliptope::follow", _Follow.backward, setup_context=_Follow.setup_context
+)
 
 
 class _LastDerivative(torch.autograd.Function):

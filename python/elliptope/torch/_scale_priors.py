@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, distributions
 
@@ -15,7 +17,7 @@ from .half_cauchy import HalfCauchy
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_EULER, _LN_2 = 0.5772156649015329, 0.6931471805599453
+_EULER, _LN_2 = np.euler_gamma, math.log(2)
 
 
 class CoreLaw(NamedTuple):
@@ -70,10 +72,10 @@ def mean_log(prior: distributions.Distribution) -> Tensor:
     raise NotImplementedError(f"the entropy has no closed form here under {type(prior).__name__}")
 
 
-def accurate(prior: Any) -> distributions.Distribution:
+def accurate(prior: distributions.Distribution) -> distributions.Distribution:
     """The prior, or for PyTorch's half-Cauchy the class that keeps its tails."""
     if has_law(prior, distributions.HalfCauchy):
-        return HalfCauchy(prior.scale, validate_args=False)
+        return HalfCauchy(prior.scale, validate_args=False)  # type: ignore[attr-defined]
     return prior
 
 

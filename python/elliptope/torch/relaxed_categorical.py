@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor, distributions
 from torch.distributions import relaxed_categorical
@@ -42,8 +43,6 @@ if TYPE_CHECKING:
     from ._core_draws import Seed
 
 __all__ = ["ExpRelaxedCategorical", "RelaxedOneHotCategorical"]
-
-_EULER = 0.5772156649015329
 
 
 class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategorical):
@@ -195,7 +194,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         """n Hₙ₋₁ − lnΓ(n) − (n − 1) ln τ, where H is the harmonic number and n are unmasked."""
         n = self._unmasked(self.logits.isneginf(), working_dtype(self._dtype))
         n = n.masked_fill(self.logits[..., 0].isnan(), math.nan)
-        return cast(n * (n.digamma() + _EULER) - self._log_constant(n), self._dtype)
+        return cast(n * (n.digamma() + np.euler_gamma) - self._log_constant(n), self._dtype)
 
 
 class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategorical):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._extras import needs
-from .._matrix_plot import _LARGEST_GRID, plot_draws
-from ..plotting import _literal, _ticks
+from .._matrix_plot import LARGEST_GRID, plot_draws
+from .._plot_text import literal, tick_positions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def plot_posterior(tree: Any, ax: Axes | None) -> Axes:
     labels = groups["posterior"]["variate"].to_index().tolist()
     if labels != groups["posterior"]["other_variate"].to_index().tolist():
         raise ValueError("dist differs in variate and other_variate: select the same of both")
-    dim, is_grid = len(labels), len(labels) <= _LARGEST_GRID
+    dim, is_grid = len(labels), len(labels) <= LARGEST_GRID
     if ax is None:
         with needs("plot", "matplotlib"):
             from matplotlib import pyplot
@@ -63,8 +63,8 @@ def _scales(ax: Axes, layers: dict[str, Array], labels: list[Any]) -> None:
         ax.hlines(rows, low, high, f"C{i}", linewidth=1)
         ax.hlines(rows, lower, upper, f"C{i}", linewidth=3, label=name)
         ax.plot(median, rows, "o", color=f"C{i}", markerfacecolor="white", markersize=3.5)
-    ticks = _ticks(len(labels))
-    ax.set_yticks(ticks, [_literal(labels[i]) for i in ticks])
+    ticks = tick_positions(len(labels))
+    ax.set_yticks(ticks, [literal(labels[i]) for i in ticks])
     ax.set(xscale="log", ylim=(len(labels) - 0.5, -0.5))
     ax.set_xlabel("standard deviations\nwith the median and the central 50% and 90%", size="small")
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize="small")

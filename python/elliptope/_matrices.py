@@ -85,7 +85,8 @@ def pieces(stack: Array) -> Iterator[slice]:
 
 def diagonals(stack: Array) -> Array:
     """A view of each matrix's diagonal, which can be written to if the stack can."""
-    view: Array = np.einsum("...ii->...i", stack)
+    view = stack.diagonal(0, -2, -1)
+    view.flags.writeable = stack.flags.writeable
     return view
 
 

@@ -19,7 +19,10 @@ from ._tensors import cast, wide
 
 def is_positive_definite(matrix: Tensor) -> Tensor:
     """Whether the symmetric part of each matrix is."""
-    matrix = _symmetric_part(matrix.detach())
+    return _decide(_symmetric_part(matrix.detach()))
+
+
+def _decide(matrix: Tensor) -> Tensor:
     if not _core_draws.is_accelerator(matrix.device):
         return _core_decision(matrix)
     # The core's own margin would refuse some of its draws, since this factorisation rounds
@@ -29,7 +32,7 @@ def is_positive_definite(matrix: Tensor) -> Tensor:
 
 def _symmetric_part(matrix: Tensor) -> Tensor:
     matrix = wide(matrix)
-    return matrix + (matrix.mT - matrix) / 2
+    return torch.lerp(matrix, matrix.mT, 0.5)
 
 
 def _exceeds(matrix: Tensor, floor: float) -> Tensor:
@@ -43,7 +46,8 @@ def _exceeds(matrix: Tensor, floor: float) -> Tensor:
 
 def cholesky(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The float64 factor of the symmetric part, or else the identity, and whether there was one."""
-    inside, matrix = is_positive_definite(matrix), _symmetric_part(matrix)
+    matrix = _symmetric_part(matrix)
+    inside = _decide(matrix.detach())
     matrix = torch.where(inside[..., None, None], matrix, identity(matrix))
     return torch.linalg.cholesky_ex(matrix).L, inside
 

@@ -68,6 +68,9 @@ def softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
     if suits_fused_softmax(x):
         return x.softmax(-1)
+    if x.shape[-1] > _LONG_ROW:
+        shares = x.softmax(-1)
+        return shares / shares.detach().sum(-1, keepdim=True)
     weights = (x - x.detach().amax(-1, keepdim=True)).exp()
     return weights * weights.sum(-1, keepdim=True).reciprocal()
 

@@ -54,13 +54,17 @@ impl Gpu {
         // for an interrupted call to leave little behind.
         let is_software = device.adapter_info().device_type == wgpu::DeviceType::Cpu;
         let unit: u64 = if is_software { 1 << 18 } else { 1 << 22 };
+        // More memory for each workgroup would leave room for too few of them at once.
+        let workgroup_bytes = limits.max_compute_workgroup_storage_size.min(32 << 10);
         let budget = Budget {
             results: unit.min(capacity) as usize,
             scratch: (4 * unit).min(capacity) as usize,
             products: 64 * unit as usize,
             workgroups: if is_software { 32 } else { 4096 },
+            workgroup_words: workgroup_bytes as usize / WORD as usize,
         };
-        let pipelines = catch_errors(device, || Ok(Pipelines::new(device, &source())))?;
+        let source = source(budget.workgroup_words);
+        let pipelines = catch_errors(device, || Ok(Pipelines::new(device, &source)))?;
         let (device, queue) = (device.clone(), queue.clone());
         Ok(Self {
             device,

@@ -63,3 +63,15 @@ fn sin_cos_right_angles(q: f32) -> vec2f {
     let rest = q * fma(square, sin_series(square), FRAC_PI_2_LOW);
     return vec2f(fma(q, FRAC_PI_2, rest), fma(square, cos_series(square), 1.0));
 }
+
+struct Division {
+    quotient: u32,
+    remainder: u32,
+}
+
+// For n below 2²⁰. GPUs divide floats far quicker than integers, and the ½ keeps the quotient
+// further from a whole number than the error of 2.5 ulp that WGSL allows it.
+fn divide(n: u32, divisor: u32) -> Division {
+    let quotient = u32((f32(n) + 0.5) / f32(divisor));
+    return Division(quotient, n - quotient * divisor);
+}

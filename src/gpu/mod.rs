@@ -13,13 +13,15 @@
 //! can then fill. It computes in `f32`, and its draws agree with the CPU's up to rounding, except
 //! for the rare row in which rounding flips a rejection.
 
-// A call is a `Task`, which cuts itself into chunks. `transfer` feeds those to the `Gpu`, whose
-// `shader` makes them, and collects the results. All of that happens inside `driver::enter`.
+// A call is a `Task`, which cuts itself into chunks, and those into `panels`. `transfer` feeds the
+// chunks to the `Gpu`, whose `shader` makes them, and collects the results. All of that happens
+// inside `driver::enter`. To read the shader, start at `onion.wgsl`.
 mod adapter;
 mod api;
 mod buffers;
 mod device;
 pub(crate) mod driver;
+mod panels;
 mod shader;
 mod task;
 #[cfg(test)]

@@ -8,6 +8,12 @@ struct Block {
     d: vec4u,
 }
 
+fn word_of(block: Block, word: u32) -> u32 {
+    let odd = (word & 4u) != 0u;
+    let row = select(select(block.a, block.b, odd), select(block.c, block.d, odd), word >= 8u);
+    return row[word % 4u];
+}
+
 fn rotate(words: vec4u, bits: u32) -> vec4u {
     return (words << vec4u(bits)) | (words >> vec4u(32u - bits));
 }
@@ -55,6 +61,20 @@ fn box_muller(radius: u32, angle: u32) -> vec2f {
     return select(pair.yx, pair, (angle & 2u) != 0u);
 }
 
+fn four_normals(words: vec4u) -> vec4f {
+    return vec4f(box_muller(words.x, words.y), box_muller(words.z, words.w));
+}
+
+// The bits of sixteen normals.
+fn normals_of(words: Block) -> Block {
+    return Block(
+        bitcast<vec4u>(four_normals(words.a)),
+        bitcast<vec4u>(four_normals(words.b)),
+        bitcast<vec4u>(four_normals(words.c)),
+        bitcast<vec4u>(four_normals(words.d)),
+    );
+}
+
 // Marsaglia and Tsang's test, after a bound that spares nearly every proposal the logarithms.
 fn accepts(z: f32, t: f32, u: f32) -> bool {
     let tz = t * z;
@@ -70,27 +90,42 @@ fn accepts(z: f32, t: f32, u: f32) -> bool {
     return ln_1p(-u) < z * z * excess * (-2.0 / 3.0);
 }
 
-// The root of the chunk's gamma variate number `index`, for a shape of at least 1.
-fn gamma_root(shape: f32, index: u32) -> f32 {
-    let root_d = sqrt(shape - 1.0 / 3.0);
-    let slope = (SQRT_2 / 3.0) / root_d;
-    var z = bitcast<f32>(variate(GAMMA_NORMAL, index));
-    var u = uniform_of(variate(GAMMA_UNIFORM, index));
-    for (var attempt = 1u; !accepts(z, z * slope, u); attempt++) {
-        if attempt > MAX_RETRIES {
-            return root_d;
-        }
-        let words = chacha(advance(chunk.retries, index) + attempt * ONE_ATTEMPT).a;
-        z = box_muller(words.x, words.y).x;
-        u = uniform_of(words.z);
+const REJECTED = -1.0;
+
+// A shape below 1 is drawn as one that is greater by 1, which `boost` then makes up for.
+fn root_of_d(shape: f32) -> f32 {
+    return sqrt(shape + f32(shape < 1.0) - 1.0 / 3.0);
+}
+
+// The root of a gamma variate, from a normal and a word for the test, or else REJECTED.
+fn try_gamma_root(shape: f32, z: f32, word: u32) -> f32 {
+    let root_d = root_of_d(shape);
+    let t = z * ((SQRT_2 / 3.0) / root_d);
+    if !accepts(z, t, uniform_of(word)) {
+        return REJECTED;
     }
-    let t = z * slope;
     return fma(root_d, t, root_d) * sqrt(t + 1.0);
 }
 
-// U^(1 / 2·shape), which turns the root of a Gamma(shape + 1) into that of a Gamma(shape).
-fn boost(shape: f32, index: u32) -> Wide {
-    let ln_u = ln(uniform_of(variate(GAMMA_BOOST, index)));
+// The root of a rejected variate, whose own blocks of retries have this counter.
+fn retry_gamma_root(shape: f32, counter: vec4u) -> f32 {
+    for (var attempt = 1u; attempt <= MAX_RETRIES; attempt++) {
+        let words = chacha(counter + attempt * ONE_ATTEMPT).a;
+        let root = try_gamma_root(shape, box_muller(words.x, words.y).x, words.z);
+        if root != REJECTED {
+            return root;
+        }
+    }
+    return root_of_d(shape);
+}
+
+// U^(1 / 2·shape), which turns the root of a Gamma(shape + 1) into that of a Gamma(shape), or 1
+// for a shape that was drawn as it is.
+fn boost(shape: f32, word: u32) -> Wide {
+    if shape >= 1.0 {
+        return Wide(1.0, 0);
+    }
+    let ln_u = ln(uniform_of(word));
     // Past e⁻²⁰⁰ every result is the same, and the quotient might overflow.
     return wide_exp(ln_u / max(2.0 * shape, ln_u / -200.0));
 }

@@ -8,7 +8,9 @@ use crate::random::stream::{CHACHA_CONSTANTS, SIDE};
 use crate::random::{Owner, Purpose, Stream};
 
 /// The invocations in a workgroup.
-pub const WORKGROUP: u32 = 128;
+pub const WORKGROUP: usize = 128;
+/// The words in a tile of a stream.
+pub const TILE: usize = SIDE * SIDE;
 
 /// The streams that are read in order, and the shader's names for their places in this list.
 pub const STREAMS: [(Purpose, &str); 5] = [
@@ -19,28 +21,42 @@ pub const STREAMS: [(Purpose, &str); 5] = [
     (Purpose::CovarianceScale, "COVARIANCE_SCALE"),
 ];
 
-/// An entry point of `onion.wgsl`.
+/// An entry point of the shader. `onion.wgsl` shows how they follow one another.
 #[derive(Clone, Copy)]
 pub enum Pass {
-    Variates,
-    Rows,
+    Roots,
+    Sigmas,
     Entries,
     Exposures,
+    Products,
     Columns,
     Forms,
 }
 
-pub const ENTRY_POINTS: [&str; 6] =
-    ["variates", "rows", "entries", "exposures", "columns", "forms"];
+pub const ENTRY_POINTS: [&str; 7] =
+    ["roots", "sigmas", "entries", "exposures", "products", "columns", "forms"];
 
-pub fn source() -> String {
+const FILES: [&str; 7] = [
+    include_str!("elementary.wgsl"),
+    include_str!("random.wgsl"),
+    include_str!("chunk.wgsl"),
+    include_str!("rows.wgsl"),
+    include_str!("panel.wgsl"),
+    include_str!("onion.wgsl"),
+    include_str!("forms.wgsl"),
+];
+
+/// For workgroups with so many words of memory.
+pub fn source(workgroup_words: usize) -> String {
     let retries = Stream::new(0.into(), Owner::SHARED, Purpose::GammaRetry);
     let one_attempt = std::array::from_fn(|i| retries.counter(1, 0)[i] - retries.counter(0, 0)[i]);
     // Few enough digits that its product with any exponent is exact.
     let ln_2_high = (LN_2 * 512.0).round() / 512.0;
 
     let counts = [
-        ("WORKGROUP", WORKGROUP),
+        ("WORKGROUP", WORKGROUP as u32),
+        ("WORKGROUP_WORDS", workgroup_words as u32),
+        ("TILE", TILE as u32),
         ("SIDE", SIDE as u32),
         ("STREAMS", STREAMS.len() as u32),
         ("MAX_RETRIES", MAX_RETRIES.into()),
@@ -86,9 +102,7 @@ pub fn source() -> String {
     lines.extend(series.map(|(name, coefficients)| {
         format!("fn {name}_series(x: f32) -> f32 {{ return {}; }}", horner(coefficients))
     }));
-    let files =
-        [include_str!("elementary.wgsl"), include_str!("random.wgsl"), include_str!("onion.wgsl")];
-    lines.extend(files.map(String::from));
+    lines.extend(FILES.map(String::from));
     lines.join("\n")
 }
 
@@ -141,12 +155,18 @@ impl Pipelines {
         let source = wgpu::ShaderSource::Wgsl(source.into());
         // wgpu would add a counter to every loop, which keeps drivers from unrolling ChaCha.
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..Default::default() };
-        // SAFETY: every loop in the shader counts, in fixed steps, to a bound that it never changes.
+        // SAFETY: every loop in the shader counts, in fixed steps above 0, to a bound that it never
+        // changes, or clears one bit of a word at each turn.
         let module = unsafe {
             device.create_shader_module_trusted(
                 wgpu::ShaderModuleDescriptor { label, source },
                 checks,
             )
+        };
+        // A workgroup reads only what it has written.
+        let options = wgpu::PipelineCompilationOptions {
+            zero_initialize_workgroup_memory: false,
+            ..Default::default()
         };
         let passes = ENTRY_POINTS.map(|name| {
             device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -154,7 +174,7 @@ impl Pipelines {
                 layout: Some(&pipeline_layout),
                 module: &module,
                 entry_point: Some(name),
-                compilation_options: Default::default(),
+                compilation_options: options.clone(),
                 cache: None,
             })
         });
@@ -176,7 +196,7 @@ mod tests {
     /// A software adapter computes these far better than hardware has to, and so would hide them.
     #[test]
     fn no_loosely_specified_function_is_called() {
-        let source = super::source();
+        let source = super::source(1);
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
         let called = source.split('(').filter_map(|before| before.rsplit(|c| !is_name(c)).next());
         let loose = ["log", "log2", "exp", "exp2", "pow", "sin", "cos", "tan", "ldexp", "frexp"];

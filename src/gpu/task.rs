@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast_slice};
 
 use super::MAX_DIM;
-use super::shader::{Pass, STREAMS, WORKGROUP};
+use super::buffers::WORD;
+use super::panels::Panels;
+use super::shader::{Pass, STREAMS, TILE, WORKGROUP};
 use crate::batch::{Context, Parameter, Shape, View, count, join};
 use crate::distributions::lkj::{Form, Lkj};
 use crate::distributions::matrices::quadratic_form_shape;
@@ -14,11 +16,7 @@ use crate::family::calls::draws_shape;
 use crate::family::{Family, same_family};
 use crate::matrix::below_diagonal;
 use crate::random::stream::SIDE;
-use crate::random::{Draws, Owner, Purpose};
-
-const TILE: usize = SIDE * SIDE;
-/// The words that rounding every stream out to whole tiles can add.
-const TILE_SLACK: usize = 2 * TILE * STREAMS.len();
+use crate::random::{Address, Draws, Owner, Purpose};
 
 /// Factors to draw, or quadratic forms of them.
 pub struct Task<'a> {
@@ -38,8 +36,10 @@ pub struct Budget {
     pub scratch: usize,
     /// The multiplications of a quadratic form, which take time but no memory.
     pub products: usize,
-    /// In one pass. More than fill the device would only add to the cost of the receipt.
-    pub workgroups: u32,
+    /// In a pass without panels. More than fill the device would only add to the receipt's cost.
+    pub workgroups: usize,
+    /// The memory of one workgroup, which a factor's longest row must fit in.
+    pub workgroup_words: usize,
 }
 
 /// How a task is cut, and the most words that a chunk needs in each buffer.
@@ -47,6 +47,9 @@ pub struct Cut {
     factors: usize,
     /// Either all of them, or a chunk has one factor: so its results are consecutive.
     portfolios: usize,
+    panels: Panels,
+    /// As in [`Budget`].
+    workgroups: usize,
     pub table: usize,
     pub scratch: usize,
     pub results: usize,
@@ -55,41 +58,48 @@ pub struct Cut {
 /// The work of one submission.
 pub struct Chunk {
     pub header: Header,
-    /// The parameters and the weights.
-    pub table: Vec<f32>,
-    /// With the most workgroups that each can keep busy.
+    /// The levels of the panels, and the bits of the parameters and the weights.
+    pub table: Vec<u32>,
+    /// With the number of workgroups of each.
     pub passes: Vec<(Pass, u32)>,
     /// Its part of the task's result.
     pub results: Range<usize>,
 }
 
-/// `Chunk` in `onion.wgsl`, which explains the fields.
+/// `Chunk` in `chunk.wgsl`, which explains the fields.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Header {
     key: [u32; 8],
     retries: [u32; 4],
-    streams: [Tiles; STREAMS.len()],
-    blocks: u32,
+    streams: [StreamStart; STREAMS.len()],
     dim: u32,
     factors: u32,
     portfolios: u32,
+    factors_per_panel: u32,
+    levels: u32,
+    sums_per_form: u32,
+    portfolios_per_workgroup: u32,
+    concentrations_at: u32,
     concentrations: u32,
+    scales_at: u32,
     scales: u32,
-    rows_at: u32,
+    weights_at: u32,
+    sigmas_at: u32,
     exposures_at: u32,
+    sums_at: u32,
     pub results_at: u32,
     pub serial: u32,
-    padding: [u32; 2],
+    padding: [u32; 3],
 }
 
+/// Its namesake in `chunk.wgsl` explains the fields.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Tiles {
+struct StreamStart {
     counter: [u32; 4],
-    first: u32,
-    at: u32,
-    padding: [u32; 2],
+    skipped: u32,
+    padding: [u32; 3],
 }
 
 impl<'a> Task<'a> {
@@ -128,41 +138,47 @@ impl<'a> Task<'a> {
         if self.weights.is_some() { portfolios } else { self.lkj.dim * self.lkj.dim }
     }
 
-    /// The words that a factor takes from a stream.
-    fn words_per_factor(&self, purpose: Purpose) -> usize {
-        let dim = self.lkj.dim;
-        match purpose {
-            Purpose::Direction => below_diagonal(dim),
-            Purpose::CovarianceScale => self.lkj.scale_prior.as_ref().map_or(0, |_| 2 * dim),
-            _ => dim - 1,
-        }
+    fn sigmas_per_factor(&self) -> usize {
+        if self.lkj.scale_prior.is_some() { self.lkj.dim } else { 0 }
+    }
+
+    /// The products of a weight and a σ that a chunk needs. Factors without σ share theirs.
+    fn exposures(&self, factors: usize, portfolios: usize) -> usize {
+        let distinct = if self.lkj.scale_prior.is_some() { factors } else { 1 };
+        distinct * self.lkj.dim * portfolios
     }
 
     /// The largest chunks within `budget`, for a result that is not empty.
-    pub fn cut(&self, budget: Budget) -> Cut {
-        let (dim, room) = (self.lkj.dim, budget.scratch.saturating_sub(TILE_SLACK));
-        let (pairs, products) = (2 * dim, below_diagonal(dim + 1));
-        let words: usize = STREAMS.iter().map(|stream| self.words_per_factor(stream.0)).sum();
-        let portfolios = (room.saturating_sub(words + pairs) / pairs)
+    pub fn cut(&self, budget: Budget) -> Result<Cut> {
+        let dim = self.lkj.dim;
+        let panels = Panels::new(dim, budget.workgroup_words)?;
+        let row_variates = dim - 1 + self.sigmas_per_factor();
+        // Its exposures, at most, and its sums.
+        let per_form = dim + panels.sums_per_form;
+        let products = below_diagonal(dim + 1);
+        let portfolios = (budget.scratch.saturating_sub(row_variates) / per_form)
             .min(budget.products / products)
             .min(budget.results)
             .max(1)
             .min(self.portfolios());
-        let scratch = words + (1 + portfolios) * pairs;
+        let scratch = row_variates + portfolios * per_form;
         let results = self.results_per_factor(portfolios);
         let most = if portfolios < self.portfolios() { 1 } else { self.factors() };
-        let factors = (room / scratch)
+        let factors = (budget.scratch / scratch)
             .min(budget.products / (portfolios.max(1) * products))
             .min(budget.results / results)
             .clamp(1, most);
         let distinct = factors.min(count(&self.lkj.batch().shape));
-        Cut {
+        let parameters = distinct * (1 + self.sigmas_per_factor());
+        Ok(Cut {
             factors,
             portfolios,
-            table: distinct * (1 + dim) + portfolios * dim,
-            scratch: factors * scratch + TILE_SLACK,
+            workgroups: budget.workgroups,
+            table: size_of_val(&*panels.levels) / WORD as usize + parameters + portfolios * dim,
+            scratch: factors * scratch,
             results: factors * results,
-        }
+            panels,
+        })
     }
 
     /// The chunks, in the order of their results.
@@ -173,15 +189,14 @@ impl<'a> Task<'a> {
         };
         runs(self.factors(), cut.factors).flat_map(move |factors| {
             runs(self.portfolios(), cut.portfolios)
-                .map(move |portfolios| self.chunk(factors.clone(), portfolios))
+                .map(move |portfolios| self.chunk(cut, factors.clone(), portfolios))
         })
     }
 
-    fn chunk(&self, factors: Range<usize>, portfolios: Range<usize>) -> Chunk {
+    fn chunk(&self, cut: &Cut, factors: Range<usize>, portfolios: Range<usize>) -> Chunk {
         let Self { lkj, draws, weights, .. } = self;
         let (dim, per_draw) = (lkj.dim, count(&lkj.batch().shape));
         let address = draws.address(Owner::SHARED, per_draw, factors.start);
-        let first_factor = address.position;
 
         // Parameters repeat from draw to draw, so one draw's worth is always enough.
         let gather = |parameter: &Parameter<f32>, event: &[usize]| {
@@ -194,55 +209,80 @@ impl<'a> Task<'a> {
             lkj.scale_prior.as_ref().map_or(Vec::new(), |it| gather(&it.parameters[0], &[dim]));
         let weights = &weights.unwrap_or_default()[portfolios.start * dim..portfolios.end * dim];
 
-        let mut tiles = 0;
-        let streams = STREAMS.map(|(purpose, _)| {
-            let per_factor = self.words_per_factor(purpose);
-            let position = first_factor * per_factor as u128;
-            let (tile, skipped) = (position / TILE as u128, (position % TILE as u128) as usize);
-            let first = tiles;
-            if !matches!(purpose, Purpose::GammaBoost) || etas.iter().any(|&eta| eta < 1.0) {
-                tiles += (skipped + factors.len() * per_factor).div_ceil(TILE);
-            }
-            Tiles {
-                counter: address.stream(purpose).counter(0, tile * SIDE as u128),
-                first: first as u32,
-                at: (first * TILE + skipped) as u32,
-                padding: [0; 2],
-            }
-        });
-
-        let (rows, forms) = (factors.len() * dim, factors.len() * portfolios.len());
+        let Cut { panels, .. } = cut;
+        let levels: &[u32] = cast_slice(&panels.levels);
+        let sigmas_at = factors.len() * (dim - 1);
+        let exposures_at = sigmas_at + factors.len() * self.sigmas_per_factor();
         let retries = address.stream(Purpose::GammaRetry);
         let header = Header {
             key: retries.key,
-            retries: retries.counter(0, first_factor * (dim - 1) as u128),
-            streams,
-            blocks: (tiles * SIDE) as u32,
+            retries: retries.counter(0, address.position * (dim - 1) as u128),
+            streams: STREAMS.map(|(purpose, _)| StreamStart::new(address, purpose, dim)),
             dim: dim as u32,
             factors: factors.len() as u32,
             portfolios: portfolios.len() as u32,
+            factors_per_panel: panels.factors as u32,
+            levels: panels.levels.len() as u32,
+            sums_per_form: panels.sums_per_form as u32,
+            portfolios_per_workgroup: panels.portfolios_per_workgroup(factors.len()) as u32,
+            concentrations_at: levels.len() as u32,
             concentrations: etas.len() as u32,
+            scales_at: (levels.len() + etas.len()) as u32,
             scales: scales.len() as u32,
-            rows_at: (tiles * TILE) as u32,
-            exposures_at: (tiles * TILE + 2 * rows) as u32,
+            weights_at: (levels.len() + etas.len() + scales.len()) as u32,
+            sigmas_at: sigmas_at as u32,
+            exposures_at: exposures_at as u32,
+            sums_at: (exposures_at + self.exposures(factors.len(), portfolios.len())) as u32,
             ..Header::default()
         };
-        let last: &[_] = if weights.is_empty() {
-            &[(Pass::Entries, rows * dim)]
-        } else {
-            &[(Pass::Exposures, forms * dim), (Pass::Columns, forms * dim), (Pass::Forms, forms)]
-        };
-        let first = [(Pass::Variates, tiles * SIDE), (Pass::Rows, rows)];
         let start = factors.start * self.results_per_factor(self.portfolios()) + portfolios.start;
         Chunk {
             header,
-            table: [&etas, &scales, weights].concat(),
-            passes: first
-                .iter()
-                .chain(last)
-                .map(|&(pass, n)| (pass, (n as u32).div_ceil(WORKGROUP)))
-                .collect(),
+            table: [levels, cast_slice(&etas), cast_slice(&scales), cast_slice(weights)].concat(),
+            passes: self.passes(cut, factors.len(), portfolios.len()),
             results: start..start + factors.len() * self.results_per_factor(portfolios.len()),
+        }
+    }
+
+    /// Those of a chunk of so many factors and portfolios.
+    fn passes(&self, cut: &Cut, factors: usize, portfolios: usize) -> Vec<(Pass, u32)> {
+        let (dim, panels) = (self.lkj.dim, &cut.panels);
+        let to_share = |items: usize| items.div_ceil(WORKGROUP).min(cut.workgroups);
+        // An invocation draws sixteen of a kind, and each end of the chunk can waste most of a tile.
+        let to_draw = |variates: usize| to_share((variates + 2 * TILE) / SIDE);
+
+        let mut passes = vec![(Pass::Roots, to_draw(factors * (dim - 1)))];
+        if self.lkj.scale_prior.is_some() {
+            passes.push((Pass::Sigmas, to_draw(factors * dim)));
+        }
+        if self.weights.is_none() {
+            passes.push((Pass::Entries, panels.count(factors)));
+        } else {
+            let sets = portfolios.div_ceil(panels.portfolios_per_workgroup(factors));
+            passes.push((Pass::Exposures, to_share(self.exposures(factors, portfolios))));
+            passes.push((Pass::Products, panels.count(factors) * sets));
+            if panels.levels.len() > 1 {
+                passes.push((Pass::Columns, to_share(factors * portfolios * dim)));
+            }
+            passes.push((Pass::Forms, to_share(factors * portfolios)));
+        }
+        passes.into_iter().map(|(pass, workgroups)| (pass, workgroups as u32)).collect()
+    }
+}
+
+impl StreamStart {
+    /// Where the factor at `address` begins in a stream.
+    fn new(address: Address, purpose: Purpose, dim: usize) -> Self {
+        let words_per_factor = match purpose {
+            Purpose::Direction => below_diagonal(dim),
+            Purpose::CovarianceScale => 2 * dim,
+            _ => dim - 1,
+        };
+        let position = address.position * words_per_factor as u128;
+        Self {
+            counter: address.stream(purpose).counter(0, position / TILE as u128 * SIDE as u128),
+            skipped: (position % TILE as u128) as u32,
+            padding: [0; 3],
         }
     }
 }

@@ -32,7 +32,7 @@ fn a_missing_chunk_is_not_replaced_by_the_one_before() {
     let mut draw = |seed: u64, goes_missing: bool, out: &mut [f32; 90]| {
         call(|cx| {
             let task = Task::new(cx, &*lkj.family, None, &Draws::new(seed.into(), 0, &[10])?)?;
-            let cut = task.cut(gpu.budget);
+            let cut = task.cut(gpu.budget)?;
             let (mut commands, readback) = gpu.encode(
                 task.chunks(&cut).next().unwrap(),
                 &cache.bindings(&gpu, &cut)?,
@@ -57,7 +57,7 @@ fn a_missing_chunk_is_not_replaced_by_the_one_before() {
 fn one_missing_workgroup_of_any_pass_is_noticed() {
     let Some(mut gpu) = gpu() else { return };
     // The seed says which pass loses its first workgroup.
-    let mut text = source();
+    let mut text = source(gpu.budget.workgroup_words);
     for (seed, name) in ENTRY_POINTS.iter().enumerate() {
         let start = format!("fn {name}(invocation: Invocation) {{");
         let fails = format!("chunk.key[0].x == {seed}u && workgroup_number(invocation) == 0u");

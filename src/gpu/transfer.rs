@@ -24,7 +24,7 @@ pub enum Destination<'a> {
     Device(wgpu::BufferSlice<'a>),
 }
 
-/// The shader's proof that it did all of a chunk, and the twin of `Receipt` in `onion.wgsl`.
+/// The shader's proof that it did all of a chunk, and the twin of `Receipt` in `chunk.wgsl`.
 ///
 /// Metal and DX12 can report work as complete that the system ended or never began. A staging
 /// buffer would then still hold an earlier chunk's draws, which look like any others.
@@ -85,7 +85,7 @@ impl Gpu {
         out: Destination,
         cache: &mut BufferCache,
     ) -> Result<()> {
-        let cut = task.cut(self.budget);
+        let cut = task.cut(self.budget)?;
         let bindings = cache.bindings(self, &cut)?;
         let (target, memory) = match out {
             Destination::Host(memory) => (Target::Reused(cache.results(self, cut.results)), memory),
@@ -153,7 +153,6 @@ impl Gpu {
         compute.set_bind_group(0, &bind_group, &[]);
         let mut expected = Receipt { serial: chunk.header.serial, workgroups: 0 };
         for (pass, workgroups) in chunk.passes {
-            let workgroups = workgroups.min(self.budget.workgroups);
             expected.workgroups += self.pipelines.dispatch(&mut compute, pass, workgroups);
         }
         drop(compute);

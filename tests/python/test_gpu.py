@@ -40,7 +40,15 @@ def test_small_entries_keep_their_digits_at_any_concentration(device, eta):
 
 @pytest.mark.parametrize(
     ("dim", "portfolios", "draws"),
-    [(2, (), 200_000), (3, (4,), 1000), (50, (2,), 1000), (300, (400,), 1), (4096, (), 1)],
+    [
+        (2, (), 200_000),
+        (2, (60_000,), 1),
+        (3, (4,), 1000),
+        (50, (2,), 1000),
+        (50, (33,), 20),
+        (300, (400,), 1),
+        (4096, (), 1),
+    ],
 )
 def test_quadratic_forms_agree_with_the_cpu(device, dim, portfolios, draws):
     weights = np.random.default_rng(0).normal(size=(*portfolios, dim))
@@ -102,6 +110,18 @@ def test_a_draw_depends_only_on_its_number(device):
     for start, stop in [(0, 1), (1, 300), (5241, 5245), (33_333, 100_000)]:
         part = DIST.sample(stop - start, rng=5, start=start, device=device)
         np.testing.assert_array_equal(part, whole[start:stop])
+
+
+@pytest.mark.parametrize("dim", [5, 70, 200])
+def test_a_form_depends_only_on_its_draw_and_portfolio(device, dim):
+    dist = el.LKJCov(dim, 2.0, el.HalfCauchy(1.0), dtype="float32")
+    weights = np.random.default_rng(0).normal(size=(40, dim))
+    whole = dist.sample_quadratic_form(weights, 20, rng=5, device=device)
+    for start, stop, portfolio in [(0, 1, 0), (1, 20, 39), (8, 12, 32)]:
+        part = dist.sample_quadratic_form(
+            weights[portfolio], stop - start, rng=5, start=start, device=device
+        )
+        np.testing.assert_array_equal(part, whole[start:stop, portfolio])
 
 
 @pytest.mark.parametrize("rng", [lambda: 5, lambda: np.random.default_rng(5)])

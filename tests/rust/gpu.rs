@@ -18,8 +18,17 @@ fn ready<F: Future>(future: F) -> F::Output {
     }
 }
 
-/// A device with bindings of 64 KiB. Tests take turns, since making two at once can crash.
+/// A device with bindings of 64 KiB.
 fn small_gpu() -> Option<(MutexGuard<'static, ()>, Gpu)> {
+    gpu_with(wgpu::Limits {
+        max_storage_buffer_binding_size: 64 << 10,
+        max_compute_workgroups_per_dimension: 13,
+        ..wgpu::Limits::downlevel_defaults()
+    })
+}
+
+/// Tests take turns, since making two devices at once can crash.
+fn gpu_with(required_limits: wgpu::Limits) -> Option<(MutexGuard<'static, ()>, Gpu)> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // This also keeps the drivers loaded from one test to the next.
@@ -31,11 +40,6 @@ fn small_gpu() -> Option<(MutexGuard<'static, ()>, Gpu)> {
     }
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
     let adapter = ready(instance.request_adapter(&Default::default())).unwrap();
-    let required_limits = wgpu::Limits {
-        max_storage_buffer_binding_size: 64 << 10,
-        max_compute_workgroups_per_dimension: 13,
-        ..wgpu::Limits::downlevel_defaults()
-    };
     let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
     let (device, queue) = ready(adapter.request_device(&descriptor)).unwrap();
     Some((turn, Gpu::new(&device, &queue).unwrap()))
@@ -90,6 +94,31 @@ fn quadratic_forms_agree_with_the_cpu() {
         lkj.sample_quadratic_form_into(&weights, 7, START, &mut cpu).unwrap();
         assert_agree(&ours, &cpu);
     }
+}
+
+/// With 1 KiB, small dimensions meet every kind of panel: many factors, one, some rows, and one row.
+#[test]
+fn every_dimension_that_fits_a_workgroup_agrees_with_the_cpu() {
+    let limits = wgpu::Limits { max_compute_workgroup_storage_size: 1024, ..Default::default() };
+    let Some((_turn, gpu)) = gpu_with(limits) else { return };
+    for dim in (2..=40).chain([63, 64, 65, 126, 127]) {
+        let (lkj, draws) = (LKJCholesky::new(dim, 0.7).unwrap(), 3 + 1000 / (dim * dim));
+        let [mut ours, mut cpu] = [(); 2].map(|()| vec![UNTOUCHED; draws * dim * dim]);
+        lkj.sample_on(&gpu, 7, START, &mut ours).unwrap();
+        lkj.sample_into(7, START, &mut cpu).unwrap();
+        assert_agree(&ours, &cpu);
+        assert!(ours.chunks(dim * dim).all(|factor| lkj.support().contains(factor)));
+
+        // More portfolios than one workgroup takes.
+        let weights: Vec<f32> = (0..35 * dim).map(|i| (i as f32).cos()).collect();
+        let [mut ours, mut cpu] = [(); 2].map(|()| vec![UNTOUCHED; draws * 35]);
+        lkj.sample_quadratic_form_on(&gpu, &weights, 7, START, &mut ours).unwrap();
+        lkj.sample_quadratic_form_into(&weights, 7, START, &mut cpu).unwrap();
+        assert_agree(&ours, &cpu);
+    }
+    let too_long = LKJCholesky::new(128, 1.0).unwrap();
+    let error = too_long.sample_quadratic_form_on(&gpu, &[1.0; 128], 7, 0, &mut [0.0]).unwrap_err();
+    assert!(error.to_string().contains("dim on this device"), "{error}");
 }
 
 #[test]

@@ -1,15 +1,27 @@
 //! The methods that the public LKJ types gain.
 
+use super::Gpu;
 use super::buffers::WORD;
 use super::task::Task;
-use super::{Destination, Gpu};
+use super::transfer::Sink;
 use crate::api::call;
 use crate::batch::{View, count};
 use crate::error::{Error, Result};
 use crate::family::Family;
 use crate::kind::Lkj;
+use crate::math::slots;
 use crate::random::{Draws, Seed};
 use crate::{LKJCholesky, Law};
+
+/// Where a call puts its results. Slices, vectors, buffers and parts of buffers convert into it.
+#[derive(Debug)]
+pub enum Destination<'a> {
+    /// Ordinary memory.
+    Host(&'a mut [f32]),
+    /// Whole `f32`s of a buffer with `STORAGE` usage, on the same device. The call returns once
+    /// they are written.
+    Device(wgpu::BufferSlice<'a>),
+}
 
 impl LKJCholesky<f32> {
     /// [`sample_into`](Self::sample_into) on a GPU, into memory or into one of its buffers.
@@ -51,10 +63,10 @@ fn fill(
     out: Destination,
 ) -> Result<()> {
     let size = weights.map_or(count(lkj.event_shape()), |weights| weights.shape()[0]);
-    let length = match &out {
-        Destination::Host(memory) => memory.len(),
+    let (length, out) = match out {
+        Destination::Host(memory) => (memory.len(), Sink::Host(slots(memory))),
         Destination::Device(slice) if (slice.offset() | slice.size()).is_multiple_of(WORD) => {
-            (slice.size() / WORD) as usize
+            ((slice.size() / WORD) as usize, Sink::Device(slice))
         }
         Destination::Device(slice) => {
             let expected = format!("its offset and size must be multiples of {WORD} bytes");

@@ -16,12 +16,12 @@ pub const PIPELINE_DEPTH: usize = 3;
 /// One buffer for each role, as large as the largest call so far has needed.
 #[derive(Debug, Default)]
 pub struct BufferCache {
-    header: Slot,
-    table: Slot,
-    scratch: Slot,
-    receipt: Slot,
-    results: Slot,
-    staging: [Slot; PIPELINE_DEPTH],
+    header: Kept,
+    table: Kept,
+    scratch: Kept,
+    receipt: Kept,
+    results: Kept,
+    staging: [Kept; PIPELINE_DEPTH],
 }
 
 /// The buffers that the shader binds, apart from its results.
@@ -68,10 +68,11 @@ fn rounded_size(gpu: &Gpu, words: usize) -> u64 {
     (words as u64).next_power_of_two().min(gpu.capacity) * WORD
 }
 
+/// The buffer of one role, once a call has needed it.
 #[derive(Debug, Default)]
-struct Slot(Option<wgpu::Buffer>);
+struct Kept(Option<wgpu::Buffer>);
 
-impl Slot {
+impl Kept {
     /// Its buffer, or a new one if that has fewer than `size` bytes.
     fn get(&mut self, gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
         self.0.take_if(|buffer| buffer.size() < size);

@@ -29,10 +29,12 @@ mod tests;
 mod transfer;
 
 pub use adapter::{Adapter, adapters};
+pub use api::Destination;
 pub use device::Gpu;
 #[cfg(feature = "python")]
 pub(crate) use task::Task;
-pub use transfer::Destination;
+#[cfg(feature = "python")]
+pub(crate) use transfer::Sink;
 /// The version of wgpu that devices and buffers must come from.
 pub use wgpu;
 

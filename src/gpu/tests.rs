@@ -8,6 +8,7 @@ use super::task::Task;
 use super::transfer::Target;
 use super::{Fault, Gpu, adapters};
 use crate::api::call;
+use crate::math::slots;
 use crate::random::Draws;
 use crate::{Error, HalfCauchy, LKJCholesky, LKJCov};
 
@@ -42,7 +43,7 @@ fn a_missing_chunk_is_not_replaced_by_the_one_before() {
             if goes_missing {
                 commands = gpu.device.create_command_encoder(&Default::default()).finish();
             }
-            gpu.collect(cx, gpu.submit(commands, readback)?, out)
+            gpu.collect(cx, gpu.submit(commands, readback)?, slots(out))
         })
     };
     let mut out = [0.0; 90];

@@ -13,14 +13,11 @@ use super::task::{Chunk, Task};
 use super::{Fault, Gpu, driver};
 use crate::batch::{Context, Cost, Rows, count};
 use crate::error::{Error, Result};
+use crate::math::Slot;
 
-/// Where a call puts its results. Slices, vectors, buffers and parts of buffers convert into it.
-#[derive(Debug)]
-pub enum Destination<'a> {
-    /// Ordinary memory.
-    Host(&'a mut [f32]),
-    /// Whole `f32`s of a buffer with `STORAGE` usage, on the same device. The call returns once
-    /// they are written.
+/// A [`Destination`](super::Destination) whose memory need not hold numbers yet.
+pub enum Sink<'a> {
+    Host(&'a mut [Slot<f32>]),
     Device(wgpu::BufferSlice<'a>),
 }
 
@@ -67,12 +64,12 @@ pub(super) enum Target<'a> {
 }
 
 impl Gpu {
-    /// Does a task whose result is the size of `out`.
-    pub(crate) fn run(&self, cx: &Context, task: &Task, out: Destination) -> Result<()> {
+    /// Does a task whose result is the size of `out`. If it succeeds, it has written all of that.
+    pub(crate) fn run(&self, cx: &Context, task: &Task, out: Sink) -> Result<()> {
         if count(&task.shape) == 0 {
             return Ok(());
         }
-        let copied = if let Destination::Host(memory) = &out { memory.len() } else { 0 };
+        let copied = if let Sink::Host(memory) = &out { memory.len() } else { 0 };
         cx.blocking(copy_cost(copied), |cx| {
             driver::enter(|| self.take_turn(cx, |cache| self.run_chunks(cx, task, out, cache)))
         })
@@ -82,14 +79,14 @@ impl Gpu {
         &self,
         cx: &Context,
         task: &Task,
-        out: Destination,
+        out: Sink,
         cache: &mut BufferCache,
     ) -> Result<()> {
         let cut = task.cut(self.budget)?;
         let bindings = cache.bindings(self, &cut)?;
         let (target, memory) = match out {
-            Destination::Host(memory) => (Target::Reused(cache.results(self, cut.results)), memory),
-            Destination::Device(slice) => (Target::Given(slice), Default::default()),
+            Sink::Host(memory) => (Target::Reused(cache.results(self, cut.results)), memory),
+            Sink::Device(slice) => (Target::Given(slice), Default::default()),
         };
         let mut in_flight = VecDeque::new();
         for (number, chunk) in task.chunks(&cut).enumerate() {
@@ -178,7 +175,12 @@ impl Gpu {
     }
 
     /// Waits for a chunk, checks its receipt, and copies its results to their place in `memory`.
-    pub(super) fn collect(&self, cx: &Context, chunk: InFlight, memory: &mut [f32]) -> Result<()> {
+    pub(super) fn collect(
+        &self,
+        cx: &Context,
+        chunk: InFlight,
+        memory: &mut [Slot<f32>],
+    ) -> Result<()> {
         let InFlight { readback, submission, mapped } = chunk;
         loop {
             keep_waiting(cx)?;
@@ -194,7 +196,7 @@ impl Gpu {
         if bytemuck::pod_read_unaligned::<Receipt>(receipt) != readback.expected {
             return Err(Error::Gpu(Fault::Incomplete));
         }
-        copy(cx, results, bytemuck::cast_slice_mut(&mut memory[readback.results]))?;
+        copy(cx, bytemuck::cast_slice(results), &mut memory[readback.results])?;
         drop(view);
         readback.staging.unmap();
         Ok(())
@@ -214,16 +216,22 @@ fn copy_cost(words: usize) -> Cost {
 
 /// Gives each huge page of `to` to one thread. Threads that touch a new one together each clear a
 /// page of their own, and all but one then throw theirs away.
-fn copy(cx: &Context, from: &[u8], to: &mut [u8]) -> Result<()> {
-    const HUGE_PAGE: usize = 2 << 20;
-    let lead = (to.as_ptr().addr().wrapping_neg() % HUGE_PAGE).min(to.len());
+fn copy(cx: &Context, from: &[f32], to: &mut [Slot<f32>]) -> Result<()> {
+    const HUGE_PAGE: usize = (2 << 20) / size_of::<f32>();
+    let lead = (to.as_ptr().addr().wrapping_neg() / size_of::<f32>() % HUGE_PAGE).min(to.len());
     let (to_lead, to) = to.split_at_mut(lead);
     let (from_lead, from) = from.split_at(lead);
     let mut pages: Vec<_> = to.chunks_mut(HUGE_PAGE).zip(from.chunks(HUGE_PAGE)).collect();
     pages.push((to_lead, from_lead));
-    let cost = copy_cost((lead + from.len()) / WORD as usize / pages.len());
+    let cost = copy_cost((lead + from.len()) / pages.len());
     cx.for_each(Rows::new(&mut pages, 1), cost, |_, pages, _| {
-        pages.data.iter_mut().for_each(|(to, from)| to.copy_from_slice(from));
+        pages.data.iter_mut().for_each(|(to, from)| copy_page(from, to));
         Ok(())
     })
+}
+
+/// Within a function of their own the slices are known not to overlap, so this becomes `memcpy`.
+#[inline(never)]
+fn copy_page(from: &[f32], to: &mut [Slot<f32>]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| to.set(from));
 }

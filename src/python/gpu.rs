@@ -11,7 +11,7 @@ use super::parameter::require_in_range;
 use super::{Object, call};
 use crate::batch::{Constraint, Output};
 use crate::error::Error;
-use crate::gpu::{Destination, Fault, Gpu, Task, adapters, driver};
+use crate::gpu::{Fault, Gpu, Sink, Task, adapters, driver};
 
 impl From<Fault> for PyErr {
     fn from(fault: Fault) -> Self {
@@ -76,7 +76,7 @@ pub fn gpu_sample<'py>(
             let Some(index) = adapter else { return Gpu::hardware() };
             adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
         })?;
-        call(|cx| gpu.run(cx, &task, Destination::Host(result.zeros(cx, &task.shape)?)))
+        call(|cx| gpu.run(cx, &task, Sink::Host(result.slots(&task.shape)?)))
     })?;
     result.into_object()
 }

@@ -23,6 +23,8 @@ mod device;
 pub(crate) mod driver;
 mod panels;
 mod shader;
+#[cfg(feature = "python")]
+mod stages;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -31,12 +33,10 @@ mod transfer;
 pub use adapter::{Adapter, adapters};
 pub use api::Destination;
 pub use device::Gpu;
-#[cfg(feature = "python")]
-pub(crate) use task::Task;
-#[cfg(feature = "python")]
-pub(crate) use transfer::Sink;
 /// The version of wgpu that devices and buffers must come from.
 pub use wgpu;
+#[cfg(feature = "python")]
+pub(crate) use {stages::Stages, task::Task, transfer::Sink};
 
 /// The largest dimension on a GPU.
 pub const MAX_DIM: u64 = 4096;

@@ -56,6 +56,7 @@ pub struct Cut {
 }
 
 /// The work of one submission.
+#[derive(Clone)]
 pub struct Chunk {
     pub header: Header,
     /// The levels of the panels, and the bits of the parameters and the weights.

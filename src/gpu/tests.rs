@@ -43,7 +43,7 @@ fn a_missing_chunk_is_not_replaced_by_the_one_before() {
             if goes_missing {
                 commands = gpu.device.create_command_encoder(&Default::default()).finish();
             }
-            gpu.collect(cx, gpu.submit(commands, readback)?, slots(out))
+            gpu.wait_for(cx, gpu.submit(commands, readback)?)?.read(cx, slots(out))
         })
     };
     let mut out = [0.0; 90];

@@ -93,7 +93,7 @@ impl Gpu {
             if in_flight.len() == PIPELINE_DEPTH
                 && let Some(oldest) = in_flight.pop_front()
             {
-                self.collect(cx, oldest, memory)?;
+                self.wait_for(cx, oldest)?.read(cx, memory)?;
             }
             // Lavapipe's `submit` waits for the one before, where no interrupt could reach it.
             while self.is_software && !self.poll(None)? {
@@ -103,7 +103,7 @@ impl Gpu {
             let (commands, readback) = self.encode(chunk, &bindings, &target, staging);
             in_flight.push_back(self.submit(commands, readback)?);
         }
-        in_flight.into_iter().try_for_each(|chunk| self.collect(cx, chunk, memory))
+        in_flight.into_iter().try_for_each(|chunk| self.wait_for(cx, chunk)?.read(cx, memory))
     }
 
     /// Uploads a chunk's inputs, and returns the commands that make it and fill `staging`.
@@ -174,32 +174,16 @@ impl Gpu {
         Ok(InFlight { readback, submission, mapped })
     }
 
-    /// Waits for a chunk, checks its receipt, and copies its results to their place in `memory`.
-    pub(super) fn collect(
-        &self,
-        cx: &Context,
-        chunk: InFlight,
-        memory: &mut [Slot<f32>],
-    ) -> Result<()> {
-        let InFlight { readback, submission, mapped } = chunk;
+    /// Waits until a chunk has ended and its staging buffer can be read.
+    pub(super) fn wait_for(&self, cx: &Context, chunk: InFlight) -> Result<Readback> {
         loop {
             keep_waiting(cx)?;
-            match mapped.try_recv() {
-                Ok(true) => break,
-                Err(TryRecvError::Empty) => _ = self.poll(Some(submission))?,
+            match chunk.mapped.try_recv() {
+                Ok(true) => return Ok(chunk.readback),
+                Err(TryRecvError::Empty) => _ = self.poll(Some(chunk.submission))?,
                 _ => return Err(Error::Gpu(Fault::Lost)),
             }
         }
-        let view = readback.staging.get_mapped_range(..readback.size());
-        let view = view.map_err(|_| Error::Gpu(Fault::Lost))?;
-        let (results, receipt) = view.split_at(view.len() - size_of::<Receipt>());
-        if bytemuck::pod_read_unaligned::<Receipt>(receipt) != readback.expected {
-            return Err(Error::Gpu(Fault::Incomplete));
-        }
-        copy(cx, bytemuck::cast_slice(results), &mut memory[readback.results])?;
-        drop(view);
-        readback.staging.unmap();
-        Ok(())
     }
 }
 
@@ -207,10 +191,24 @@ impl Readback {
     fn size(&self) -> u64 {
         self.results.len() as u64 * WORD + Receipt::SIZE
     }
+
+    /// Checks the receipt, and copies the results to their place in `memory`.
+    pub(super) fn read(self, cx: &Context, memory: &mut [Slot<f32>]) -> Result<()> {
+        let view = self.staging.get_mapped_range(..self.size());
+        let view = view.map_err(|_| Error::Gpu(Fault::Lost))?;
+        let (results, receipt) = view.split_at(view.len() - size_of::<Receipt>());
+        if bytemuck::pod_read_unaligned::<Receipt>(receipt) != self.expected {
+            return Err(Error::Gpu(Fault::Incomplete));
+        }
+        copy(cx, bytemuck::cast_slice(results), &mut memory[self.results])?;
+        drop(view);
+        self.staging.unmap();
+        Ok(())
+    }
 }
 
 /// A copy into a new array reads, writes, and has the system clear each page first.
-fn copy_cost(words: usize) -> Cost {
+pub(super) fn copy_cost(words: usize) -> Cost {
     Cost::stream::<f32>(words) * 3
 }
 

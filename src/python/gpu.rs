@@ -1,5 +1,7 @@
 //! Sampling on a GPU, without the GIL.
 
+use std::sync::Arc;
+
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PySystemExit, PyValueError};
 use pyo3::prelude::*;
 
@@ -10,8 +12,9 @@ use super::output::NewArray;
 use super::parameter::require_in_range;
 use super::{Object, call};
 use crate::batch::{Constraint, Output};
-use crate::error::Error;
-use crate::gpu::{Fault, Gpu, Sink, Task, adapters, driver};
+use crate::error::{Error, Result};
+use crate::gpu::{Fault, Gpu, Sink, Stages, Task, adapters, driver};
+use crate::random::Draws;
 
 impl From<Fault> for PyErr {
     fn from(fault: Fault) -> Self {
@@ -54,12 +57,7 @@ pub fn gpu_sample<'py>(
     start: &Object<'py>,
     out: &Object<'py>,
 ) -> PyResult<Object<'py>> {
-    if family.precision() != Precision::Single {
-        return Err(PyValueError::new_err(
-            "the GPU computes in float32, but this distribution is float64: \
-             build it with dtype=\"float32\", or use device=\"cpu\"",
-        ));
-    }
+    require_float32(family)?;
     let (py, request) = (rng.py(), Request::new(sample_shape, rng, start)?);
     let mut weights = weights.map(|weights| Input::new("weights", weights)).transpose()?;
     let task = call(|cx| -> PyResult<_> {
@@ -72,11 +70,47 @@ pub fn gpu_sample<'py>(
     let mut result = NewArray::<f32>::or_given(out);
     // This call may be the last to hold a lost device, so it is in the driver until it drops that.
     driver::enter(|| {
-        let gpu = py.detach(|| {
-            let Some(index) = adapter else { return Gpu::hardware() };
-            adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
-        })?;
+        let gpu = open(py, adapter)?;
         call(|cx| gpu.run(cx, &task, Sink::Host(result.slots(&task.shape)?)))
     })?;
     result.into_object()
+}
+
+/// For `tools/hardware`: the seconds that a call of `sample` spends on commands, in the shader, on
+/// the bus and in the copy, when they take turns.
+#[pyfunction]
+pub fn gpu_time_stages(
+    family: &PyFamily,
+    adapter: usize,
+    draws: usize,
+    out: &Object,
+) -> PyResult<(f64, f64, f64, f64)> {
+    require_float32(family)?;
+    let (py, shape) = (out.py(), [draws]);
+    let draws = Draws::new(0.into(), 0, &shape)?;
+    let task = call(|cx| -> PyResult<_> { Ok(Task::new(cx, family.get(cx, py)?, None, &draws)?) })?;
+    let mut result = NewArray::<f32>::or_given(out);
+    let Stages { commands, shader, bus, copy } = driver::enter(|| {
+        let gpu = open(py, Some(adapter))?;
+        call(|cx| gpu.time_stages(cx, &task, result.slots(&task.shape)?))
+    })?;
+    Ok((commands, shader, bus, copy))
+}
+
+fn require_float32(family: &PyFamily) -> PyResult<()> {
+    if family.precision() != Precision::Single {
+        return Err(PyValueError::new_err(
+            "the GPU computes in float32, but this distribution is float64: \
+             build it with dtype=\"float32\", or use device=\"cpu\"",
+        ));
+    }
+    Ok(())
+}
+
+/// That adapter's device, or else the best hardware's.
+fn open(py: Python, adapter: Option<usize>) -> Result<Arc<Gpu>> {
+    py.detach(|| {
+        let Some(index) = adapter else { return Gpu::hardware() };
+        adapters()?.get(index).ok_or(Error::Gpu(Fault::NoHardware))?.open()
+    })
 }

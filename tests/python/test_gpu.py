@@ -139,6 +139,13 @@ def test_out_is_filled_and_returned(device, tmp_path):
     np.testing.assert_array_equal(out, DIST.sample(40, rng=1, device=device))
 
 
+def test_the_stages_that_are_timed_make_the_draws_of_a_whole_call(device):
+    """`tools/hardware` relies on this."""
+    dist, out = el.LKJCholesky(50, dtype="float32"), np.full((2000, 50, 50), np.nan, np.float32)
+    el._core.gpu_time_stages(dist._core, device.index, len(out), out)
+    np.testing.assert_array_equal(out, dist.sample(len(out), rng=0, device=device))
+
+
 def test_threads_share_a_device(device):
     def draw(seed):
         return DIST.sample(7000 + seed, rng=seed, device=device)

@@ -36,7 +36,8 @@ PARTS = {
     "threads": Part([HERE / "scaling.py"], (), 70),
     "gpu-tests": Part([TESTS / "test_gpu.py", TESTS / "test_gpu_process.py"], TEST_PACKAGES, 160),
     "tensors": Part([HERE / "tensors.py"], ("torch", "scipy"), 80),
-    "gpu-times": Part([HERE / "sampler.py"], (), 125),
+    "gpu-copy": Part([HERE / "transfer.py"], (), 25),
+    "gpu-times": Part([HERE / "sampler.py"], (), 100),
 }
 
 

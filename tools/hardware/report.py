@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import elliptope as el
+
 Call = Callable[[], Any]
 
 #: The exit status of a part that this machine cannot run.
@@ -16,6 +18,14 @@ REHEARSING = "--rehearse" in sys.argv
 def skip(reason: str) -> NoReturn:
     print(f"Skipped: {reason}.")
     sys.exit(SKIPPED)
+
+
+def hardware_adapter() -> el.gpu.Adapter:
+    """The best adapter. Only a rehearsal makes do with software."""
+    adapter = el.gpu.adapters()[0]
+    if adapter.is_software and not REHEARSING:
+        skip("the only adapter is software, whose times say nothing about a GPU")
+    return adapter
 
 
 def seconds(call: Call, budget: float = 0.3) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import elliptope as el
 import numpy as np
-from report import REHEARSING, Call, print_header, print_row, seconds, skip
+from report import REHEARSING, Call, hardware_adapter, print_header, print_row, seconds
 
 DIMS = (3, 16, 50, 256)
 ETA = 1.5
@@ -109,27 +109,8 @@ def compare(work: str, dim: int, adapter: el.gpu.Adapter, peers: dict[str, Peer]
     print_row(work, dim, f"{draws:,}", *milliseconds, crossover(ours, adapter, draws))
 
 
-def time_the_copy(adapter: el.gpu.Adapter) -> None:
-    dist, draws = el.LKJCholesky(50, ETA, dtype="float32"), ENTRIES // 50**2
-    sample, most = partial(dist.sample, draws, rng=0, device=adapter), el.get_num_threads()
-    used = sample()
-    caption = (
-        "GB/s of `sample` at dim 50. If a used array is quicker than a new one, page faults bind."
-        "\nIf more threads are quicker, the host's copy binds. If not, the device or its bus does."
-    )
-    print_header(caption, "threads", "into a new array", "into a used array")
-    for count in sorted({min(count, most) for count in (1, 2, 4, 8, most)}):
-        el.set_num_threads(count)
-        times = seconds(sample), seconds(partial(sample, out=used))
-        print_row(count, *(used.nbytes / time / 1e9 for time in times))
-
-
 def main() -> None:
-    adapter = el.gpu.adapters()[0]
-    if adapter.is_software and not REHEARSING:
-        skip("the only adapter is software, whose times say nothing about a GPU")
-    time_the_copy(adapter)
-    print()
+    adapter = hardware_adapter()
     peers = find_peers()
     caption = f"Milliseconds, float32, η = {ETA}, with results in a new NumPy array."
     ours = ["our GPU path", f"our CPU path, {el.get_num_threads()} threads"]

@@ -23,6 +23,7 @@ __all__ = [
     "get_num_threads",
     "gpu_adapters",
     "gpu_sample",
+    "gpu_time_stages",
     "in_default_float_mode",
     "instruction_set",
     "integer",
@@ -127,6 +128,9 @@ def gpu_sample(
     start: int,
     out: Array | None,
 ) -> Array: ...
+def gpu_time_stages(
+    family: Family, adapter: int, draws: int, out: Array | None
+) -> tuple[float, float, float, float]: ...
 def instruction_set() -> str: ...
 def set_num_threads(n: int) -> None: ...
 def set_thread_limit(n: int | None) -> int | None: ...

@@ -143,7 +143,7 @@ mod _core {
     use super::family::PyFamily;
     #[cfg(feature = "gpu")]
     #[pymodule_export]
-    use super::gpu::{gpu_adapters, gpu_sample};
+    use super::gpu::{gpu_adapters, gpu_sample, gpu_time_stages};
     #[pymodule_export]
     use super::posterior::{PyPosterior, PyTarget, extend_root};
     #[pymodule_export]

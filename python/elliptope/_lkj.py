@@ -153,7 +153,8 @@ class LKJCholesky(_Correlation, Unconstrainable):
         dim: The number of rows, from 2 to 32,768.
         concentration: η, positive and finite. 1 is uniform over R, and more keeps correlations
             closer to 0.
-        validate_args: ``False`` has ``log_prob`` read only the diagonal, and check nothing.
+        validate_args: ``False`` has ``log_prob`` read only the diagonal, and check nothing. The
+            rounding of that diagonal is then multiplied by 2η, which shows at a large η.
         dtype: float32 or float64. By default, float32 only if ``concentration`` is.
 
     >>> LKJCholesky(3, 2.0).sample(1000, rng=7).shape

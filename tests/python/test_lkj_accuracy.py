@@ -55,7 +55,35 @@ def test_log_prob(library, dim, dtype):
     factors[0, -1, -1] = np.finfo(dtype).smallest_subnormal
     logs = [[mp.log(exact(x)) for x in np.diag(factor)[1:]] for factor in factors]
     terms = [density_terms(dim, eta, ln) for eta in etas for ln in logs]
-    assert_sums("log_prob", library.LKJCholesky(dim, etas[:, None]).log_prob(factors), terms)
+    dist = library.LKJCholesky(dim, etas[:, None], validate_args=False)
+    assert_sums("log_prob", dist.log_prob(factors), terms)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", DIMS)
+@pytest.mark.parametrize("eta", [2.0**10, 2.0**27, 2.0**60])
+def test_a_large_concentration_does_not_magnify_rounding(library, dim, dtype, eta):
+    factors = el.LKJCholesky(dim, eta, dtype=dtype).sample(3, rng=1)
+
+    def ln_diagonal(row, k):
+        return -mp.log1p(sum(exact(x) ** 2 for x in row[:k]) / exact(row[k]) ** 2) / 2
+
+    logs = [[ln_diagonal(factor[k], k) for k in range(1, dim)] for factor in factors]
+    terms = [density_terms(dim, eta, ln) for ln in logs]
+    dist = library.LKJCholesky(dim, eta, validate_args=True, dtype=dtype)
+    assert_sums("log_prob", dist.log_prob(factors), terms)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_at_a_large_concentration_the_density_averages_to_the_entropy(dtype):
+    dist = el.LKJCholesky(3, 1e17, dtype=dtype)
+    factors = dist.sample(20_000, rng=1)
+    # The log-density is a constant less a Gamma(3/2) variate.
+    assert (
+        abs(dist.log_prob(factors).mean(dtype=float) + dist.entropy()) < 5 * (1.5 / 20_000) ** 0.5
+    )
+    by_eta = dist.log_prob_grad(factors)["concentration"] / 20_000
+    assert abs(by_eta * 1e17) < 5 * (1.5 / 20_000) ** 0.5
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -17,7 +17,7 @@ def _array(result):
 
 
 class Distribution:
-    def __init__(self, cls, *arguments, dtype=None, **named):
+    def __init__(self, cls, *arguments, dtype=None, validate_args=False, **named):
         given = [*arguments, *named.values()]
         single = any(getattr(x, "dtype", None) == np.float32 for x in given)
         self.dtype = np.dtype(dtype or ("float32" if single else "float64"))
@@ -30,8 +30,8 @@ class Distribution:
         sizes = 1 if cls.__name__.startswith("LKJ") else 0
         named = {name: x if name == "dim" else parameter(x) for name, x in named.items()}
         arguments = *arguments[:sizes], *map(parameter, arguments[sizes:])
-        # Like the NumPy classes, it then gives a value outside the support a density of 0.
-        self.wrapped = cls(*arguments, **named, validate_args=False)
+        # Without validation it is like the NumPy classes, which give a value outside the support a density of 0.
+        self.wrapped = cls(*arguments, **named, validate_args=validate_args)
 
     def sample(self, n=(), *, rng, start=0):
         with torch.random.fork_rng():

@@ -10,7 +10,9 @@ from torch import Tensor, distributions
 
 from . import _pathwise
 from ._constraints import corr_cholesky
+from ._elementary import infinitesimal
 from ._lkj import LKJFamily
+from ._matrices import split_rows
 from ._tensors import cast, result_dtype, rounded, working_dtype
 
 if TYPE_CHECKING:
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from ._core_draws import Seed
 
 __all__ = ["LKJCholesky"]
+
+#: Above this η, as in the core, the diagonal's distance from 1 is taken from the rest of its row.
+_LARGE = 1000
 
 
 class LKJCholesky(LKJFamily, distributions.LKJCholesky):
@@ -36,11 +41,14 @@ class LKJCholesky(LKJFamily, distributions.LKJCholesky):
         return _pathwise.following(self.concentration, self._sample(sample_shape, seed))
 
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
-        """The log-density of each factor, which depends only on its diagonal."""
+        """The log-density of each factor. Without validation it reads only the diagonal."""
         factors, step = self._value(value), self.dim + 1
         dtype = working_dtype(result_dtype(self._dtype, factors))
         # One slice, where `diagonal` and a slice of that would be two copies in `backward`.
         log_diagonal = cast(factors.flatten(-2)[..., step::step], dtype).log()
+        if self._validate_args and not torch._is_all_true(self.concentration <= _LARGE):
+            exact = split_rows(factors.detach())[1][..., 1:]
+            log_diagonal = exact + infinitesimal(log_diagonal)
         log_prob = self._log_density(log_diagonal)
         if not self._validate_args:
             # A zero has no density, though for η < 1 the formula gives it an infinite one.

@@ -86,7 +86,13 @@ pub struct Lkj<T: Float> {
     log_normalizers: Cache<Vec<f64>>,
     /// The ln det R at which the log-density is its normaliser.
     ln_det_origin: f64,
+    /// Whether any η is above [`LARGE_CONCENTRATION`].
+    is_concentrated: bool,
 }
+
+/// The density multiplies the rounding of a correlation factor's diagonal by 2η. Above this η that
+/// would show, so a checked density takes the diagonal's distance from 1 from the rest of its row.
+const LARGE_CONCENTRATION: f64 = 1000.0;
 
 impl<T: Float> Lkj<T> {
     fn of_factors(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
@@ -107,6 +113,9 @@ impl<T: Float> Lkj<T> {
             None => concentration.batch(),
         };
         let (event, log_normalizers) = ([dim, dim], Cache::default());
+        let is_large = |eta: &T| eta.wide() > LARGE_CONCENTRATION;
+        let is_concentrated =
+            concentration.data().iter().fold(false, |any, eta| any | is_large(eta));
         Ok(Arc::new(Self {
             dim,
             form,
@@ -116,6 +125,7 @@ impl<T: Float> Lkj<T> {
             event,
             log_normalizers,
             ln_det_origin: 0.0,
+            is_concentrated,
         }))
     }
 
@@ -136,6 +146,7 @@ impl<T: Float> Lkj<T> {
             event: [dim, dim],
             log_normalizers: log_normalizers.into(),
             ln_det_origin,
+            is_concentrated: false,
         }
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Summaries<T> {
 pub(super) struct ValueReader<'a, T: Float> {
     lkj: &'a Lkj<T>,
     values: &'a Values<'a, T>,
+    /// Whether the values are correlation factors whose diagonals tell enough.
+    only_diagonal: bool,
     position: usize,
     index: BroadcastIndex,
     /// Where each value of the block starts.
@@ -102,15 +104,17 @@ impl<T: Float> Lkj<T> {
 
 impl<'a, T: Float> ValueReader<'a, T> {
     pub fn new(lkj: &'a Lkj<T>, values: &'a Values<'a, T>, first: usize) -> Self {
+        let only_diagonal = lkj.support() == Support::CorrCholesky
+            && !(lkj.is_concentrated && values.checks.validate);
         // A correlation's factor starts with 1, which need not be read.
-        let rows = match lkj.support() {
-            Support::CorrCholesky => 1..lkj.dim,
-            Support::LowerCholesky => 0..lkj.dim,
-            _ => 0..0,
+        let rows = match lkj.form {
+            Form::Factor => usize::from(only_diagonal)..lkj.dim,
+            Form::Full => 0..0,
         };
         Self {
             lkj,
             values,
+            only_diagonal,
             position: first,
             index: values.events.layout.index(values.shape, first),
             starts: Vec::new(),
@@ -145,14 +149,14 @@ impl<'a, T: Float> ValueReader<'a, T> {
         self.block.sigma.resize(count * lkj.sigma_count(), T::ZERO);
         self.block.ln_sigma.resize(count * lkj.sigma_count(), T::ZERO);
         self.ln_diagonal.resize(count * self.powers.len(), T::ZERO);
-        if lkj.support() == Support::CorrCholesky {
-            self.read_correlation_factors();
+        if self.only_diagonal {
+            self.read_diagonals();
             return Ok(&mut self.block);
         }
         self.starts.clear();
         self.starts.resize_with(count, || self.index.step());
         match lkj.form {
-            Form::Factor => self.read_covariance_factors(cx)?,
+            Form::Factor => self.read_whole_rows(cx)?,
             Form::Full => self.read_matrices(cx, symmetric, inverses)?,
         }
         if lkj.scale_prior.is_some() {
@@ -167,20 +171,20 @@ impl<'a, T: Float> ValueReader<'a, T> {
         Ok(&mut self.block)
     }
 
-    fn read_correlation_factors(&mut self) {
+    fn read_diagonals(&mut self) {
         let (dim, array, out) = (self.lkj.dim, self.values.array, &mut self.ln_diagonal);
         let stride = array.layout.strides.iter().rev().take(2).sum();
-        vectorized!(|_simd| unrolled!(
-            dim,
-            copy_diagonals(dim, stride, array.data, &mut self.index, out)
-        ));
+        unrolled!(dim, copy_diagonals(dim, stride, array.data, &mut self.index, out));
         lanewise!(out, |out| out.lt(0.0).select(0.0, out).ln());
         sum_diagonals(&self.powers, out, &mut self.block.terms);
     }
 
-    fn read_covariance_factors(&mut self, cx: &Context) -> Result<()> {
+    /// Takes each row of a factor apart into its length σ and a row of length 1.
+    fn read_whole_rows(&mut self, cx: &Context) -> Result<()> {
         let (dim, data, starts) = (self.lkj.dim, self.values.events.data, &self.starts);
         let Summaries { terms, sigma, ln_sigma } = &mut self.block;
+        sigma.resize(self.ln_diagonal.len(), T::ZERO);
+        ln_sigma.resize(self.ln_diagonal.len(), T::ZERO);
         let legs = (Rows::new(&mut self.ln_diagonal, 1), Rows::new(sigma, 1));
         cx.for_each(
             legs,
@@ -192,6 +196,9 @@ impl<'a, T: Float> ValueReader<'a, T> {
         )?;
         split_rows(&mut self.ln_diagonal, sigma, ln_sigma);
         sum_diagonals(&self.powers, &self.ln_diagonal, terms);
+        // A correlation's rows differ from length 1 only by rounding, which is dropped.
+        sigma.truncate(starts.len() * self.lkj.sigma_count());
+        ln_sigma.truncate(sigma.len());
         Ok(())
     }
 
@@ -264,7 +271,7 @@ fn copy_diagonals<T: Float>(
     }
 }
 
-/// Row k of a covariance's factor is the hypotenuse of two legs: its diagonal entry, and the length
+/// Row k of a factor is the hypotenuse of two legs: its diagonal entry, and the length
 /// of the rest. Writes those of consecutive rows, from number `first` of the block on.
 fn measure_legs<T: Float>(
     dim: usize,

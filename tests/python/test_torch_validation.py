@@ -167,3 +167,20 @@ def test_labels_are_refused_and_not_dropped():
     with pytest.raises(TypeError, match="value has labels"):
         et.HalfCauchy([1.0, 2.0]).log_prob([counts])
     assert et.Categorical(pd.Series([3, 1])).probs.tolist() == [0.75, 0.25]
+
+
+@pytest.mark.parametrize("name", ["ExpRelaxedCategorical", "RelaxedOneHotCategorical"])
+@pytest.mark.parametrize(("dtype", "limit"), [("float32", 2.0**14), ("float64", 2.0**43)])
+def test_both_kinds_of_class_refuse_the_same_hot_temperatures(name, dtype, limit):
+    probs = np.array([1, 2], dtype)
+    for library, weights in [(el, probs), (et, torch.from_numpy(probs))]:
+        legal, hot = (getattr(library, name)(tau, weights) for tau in (limit, 2 * limit))
+        assert math.isfinite(legal.log_prob(legal.sample(rng=1)))
+        with pytest.raises(ValueError, match="temperature"):
+            hot.log_prob(hot.sample(rng=1))
+
+
+@pytest.mark.parametrize("name", ["LKJ", "LKJCholesky", "LKJCov", "LKJCholeskyCov"])
+def test_a_wrong_argument_names_no_private_class(name):
+    with pytest.raises(TypeError, match=r"^__init__\(\) got"):
+        getattr(et, name)(3, eta=2)

@@ -54,6 +54,10 @@ __all__ = [
 for _name in __all__:
     globals()[_name].__module__ = __name__
 
+# A wrong argument's message would name the private class that defines the constructor. PyTorch's
+# `expand` compares constructors, so each public class cannot have a copy under its own name.
+LKJ.__init__.__qualname__ = LKJCov.__init__.__qualname__ = "__init__"
+
 # The rest is PyTorch's, including submodules such as `constraints`, which can be imported from.
 for _name, _member in vars(_pytorch).items():
     if _name in globals():

@@ -155,6 +155,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         if self._validate_args:
             self._validate_sample(y)
             self._validate_logits()
+            self._validate_temperature()
         y = cast(y, working_dtype(result_dtype(self._dtype, y)))
         log_prob = self._total(self._terms(zero_at_masks(y)), y.isneginf())
         return cast(log_prob, result_dtype(self._dtype, value))
@@ -163,11 +164,21 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         peaks = value.amax(-1)
         return peaks == peaks
 
+    def _noise_limit(self) -> float:
+        """The core's bound on τ and on a logit's depth. Beyond it, rounding a draw loses the Gumbel
+        noise that its density depends on."""
+        return 1 / (512 * torch.finfo(working_dtype(self._dtype)).eps)
+
     def _validate_logits(self) -> None:
         logits = zero_at_masks(self.logits.detach())
-        # Beyond this, rounding a draw's entry loses the Gumbel noise that its density depends on.
-        valid = logits.amin(-1) > -0.1 / torch.finfo(working_dtype(self._dtype)).eps
+        valid = logits.amin(-1) >= -self._noise_limit()
         require(valid, "logits", logits, "mask a category with -inf, not with a huge number")
+
+    def _validate_temperature(self) -> None:
+        tau, limit = self._row_temperature(), self._noise_limit()
+        require(
+            tau <= limit, "temperature", tau, f"be at most {limit:g}, or draws lose their noise"
+        )
 
     def _terms(self, y: Tensor) -> Tensor:
         """ln softmax(logits − τy), for a y that is not −inf."""
@@ -265,6 +276,7 @@ class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategori
         floor = max(least(base._dtype), least(x.dtype if x.is_floating_point() else base._dtype))
         if self._validate_args:
             self._validate_sample(x)
+            base._validate_temperature()
         x = cast(x, working_dtype(result_dtype(base._dtype, x)))
         # An entry at the floor has underflowed. A masked one is moved off 0, and then ignored.
         y = torch.threshold(x + self.logits.isneginf(), floor, math.nan).log()

@@ -25,51 +25,82 @@ _MOST_DF = 1e24
 def probability(upper: bool, x: Array, df: Array, scale: Array) -> Array:
     df = np.minimum(df, _MOST_DF)
     root = x / scale / np.sqrt(df)
-    below, above = _beta_tails(np.clip(root, _NEAR, _FAR), df)
-
-    below = np.where(root < _NEAR, below / _NEAR / np.sqrt(df) * (x / scale), below)
-
-    fall = np.where(root > _FAR, df * (np.log(scale) + np.log(_FAR * np.sqrt(df)) - np.log(x)), 0)
-    below, above = below - above * np.expm1(fall), above * np.exp(fall)
-
-    wanted, other = (above, below) if upper else (below, above)
-    return np.where(other < 0.5, 1 - other, wanted)
+    result = _beta_tail(upper, np.clip(root, _NEAR, _FAR), df)
+    if (near := root < _NEAR).any():
+        below = _slope(df[near]) * (x / scale)[near]
+        result[near] = 1 - below if upper else below
+    if (far := root > _FAR).any():
+        x, df, scale = x[far], df[far], scale[far]
+        fall = df * (np.log(scale) + np.log(_FAR * np.sqrt(df)) - np.log(x))
+        within, beyond = _at_far(df)
+        below, above = within - beyond * np.expm1(fall), beyond * np.exp(fall)
+        wanted, other = (above, below) if upper else (below, above)
+        result[far] = np.where(other < 0.5, 1 - other, wanted)
+    return result
 
 
 def quantile(upper: bool, p: Array, df: Array, scale: Array) -> Array:
     df = np.minimum(df, _MOST_DF)
     # Whichever of the two is below ½ is exact.
     below, above = (1 - p, p) if upper else (p, 1 - p)
-    x: Array = _beta_root(below, above, df) * np.sqrt(df) * scale
+    root = _beta_root(below, above, df)
+    x: Array = root * np.sqrt(df) * scale
+    # SciPy's root is rough in the far tails, but it tells which probabilities may be in them.
+    if (rare := ~((root > _NEAR**0.5) & (root < _FAR**0.5))).any():
+        x[rare] = _continued(x[rare], below[rare], above[rare], df[rare], scale[rare])
+    return x
 
-    slope = _beta_tails(np.full_like(df, _NEAR), df)[0] / _NEAR
-    x = np.where(below <= slope * _NEAR, below / (slope / np.sqrt(df)) * scale, x)
 
-    within, beyond = _beta_tails(np.full_like(df, _FAR), df)
+def _continued(x: Array, below: Array, above: Array, df: Array, scale: Array) -> Array:
+    """Replaces the quantiles that lie where a power law has taken over."""
+    slope = _slope(df)
+    x = np.where(below <= slope * np.sqrt(df) * _NEAR, below / slope * scale, x)
+    within, beyond = _at_far(df)
     fall = np.where(below < 0.5, np.log1p((within - below) / beyond), np.log(above / beyond))
     x = np.where(fall < 0, np.exp(np.log(_FAR * np.sqrt(df)) + np.log(scale) - fall / df), x)
     return np.where(above == 0, np.inf, np.where(below == 0, 0.0, x))
 
 
-def _beta_tails(root: Array, df: Array) -> tuple[Array, Array]:
-    """The probabilities below and above w = root², from the smaller of the share and its rest."""
+def _slope(df: Array) -> Array:
+    """The density at 0, for a scale of 1."""
+    slope: Array = _beta_tail(False, np.full_like(df, _NEAR), df) / _NEAR / np.sqrt(df)
+    return slope
+
+
+def _at_far(df: Array) -> tuple[Array, Array]:
+    """The probabilities below and above the place where the upper power law takes over."""
+    root = np.full_like(df, _FAR)
+    return _beta_tail(False, root, df), _beta_tail(True, root, df)
+
+
+def _beta_tail(upper: bool, root: Array, df: Array) -> Array:
+    """The probability above or below w = root², from the smaller of the share and its rest."""
     w, half = root * root, df / 2
     is_small = w < 1
     a, b = np.where(is_small, 0.5, half), np.where(is_small, half, 0.5)
     share = np.where(is_small, w, 1) / (1 + w)
-    own = special().betainc(a, b, share)
-    other, cancels = 1 - own, own > 0.5
-    other[cancels] = special().betaincc(a[cancels], b[cancels], share[cancels])
-    return np.where(is_small, own, other), np.where(is_small, other, own)
+    own, is_other = special().betainc(a, b, share), is_small == upper
+    tail: Array = np.where(is_other, 1 - own, own)
+    # SciPy's complement is ten times slower, so it is kept for where 1 − own loses over two bits.
+    cancels = is_other & (own > 0.8)
+    tail[cancels] = special().betaincc(a[cancels], b[cancels], share[cancels])
+    return tail
 
 
 def _beta_root(below: Array, above: Array, df: Array) -> Array:
-    """The √w that has these probabilities on its two sides."""
-    share, rest, half = np.empty_like(df), np.empty_like(df), df / 2
-    low, high = below < 0.5, ~(below < 0.5)
-    share[low] = special().betaincinv(0.5, half[low], below[low])
-    rest[low] = special().betainccinv(half[low], 0.5, below[low])
-    share[high] = special().betainccinv(0.5, half[high], above[high])
-    rest[high] = special().betaincinv(half[high], 0.5, above[high])
-    root: Array = np.sqrt(np.where(share < 0.5, share / (1 - share), (1 - rest) / rest))
+    """The √w that has these probabilities on its two sides, from the share or else its rest."""
+    share = _invert_beta(np.full_like(df, 0.5), df / 2, below, above)
+    w = share / (1 - share)
+    large = ~(share < 0.5)
+    rest = _invert_beta(df[large] / 2, np.full_like(df[large], 0.5), above[large], below[large])
+    w[large] = (1 - rest) / rest
+    root: Array = np.sqrt(w)
     return root
+
+
+def _invert_beta(a: Array, b: Array, below: Array, above: Array) -> Array:
+    """The quantile of Beta(a, b), from the smaller of its two probabilities."""
+    quantile, low = np.empty_like(a), below < 0.5
+    quantile[low] = special().betaincinv(a[low], b[low], below[low])
+    quantile[~low] = special().betainccinv(a[~low], b[~low], above[~low])
+    return quantile

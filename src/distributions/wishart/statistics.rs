@@ -23,19 +23,20 @@ impl<T: Float> Wishart<T> {
         cx.for_each(Rows::new(out, self.size()), Cost::scalar(8 * self.size()), |first, run, cx| {
             let mut dfs = self.df.gather(shape, first);
             let mut starts = self.scale_starts(shape, first);
+            let mut deviations = vec![0.0; dim];
             for out in run.data.chunks_exact_mut(self.size()) {
                 let (df, scale) = (dfs.take(1)[0].wide(), self.scale_at(starts.step()));
+                let variances = scale.iter().step_by(dim + 1);
+                deviations.iter_mut().zip(variances).for_each(|(out, it)| *out = it.wide().sqrt());
                 for (i, row) in cx.rows(dim).zip(out.chunks_exact_mut(dim)) {
                     for (j, out) in row.iter_mut().enumerate() {
-                        let entry = |i, j| symmetric_part(dim, scale, i, j);
-                        let deviations = || (entry(i, i).sqrt(), entry(j, j).sqrt());
+                        let entry = symmetric_part(dim, scale, i, j);
+                        let stddev = || self.stddev(df, entry, deviations[i] * deviations[j]);
                         *out = T::of(match statistic {
-                            Statistic::Mean => self.mean(df, entry(i, j), i == j),
-                            Statistic::Mode => self.mode(df, entry(i, j)),
-                            Statistic::Stddev => self.stddev(df, entry(i, j), deviations()),
-                            Statistic::Variance => {
-                                self.stddev(df, entry(i, j), deviations()).powi(2)
-                            }
+                            Statistic::Mean => self.mean(df, entry, i == j),
+                            Statistic::Mode => self.mode(df, entry),
+                            Statistic::Stddev => stddev(),
+                            Statistic::Variance => stddev().powi(2),
                         });
                     }
                 }
@@ -65,9 +66,9 @@ impl<T: Float> Wishart<T> {
         }
     }
 
-    /// The order of the operations keeps each step in range if the result is.
-    fn stddev(&self, df: f64, entry: f64, (of_row, of_column): (f64, f64)) -> f64 {
-        let (m, unit) = (self.excess(df), of_row * of_column);
+    /// `unit` is √(Sᵢᵢ Sⱼⱼ). The order of the operations keeps each step in range if the result is.
+    fn stddev(&self, df: f64, entry: f64, unit: f64) -> f64 {
+        let m = self.excess(df);
         let rho_squared = (entry / unit).powi(2);
         match self.variant {
             Variant::Inverse if m > 2.0 => {

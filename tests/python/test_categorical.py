@@ -287,3 +287,32 @@ def test_tables_never_change_the_labels(categories, given, dtype):
         np.testing.assert_array_equal(fresh().sample(250, rng=4, start=start), guided[start:][:250])
     for start in range(100):
         np.testing.assert_array_equal(fresh().sample(rng=4, start=start), guided[start])
+
+
+SIZES = [1, 2, 7, 31, 62, 63, 64, 65, 200, 2500]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("k", SIZES)
+def test_one_hot_vectors_score_as_their_labels_do(k, dtype):
+    rng = np.random.default_rng(k)
+    probs = rng.uniform(0.1, 1, k).astype(dtype)
+    # Alternating ends put as many ones close together as there can be.
+    labels = np.concatenate([np.tile([k - 1, 0], 70), rng.integers(k, size=1200)])
+    vectors, dist = np.eye(k, dtype=dtype)[labels], el.OneHotCategorical(probs)
+    expected = el.Categorical(probs).log_prob(labels)
+    np.testing.assert_array_equal(dist.log_prob(vectors), expected)
+    np.testing.assert_array_equal(dist.log_prob(vectors[::3]), expected[::3])
+
+
+@pytest.mark.parametrize("k", SIZES[1:])
+@pytest.mark.parametrize("row", [0, 9, 1198])
+def test_a_one_that_strays_into_the_next_vector_is_refused(k, row):
+    vectors, dist = np.zeros((1200, k)), el.OneHotCategorical(np.ones(k))
+    vectors[:, -1] = 1
+    vectors[row, -1], vectors[row + 1, 0] = 0, 1
+    with pytest.raises(ValueError, match=rf"value\[{row}\] sums to 0"):
+        dist.log_prob(vectors)
+    vectors[row] = 1
+    with pytest.raises(ValueError, match=rf"value\[{row}\] sums to {k}"):
+        dist.log_prob(vectors)

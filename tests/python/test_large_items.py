@@ -33,7 +33,21 @@ def test_matrices(form, dtype, draws):
     assert all(np.isfinite(result).all() for result in on_any_threads(results))
 
 
-@pytest.mark.parametrize("dim", [31, 32, 33, 65, DIM])
+@each_dtype
+@pytest.mark.parametrize("law", [el.Wishart, el.InverseWishart, el.WishartCorrelation])
+def test_wishart_matrices(law, dtype):
+    dist = law(3.0 * DIM, el.LKJ(DIM, DIM, dtype=dtype).sample(rng=1))
+
+    def results():
+        value = dist.sample(rng=1)
+        forms = dist.sample_quadratic_form(np.ones(DIM, dtype), rng=1)
+        scores = [] if law is el.WishartCorrelation else [dist.log_prob(value)]
+        return value, dist.sample_cholesky(2, rng=1), forms, *scores
+
+    assert all(np.isfinite(result).all() for result in on_any_threads(results))
+
+
+@pytest.mark.parametrize("dim", [2, 7, 8, 9, 16, 17, 31, 32, 33, 65, 129, 290, DIM])
 def test_products_determinants_and_inverses_agree_with_numpy(dim):
     el.set_num_threads(3)
     eta, factor = dim + 1.0, el.LKJCholesky(dim, dim + 1.0).sample(rng=2)

@@ -173,8 +173,8 @@ def test_labels_are_refused_and_not_dropped():
 @pytest.mark.parametrize(("dtype", "limit"), [("float32", 2.0**14), ("float64", 2.0**43)])
 def test_both_kinds_of_class_refuse_the_same_hot_temperatures(name, dtype, limit):
     probs = np.array([1, 2], dtype)
-    for library, weights in [(el, probs), (et, torch.from_numpy(probs))]:
-        legal, hot = (getattr(library, name)(tau, weights) for tau in (limit, 2 * limit))
+    for library, given in [(el, probs), (et, torch.from_numpy(probs))]:
+        legal, hot = (getattr(library, name)(tau, given) for tau in (limit, 2 * limit))
         assert math.isfinite(legal.log_prob(legal.sample(rng=1)))
         with pytest.raises(ValueError, match="temperature"):
             hot.log_prob(hot.sample(rng=1))

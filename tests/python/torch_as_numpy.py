@@ -30,7 +30,7 @@ class Distribution:
         sizes = 1 if cls.__name__.startswith("LKJ") else 0
         named = {name: x if name == "dim" else parameter(x) for name, x in named.items()}
         arguments = *arguments[:sizes], *map(parameter, arguments[sizes:])
-        # Without validation it is like the NumPy classes, which give a value outside the support a density of 0.
+        # Unvalidated, it gives a value outside the support a density of 0, as NumPy classes do.
         self.wrapped = cls(*arguments, **named, validate_args=validate_args)
 
     def sample(self, n=(), *, rng, start=0):

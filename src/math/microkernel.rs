@@ -27,45 +27,9 @@ macro_rules! each_row {
 
 pub(crate) use each_row;
 
-/// Adds Σₖ left(i, k) · rightₖ to sum number i, in order of k. `right` gives each k, and a slice that
-/// starts with its pack.
+/// Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, in order, for each row i of a group.
 ///
 /// Only the first `height` sums are wanted, but `left` may be asked for the entries of them all.
-#[inline(always)]
-pub fn add_products<'a, T: Float, S: Simd>(
-    sums: &mut [Pack<T, S>; GROUP],
-    height: usize,
-    left: impl Fn(usize, usize) -> T,
-    right: impl Iterator<Item = (usize, &'a [T])> + Clone,
-) {
-    // Where a pack takes several registers, there are only enough of them for half a group.
-    if S::f64s::LEN == f64::LANES {
-        return accumulate(sums, 0, &left, right);
-    }
-    let (upper, lower) = sums.split_at_mut(GROUP / 2);
-    accumulate(upper, 0, &left, right.clone());
-    if height > GROUP / 2 {
-        accumulate(lower, GROUP / 2, &left, right);
-    }
-}
-
-#[inline(always)]
-fn accumulate<'a, T: Float, S: Simd>(
-    sums: &mut [Pack<T, S>],
-    first_row: usize,
-    left: &impl Fn(usize, usize) -> T,
-    right: impl Iterator<Item = (usize, &'a [T])>,
-) {
-    let simd = sums[0].simd();
-    for (k, pack) in right {
-        let right = Pack::load(simd, &pack[..T::LANES]);
-        for (i, sum) in sums.iter_mut().enumerate() {
-            *sum = right.mul_add(Pack::splat(simd, left(first_row + i, k)), *sum);
-        }
-    }
-}
-
-/// Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, for the rows i of a group.
 #[inline(always)]
 pub fn products<T: Float, S: Simd>(
     simd: S,
@@ -74,9 +38,38 @@ pub fn products<T: Float, S: Simd>(
     left: impl Fn(usize, usize) -> T,
     panel: &[T],
 ) -> [Pack<T, S>; GROUP] {
-    let mut sums = [Pack::zero(simd); GROUP];
+    if S::f64s::LEN == f64::LANES {
+        return sums_from_row(simd, 0, terms, &left, panel);
+    }
+    // Where a pack takes several registers, there are only enough of them for half a group. The
+    // first half has to wait in memory, or the compiler spills some of the second.
+    const HALF: usize = GROUP / 2;
+    let mut halves = [[Pack::zero(simd); HALF]; 2];
+    halves[0] = sums_from_row(simd, 0, terms.clone(), &left, panel);
+    if height > HALF {
+        std::hint::black_box(&mut halves);
+        halves[1] = sums_from_row(simd, HALF, terms, &left, panel);
+    }
+    let [[a, b, c, d], [e, f, g, h]] = halves;
+    [a, b, c, d, e, f, g, h]
+}
+
+#[inline(always)]
+fn sums_from_row<T: Float, S: Simd, const ROWS: usize>(
+    simd: S,
+    first: usize,
+    terms: Range<usize>,
+    left: &impl Fn(usize, usize) -> T,
+    panel: &[T],
+) -> [Pack<T, S>; ROWS] {
+    let mut sums = [Pack::zero(simd); ROWS];
     let packs = panel[terms.start * T::LANES..].chunks_exact(T::LANES);
-    add_products(&mut sums, height, left, terms.zip(packs));
+    for (k, pack) in terms.zip(packs) {
+        let right = Pack::load(simd, pack);
+        for (i, sum) in sums.iter_mut().enumerate() {
+            *sum = right.mul_add(Pack::splat(simd, left(first + i, k)), *sum);
+        }
+    }
     sums
 }
 

@@ -1,8 +1,8 @@
-//! Checking Cholesky factors and symmetric matrices.
+//! Checking matrices. What is particular to Cholesky factors is in [`factor`](super::factor).
 
 use std::ops::Range;
 
-use super::{FINITE, Support, is_one};
+use super::{FINITE, Support};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
@@ -67,11 +67,12 @@ impl Support {
         index: &mut BroadcastIndex,
         count: usize,
     ) -> Result<bool, (usize, Violation)> {
+        let skipped = self.skip_sound_factors(data, dim, index, count);
         vectorized!(|simd| {
-            let mut symmetric = true;
+            let mut symmetric = self.is_full();
             unrolled!(
                 dim,
-                for i in 0..count {
+                for i in skipped..count {
                     let verdict = self.verify_matrix(simd, &data[index.step()..], dim, cx);
                     symmetric &= verdict.map_err(|violation| (i, violation))?;
                 }
@@ -133,55 +134,6 @@ impl Support {
             return unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim) & unit(dim, 0..dim));
         }
         is_symmetric_by_packs(simd, data, dim, rows.clone(), cx) & unit(dim, rows)
-    }
-
-    #[inline(always)]
-    fn verify_factor<T: Float, S: Simd>(
-        self,
-        simd: S,
-        data: &[T],
-        dim: usize,
-        rows: Range<usize>,
-        cx: &Context,
-    ) -> Result<(), Violation> {
-        // Only a correlation's rows must have unit length, but any row must be finite.
-        let (weight, start) =
-            if self == Self::CorrCholesky { (1.0, T::ZERO) } else { (0.0, T::ONE) };
-        let tolerance = Self::tolerance(dim);
-        let judge = |k: usize, triangular: bool, squares: T| {
-            let sound = triangular & (data[k * dim + k] >= T::ZERO) & is_one(squares, tolerance);
-            if sound {
-                Ok(())
-            } else {
-                Err(diagnose_factor(&data[k * dim..][..dim], k, squares.wide()))
-            }
-        };
-        unrolled!(
-            dim in [2, 3, 4, 5, 6, 7],
-            for (k, row) in data[..dim * dim].chunks_exact(dim).enumerate() {
-                let (mut squares, mut triangular) = (start, true);
-                for (j, &x) in row.iter().enumerate() {
-                    squares += x * (x * T::of(weight));
-                    triangular &= (j <= k) | (x == T::ZERO);
-                }
-                judge(k, triangular, squares)?;
-            },
-            for k in cx.rows(rows.len()).map(|i| rows.start + i) {
-                let (row, mut at) = (&data[k * dim..], 0);
-                let (mut squares, mut stray) = (Pack::zero(simd), Pack::<T, S>::zero(simd).bits());
-                while at <= k {
-                    let x = Pack::load(simd, &row[at..]).zero_from(k + 1 - at);
-                    (squares, at) = (x.mul_add(x * weight, squares), at + T::LANES);
-                }
-                at = k + 1;
-                while at < dim {
-                    stray |= Pack::load(simd, &row[at..]).zero_from(dim - at).bits();
-                    at += T::LANES;
-                }
-                judge(k, Pack::<T, S>::from_bits(stray).eq(0.0).all(), start + squares.sum())?;
-            }
-        );
-        Ok(())
     }
 
     fn verify_symmetric<T: Float>(
@@ -249,23 +201,4 @@ fn is_symmetric_by_packs<T: Float, S: Simd>(
         }
     }
     Pack::<T, S>::from_bits(gaps).eq(0.0).all()
-}
-
-#[cold]
-fn diagnose_factor<T: Float>(row: &[T], k: usize, squared_length: f64) -> Violation {
-    for (j, &x) in row.iter().enumerate() {
-        let rule = if !x.wide().is_finite() {
-            FINITE
-        } else if j > k && x != T::ZERO {
-            "a lower triangular Cholesky factor is 0 above the diagonal (is this an upper factor, \
-             or a full matrix?)"
-        } else if j == k && x < T::ZERO {
-            "a Cholesky factor has a positive diagonal"
-        } else {
-            continue;
-        };
-        return Violation::entry(&[k, j], x, rule);
-    }
-    let rule = "each row of a correlation matrix's Cholesky factor has unit length";
-    Violation::measured(&[k], "has squared length", squared_length, rule)
 }

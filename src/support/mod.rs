@@ -2,6 +2,7 @@
 
 #[cfg(feature = "python")]
 mod explain;
+mod factor;
 pub mod label;
 mod matrix;
 pub mod vector;

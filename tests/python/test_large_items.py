@@ -107,3 +107,15 @@ def test_a_bad_parameter_of_a_long_row_is_named(place):
     probs[place] = -1
     with pytest.raises(ValueError, match=rf"probs\[{place}\] is -1"):
         el.Categorical(probs)
+
+
+@each_dtype
+@pytest.mark.parametrize("dim", [5, 13, 31, 63])
+@pytest.mark.parametrize("change", [0.25, -2.0, np.nan, np.inf])
+def test_one_stray_entry_is_found_among_many_factors(dim, change, dtype):
+    dist = el.LKJCholesky(dim, dtype=dtype)
+    for i, j in [(0, 0), (0, dim - 1), (dim - 2, dim - 1), (dim - 1, 0), (dim - 1, dim - 1)]:
+        factors = np.tile(np.eye(dim, dtype=dtype), (40, 1, 1))
+        factors[21, i, j] += change
+        with pytest.raises(ValueError, match=rf"value\[21, {i}\b"):
+            dist.log_prob(factors)

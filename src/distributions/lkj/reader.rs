@@ -48,7 +48,9 @@ pub(super) struct ValueReader<'a, T: Float> {
 impl<T: Float> Lkj<T> {
     /// The values in a block.
     pub(super) fn block_length(&self) -> usize {
-        BLOCK.div_ceil(self.dim).next_multiple_of(Factorizer::batch(self.dim))
+        let together =
+            if self.form == Form::Factor { T::LANES } else { Factorizer::batch(self.dim) };
+        BLOCK.div_ceil(self.dim).next_multiple_of(together)
     }
 
     /// The σ that a value has.

@@ -79,7 +79,7 @@ impl RowBlock {
     /// The rows of a large factor that are made at once if threads share them.
     pub const SHARED_ROWS: usize = 512;
 
-    /// The most rows in a block of one thread's. They fill the lanes of whole packs, in either precision.
+    /// The most rows that one thread makes at once. They fill whole packs, in either precision.
     pub fn most_rows(dim: usize) -> usize {
         Self::ENTRIES.div_ceil(dim).next_multiple_of(f32::LANES)
     }

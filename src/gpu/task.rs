@@ -36,7 +36,7 @@ pub struct Budget {
     pub scratch: usize,
     /// The multiplications of a quadratic form, which take time but no memory.
     pub products: usize,
-    /// In a pass without panels. More than fill the device would only add to the receipt's cost.
+    /// In a pass without panels. Once the device is full, more would only add to the receipt's cost.
     pub workgroups: usize,
     /// The memory of one workgroup, which a factor's longest row must fit in.
     pub workgroup_words: usize,

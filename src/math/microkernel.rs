@@ -103,7 +103,8 @@ pub enum Order {
 /// ```
 ///
 /// Here i counts from the top of the group, and k from the top of the panel. The sum is over the
-/// rows that are already `solved`, and then over those of the group that come before i.
+/// rows that are already `solved`, and then over those of the group that `order` puts before i.
+/// As in [`add_products`], `entry` may be asked for rows that a short group lacks.
 #[inline(always)]
 pub fn substitute<T: Float, S: Simd>(
     simd: S,

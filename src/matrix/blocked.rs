@@ -97,7 +97,7 @@ impl Blocked {
         })
     }
 
-    /// R⁻¹ = U⁻¹U⁻ᵀ.
+    /// Writes R⁻¹ = U⁻¹U⁻ᵀ. This uses up U, whose room holds an `f32` result until it is rounded.
     pub fn invert<T: Float>(&mut self, cx: &Context, out: &mut [T]) -> Result<()> {
         let inverse = spare(&mut self.spare, self.dim)?;
         self.upper.invert_factor(cx, &self.inverse_diagonal, inverse)?;

@@ -110,7 +110,8 @@ impl Factorizer {
     }
 
     /// [`factor`](Self::factor), which also writes the lower Cholesky factor of each matrix itself,
-    /// not of its R. `out` must hold zeros above the diagonals.
+    /// not of its R. `out` must hold zeros above the diagonals. What is written for a matrix that is
+    /// not positive definite means nothing.
     pub fn cholesky<T: Float>(
         &mut self,
         cx: &Context,

@@ -49,6 +49,7 @@ impl<'a, T: Float> Lower<'a, T> {
         let count = self.dim.div_ceil(GROUP);
         vectorized!(|simd| for done in cx.rows(count) {
             let group = group(0..self.dim, count - 1 - done);
+            // Only the last group can be short. It goes first, so no row that it lacks is asked for.
             let entry =
                 |i: usize, k: usize| self.data[k * self.stride + group.start..][..group.len()][i];
             for panel in panels.chunks_exact_mut(self.dim * T::LANES) {
@@ -66,7 +67,8 @@ impl<'a, T: Float> Lower<'a, T> {
     }
 }
 
-/// The next row waits for this, and a reciprocal can be found meanwhile, unless it would overflow.
+/// `rest / diagonal`. The next row waits for this, so it multiplies by a reciprocal, which can be
+/// found before `rest` is. Only a subnormal, whose reciprocal may overflow, is really divided by.
 #[inline(always)]
 fn divide<T: Float, S: Simd>(rest: Pack<T, S>, diagonal: T) -> Pack<T, S> {
     match diagonal >= T::of(T::TINY) {

@@ -96,7 +96,7 @@ impl Quotients {
     }
 }
 
-/// That for one large pair. Threads share the columns, a few panels at a time.
+/// [`Quotients::squares_below`] of one large pair. Threads share the columns, a few panels at a time.
 fn solve(cx: &Context, dim: usize, p: &[f64], q: Lower<f64>, scale: f64) -> Result<f64> {
     // Several panels share each fetch of a large Q, at the price of working on some zeros.
     let width = if dim < 256 { LANES } else { 4 * LANES };
@@ -132,7 +132,7 @@ fn sum_squares_below(dim: usize, panels: &[f64]) -> f64 {
     })
 }
 
-/// The same with a matrix in each lane. B overwrites P, and the sums overwrite the `scales`.
+/// [`solve`] with a pair in each lane. Q⁻¹P overwrites P, and the sums overwrite the `scales`.
 fn solve_side_by_side(dim: usize, p: &mut [f64], q: &[f64], scales: &mut [f64]) {
     let width = dim * LANES;
     vectorized!(|simd| {

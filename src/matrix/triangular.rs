@@ -76,8 +76,9 @@ impl<T: Float> Panels<T> {
     }
 }
 
-/// The same for lower triangular `matrices` that lie side by side, as a pack for each entry of a
-/// square. Z has packs for the entries `below` its diagonal, row by row, and for its `diagonal`.
+/// [`Panels::apply_to_rows`] for lower triangular `matrices` that lie side by side, as a pack for
+/// each entry of a square. Z has packs for the entries `below` its diagonal, row by row, and for its
+/// `diagonal`.
 pub fn apply_side_by_side<T: Float>(
     operation: Operation,
     below: &[T],

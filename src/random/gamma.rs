@@ -150,7 +150,8 @@ impl<T: Float> GammaRoots<T> {
         let padded = self.doubtful.len().next_multiple_of(T::LANES);
         let (z, rest) = self.proposals.split_at_mut(padded);
         let (u, pairs) = rest[..3 * padded].split_at_mut(padded);
-        // `pairs` alternates between a pack of radii and a pack of angles.
+        // `pairs` alternates between a pack of radii and a pack of angles. It borrows the room of
+        // t/z and √d, which `settle` fills anew.
         let place = |i: usize| i + i - i % T::LANES;
         let halves = size_of::<T>() / size_of::<u32>();
         let mut tile: Tile = [[0; SIDE]; SIDE];

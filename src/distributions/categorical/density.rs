@@ -29,6 +29,7 @@ impl<T: Float> CategoricalBatch<T> {
         if out.is_empty() {
             return Ok(());
         }
+        // A guess from the first few entries. It only picks the way to try first.
         let looks_one_hot = events.data[..k.min(64)].iter().all(|&e| e == T::ZERO || e == T::ONE);
         if values.reads_of_each() > 1 {
             let stored = events.layout.stored_shape();

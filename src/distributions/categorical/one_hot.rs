@@ -45,7 +45,8 @@ impl<'a, T: Float> OneHotReader<'a, T> {
 /// Says whether all the vectors that make up some `entries` are one-hot, and starts `labels` with
 /// theirs. They are if every entry is 0 or 1, and the i-th 1 of them all is in the i-th vector.
 fn find_labels<T: Float>(cx: &Context, k: usize, entries: &[T], labels: &mut Vec<usize>) -> bool {
-    // Taking this many ones from every word, there or not, spares the processor a guess.
+    // A word can touch `per_word` vectors. Taking that many ones from each, whether they are there
+    // or not, spares the processor a guess. The next word's overwrite any that were not.
     let (count, per_word) = (entries.len() / k, (WORD - 2) / k + 2);
     labels.resize(count + per_word, 0);
     let (words, rest) = entries.as_chunks::<WORD>();

@@ -5,6 +5,7 @@ use crate::batch::Workspace;
 use crate::math::lanes::{gather_lanes, pack_at};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 
+/// The largest factors that are worked on here.
 pub const MAX_DIM: usize = 6;
 
 /// Weights, which lie in lanes too if there are enough portfolios to fill them.

@@ -20,8 +20,9 @@ pub(super) struct Positions {
 }
 
 impl Positions {
-    /// Replaces the `offsets` of an earlier block in an operand by this one's, unless they start
-    /// with those. Says whether it did. For a spacing of 1, `index` must be at the first of them.
+    /// Sets `offsets` to this block's in an operand, and says whether it had to. Those of an operand
+    /// that never changes are kept from an earlier block, so there may be more than `count` of them.
+    /// For a spacing of 1, `index` must be at the block's first result.
     pub fn update(self, index: &mut BroadcastIndex, offsets: &mut Vec<usize>) -> bool {
         if index.is_constant() && offsets.len() >= self.count {
             return false;

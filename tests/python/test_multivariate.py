@@ -63,6 +63,20 @@ def test_a_difference_may_overflow_where_the_density_does_not(df, dtype):
     assert_allclose(actual, expected, rtol=4 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("df", [None, 5.0])
+@pytest.mark.parametrize("dim", DIMS)
+@pytest.mark.parametrize("batch", [(), (3,)], ids=str)
+def test_a_wild_vector_leaves_no_trace_in_the_others(batch, dim, df, dtype):
+    dist = make(df, 0.0, factors(dim, *batch), validate_args=False, dtype=dtype)
+    good = np.random.default_rng(3).normal(size=(700, 3, dim)).astype(dtype)
+    mixed, wild = good.copy(), [0, 17, 350, 699]
+    mixed[wild, 1, 0] = [np.nan, np.inf, np.finfo(dtype).max, -np.inf]
+    is_tame = (mixed == good).all(axis=-1)
+    for score in dist.log_prob, lambda value: dist.log_prob_grad(value)["value"]:
+        assert_same(score(mixed)[is_tame], score(good)[is_tame])
+
+
 def test_the_first_nan_is_named_however_vectors_are_grouped():
     values = np.zeros((40, 3, 20))
     values[30, 0, 1] = values[2, 1, 7] = np.nan

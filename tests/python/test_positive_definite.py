@@ -40,6 +40,35 @@ def test_an_exactly_singular_covariance_is_outside(dim, dtype):
     assert_outside(el.LKJCov(dim, 0.5, el.HalfCauchy(1.0), dtype=dtype), matrices)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", DIMS)
+@pytest.mark.parametrize("name", ["LKJ", "Wishart", "InverseWishart"])
+def test_a_matrix_that_is_outside_leaves_no_trace_in_the_others(name, dim, dtype):
+    # Small matrices share packs, and large ones are factored one after another in the same room.
+    el.set_num_threads(1)
+    good = el.LKJ(dim, dim, dtype=dtype).sample(19, rng=1)
+    arguments = (dim, 2.0) if name == "LKJ" else (dim + 2.0, good[0])
+    dist = getattr(el, name)(*arguments, validate_args=False, dtype=dtype)
+    mixed, outside = good.copy(), [0, 3, 8, 15, 16]
+    mixed[outside, 0, -1] = mixed[outside, -1, 0] = [np.nan, np.inf, 1.0, -1.5, 1e30]
+    assert not np.isfinite(dist.log_prob(mixed)[outside]).any()
+    for score in dist.log_prob, lambda value: dist.log_prob_grad(value)["value"]:
+        assert_array_equal(np.delete(score(mixed), outside, 0), np.delete(score(good), outside, 0))
+
+
+@pytest.mark.parametrize("dim", DIMS)
+def test_a_near_singular_inverse_is_as_good_as_its_condition_allows(dim):
+    # The powers of ρ = 1 − 2⁻³⁰ make a matrix whose inverse is known, and tridiagonal.
+    rho, lags = 1 - 2.0**-30, np.abs(np.subtract.outer(np.arange(dim), np.arange(dim)))
+    expected = np.select([lags == 0, lags == 1], [1 + rho**2, -rho])
+    expected[0, 0] = expected[-1, -1] = 1
+    expected /= (1 - rho) * (1 + rho)
+    matrix = rho**lags
+    bound = np.linalg.cond(matrix) * np.finfo(float).eps * np.abs(expected).max()
+    # The density is det R to the power η − 1, so at η = 2 the gradient is R⁻¹.
+    assert_allclose(el.LKJ(dim, 2.0).log_prob_grad(matrix)["value"], expected, rtol=0, atol=bound)
+
+
 @pytest.mark.parametrize("dim", [*DIMS, 150])
 def test_the_margin_is_as_documented(dim):
     def with_smallest_eigenvalue(smallest):

@@ -50,12 +50,20 @@ struct Receipt {
 @group(0) @binding(3) var<storage, read_write> receipt: Receipt;
 @group(0) @binding(4) var<storage, read_write> results: array<f32>;
 
-// A grid has a second axis because a device limits the first. So it can have a few more
-// workgroups than were asked for.
-struct Invocation {
+// What an entry point is given. On DX12 only the entry point itself can read `grid`: a function that
+// is handed this whole gets the wrong numbers. So each starts by copying it to an `Invocation`.
+struct Builtins {
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin(num_workgroups) grid: vec3u,
     @builtin(local_invocation_index) lane: u32,
+}
+
+// A grid has a second axis because a device limits the first. So it can have a few more
+// workgroups than were asked for.
+struct Invocation {
+    workgroup: vec3u,
+    grid: vec3u,
+    lane: u32,
 }
 
 fn workgroup_number(invocation: Invocation) -> u32 {

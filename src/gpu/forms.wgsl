@@ -27,7 +27,8 @@ fn weigh_row(row: u32, portfolio: u32) -> f32 {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn exposures(invocation: Invocation) {
+fn exposures(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let count = chunk.sums_at - chunk.exposures_at;
     for (var item = first_item(invocation); item < count; item += stride(invocation)) {
         let exposure = weigh_row(item / chunk.portfolios, item % chunk.portfolios);
@@ -73,7 +74,8 @@ fn sum_quad(panel: Panel, factor: u32, j: u32, portfolio: u32) {
 
 // One workgroup for each panel and set of portfolios.
 @compute @workgroup_size(WORKGROUP)
-fn products(invocation: Invocation) {
+fn products(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let sets = (chunk.portfolios - 1u) / chunk.portfolios_per_workgroup + 1u;
     let panel = panel_of(workgroup_number(invocation) / sets);
     draw_panel(panel, invocation.lane);
@@ -106,7 +108,8 @@ fn add_levels(factor: u32, portfolio: u32, j: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn columns(invocation: Invocation) {
+fn columns(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let count = chunk.factors * chunk.dim * chunk.portfolios;
     for (var item = first_item(invocation); item < count; item += stride(invocation)) {
         let column = item / chunk.portfolios;
@@ -127,7 +130,8 @@ fn squared_length(factor: u32, portfolio: u32) -> f32 {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn forms(invocation: Invocation) {
+fn forms(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let count = chunk.factors * chunk.portfolios;
     for (var form = first_item(invocation); form < count; form += stride(invocation)) {
         let variance = squared_length(form / chunk.portfolios, form % chunk.portfolios);

@@ -16,7 +16,8 @@
 
 // One workgroup for each panel. Neighbours write neighbouring words.
 @compute @workgroup_size(WORKGROUP)
-fn entries(invocation: Invocation) {
+fn entries(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let panel = panel_of(workgroup_number(invocation));
     draw_panel(panel, invocation.lane);
     let first_row = panel.first_factor * chunk.dim + panel.level.top;

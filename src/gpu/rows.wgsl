@@ -46,7 +46,8 @@ fn draw_roots(block: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn roots(invocation: Invocation) {
+fn roots(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let count = blocks_for(GAMMA_NORMAL, chunk.factors * (chunk.dim - 1u));
     for (var block = first_item(invocation); block < count; block += stride(invocation)) {
         draw_roots(block);
@@ -69,7 +70,8 @@ fn draw_sigmas(block: u32) {
 }
 
 @compute @workgroup_size(WORKGROUP)
-fn sigmas(invocation: Invocation) {
+fn sigmas(given: Builtins) {
+    let invocation = Invocation(given.workgroup, given.grid, given.lane);
     let count = blocks_for(COVARIANCE_SCALE, 2u * chunk.factors * chunk.dim) / 2u;
     for (var pair = first_item(invocation); pair < count; pair += stride(invocation)) {
         draw_sigmas(2u * pair);

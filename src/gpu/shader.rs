@@ -193,6 +193,43 @@ impl Pipelines {
 
 #[cfg(test)]
 mod tests {
+    use naga::back::{hlsl, msl};
+    use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+
+    fn parsed() -> (naga::Module, ModuleInfo) {
+        let module = naga::front::wgsl::parse_str(&super::source(4096)).unwrap();
+        let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module);
+        (module, info.unwrap())
+    }
+
+    #[test]
+    fn it_translates_for_metal() {
+        let (module, info) = parsed();
+        let options = msl::Options { lang_version: (2, 0), ..Default::default() };
+        let (_, written) =
+            msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+        let names: Vec<String> =
+            written.entry_point_names.into_iter().map(Result::unwrap).collect();
+        assert_eq!(names.len(), super::ENTRY_POINTS.len());
+    }
+
+    /// HLSL has no such builtin. wgpu passes it as constants, which naga puts in only where an entry
+    /// point reads it.
+    #[test]
+    fn on_dx12_every_entry_point_reads_the_size_of_its_grid() {
+        let ((module, info), mut text) = (parsed(), String::new());
+        let options = hlsl::Options {
+            special_constants_binding: Some(Default::default()),
+            ..Default::default()
+        };
+        hlsl::Writer::new(&mut text, &options, &Default::default())
+            .write(&module, &info, None)
+            .unwrap();
+        let entry_points = text.split("[numthreads").skip(1);
+        let reading = entry_points.filter(|body| body.contains("uint3(_NagaConstants."));
+        assert_eq!(reading.count(), super::ENTRY_POINTS.len());
+    }
+
     /// A software adapter computes these far better than hardware has to, and so would hide them.
     #[test]
     fn no_loosely_specified_function_is_called() {

@@ -60,8 +60,8 @@ fn one_missing_workgroup_of_any_pass_is_noticed() {
     // The seed says which pass loses its first workgroup.
     let mut text = source(gpu.budget.workgroup_words);
     for (seed, name) in ENTRY_POINTS.iter().enumerate() {
-        let start = format!("fn {name}(invocation: Invocation) {{");
-        let fails = format!("chunk.key[0].x == {seed}u && workgroup_number(invocation) == 0u");
+        let start = format!("fn {name}(given: Builtins) {{");
+        let fails = format!("chunk.key[0].x == {seed}u && all(given.workgroup == vec3u())");
         text = text.replace(&start, &format!("{start} if {fails} {{ return; }}"));
     }
     gpu.pipelines = Pipelines::new(&gpu.device, &text);

@@ -66,6 +66,15 @@ def test_the_pickles_of_every_release_load(file):
         np.testing.assert_array_equal(loaded.sample(3, rng=1), fresh.sample(3, rng=1), strict=True)
 
 
+def test_pickles_of_format_2_keep_their_labels():
+    """These were built from pandas objects, which they do not need in order to load."""
+    prior, choices = pickle.loads((PICKLES / "labelled-0.2.0.pkl").read_bytes())
+    assert (prior.labels, choices.labels) == (("bond", "stock"), ("walk", "bus", "car"))
+    fresh = [el.LKJCov(2, 2.0, el.HalfNormal([0.01, 0.3])), el.Categorical([[1, 2, 3], [3, 2, 1]])]
+    for loaded, twin in zip((prior, choices), fresh, strict=True):
+        np.testing.assert_array_equal(loaded.sample(3, rng=1), twin.sample(3, rng=1), strict=True)
+
+
 def pin_anew():
     if el.instruction_set() == "portable":
         raise SystemExit("pin on a processor with FMA")

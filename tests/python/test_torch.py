@@ -351,9 +351,11 @@ def test_any_layout_gives_what_a_dense_tensor_does(name, view):
     assert_close(dist.log_prob(draws.mT.contiguous().mT), dense.log_prob(draws))
 
 
-def test_pickles_of_the_first_release_open_whole():
-    """It holds distributions and transforms, each with results that it gave then."""
-    saved = torch.load(Path(__file__).with_name("pickles") / "torch-0.1.0.pt", weights_only=False)
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_the_pickles_of_every_release_open_whole(release):
+    """Each file holds distributions and transforms, with results that they gave then."""
+    file = Path(__file__).with_name("pickles") / f"torch-{release}.pt"
+    saved = torch.load(file, weights_only=False)
     assert {type(dist).__name__ for dist, *_ in saved["distributions"]} == set(ALL)
     assert saved["distributions"][6][0].note == "kept"
     for dist, validates, draws, log_prob in saved["distributions"]:

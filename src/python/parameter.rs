@@ -109,7 +109,8 @@ fn refuse_large_event(declaration: &Declaration, shape: &[usize]) -> Result<(), 
         Constraint::NonNegative | Constraint::Logit => ("the number of categories", MAX_CATEGORIES),
         _ => ("dim", MAX_DIM),
     };
-    let mut event = shape.iter().rev().take(declaration.event_rank);
+    // The family says what is wrong with an empty one.
+    let mut event = shape.iter().rev().take(declaration.event_rank).filter(|&&length| length > 0);
     event.try_for_each(|&length| Error::check_limit(name, length as i128, 1, most))
 }
 

@@ -133,3 +133,15 @@ def assert_same_distribution(case, actual, expected):
         assert_same(actual.log_prob(draws), expected.log_prob(draws))
     for pair in zip(statistics(case, actual), statistics(case, expected), strict=True):
         assert_same(*pair)
+
+
+def lost_noise(dist, draws):
+    """The words with which `ExpRelaxedCategorical` must refuse to score its own draws, if any."""
+    if not isinstance(dist, el.ExpRelaxedCategorical):
+        return None
+    logits, limit = dist.logits, 2.0**14 if dist.dtype == np.float32 else 2.0**43
+    if (dist.temperature > limit).any():
+        return "temperature.* lower it"
+    if (np.isfinite(logits) & (logits < logits.max(axis=-1, keepdims=True) - limit)).any():
+        return "mask a category with -inf"
+    return "it has overflowed" if (draws == np.finfo(dist.dtype).min).any() else None

@@ -7,7 +7,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from accuracy import DTYPES, TOLERANCE
-from cases import CASES, COVARIANCES, LKJ_FORMS, WISHARTS, assert_same
+from cases import CASES, COVARIANCES, LKJ_FORMS, WISHARTS, assert_same, lost_noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -109,11 +109,6 @@ def legal_distributions(draw):
     return case, case.make(**arguments)
 
 
-def has_finite_mask(dist):
-    logits, widest = dist.logits, 2.0**14 if dist.dtype == np.float32 else 2.0**43
-    return (np.isfinite(logits) & (logits < logits.max(axis=-1, keepdims=True) - widest)).any()
-
-
 @settings(max_examples=400)
 @given(legal_distributions(), st.integers(0, 2**64), st.integers(0, 2**48 - 20))
 def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
@@ -121,13 +116,19 @@ def test_any_legal_parameters_give_draws_in_the_support(made, seed, start):
     draws = dist.sample(20, rng=seed, start=start)
     assert_same(dist.sample(3, rng=seed, start=start + 17), draws[17:])
     assert dist.support.check(draws).all()
-    if case.family is el.ExpRelaxedCategorical and has_finite_mask(dist):
-        with pytest.raises(ValueError, match="mask a category with -inf"):
+    if refusal := lost_noise(dist, draws):
+        with pytest.raises(ValueError, match=refusal):
             dist.log_prob(draws)
     elif case.family is el.LogNormal:
         # Otherwise rounding a draw may move it by more deviations than the dtype can square.
         is_resolved = abs(dist.loc) / 1e15 + 1e-12 < dist.scale
         assert np.isfinite(dist.log_prob(draws)[:, is_resolved]).all()
+    elif case.has_density and case.family in WISHARTS:
+        # A draw that was clamped to the dtype's range has a log-density of up to −2000 df.
+        is_in_range = dist.df < np.finfo(case.dtype).max / 2000
+        assert np.isfinite(dist.log_prob(draws))[
+            :, np.broadcast_to(is_in_range, dist.batch_shape)
+        ].all()
     elif case.has_density and case.family is not el.RelaxedOneHotCategorical:
         assert np.isfinite(dist.log_prob(draws)).all()
 

@@ -6,7 +6,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from accuracy import DTYPES
-from cases import LKJ_FORMS, RELAXED, WISHARTS, Case, assert_same, cases
+from cases import LKJ_FORMS, RELAXED, WISHARTS, Case, assert_same, cases, lost_noise
 from lkj_checks import assert_binomial
 from numpy.random import MT19937, PCG64, SFC64, Generator, Philox, SeedSequence, default_rng
 from wishart_checks import covariance
@@ -156,7 +156,11 @@ def test_draws_have_a_finite_density_at_extreme_parameters(case):
             dist = case.make(**{name: array})
             draws = dist.sample(2000, rng=1)
             assert dist.support.check(draws).all(), dist
-            assert np.isfinite(dist.log_prob(draws)).all(), dist
+            if refusal := lost_noise(dist, draws):
+                with pytest.raises(ValueError, match=refusal):
+                    dist.log_prob(draws)
+            else:
+                assert np.isfinite(dist.log_prob(draws)).all(), dist
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

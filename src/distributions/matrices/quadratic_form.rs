@@ -6,8 +6,8 @@ use super::small_forms::{self, Portfolios, exposure};
 use super::{Strip, for_each_strip};
 use crate::batch::{Constraint, Context, Cost, Rows, Shape, View, Workspace, join};
 use crate::error::Result;
-use crate::family::MatrixLaw;
 use crate::family::calls::{Out, draws_shape};
+use crate::family::{MatrixLaw, RowBlock};
 use crate::math::{Float, Pack, Simd, vectorized};
 use crate::random::Draws;
 
@@ -92,7 +92,11 @@ impl<'a, T: Float> Forms<'a, T> {
         out: &mut [T],
     ) -> Result<()> {
         let (dim, portfolios) = (self.law.dim(), weights.len() / self.law.dim());
-        let height = if portfolios < TOGETHER { 0 } else { STRIP_ROWS };
+        let height = match portfolios {
+            _ if cx.has_spare_threads() => RowBlock::SHARED_ROWS,
+            ..TOGETHER => 0,
+            _ => STRIP_ROWS,
+        };
         let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
         let weights = pivoted.as_deref().unwrap_or(weights);
         let small = (dim <= small_forms::MAX_DIM).then(|| Portfolios::new(dim, weights));

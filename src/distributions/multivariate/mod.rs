@@ -85,9 +85,9 @@ impl<T: Float> Multivariate<T> {
         let dim = match scale_tril.shape() {
             [.., rows, columns] if rows == columns && *rows > 0 => *rows,
             _ => {
-                return Err(scale_tril
-                    .view()
-                    .wrong_shape("its last two axes must be those of square matrices that are not empty".into()));
+                return Err(scale_tril.view().wrong_shape(
+                    "its last two axes must be those of square matrices that are not empty".into(),
+                ));
             }
         };
         Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;

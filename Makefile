@@ -19,7 +19,7 @@ export NODEVICE_SELECT := 1
 # cargo already uses every core, and two pips must not share an environment.
 .NOTPARALLEL:
 
-demo: $(VENV)/.built
+demo: $(VENV)/.built $(VENV)/.group-demo
 	$(python) examples/demo.py
 
 test: test-rust test-python

@@ -35,7 +35,7 @@ def assert_bartlett(factors, scale, df, family):
     if family is el.Wishart:
         z, degrees = np.linalg.solve(root, factors), df - np.arange(dim)
     else:
-        z, degrees = np.linalg.solve(factors, root), df - np.arange(dim)[::-1]
+        z, degrees = np.linalg.solve(factors, root[None]), df - np.arange(dim)[::-1]
     rows, columns = np.tril_indices(dim, -1)
     assert_follows("a normal", z[:, rows, columns], stats.norm(np.zeros(len(rows))), -np.inf)
     assert_follows("the normals", z[:, rows, columns].reshape(-1, 1), stats.norm([0]), -np.inf)

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 _NEAR, _FAR = 2.0**-80, 2.0**40
 #: Beyond this, the law is half-normal to the last digit.
 _MOST_DF = 1e24
+#: Half of the one smaller number is 0, for which SciPy 1.15 gives NaN.
+_LEAST_DF = 2.0**-1073
 
 
 def probability(upper: bool, x: Array, df: Array, scale: Array) -> Array:
-    df = np.minimum(df, _MOST_DF)
+    df = np.clip(df, _LEAST_DF, _MOST_DF)
     root = x / scale / np.sqrt(df)
     result = _beta_tail(upper, np.clip(root, _NEAR, _FAR), df)
     if (near := root < _NEAR).any():
@@ -40,7 +42,7 @@ def probability(upper: bool, x: Array, df: Array, scale: Array) -> Array:
 
 
 def quantile(upper: bool, p: Array, df: Array, scale: Array) -> Array:
-    df = np.minimum(df, _MOST_DF)
+    df = np.clip(df, _LEAST_DF, _MOST_DF)
     # Whichever of the two is below ½ is exact.
     below, above = (1 - p, p) if upper else (p, 1 - p)
     root = _beta_root(below, above, df)

@@ -94,7 +94,9 @@ def many(value, count):
 )
 def test_many_values(name, method):
     dist = DISTRIBUTIONS[name]
-    values = many(dist.sample(rng=7), MANY // dist.sample().size)
+    # Counting labels is so quick that fewer could be done before a second look for a signal.
+    numbers = 16 * MANY if (name, method) == ("Categorical", "log_prob_grad") else MANY
+    values = many(dist.sample(rng=7), numbers // dist.sample().size)
     assert_is_interrupted(partial(getattr(dist, method), values))
 
 

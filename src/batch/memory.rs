@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Context, Cost, Rows, count};
 use crate::error::{Error, Result};
-use crate::math::{Slot, assume_written, slots, write_zeros};
+use crate::math::lanes::gather_lanes;
+use crate::math::{Float, Slot, assume_written, slots, write_zeros};
 
 /// The destination of a result whose shape the callee works out.
 pub trait Output<T: Copy + Default + Send> {
@@ -74,6 +75,16 @@ impl<T: bytemuck::Pod> Workspace<T> {
         let start = buffer.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
         buffer.truncate(start + length);
         Self { buffer, start }
+    }
+}
+
+impl<T: Float> Workspace<T> {
+    /// Puts the rows of this `length` that start at `starts` into lanes, and returns their packs.
+    pub fn gather(&mut self, data: &[T], starts: &[usize], length: usize) -> &mut [T] {
+        let size = starts.len().next_multiple_of(T::LANES) * length;
+        self.grow(size);
+        gather_lanes(data, starts, &mut self[..size]);
+        &mut self[..size]
     }
 }
 

@@ -8,7 +8,7 @@
 
 use super::{BroadcastIndex, View, Workspace};
 use crate::error::Result;
-use crate::math::lanes::{gather_lanes, scatter_lanes};
+use crate::math::lanes::scatter_lanes;
 use crate::math::{Float, Pack, Simd};
 
 /// About how many bytes of an operand are taken at once.
@@ -83,14 +83,10 @@ impl Packing {
         if !self.transposed() {
             return kernel(out);
         }
-        let size = self.transposed_size::<T>(out.len() / self.length);
+        let size = (out.len() / self.length).next_multiple_of(T::LANES) * self.length;
         spare.grow(size);
         kernel(spare);
         scatter_lanes(&spare[..size], self.length, out);
-    }
-
-    fn transposed_size<T: Float>(self, vectors: usize) -> usize {
-        vectors.next_multiple_of(T::LANES) * self.length
     }
 }
 
@@ -166,9 +162,7 @@ impl<T: Float> Arranger<T> {
     fn arrange(&mut self, data: &[T]) {
         let Self { packing, starts, transposed: out, end } = self;
         if packing.transposed() {
-            let size = packing.transposed_size::<T>(starts.len());
-            out.grow(size);
-            gather_lanes(data, starts, &mut out[..size]);
+            out.gather(data, starts, packing.length);
         } else {
             end[..T::LANES].copy_from_slice(&data[data.len() - T::LANES..]);
         }

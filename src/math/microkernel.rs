@@ -104,7 +104,7 @@ pub enum Order {
 ///
 /// Here i counts from the top of the group, and k from the top of the panel. The sum is over the
 /// rows that are already `solved`, and then over those of the group that `order` puts before i.
-/// As in [`add_products`], `entry` may be asked for rows that a short group lacks.
+/// As in [`products`], `entry` may be asked for rows that a short group lacks.
 #[inline(always)]
 pub fn substitute<T: Float, S: Simd>(
     simd: S,
@@ -132,7 +132,7 @@ pub fn substitute<T: Float, S: Simd>(
 
 /// The groups that cover some `rows`, from the first.
 #[inline(always)]
-pub fn groups(rows: Range<usize>) -> impl DoubleEndedIterator<Item = Range<usize>> {
+pub fn groups(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     (0..rows.len().div_ceil(GROUP)).map(move |number| group(rows.clone(), number))
 }
 

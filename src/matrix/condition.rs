@@ -6,7 +6,8 @@ use std::f64::consts::E;
 
 use super::{Panels, margin};
 use crate::batch::{Context, Workspace};
-use crate::math::{Float, Pack, vectorized};
+use crate::math::lanes::dot;
+use crate::math::{Float, vectorized};
 use crate::random::{Owner, Purpose, Reader, Stream};
 
 /// A pack of fixed normal vectors b, and room to solve with them.
@@ -48,14 +49,7 @@ impl<T: Float> Probes<T> {
 }
 
 fn sum_of_squares<T: Float>(packs: &[T]) -> f64 {
-    vectorized!(|simd| {
-        let mut sum = Pack::zero(simd);
-        for pack in packs.chunks_exact(T::LANES) {
-            let x = Pack::load(simd, pack);
-            sum = x.mul_add(x, sum);
-        }
-        sum.sum().wide()
-    })
+    vectorized!(|simd| dot(simd, packs, packs).sum().wide())
 }
 
 /// Finds the factors L, with rows of length 1, whose product will be positive definite after it has

@@ -2,7 +2,7 @@
 
 use super::Strip;
 use crate::batch::Workspace;
-use crate::math::lanes::{gather_lanes, pack_at};
+use crate::math::lanes::pack_at;
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 
 /// The largest factors that are worked on here.
@@ -20,8 +20,7 @@ impl<'a, T: Float> Portfolios<'a, T> {
         let mut groups = Workspace::default();
         if weights.len() >= dim * T::LANES {
             let starts: Vec<usize> = (0..weights.len()).step_by(dim).collect();
-            groups.grow(starts.len().next_multiple_of(T::LANES) * dim);
-            gather_lanes(weights, &starts, &mut groups);
+            groups.gather(weights, &starts, dim);
         }
         Self { dim, weights, groups }
     }
@@ -46,10 +45,7 @@ impl<'a, T: Float> Portfolios<'a, T> {
                     }
                 }
             },
-            out.iter_mut().enumerate().for_each(|(at, out)| {
-                let (factor, sigmas) = factor_of(dim, strip, at / count);
-                *out = form(dim, factor, &self.weights[at % count * dim..], sigmas);
-            })
+            unreachable!("a factor has from 2 to MAX_DIM rows")
         ));
     }
 }

@@ -1,7 +1,7 @@
 //! Solving with the factors of many vectors, which lie in groups with one vector in each lane.
 
 use crate::batch::Context;
-use crate::math::lanes::pack_at;
+use crate::math::lanes::{dot, pack_at};
 use crate::math::microkernel::Order;
 use crate::math::{Float, Pack, Simd, vectorized};
 use crate::matrix::Lower;
@@ -86,12 +86,7 @@ pub(super) fn sum_squares<T: Float>(groups: &[T], out: &mut [T]) {
             let mut total = Pack::zero(simd);
             // Runs are added apart, so that a long sum is as good as a short one.
             for run in packs.chunks(128 * T::LANES) {
-                let mut sum = Pack::zero(simd);
-                for pack in run.chunks_exact(T::LANES) {
-                    let y = Pack::load(simd, pack);
-                    sum = y.mul_add(y, sum);
-                }
-                total += sum;
+                total += dot(simd, run, run);
             }
             total.store(out);
         }

@@ -5,7 +5,6 @@ use super::solve::{Factors, SIDE_BY_SIDE, sum_squares};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Violation, Workspace};
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::lanes::gather_lanes;
 use crate::math::{Float, hypot, lanewise, vectorized};
 
 /// The groups of vectors that are worth a block of their own, in which they share their factor.
@@ -105,11 +104,11 @@ impl<'a, T: Float> Whitener<'a, T> {
         self.block.count = count;
         self.block.update(&mut self.value_index, &mut self.starts);
         if self.block.update(&mut self.loc_index, &mut self.loc_starts) {
-            gather(self.family.loc.data(), &self.loc_starts, dim, &mut self.locs);
+            self.locs.gather(self.family.loc.data(), &self.loc_starts, dim);
         }
         let mut room = std::mem::take(&mut self.y);
         let (y, locs) =
-            (gather(self.values.events.data, &self.starts[..count], dim, &mut room), &self.locs);
+            (room.gather(self.values.events.data, &self.starts[..count], dim), &self.locs);
         lanewise!(y, |y, locs| y - locs);
         self.factors().solve(cx, y);
         self.squares.resize(count.next_multiple_of(T::LANES), T::ZERO);
@@ -160,7 +159,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         } else {
             index.steps(most.min(fitting(dim * dim)), &mut self.factor_numbers);
             let starts: Vec<usize> = self.factor_numbers.iter().map(|it| it * dim * dim).collect();
-            gather(self.family.scale_tril.data(), &starts, dim * dim, &mut self.factors);
+            self.factors.gather(self.family.scale_tril.data(), &starts, dim * dim);
         }
         self.factor_numbers.len()
     }
@@ -172,7 +171,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         const FRACTION: f64 = 1.0 / (1_u64 << 40) as f64;
         let (dim, count, locs) = (self.family.dim, self.block.count, &self.locs);
         let mut room = Workspace::default();
-        let parts = gather(self.values.events.data, &self.starts[..count], dim, &mut room);
+        let parts = room.gather(self.values.events.data, &self.starts[..count], dim);
         lanewise!(parts, |parts, locs| parts * FRACTION - locs * FRACTION);
         self.factors().solve(cx, parts);
         for i in (0..count).filter(|&i| !(self.squares[i] <= T::of(T::HUGE))) {
@@ -211,20 +210,7 @@ impl<'a, T: Float> Whitener<'a, T> {
     }
 }
 
-/// Puts the rows of this `length` that start at `starts` into lanes, and returns their packs.
-fn gather<'a, T: Float>(
-    data: &[T],
-    starts: &[usize],
-    length: usize,
-    room: &'a mut Workspace<T>,
-) -> &'a mut [T] {
-    let size = starts.len().next_multiple_of(T::LANES) * length;
-    room.grow(size);
-    gather_lanes(data, starts, &mut room[..size]);
-    &mut room[..size]
-}
-
-/// Where the entries of vector number `i` are among those packs.
+/// Where the entries of vector number `i` are among the packs of a block.
 fn places<T: Float>(dim: usize, i: usize) -> impl Iterator<Item = usize> {
     (0..dim).map(move |k| (i / T::LANES * dim + k) * T::LANES + i % T::LANES)
 }

@@ -11,20 +11,20 @@ import importlib
 from types import ModuleType
 
 from . import _naming, constraints
-from ._bijector import Bijector
-from ._categorical import Categorical, OneHotCategorical
-from ._conditional import ConditionalLKJ
 from ._core import __version__, get_num_threads, instruction_set, set_num_threads
-from ._distribution import Distribution, kl_divergence
-from ._lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
-from ._matrix_law import split_covariance
-from ._multivariate import MultivariateNormal, MultivariateStudentT
+from ._distributions.base import Distribution, kl_divergence
+from ._distributions.bijector import Bijector
+from ._distributions.categorical import Categorical, OneHotCategorical
+from ._distributions.conditional import ConditionalLKJ
+from ._distributions.lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
+from ._distributions.matrix import split_covariance
+from ._distributions.multivariate import MultivariateNormal, MultivariateStudentT
+from ._distributions.relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
+from ._distributions.scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
+from ._distributions.wishart import InverseWishart, Wishart, WishartCorrelation
 from ._nearest import nearest_correlation
+from ._plots.distributions import plot
 from ._posterior import CovariancePosterior
-from ._relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
-from ._scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
-from ._wishart import InverseWishart, Wishart, WishartCorrelation
-from .plotting import plot
 
 __all__ = [
     "LKJ",

@@ -6,7 +6,7 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._inputs import Key
+from ._data.inputs import Key
 from .gpu import Adapter
 
 __all__ = ["Array", "ArrayLike", "DTypeLike", "Device", "Rng", "SampleShape", "Shape"]

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import _core, _inputs, _labels
+from . import _core
 from ._core import can_read
+from ._data import alignment, inputs
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
-    from ._axes import Axis
+    from ._data.axes import Axis
     from ._types import Array, ArrayLike
 
 __all__ = [
@@ -65,8 +66,8 @@ class Constraint:
     def _aligned(self, value: ArrayLike) -> ArrayLike:
         if can_read(value):
             return value
-        known = _labels.Labelling.from_builtins([(self._variables,)])
-        return _labels.align("value", value, _RANKS.get(self.name, 0), known).array
+        known = alignment.Labelling.from_builtins([(self._variables,)])
+        return alignment.align("value", value, _RANKS.get(self.name, 0), known).array
 
     def _over(self, variables: Axis) -> Constraint:
         """The same set, for vectors or matrices whose variables have these labels."""
@@ -74,7 +75,7 @@ class Constraint:
 
     def _refuse_reordered_factor(self, value: Array) -> None:
         """A matrix can be put in another order, but its Cholesky factor has to be made anew."""
-        if self.name in _FACTORS and np.triu(_inputs.distinct(value, 2), 1).any():
+        if self.name in _FACTORS and np.triu(inputs.distinct(value, 2), 1).any():
             raise ValueError(
                 "value is not lower triangular once its labels are aligned. A Cholesky factor "
                 "cannot be reordered: put the matrix in the order of dist.labels, then factor it"
@@ -86,7 +87,7 @@ class Constraint:
 
 def labels(categories: int) -> Constraint:
     """The whole numbers from 0 to ``categories - 1``."""
-    return Constraint("labels", _inputs.categories(categories))
+    return Constraint("labels", inputs.categories(categories))
 
 
 positive = Constraint("positive")

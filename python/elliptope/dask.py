@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _core, _inputs
+from . import _core
 from ._core import MAX_DRAWS
-from ._distribution import Distribution
+from ._data import inputs
+from ._distributions.base import Distribution
+from ._distributions.matrix import MatrixDistribution
 from ._extras import needs
-from ._matrix_law import MatrixDistribution
 
 with needs("elliptope.dask", "dask[array]"):
     import dask.array as da
@@ -76,12 +77,12 @@ def sample_quadratic_form(
 def _lazy(
     label: str, draw: Callable[..., Array], n: int, rng: Rng, chunks: Chunks, unstored: int = 0
 ) -> da.Array:
-    n = _inputs.integer("n", n, 0, MAX_DRAWS)
+    n = inputs.integer("n", n, 0, MAX_DRAWS)
     # An empty call refuses bad arguments now, and shows what a draw is like.
     empty = draw(0, rng=0)
     cuts = _cut(chunks, n, empty, unstored)
     edges = np.fromiter(itertools.accumulate(cuts[0], initial=0), np.int64)
-    job = partial(_draw_between, draw, _inputs.key(rng), edges)
+    job = partial(_draw_between, draw, inputs.key(rng), edges)
     token = tokenize(job)
     # As an array of its own, the distribution travels once to each worker and not with each task.
     shared = da.from_array(  # type: ignore[no-untyped-call]
@@ -128,7 +129,7 @@ def _cut(chunks: Chunks, n: int, empty: Array, unstored: int) -> tuple[tuple[int
 def _length(size: Any, low: int, high: int) -> int:
     """The length of a chunk, which Dask lets be a whole float such as 1e6."""
     is_whole = isinstance(size, float | np.floating) and size.is_integer()
-    return _inputs.integer("chunks", int(size) if is_whole else size, low, high)
+    return inputs.integer("chunks", int(size) if is_whole else size, low, high)
 
 
 def _chunk(shared: Array, block_id: Any = None) -> Array:
@@ -136,7 +137,7 @@ def _chunk(shared: Array, block_id: Any = None) -> Array:
     return draws
 
 
-def _draw_between(draw: Callable[..., Array], key: _inputs.Key, edges: Array, chunk: int) -> Array:
+def _draw_between(draw: Callable[..., Array], key: inputs.Key, edges: Array, chunk: int) -> Array:
     start, stop = edges[chunk : chunk + 2].tolist()
     # Dask already runs a task on every core.
     previous = _core.set_thread_limit(1)

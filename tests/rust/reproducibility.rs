@@ -49,7 +49,7 @@ fn a_seed_is_a_number_or_its_bytes<T: Float>() {
     }
 }
 
-/// `tests/python/test_pinned.py` writes this file, and checks it too.
+/// `tests/python/promises/test_pinned.py` writes this file, and checks it too.
 fn pinned_draws_have_not_changed<T: Float>() {
     let pins: Vec<Value> = serde_json::from_str(include_str!("../pinned.json")).unwrap();
     let (dtype, close) = if size_of::<T>() == 4 { ("float32", 1e-3) } else { ("float64", 1e-10) };

@@ -24,7 +24,7 @@ TEST_PACKAGES = ("pytest", "hypothesis", "scipy")
 
 
 class Part(NamedTuple):
-    #: A test file is run by pytest, and any other file as a script.
+    #: Tests are run by pytest, and any other file as a script.
     files: list[Path]
     needs: tuple[str, ...]
     #: Its share of the time. It may also use what earlier parts have left.
@@ -32,9 +32,9 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "pinned": Part([TESTS / "test_pinned.py"], TEST_PACKAGES, 30),
+    "pinned": Part([TESTS / "promises" / "test_pinned.py"], TEST_PACKAGES, 30),
     "threads": Part([HERE / "scaling.py"], (), 70),
-    "gpu-tests": Part([TESTS / "test_gpu.py", TESTS / "test_gpu_process.py"], TEST_PACKAGES, 160),
+    "gpu-tests": Part([TESTS / "gpu"], TEST_PACKAGES, 160),
     "tensors": Part([HERE / "tensors.py"], ("torch", "scipy"), 80),
     "gpu-copy": Part([HERE / "transfer.py"], (), 25),
     "gpu-times": Part([HERE / "sampler.py"], (), 100),
@@ -52,7 +52,7 @@ def run(part: Part, rehearse: bool, seconds: float) -> str:
     """Each part has a process of its own, so that a crash or a hang ends only that part."""
     if missing := [name for name in part.needs if not importlib.util.find_spec(name)]:
         return f"skipped: it needs {', '.join(missing)}"
-    if part.files[0].parent == TESTS:
+    if part.files[0].is_relative_to(TESTS):
         arguments = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *part.files]
     else:
         arguments = [*part.files, *(["--rehearse"] if rehearse else [])]

@@ -10,7 +10,7 @@ import elliptope.torch as et
 import torch
 from report import REHEARSING, Call, print_header, print_row, seconds, skip
 
-sys.path.append(str(Path(__file__).parents[2] / "tests" / "python"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "python" / "helpers"))
 from lkj_checks import assert_binomial, assert_lkj_law
 
 DEVICE = "cpu" if REHEARSING else "cuda"

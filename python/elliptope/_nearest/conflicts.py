@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from .._matrices import Argument
+    from .._data.matrices import Argument
     from .._types import Array
     from .pattern import Entries
 

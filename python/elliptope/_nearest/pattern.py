@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._matrices import diagonals
+from .._data.matrices import diagonals
 
 if TYPE_CHECKING:
     from .._types import Array

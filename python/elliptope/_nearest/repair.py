@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core, _inputs, _labels, _matrices, _tables
-from .._axes import axes_of
+from .. import _core
+from .._data import alignment, inputs, matrices, tables
+from .._data.axes import axes_of
+from .._data.matrices import Argument, as_stack, diagonals, margin, pieces
 from .._extras import imported
-from .._matrices import Argument, as_stack, diagonals, margin, pieces
 from . import conflicts
 from .newton import Unsolved, nearest
 from .pattern import Diagonal, Entries
@@ -18,7 +19,7 @@ from .pattern import Diagonal, Entries
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from .._labels import Labelling
+    from .._data.alignment import Labelling
     from .._types import Array
 
 _LARGEST_ENTRY = 100
@@ -28,17 +29,17 @@ _LONG_DIM = 400
 
 def repaired(matrix: Any, fixed: Any, min_eigenvalue: Any) -> Any:
     floor = _floor(min_eigenvalue)
-    matrix = _inputs.computed(matrix)
-    array, labelling = _matrices.square("matrix", matrix)
-    shape, stored, masks = array.shape, _inputs.distinct(array, 2), None
+    matrix = inputs.computed(matrix)
+    array, labelling = matrices.square("matrix", matrix)
+    shape, stored, masks = array.shape, inputs.distinct(array, 2), None
     if fixed is not None:
         masks, labelling = _masks(fixed, array, labelling)
         shape = np.broadcast_shapes(shape, masks.shape)
-        masks = _inputs.distinct(masks, 2)
+        masks = inputs.distinct(masks, 2)
         stored = np.broadcast_to(stored, np.broadcast_shapes(stored.shape, masks.shape))
 
     argument = Argument("matrix", stored.shape[:-2], labelling.variables.labels)
-    stack = _matrices.cleaned(argument, as_stack(stored), np.float64, correlation=True)
+    stack = matrices.cleaned(argument, as_stack(stored), np.float64, correlation=True)
     if shape[-1] < _LONG_DIM:
         _repair_all(argument, stack, masks, floor, lambda: None)
     else:
@@ -51,23 +52,21 @@ def repaired(matrix: Any, fixed: Any, min_eigenvalue: Any) -> Any:
 
 
 def _floor(min_eigenvalue: Any) -> float:
-    number = _inputs.real("min_eigenvalue", min_eigenvalue)
+    number = inputs.real("min_eigenvalue", min_eigenvalue)
     if number.ndim or not 0 <= float(number) <= 1:
         raise ValueError(f"min_eigenvalue is {min_eigenvalue}, but must be one number from 0 to 1")
     return float(number)
 
 
-def _masks(fixed: Any, matrices: Array, known: Labelling) -> tuple[Array, Labelling]:
-    masks, labelling = _matrices.square("fixed", fixed, known)
-    if masks.shape[-1] != matrices.shape[-1] or not _inputs.broadcastable(
-        masks.shape, matrices.shape
-    ):
-        raise ValueError(f"fixed has shape {masks.shape}, but matrix has shape {matrices.shape}")
+def _masks(fixed: Any, stack: Array, known: Labelling) -> tuple[Array, Labelling]:
+    masks, labelling = matrices.square("fixed", fixed, known)
+    if masks.shape[-1] != stack.shape[-1] or not inputs.broadcastable(masks.shape, stack.shape):
+        raise ValueError(f"fixed has shape {masks.shape}, but matrix has shape {stack.shape}")
     if masks.dtype != bool:
-        stored = _inputs.distinct(masks, 2)
+        stored = inputs.distinct(masks, 2)
         if (other := (stored != 0) & (stored != 1)).any():
             argument = Argument("fixed", stored.shape[:-2], labelling.variables.labels)
-            at = _inputs.first(as_stack(other))
+            at = inputs.first(as_stack(other))
             raise ValueError(
                 f"{argument.entry(*at)} is {as_stack(stored)[at]}, but must be True or False. "
                 "The values to keep belong in matrix"
@@ -77,10 +76,10 @@ def _masks(fixed: Any, matrices: Array, known: Labelling) -> tuple[Array, Labell
 
 def _like(matrix: Any, result: Array) -> Any:
     """A DataFrame for a DataFrame. Its columns, like its rows, are in the order of those rows."""
-    if _tables.is_table(matrix):
+    if tables.is_table(matrix):
         rows, columns = axes_of("matrix", matrix)
         are_labelled = rows.labels is not None and columns.labels is not None
-        order = _labels.order_of(columns, rows) if are_labelled else None
+        order = alignment.order_of(columns, rows) if are_labelled else None
         names = matrix.columns if order is None else matrix.columns[order]
         return imported("pandas", "DataFrame")[0](result, matrix.index, names, copy=False)
     if isinstance(matrix, imported("polars", "DataFrame")):
@@ -159,7 +158,7 @@ def _exceeds(stack: Array, floor: float) -> Array:
 
 def _refuse_huge_entries(argument: Argument, stack: Array) -> None:
     if np.count_nonzero(huge := abs(stack) > _LARGEST_ENTRY):
-        at = _inputs.first(huge)
+        at = inputs.first(huge)
         raise ValueError(
             f"{argument.entry(*at)} is {stack[at]}, which is no correlation: "
             f"an entry must be from {-_LARGEST_ENTRY} to {_LARGEST_ENTRY}"

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core, _inputs
-from .._labels import UNLABELLED, Labelling
-from .._lkj import LKJCholeskyCov, LKJCov
-from .._matrix_law import split_covariance
-from .._scale import ScaleDistribution
+from .. import _core
+from .._data import inputs
+from .._data.alignment import UNLABELLED, Labelling
+from .._distributions.lkj import LKJCholeskyCov, LKJCov
+from .._distributions.matrix import split_covariance
+from .._distributions.scale import ScaleDistribution
 from . import diagnostics, nuts
 from .groups import Draws, data_tree
 from .mode import likeliest
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
     from xarray import DataTree
 
-    from .._bijector import Bijector
+    from .._distributions.bijector import Bijector
     from .._types import Array, ArrayLike, Rng
 
 _PICKLE_FORMAT = 1
@@ -140,13 +141,13 @@ class CovariancePosterior:
             rng: As in `Distribution.sample`.
             progress: Show a bar. By default, only on a terminal.
         """
-        draws = _inputs.integer("draws", draws, 1, _MOST_DRAWS)
-        chains = _inputs.integer("chains", chains, 1, _MOST_CHAINS)
+        draws = inputs.integer("draws", draws, 1, _MOST_DRAWS)
+        chains = inputs.integer("chains", chains, 1, _MOST_CHAINS)
         # nutpie would end the process where this raises MemoryError.
         np.empty((2, chains, nuts.WARM_UP + draws, self._prior.dim, self._prior.dim))
         target = self._target()
         acceptance = nuts.acceptance_rate(target.size, self._prior.dim, self._scatter.freedom)
-        seeds = np.random.SeedSequence(list(_inputs.key(rng))).generate_state(2, np.uint64).tolist()
+        seeds = np.random.SeedSequence(list(inputs.key(rng))).generate_state(2, np.uint64).tolist()
         for stride in (1, 2):
             points, records = nuts.run(
                 target, draws, stride, chains, acceptance, seeds[0], progress
@@ -203,4 +204,4 @@ def _check_prior(prior: object) -> None:
             f"prior.concentration is {prior.concentration:g}, but must be at most "
             f"{_MOST_CONCENTRATION:g}"
         )
-    _inputs.integer("prior.dim", prior.dim, 2, _core.MAX_VARIABLES)
+    inputs.integer("prior.dim", prior.dim, 2, _core.MAX_VARIABLES)

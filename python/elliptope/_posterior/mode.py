@@ -11,7 +11,7 @@ from .._extras import needs
 
 if TYPE_CHECKING:
     from .._core import Posterior
-    from .._lkj import LKJCholeskyCov
+    from .._distributions.lkj import LKJCholeskyCov
     from .._types import Array
 
 #: Distances, in about the standard deviations of the posterior.

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .. import _inputs, _labels
-from .._axes import text
 from .._core import extend_root, in_default_float_mode
-from .._labels import Labelling
+from .._data import alignment, inputs
+from .._data.alignment import Labelling
+from .._data.axes import text
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from .._lkj import LKJCholeskyCov, LKJCov
+    from .._distributions.lkj import LKJCholeskyCov, LKJCov
     from .._types import Array, ArrayLike
 
 #: The numbers that are converted at once.
@@ -51,11 +51,11 @@ def summarize(
 
 def _read(prior: LKJCov | LKJCholeskyCov, data: ArrayLike) -> tuple[Array, Labelling]:
     try:
-        table, labelling, _ = _labels.align("data", data, 1, prior._labelling.owned_by("prior"))
+        table, labelling, _ = alignment.align("data", data, 1, prior._labelling.owned_by("prior"))
     except TypeError:
         # Refuse it again, by the name of the column.
         for name, column in getattr(data, "items", tuple)():
-            _inputs.real(f"data[{name!r}]", column)
+            inputs.real(f"data[{name!r}]", column)
         raise
     if table.ndim != 2 or table.shape[1] != prior.dim:
         raise ValueError(
@@ -66,12 +66,12 @@ def _read(prior: LKJCov | LKJCholeskyCov, data: ArrayLike) -> tuple[Array, Label
 
 
 def _read_mean(loc: ArrayLike, dim: int, known: Labelling) -> tuple[Array, Labelling]:
-    mean, labelling, _ = _labels.align("loc", loc, 1, known)
+    mean, labelling, _ = alignment.align("loc", loc, 1, known)
     if mean.shape not in ((), (dim,)):
         raise ValueError(f"loc has shape {mean.shape}, but must be one number or ({dim},)")
     if not np.isfinite(mean).all():
-        index = _inputs.first(~np.isfinite(mean))
-        raise ValueError(f"{_inputs.place('loc', index)} is {mean[index]}: it must be finite")
+        index = inputs.first(~np.isfinite(mean))
+        raise ValueError(f"{inputs.place('loc', index)} is {mean[index]}: it must be finite")
     return np.broadcast_to(mean.astype(np.float64), dim), labelling
 
 
@@ -118,7 +118,7 @@ class _Columns:
         low, high = np.full(self.dim, np.inf), np.full(self.dim, -np.inf)
         for start, slab in self._slabs():
             if not (is_finite := np.isfinite(slab)).all():
-                row, k = _inputs.first(~is_finite)
+                row, k = inputs.first(~is_finite)
                 what = "a missing value (NaN)" if np.isnan(slab[row, k]) else slab[row, k]
                 raise ValueError(
                     f"{self._name([k])} has {what} in row {start + row}: drop or fill such rows"

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from .._matrices import tolerance
+from .._data.matrices import tolerance
 from ._definite import is_positive_definite
 from ._matrices import diagonal, is_cholesky_factor
 from ._tensors import working

@@ -14,7 +14,7 @@ from torch import Tensor
 
 import elliptope
 
-from .. import _inputs
+from .._data import inputs
 from ._operators import register
 from ._tensors import cast, working_dtype
 
@@ -57,7 +57,7 @@ def seed(rng: Rng | torch.Generator, start: int, device: torch.device) -> Seed |
 
 
 def _key_words(rng: Rng, start: int) -> Any:
-    return np.frombuffer(_inputs.key(rng, start), "<i8").tolist()
+    return np.frombuffer(inputs.key(rng, start), "<i8").tolist()
 
 
 def is_accelerator(device: torch.device) -> bool:
@@ -107,7 +107,7 @@ def _kernel(
             raise RuntimeError(f"cannot draw from {family}: {refusal}") from None
         arrays, spoiled = _mended(arrays, batch_shape)
         law = _law(family, arrays, batch_shape, shape)
-    rng = _inputs.Key(np.array(key.tolist(), "<i8").tobytes()) if key.ndim else key.item()
+    rng = inputs.Key(np.array(key.tolist(), "<i8").tobytes()) if key.ndim else key.item()
     draws = np.asarray(law.sample(shape[:sample_rank], rng=rng, start=start))
     if spoiled is not None:
         np.copyto(draws, np.nan, where=spoiled.reshape(batch_shape + (1,) * event_rank))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._matrices import margin
+from .._data.matrices import margin
 from . import _core_draws
 from ._matrices import diagonal, identity
 from ._operators import register

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from .. import _inputs, _labels
+from .._data import alignment, inputs
 
 if TYPE_CHECKING:
     from .._types import ArrayLike
@@ -39,7 +39,7 @@ def _converted(
             raise TypeError(f"{name} has dtype {value.dtype}, but must be real")
         return value.to(dtype)
     if not isinstance(value, (int, float)):
-        array, labelling, _ = _labels.align(name, value, 0)
+        array, labelling, _ = alignment.align(name, value, 0)
         if any(axis.labels is not None for axis in labelling.batch):
             raise TypeError(
                 f"{name} has labels, which a tensor cannot keep: pass .to_numpy() to go by "
@@ -115,7 +115,7 @@ def joint_batch_shape(batch_shape: torch.Size, name: str, other: torch.Size) -> 
 
 def check_broadcasts(name: str, shape: torch.Size, batch_shape: torch.Size) -> None:
     """Refuse an argument whose own batch shape does not fit."""
-    if shape != batch_shape and not _inputs.broadcastable(shape, batch_shape):
+    if shape != batch_shape and not inputs.broadcastable(shape, batch_shape):
         raise ValueError(
             f"{name} has batch shape {tuple(shape)}, "
             f"which does not broadcast with {tuple(batch_shape)}"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributions
 from torch.distributions import relaxed_categorical
 
-from .._inputs import broadcastable
+from .._data.inputs import broadcastable
 from . import _core_draws, _device_draws
 from ._constraints import is_one
 from ._distribution import Distribution, require

@@ -1,0 +1,1 @@
+"""Arguments as users hold them: numbers, labels, matrices and tables."""

@@ -1,0 +1,270 @@
+"""The labels of arguments, aligned with others or refused.
+
+Every array argument that may have labels passes through `align`. Its last ``rank`` axes run over
+the variables or categories: none for a concentration, one for weights, two for a matrix. Those are
+put in the order of the labels that they meet. The axes before them are batch axes, which meet from
+the right, as in broadcasting, and must agree. What the core can read as it is has no labels, so a
+call that takes a microsecond asks `can_read` first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._extras import imported
+from . import inputs
+from .axes import BLANK, Axis, axes_of, has_axes
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable, Iterable, Sequence
+
+    from .._types import Array, Shape
+
+#: Types that have no labels.
+_PLAIN = inputs.NUMBERS | {np.ndarray}
+
+_KEEPER = "the distribution"
+_MOST_LISTED = 5
+
+
+class Labelling(NamedTuple):
+    """The axes of an argument or a distribution. Leading batch axes may be left out."""
+
+    batch: tuple[Axis, ...] = ()
+    variables: Axis = BLANK
+
+    def owned_by(self, source: str) -> Labelling:
+        batch = tuple(axis._replace(source=source) for axis in self.batch)
+        return Labelling(batch, self.variables._replace(source=source))
+
+    def kept(self, shape: Shape) -> Labelling:
+        """A distribution's own copy. ``shape`` is its batch shape, then its number of variables."""
+        axes = (*self.batch, self.variables)
+        if not any(axes):
+            return UNLABELLED
+        *batch, variables = map(_kept, axes, shape[-len(axes) :])
+        return Labelling(tuple(batch), variables)
+
+    def as_builtins(self) -> list[tuple[Any, Hashable, bool]]:
+        """All but the source of each axis, for a pickle that names no private class."""
+        axes = (*self.batch, self.variables)
+        return [(axis.names(), axis.dimension, axis.is_numbered) for axis in axes]
+
+    @staticmethod
+    def from_builtins(axes: Iterable[tuple[Any, ...]]) -> Labelling:
+        *batch, variables = (Axis(*axis)._replace(source=_KEEPER) for axis in axes)
+        return Labelling(tuple(batch), variables)
+
+
+UNLABELLED = Labelling()
+
+
+def _kept(axis: Axis, length: int) -> Axis:
+    # One label that was broadcast names none of the elements.
+    if axis.labels is None or len(axis.labels) != length:
+        return axis._replace(labels=None, source=_KEEPER)
+    labels = axis.labels if isinstance(axis.labels, tuple) else axis.labels.copy(deep=True)
+    return axis._replace(labels=labels, source=_KEEPER)
+
+
+class Aligned(NamedTuple):
+    """An argument, in the order of the labels that it met."""
+
+    array: Array
+    #: Its own labels and those that it met, together.
+    labelling: Labelling
+    #: Puts an array of its shape back in the argument's own order. ``None`` if nothing was moved.
+    restore: Callable[[Array], Array] | None = None
+
+
+def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Aligned:
+    """The numbers of an argument whose last ``rank`` axes run over the variables."""
+    if type(value) in _PLAIN:
+        return Aligned(inputs.real(name, value), known)
+    if not isinstance(value, (list, tuple)):
+        value = inputs.computed(value)
+        array, axes = inputs.real(name, value), axes_of(name, value)
+    elif not _holds_arrays(value):
+        return Aligned(inputs.real(name, value), known)
+    elif rank < 2 or np.ndim(value[0]) > 1:
+        return _align_each(name, value, rank, known)
+    else:
+        # The rows of one matrix, which cannot be moved one by one.
+        array, rows, _ = _align_each(name, value, 0, UNLABELLED)
+        axes = (BLANK, *rows.batch)
+    # The core refuses a value that lacks axes.
+    if not any(axes) or len(axes) < rank:
+        return Aligned(array, known)
+
+    batch, own = axes[: len(axes) - rank], axes[len(axes) - rank :]
+    if rank == 1:
+        _refuse_transposed(axes, known)
+    elif rank == 2:
+        own = _sides(name, *own)
+    variables, orders = known.variables, {}
+    for position, axis in enumerate(own, -rank):
+        if (order := order_of(axis, variables)) is not None:
+            orders[position] = order
+        variables = _merged(variables, axis)
+    labelling = Labelling(agreed(batch, known.batch), variables)
+    if not orders:
+        return Aligned(array, labelling)
+    if rank == 2 and array.shape[-1] != array.shape[-2]:
+        raise ValueError(f"{name} has shape {array.shape}, but must be square")
+    inverses = {position: np.argsort(order) for position, order in orders.items()}
+    return Aligned(reordered(array, orders), labelling, lambda like: reordered(like, inverses))
+
+
+def _align_each(name: str, items: Iterable[Any], rank: int, known: Labelling) -> Aligned:
+    """A list in which each item has labels of its own."""
+    parts = []
+    for i, item in enumerate(items):
+        parts.append(align(f"{name}[{i}]", item, rank, known))
+        known = parts[-1].labelling
+
+    def restore(like: Array) -> Array:
+        pairs = zip(parts, like, strict=True)
+        return np.stack([part.restore(piece) if part.restore else piece for part, piece in pairs])
+
+    array = inputs.real(name, [part.array for part in parts])
+    return Aligned(array, known, restore if any(part.restore for part in parts) else None)
+
+
+def reordered(array: Array, orders: dict[int, Array]) -> Array:
+    """The array with some of its last axes permuted. Repeating batch axes still take no memory."""
+    moved = inputs.distinct(array, -min(orders))
+    for position, order in orders.items():
+        moved = moved.take(order, position)
+    return moved if moved.shape == array.shape else np.broadcast_to(moved, array.shape)
+
+
+def _holds_arrays(items: Sequence[Any], depth: int = 0) -> bool:
+    """Whether nested lists have a labelled or a lazy array somewhere in them."""
+    # Only numbers can stand beside a number.
+    if not items or type(items[0]) in inputs.NUMBERS or depth > inputs.MAX_AXES:
+        return False
+    for item in items:
+        if isinstance(item, (list, tuple)):
+            if _holds_arrays(item, depth + 1):
+                return True
+        elif type(item) in _PLAIN:
+            continue
+        elif has_axes(item) or isinstance(item, imported("dask.array", "Array")):
+            return True
+    return False
+
+
+def _sides(name: str, rows: Axis, columns: Axis) -> tuple[Axis, Axis]:
+    """The axes of a square matrix, where the labels of one side serve a side that has none."""
+    rows = rows._replace(dimension=None, source=f"the rows of {name}")
+    columns = columns._replace(dimension=None, source=f"the columns of {name}")
+    _refuse_shuffled_default(rows, columns)
+    if (rows.labels is None) == (columns.labels is None):
+        return rows, columns
+    labelled = columns if rows.labels is None else rows
+    return labelled, labelled
+
+
+def order_of(axis: Axis, known: Axis) -> Array | None:
+    """The positions in an axis of the ``known`` labels, or ``None`` if nothing has to move."""
+    if axis.labels is None or known.labels is None:
+        _refuse_other_dimension(axis, known)
+        _refuse_shuffled_default(axis, known)
+        return None
+    if _same(axis, known):
+        return None
+    texts, wanted = axis.texts(), known.texts()
+    _refuse_other_labels(axis, known)
+    for side, labels in ((axis, texts), (known, wanted)):
+        if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+            raise ValueError(
+                f"{axis.source} and {known.source} cannot be aligned, "
+                f"since {_listed(repeated)} is repeated in {side.source}"
+            )
+    positions = {label: i for i, label in enumerate(texts)}
+    return np.array([positions[label] for label in wanted])
+
+
+def agreed(batch: tuple[Axis, ...], known: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """The batch axes that two arguments broadcast to, if they have the same labels."""
+    pairs = list(zip_longest(reversed(batch), reversed(known), fillvalue=BLANK))
+    for axis, other in pairs:
+        _refuse_other_dimension(axis, other)
+        _refuse_shuffled_default(axis, other)
+        if axis.labels is not None and other.labels is not None and not _same(axis, other):
+            _refuse_other_labels(axis, other)
+            raise ValueError(
+                f"a batch axis has the labels {_listed(axis.texts())} in {axis.source}, but "
+                f"{_listed(other.texts())} in {other.source}: put them in one order"
+            )
+    return tuple(_merged(other, axis) for axis, other in reversed(pairs))
+
+
+def _same(axis: Axis, other: Axis) -> bool:
+    mine, theirs = axis.labels, other.labels
+    # pandas compares a million dates at once, and writing them out takes seconds.
+    alike = hasattr(mine, "dtype") and hasattr(theirs, "dtype") and mine.dtype == theirs.dtype
+    return (alike and mine.equals(theirs)) or axis.texts() == other.texts()
+
+
+def _merged(known: Axis, axis: Axis) -> Axis:
+    leading = known if known.labels is not None or not axis else axis
+    return leading._replace(dimension=known.dimension or axis.dimension)
+
+
+def _refuse_other_labels(axis: Axis, known: Axis) -> None:
+    causes = []
+    for one, other in ((axis, known), (known, axis)):
+        present = set(other.texts())
+        if extra := [label for label in one.texts() if label not in present]:
+            causes.append(f"{_listed(extra)} only in {one.source}")
+    if causes:
+        raise ValueError(
+            f"{axis.source} and {known.source} have different labels, with {' and '.join(causes)}. "
+            "Reindex one like the other, or pass .to_numpy() to go by position"
+        )
+
+
+def _refuse_other_dimension(axis: Axis, known: Axis) -> None:
+    if None not in (axis.dimension, known.dimension) and axis.dimension != known.dimension:
+        raise ValueError(
+            f"dimension {axis.dimension!r} of {axis.source} meets dimension {known.dimension!r} of "
+            f"{known.source}, since axes are paired from the last: transpose or rename one"
+        )
+
+
+def _refuse_shuffled_default(axis: Axis, known: Axis) -> None:
+    """Sorting a table shuffles its default index, and pandas would then align by that."""
+    for default, other in ((axis, known), (known, axis)):
+        if default.is_numbered and other.is_shuffled():
+            raise ValueError(
+                f"{default.source} has the default labels 0, 1, 2, …, and {other.source} has them "
+                f"in the order {_listed(other.texts())}, which is ambiguous. Sort those to go by "
+                "label, or pass .to_numpy() to go by position"
+            )
+
+
+def _refuse_transposed(axes: tuple[Axis, ...], known: Labelling) -> None:
+    """Refuses a table that has the variables in its rows, and nothing in its columns to say so."""
+    if len(axes) < 2 or axes[-1].labels is not None:
+        return
+    if any(axis.labels is not None or axis.dimension is not None for axis in known.batch[-1:]):
+        return
+    rows, variables = axes[-2], known.variables
+    if rows.labels is None or variables.labels is None or len(rows.labels) != len(variables.labels):
+        return
+    if set(rows.texts()) == set(variables.texts()):
+        raise ValueError(
+            f"{rows.source} has the labels of {variables.source} in its rows, "
+            "but they belong on its last axis: transpose it"
+        )
+
+
+def _listed(labels: list[str]) -> str:
+    shown = ", ".join(map(repr, labels[:_MOST_LISTED]))
+    rest = len(labels) - _MOST_LISTED
+    return f"{shown} and {rest:,} more" if rest > 0 else shown

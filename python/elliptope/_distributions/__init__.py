@@ -1,0 +1,1 @@
+"""The classes: signatures, docstrings, labels and pickles around the core's families."""

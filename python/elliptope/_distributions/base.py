@@ -1,0 +1,354 @@
+"""What every distribution can do."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from .._core import MAX_DRAWS, can_read
+from .._data import alignment, inputs
+from .._data.alignment import UNLABELLED, Aligned, Labelling
+from .._data.inputs import seed
+from .._extras import needs
+
+if TYPE_CHECKING:
+    from collections.abc import Hashable, Iterator
+
+    from .._core import Family
+    from .._data.axes import Axis
+    from .._types import Array, ArrayLike, Rng, SampleShape, Shape
+    from ..constraints import Constraint
+
+# Format 2 adds labels and a subclass's attributes. What has neither is still written in format 1.
+_PICKLE_FORMATS = (1, 2)
+_CHUNK_BYTES = 16 << 20
+
+
+class Distribution:
+    """The base class: an immutable batch of distributions.
+
+    Shapes follow ``torch.distributions``. A draw has shape ``batch_shape + event_shape``, and
+    values broadcast with the batch. Results have the distribution's ``dtype``, except that a
+    float64 array of values gives float64. Distributions pickle, and threads may share one.
+    """
+
+    has_rsample: ClassVar[bool] = False
+    """Whether draws are differentiable functions of the parameters."""
+
+    # A constructor sets these and little else, since it can cost more than a small call does.
+    _core: Family
+    _validate: bool
+    _support: Constraint
+    #: The constructor's arguments that are also attributes, in its order.
+    _names: tuple[str, ...]
+    #: The name of its family in the core.
+    _law: ClassVar[str]
+    _labelling: Labelling = UNLABELLED
+    #: How many of a value's last axes run over the variables or categories.
+    _value_rank: ClassVar[int]
+
+    def __init__(self) -> None:
+        """Only its subclasses can be made."""
+        raise TypeError("Distribution is a base class: make one of its subclasses")
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape that the parameters broadcast to."""
+        return self._core.batch_shape
+
+    @property
+    def event_shape(self) -> Shape:
+        """The shape of one value."""
+        return self._core.event_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 or float64."""
+        return self._core.dtype
+
+    @property
+    def support(self) -> Constraint:
+        """The set that draws lie in."""
+        if self._labelling is UNLABELLED:
+            return self._support
+        return self._support._over(self._labelling.variables)
+
+    @property
+    def labels(self) -> tuple[Hashable, ...] | None:
+        """The names of the variables or categories, if a labelled parameter gave any.
+
+        Draws and other results are plain arrays in this order.
+        """
+        return self._labelling.variables.names()
+
+    def _keep_labels(self, labelling: Labelling, count: int = 0) -> None:
+        """Takes the labels of the parameters, which have ``count`` variables or categories."""
+        self._labelling = labelling.kept((*self.batch_shape, count))
+
+    def _batch_axes(self, labelling: Labelling) -> tuple[Axis, ...]:
+        """Those of the axes of a value, or of the distribution itself, that are batch axes."""
+        return labelling.batch
+
+    def _aligned(self, value: ArrayLike) -> Aligned:
+        """A value, with its variables in the order of `labels`."""
+        aligned = alignment.align("value", value, self._value_rank, self._labelling)
+        if aligned.restore:
+            self._support._refuse_reordered_factor(aligned.array)
+        return aligned
+
+    def _reordered(self, order: Array) -> Distribution:
+        """The distribution of these of its variables, without labels. Only KL needs it."""
+        raise NotImplementedError(f"KL has no closed form here for {type(self).__name__}")
+
+    def sample(
+        self,
+        sample_shape: SampleShape = (),
+        *,
+        rng: Rng = None,
+        start: int = 0,
+        out: Array | None = None,
+    ) -> Array:
+        """Draw an array of shape ``sample_shape + batch_shape + event_shape``.
+
+        Draws are numbered in C order over ``sample_shape``, and draw i depends only on the seed
+        and i, whatever the number of threads.
+
+        Args:
+            sample_shape: An int or a tuple.
+            rng: ``None`` for fresh entropy, a non-negative int, a ``SeedSequence``, or a
+                ``BitGenerator``, ``Generator`` or ``RandomState``, which supplies one key and so
+                advances.
+            start: The number of the first draw. Above 0, it needs an int or a ``SeedSequence``.
+            out: A C-contiguous array of the result's shape and dtype, to fill and return.
+        """
+        key = None if rng is None and not start else seed(rng, start)
+        return self._core.sample(sample_shape, key, start, out)
+
+    def rsample(
+        self,
+        sample_shape: SampleShape = (),
+        *,
+        rng: Rng = None,
+        start: int = 0,
+        out: Array | None = None,
+    ) -> Array:
+        """The draws of `sample`, where `has_rsample`. ``elliptope.torch`` adds gradients."""
+        if not self.has_rsample:
+            raise NotImplementedError(f"{type(self).__name__} has no rsample: use sample")
+        return self.sample(sample_shape, rng=rng, start=start, out=out)
+
+    def iter_samples(
+        self,
+        n: int,
+        *,
+        chunk_size: int | None = None,
+        rng: Rng = None,
+        start: int = 0,
+        progress: bool = False,
+    ) -> Iterator[Array]:
+        """Yield the draws of ``sample(n, rng=rng, start=start)`` as fresh arrays, in order.
+
+        The seed is taken now, not at the first chunk.
+
+        Args:
+            chunk_size: Draws in a chunk. By default, about 16 MiB of them.
+            progress: Show a tqdm bar.
+        """
+        return self._iter_samples(n, chunk_size, rng, start, progress)
+
+    def _iter_samples(
+        self, n: int, chunk_size: int | None, rng: Rng, start: int, progress: bool, **options: Any
+    ) -> Iterator[Array]:
+        start = inputs.integer("start", start, 0, MAX_DRAWS)
+        n = inputs.integer("n", n, 0, MAX_DRAWS - start)
+        # An empty call refuses bad options now, and shows what a draw is like.
+        empty = self.sample(0, rng=0, **options)
+        if chunk_size is None:
+            chunk_size = max(_CHUNK_BYTES // max(math.prod(empty.shape[1:]) * empty.itemsize, 1), 1)
+        step = inputs.integer("chunk_size", chunk_size, 1, MAX_DRAWS)
+        if progress:
+            with needs("progress=True", "tqdm"):
+                from tqdm.auto import tqdm
+        key = inputs.key(rng, start)
+
+        def chunks() -> Iterator[Array]:
+            for done in range(0, n, step):
+                yield self.sample(min(step, n - done), rng=key, start=start + done, **options)
+
+        def counted_chunks() -> Iterator[Array]:
+            with tqdm(total=n, unit="draw", unit_scale=True) as bar:
+                for chunk in chunks():
+                    bar.update(len(chunk))
+                    yield chunk
+
+        return counted_chunks() if progress else chunks()
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        """The log-density, or log-probability, of each value."""
+        # Asking first would add a tenth to the time of one value.
+        try:
+            return self._core.density(value, self._validate, True)
+        except TypeError:
+            if can_read(value):
+                raise
+        return self._core.density(self._aligned(value).array, self._validate, True)
+
+    def prob(self, value: ArrayLike) -> Array:
+        """The density, or probability, of each value."""
+        if not can_read(value):
+            value = self._aligned(value).array
+        return self._core.density(value, self._validate, False)
+
+    def log_prob_grad(self, value: ArrayLike) -> dict[str, Array]:
+        """The gradients of ``log_prob(value).sum()``, by ``"value"`` and by each parameter given.
+
+        Each has the shape and the order of its argument, even if the value's labels are in another
+        order than `labels`. By a Cholesky factor it is over the entries as written, and 0 where
+        the density does not read one. By a full matrix X it is the symmetric G with
+        d logp = Σ Gᵢⱼ dXᵢⱼ. A `Categorical`'s values have no gradient.
+        """
+        if can_read(value):
+            return self._gradients(value)
+        value, _, restore = self._aligned(value)
+        gradients = self._gradients(value)
+        if restore:
+            gradients["value"] = restore(gradients["value"])
+        return gradients
+
+    def _gradients(self, value: ArrayLike) -> dict[str, Array]:
+        return self._core.log_prob_grad(value, self._validate)
+
+    def entropy(self) -> Array:
+        """The entropy, in nats."""
+        return self._core.statistic("entropy")
+
+    @property
+    def mean(self) -> Array:
+        """The mean, or NaN where there is none."""
+        return self._core.statistic("mean")
+
+    @property
+    def mode(self) -> Array:
+        """The likeliest value, or NaN where there is none."""
+        return self._core.statistic("mode")
+
+    @property
+    def variance(self) -> Array:
+        """The variance of each number in a value."""
+        return self._core.statistic("variance")
+
+    @property
+    def stddev(self) -> Array:
+        """The standard deviation of each number in a value."""
+        return self._core.statistic("stddev")
+
+    def _argument(self, name: str) -> Any:
+        """What the constructor was given, once converted, whatever a subclass makes of it."""
+        return getattr(own_class(self), name).fget(self)
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            if not isinstance(value, np.ndarray):
+                return repr(value)
+            if not 0 < value.size <= 12:
+                return f"<array of shape {value.shape}>"
+            if not value.ndim:
+                return str(value)
+            return f"[{', '.join(show(np.asarray(item)) for item in value)}]"
+
+        parts = [f"{name}={show(self._argument(name))}" for name in self._names]
+        if not self._validate:
+            parts.append("validate_args=False")
+        if self.dtype != np.float64:
+            parts.append(f"dtype='{self.dtype}'")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        arguments = {
+            **{name: _packed(self._argument(name)) for name in self._names},
+            "validate_args": self._validate,
+            "dtype": self.dtype.name,
+        }
+        extras: dict[str, Any] = {}
+        if self._labelling is not UNLABELLED:
+            extras["axes"] = self._labelling.as_builtins()
+        if attributes := self._added_attributes():
+            extras["attributes"] = attributes
+        return 2 if extras else 1, arguments | extras
+
+    def _added_attributes(self) -> dict[str, Any]:
+        """What a subclass has stored on the instance, unless it does its own pickling."""
+        own = own_class(self)
+        if type(self) is own or type(self).__getstate__ is not own.__getstate__:
+            return {}
+        declared = {name for base in own.__mro__ for name in getattr(base, "__annotations__", ())}
+        return {name: value for name, value in vars(self).items() if name not in declared}
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        version, arguments = state
+        if version not in _PICKLE_FORMATS:
+            raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
+        arguments = dict(arguments)
+        axes, attributes = arguments.pop("axes", None), arguments.pop("attributes", {})
+        self._rebuild(**{name: _unpacked(value) for name, value in arguments.items()})
+        if axes:
+            self._labelling = Labelling.from_builtins(axes)
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+    def _rebuild(self, **arguments: Any) -> None:
+        """Runs the constructor on a pickle's arguments."""
+        own_class(self).__init__(self, **arguments)
+
+
+def validates(validate_args: bool, hint: str = "") -> bool:
+    """The truth of a ``validate_args`` that is not ``None``. A number is a stray parameter."""
+    if type(validate_args) is not bool and not isinstance(validate_args, np.bool_):
+        raise TypeError(
+            f"validate_args is {validate_args!r}, but must be None, True or False{hint}"
+        )
+    return bool(validate_args)
+
+
+def _packed(argument: Any) -> Any:
+    """A broadcast array as its distinct part and its shape, since NumPy would pickle it in full."""
+    if isinstance(argument, np.ndarray):
+        distinct = inputs.distinct(argument, 0)
+        if distinct.size < argument.size:
+            return distinct, argument.shape
+    return argument
+
+
+def _unpacked(argument: Any) -> Any:
+    return np.broadcast_to(*argument) if isinstance(argument, tuple) else argument
+
+
+def own_class(dist: object) -> Any:
+    """The class in this package that a distribution is, or is derived from."""
+    return next((c for c in type(dist).__mro__ if c.__module__ == "elliptope"), None)
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Array:
+    """KL(p ‖ q), in nats, for two distributions of one class whose batches broadcast.
+
+    If both have `Distribution.labels`, q is aligned with p.
+
+    >>> float(kl_divergence(el.HalfCauchy(2.0), el.HalfCauchy(2.0)))
+    0.0
+    """
+    for name, dist in (("p", p), ("q", q)):
+        if not isinstance(dist, Distribution):
+            raise TypeError(f"{name} is of type {type(dist).__name__}, but must be a Distribution")
+    if type(p) is not type(q) and own_class(p) is not own_class(q):
+        raise NotImplementedError(
+            f"KL has no closed form here between {type(p).__name__} and {type(q).__name__}: "
+            "p and q must be of one class"
+        )
+    if p._labelling is not UNLABELLED and q._labelling is not UNLABELLED:
+        of_p, of_q = p._labelling.owned_by("p"), q._labelling.owned_by("q")
+        alignment.agreed(of_q.batch, of_p.batch)
+        if (order := alignment.order_of(of_q.variables, of_p.variables)) is not None:
+            q = q._reordered(order)
+    return p._core.kl(q._core)

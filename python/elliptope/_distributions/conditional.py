@@ -1,0 +1,124 @@
+"""The LKJ distribution, given some entries of the matrix."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import constraints
+from .._core import MAX_DIM, Family, can_read, choose_dtype
+from .._data import alignment, inputs
+from .._data.alignment import UNLABELLED
+from .._data.matrices import Argument, held_matrix
+from .base import validates
+from .matrix import MatrixDistribution
+
+if TYPE_CHECKING:
+    from .._types import Array, ArrayLike, DTypeLike
+
+
+class ConditionalLKJ(MatrixDistribution):
+    """Correlation matrices R from `LKJ`, given the entries of ``known`` that are not NaN.
+
+    The density is proportional to det(R)^(η − 1) over the unknown entries below the diagonal. It is
+    0 for a matrix that does not have the known entries. Draws are exact, and repeat those entries.
+    `mean` is the matrix of largest determinant that has them, and so is `mode` if η > 1.
+
+    The known entries must form a chordal graph, as blocks, bands, stars and trees do. Groups of
+    variables that are known to be uncorrelated with each other only have to do so one by one.
+
+    Args:
+        known: One square matrix. An entry may stand in either triangle, and the diagonal may be
+            NaN. Its labels name the variables.
+        concentration: η, positive and finite. 1 is uniform over the unknown entries, and more keeps
+            them closer to `mean`.
+        validate_args: ``False`` skips the check that values are symmetric, with a diagonal of 1.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> nan = float("nan")
+    >>> law = ConditionalLKJ([[1, 0.8, nan], [0.8, 1, 0.5], [nan, 0.5, 1]])
+    >>> round(float(law.mean[0, 2]), 6)
+    0.4
+    """
+
+    _law = "ConditionalLKJ"
+    _names = ("known", "concentration")
+    _support = constraints.corr_matrix
+
+    def __init__(
+        self,
+        known: ArrayLike,
+        concentration: ArrayLike = 1.0,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        if isinstance(known, np.ndarray) and known.ndim > 1 and min(known.shape[-2:]) > MAX_DIM:
+            inputs.integer("dim", known.shape[-1], 2, MAX_DIM)  # Before any copy of it is made.
+        entries, labelling = held_matrix("known", known, correlation=True, unknown=True)
+        if entries.ndim != 2:
+            raise ValueError(f"known has shape {entries.shape}, but must be one square matrix")
+        if not can_read(concentration):
+            concentration, labelling, _ = alignment.align(
+                "concentration", concentration, 0, labelling
+            )
+        dtype = choose_dtype(dtype, entries, concentration)
+        names = Argument("known", (), labelling.variables.labels)
+        _refuse_perfect_correlations(names, entries, dtype)
+        try:
+            self._core = Family(
+                self._law, {"known": entries, "concentration": concentration}, dtype
+            )
+        except ValueError as error:
+            if hasattr(error, "template"):
+                error.args = (_explained(vars(error), names, len(entries), dtype),)
+            raise
+        self._validate = validate_args is None or validates(validate_args)
+        if labelling is not UNLABELLED:
+            self._keep_labels(labelling, self.dim)
+
+    @property
+    def known(self) -> Array:
+        """The known entries in both triangles, a diagonal of 1 and NaN elsewhere, read-only."""
+        return self._core.parameter("known")
+
+    @property
+    def concentration(self) -> Array:
+        """η, read-only."""
+        return self._core.parameter("concentration")
+
+
+def _refuse_perfect_correlations(names: Argument, entries: Array, dtype: np.dtype[Any]) -> None:
+    with np.errstate(all="ignore"):
+        outside = abs(entries.astype(dtype, copy=False)) >= 1
+    np.fill_diagonal(outside, False)
+    if outside.any():
+        i, j = inputs.first(outside)
+        message = f"{names.entry(0, i, j)} is {entries[i, j]!s}"
+        rule = "a known correlation must be above -1 and below 1"
+        if abs(entries[i, j]) < 1:
+            raise ValueError(
+                f"{message}, which float32 rounds to ±1: {rule}. {_remedy(len(entries), dtype)}"
+            )
+        raise ValueError(f"{message}: {rule}")
+
+
+def _explained(flaw: dict[str, Any], names: Argument, dim: int, dtype: np.dtype[Any]) -> str:
+    """The core's message with the variables' labels, and what Python has to mend the flaw."""
+    message: str = flaw.pop("template").format(*map(names.variable, range(dim)))
+    if "missing" in flaw:
+        return message
+    return f"{message}{' in float32' if dtype == np.float32 else ''}. {_remedy(dim, dtype)}"
+
+
+def _remedy(dim: int, dtype: np.dtype[Any]) -> str:
+    if dtype == np.float64:
+        return "Repair their block with el.nearest_correlation, or make some of them NaN"
+    # Much less than 1e-4 may pass, but leaves many draws to be moved toward the mean.
+    floor = max(10.0 ** math.ceil(math.log10(dim * np.finfo(dtype).eps)), 1e-4)
+    return (
+        f"Repair their block with el.nearest_correlation(..., min_eigenvalue={floor:g}), "
+        "make some of them NaN, or use float64"
+    )

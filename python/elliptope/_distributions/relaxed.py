@@ -1,0 +1,117 @@
+"""Differentiable stand-ins for one-hot choices."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import constraints
+from .._core import Family, can_read
+from .._data import alignment
+from .._data.alignment import UNLABELLED
+from .._data.inputs import broadcastable
+from .base import validates
+from .categorical import OverCategories, given
+
+if TYPE_CHECKING:
+    from .._types import Array, ArrayLike, DTypeLike, Shape
+
+
+class _Relaxed(OverCategories):
+    has_rsample = True
+    _value_rank = 1
+
+    def __init__(
+        self,
+        temperature: ArrayLike,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        name, weights = given(probs, logits)
+        labelling = UNLABELLED
+        if not can_read(weights):
+            weights, labelling, _ = alignment.align(name, weights, 1)
+        if not can_read(temperature):
+            temperature, labelling, _ = alignment.align("temperature", temperature, 0, labelling)
+        if isinstance(temperature, np.ndarray) and temperature.ndim > 1:
+            _refuse_column_of_temperatures(temperature.shape, name, np.shape(weights))
+        self._build(temperature, name, weights, validate_args, dtype)
+        if labelling is not UNLABELLED:
+            self._keep_labels(labelling, *self.event_shape)
+
+    def _build(
+        self,
+        temperature: ArrayLike,
+        name: str,
+        weights: ArrayLike,
+        validate_args: bool | None,
+        dtype: DTypeLike | None,
+    ) -> None:
+        self._core = Family(self._law, {"temperature": temperature, name: weights}, dtype)
+        self._names, self._tables = ("temperature", name), {}
+        self._validate = validate_args is None or validates(validate_args)
+
+    def _rebuild(self, **arguments: Any) -> None:
+        # In a pickle, a column of temperatures is not ambiguous: it broadcasts with the batch.
+        name, weights = given(arguments.get("probs"), arguments.get("logits"))
+        self._build(
+            arguments["temperature"], name, weights, arguments["validate_args"], arguments["dtype"]
+        )
+
+    @property
+    def temperature(self) -> Array:
+        """τ, read-only."""
+        return self._core.parameter("temperature")
+
+
+class RelaxedOneHotCategorical(_Relaxed):
+    """The Concrete, or Gumbel-softmax, distribution: softmax((logits + Gumbel noise) / τ).
+
+    A masked category is exactly 0, and the density is over all but one of the others. Cold draws
+    underflow and lose their density: ``log_prob`` refuses an unmasked entry at or below the
+    smallest normal number of its dtype. `ExpRelaxedCategorical` can be far colder.
+
+    Args:
+        temperature: τ, positive and finite. It broadcasts with the batch shape, so logits of
+            shape ``(B, K)`` take shape ``(B,)``. There, ``(B, 1)`` is refused as ambiguous.
+            ``log_prob`` refuses one above 2¹⁴ in float32, or 2⁴³ in float64.
+        probs: Shape ``(..., K)``. Non-negative, and normalised for you.
+        logits: In place of ``probs``, their logarithms plus any constant. −inf masks a category.
+            ``log_prob`` refuses a finite mask that is too large for the dtype, such as −1e9 in
+            float32.
+        validate_args: ``False`` skips the check that values are on the simplex.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> float(RelaxedOneHotCategorical(0.5, [0.0, 0.4, 0.6]).sample()[0])
+    0.0
+    """
+
+    _law = "RelaxedOneHotCategorical"
+    _support = constraints.simplex
+
+
+class ExpRelaxedCategorical(_Relaxed):
+    """The logarithm of a `RelaxedOneHotCategorical`, whose cold draws keep their density.
+
+    It takes the same arguments. A masked category is −inf.
+    """
+
+    _law = "ExpRelaxedCategorical"
+    _support = constraints.log_simplex
+
+
+def _refuse_column_of_temperatures(temperatures: Shape, name: str, weights: Shape) -> None:
+    """PyTorch reads (B, 1) beside (B, K) as one for each row, and broadcasting as B for each."""
+    is_column = len(temperatures) == len(weights) and temperatures[-1] == 1
+    several_of_each = math.prod(temperatures) > 1 and math.prod(weights[:-1]) > 1
+    if is_column and several_of_each and broadcastable(temperatures, weights):
+        raise ValueError(
+            f"temperature has shape {temperatures} and {name} has shape {weights}, which is "
+            "ambiguous. For one temperature in each row, pass temperature[..., 0]. For every "
+            f"temperature with every row, pass {name}[None]"
+        )

@@ -1,0 +1,174 @@
+"""The Wishart distribution, its inverse, and the distribution of its correlation matrix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import constraints
+from .._core import Family, can_read, choose_dtype
+from .._data import alignment, inputs
+from .._data.alignment import UNLABELLED
+from .._data.matrices import held_matrix
+from .base import Distribution, own_class, validates
+from .matrix import MatrixDistribution
+
+if TYPE_CHECKING:
+    from .._types import Array, ArrayLike, DTypeLike
+
+
+class _WishartFamily(MatrixDistribution):
+    def _build(
+        self, df: ArrayLike, matrix: ArrayLike, validate_args: bool | None, dtype: DTypeLike | None
+    ) -> None:
+        name, is_correlation = self._names[1], self._support is constraints.corr_matrix
+        matrix, labelling = held_matrix(name, matrix, correlation=is_correlation)
+        if not can_read(df):
+            df, labelling, _ = alignment.align("df", df, 0, labelling)
+        try:
+            self._core = Family(self._law, {"df": df, name: matrix}, dtype)
+        except ValueError as error:
+            if str(error).endswith("is not positive definite"):
+                why = _why_indefinite(name, matrix, choose_dtype(dtype, df, matrix))
+                raise ValueError(f"{error}{why}") from None
+            raise
+        self._validate = validate_args is None or validates(validate_args)
+        if labelling is not UNLABELLED:
+            self._keep_labels(labelling, self.dim)
+
+    @property
+    def df(self) -> Array:
+        """The degrees of freedom, read-only."""
+        return self._core.parameter("df")
+
+    def _reordered(self, order: Array) -> Distribution:
+        df, matrix = map(self._core.parameter, self._names)
+        dist: Distribution = own_class(self)(
+            df, alignment.reordered(matrix, {-2: order, -1: order})
+        )
+        return dist
+
+
+def _why_indefinite(name: str, matrices: Array, dtype: np.dtype[Any]) -> str:
+    """What is wrong with the first matrix that is not positive definite, and what would mend it."""
+    rounded = inputs.distinct(matrices, 2).astype(dtype)
+    at = inputs.first(~constraints.positive_definite.check(rounded))
+    matrix, place = matrices[at].astype(np.float64), inputs.place(name, at)
+    variances = rounded[at].diagonal()
+    if not (variances > 0).all():
+        (k,) = inputs.first(variances <= 0)
+        return (
+            f": {place}[{k}, {k}] is {variances[k]!s} in {dtype}, but a variance must be positive"
+        )
+
+    deviations = np.sqrt(matrix.diagonal())
+    with np.errstate(over="ignore"):
+        correlations = np.nan_to_num(matrix / deviations / deviations[:, None])
+    smallest = np.linalg.eigvalsh(correlations)[0]
+    # Rounding moves each entry by at most eps/2, and so an eigenvalue by at most d times that.
+    floor = 10 ** np.ceil(np.log10(len(matrix) * np.finfo(np.float32).eps))
+    option = f", min_eigenvalue={floor:.0e}" if dtype == np.float32 else ""
+    if name == "center":
+        found, mend = "its", f"Pass el.nearest_correlation(center{option})"
+    else:
+        found = "its correlation matrix's"
+        mend = f"Mend that matrix R with el.nearest_correlation(R{option}), and scale it back"
+    if dtype == np.float32 and constraints.positive_definite.check(matrix):
+        return (
+            f" once rounded to float32: {found} smallest eigenvalue is only {smallest:.3g}. "
+            f"{mend}, or use dtype='float64'"
+        )
+    return f": {found} smallest eigenvalue is {smallest:.3g}. {mend}"
+
+
+class _Covariance(_WishartFamily):
+    _names = ("df", "scale")
+    _support = constraints.positive_definite
+
+    def __init__(
+        self,
+        df: ArrayLike,
+        scale: ArrayLike,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self._build(df, scale, validate_args, dtype)
+
+    @property
+    def scale(self) -> Array:
+        """The scale matrices, read-only and in the order of `labels`."""
+        return self._core.parameter("scale")
+
+
+class Wishart(_Covariance):
+    """Scatter matrices Σ xxᵀ of ``df`` normal vectors x with mean 0 and the covariance ``scale``.
+
+    The mean is ``df * scale``, so ``Wishart(df, cov / df)`` draws covariances around ``cov``. The
+    density is over the lower triangle, and the parameters are SciPy's.
+
+    Args:
+        df: The degrees of freedom: any real number above d − 1.
+        scale: Positive definite matrices of shape ``(..., d, d)``, with d from 2 to 32,768. Their
+            labels name the variables. One triangle may be NaN.
+        validate_args: ``False`` skips the check of values.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> Wishart(5, [[2.0, 0.5], [0.5, 1.0]]).mean.tolist()
+    [[10.0, 2.5], [2.5, 5.0]]
+    """
+
+    _law = "Wishart"
+
+
+class InverseWishart(_Covariance):
+    """The inverses of `Wishart` matrices whose scale is the inverse of ``scale``.
+
+    It takes the arguments of `Wishart`. The mean is ``scale / (df - d - 1)``, and the density is
+    over the lower triangle.
+
+    >>> InverseWishart(5, [[2.0, 0.5], [0.5, 1.0]]).mean.tolist()
+    [[1.0, 0.25], [0.25, 0.5]]
+    """
+
+    _law = "InverseWishart"
+
+
+class WishartCorrelation(_WishartFamily):
+    """Sample correlation matrices of ``df + 1`` normal observations around a true one.
+
+    It draws matrices, their factors and their quadratic forms, but has no closed density or
+    moments. The mean of a correlation is nearer 0 than its true value ρ, by about
+    ρ(1 − ρ²)/(2 df). Around the identity it is `LKJ` with η = (df − d + 1)/2.
+
+    Args:
+        df: The degrees of freedom: any real number above d − 1. More keeps draws closer to
+            ``center``.
+        center: Positive definite correlation matrices of shape ``(..., d, d)``, with d from 2 to
+            32,768. Their labels name the variables. One triangle may be NaN.
+        validate_args: Accepted as everywhere, though it has no values to check.
+        dtype: float32 or float64. By default, float32 only if the array parameters are.
+
+    >>> WishartCorrelation(250, [[1.0, 0.6], [0.6, 1.0]]).sample(1000, rng=7).shape
+    (1000, 2, 2)
+    """
+
+    _law = "WishartCorrelation"
+    _names = ("df", "center")
+    _support = constraints.corr_matrix
+
+    def __init__(
+        self,
+        df: ArrayLike,
+        center: ArrayLike,
+        validate_args: bool | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self._build(df, center, validate_args, dtype)
+
+    @property
+    def center(self) -> Array:
+        """The true correlations, read-only and in the order of `labels`."""
+        return self._core.parameter("center")

@@ -1,0 +1,70 @@
+"""A picture of a posterior's draws, beside those of its prior."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._extras import needs
+from .matrices import LARGEST_GRID, plot_draws
+from .text import literal, tick_positions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .._types import Array
+
+#: The central 90%, the central half, and the median.
+_LEVELS = (0.05, 0.95, 0.25, 0.75, 0.5)
+
+
+def plot_posterior(tree: Any, ax: Axes | None) -> Axes:
+    """Shows the correlations on ``ax``. A new figure also has a panel for the scales."""
+    groups = {name: tree[name] for name in ("prior", "posterior") if name in tree.children}
+    if "posterior" not in groups or not all({"sigma", "corr"} <= set(g) for g in groups.values()):
+        raise ValueError(
+            "dist is a DataTree without sigma and corr in a posterior group: "
+            "it must come from CovariancePosterior.sample"
+        )
+    labels = groups["posterior"]["variate"].to_index().tolist()
+    if labels != groups["posterior"]["other_variate"].to_index().tolist():
+        raise ValueError("dist differs in variate and other_variate: select the same of both")
+    dim, is_grid = len(labels), len(labels) <= LARGEST_GRID
+    if ax is None:
+        with needs("plot", "matplotlib"):
+            from matplotlib import pyplot
+        side = max(dim - 1, 3)
+        width, height = (1.2 + 1.05 * side, 1.4 + 0.8 * side) if is_grid else (11, 6.2)
+        figure = pyplot.figure(figsize=(width + 4, height), layout="constrained")
+        ax, scales = figure.subplots(1, 2, width_ratios=(width, 3.4))
+        _scales(scales, {name: _pooled(g["sigma"]) for name, g in groups.items()}, labels)
+
+    layers = {name: _pooled(group["corr"]) for name, group in groups.items()}
+    if not is_grid and "prior" in layers:
+        # Every correlation has the same prior, so a map of it would be one colour.
+        reach = np.quantile(abs(layers.pop("prior")[:, *np.tril_indices(dim, -1)]), 0.9)
+        ax.set_xlabel(f"the prior has each correlation within ±{reach:.2g}, 9 times in 10")
+    return plot_draws(layers, None if labels == list(range(dim)) else labels, ax)
+
+
+def _pooled(draws: Any) -> Array:
+    """The draws of all chains, along one axis."""
+    variables = [name for name in ("variate", "other_variate") if name in draws.dims]
+    array: Array = draws.transpose(..., *variables).to_numpy()
+    return array.reshape(-1, *array.shape[-len(variables) :])
+
+
+def _scales(ax: Axes, layers: dict[str, Array], labels: list[Any]) -> None:
+    """Intervals on a logarithmic axis, since variables may have very different units."""
+    for i, (name, sigma) in enumerate(layers.items()):
+        low, high, lower, upper, median = np.quantile(sigma, _LEVELS, axis=0)
+        rows = np.arange(len(labels)) + 0.3 * (i - (len(layers) - 1) / 2)
+        ax.hlines(rows, low, high, f"C{i}", linewidth=1)
+        ax.hlines(rows, lower, upper, f"C{i}", linewidth=3, label=name)
+        ax.plot(median, rows, "o", color=f"C{i}", markerfacecolor="white", markersize=3.5)
+    ticks = tick_positions(len(labels))
+    ax.set_yticks(ticks, [literal(labels[i]) for i in ticks])
+    ax.set(xscale="log", ylim=(len(labels) - 0.5, -0.5))
+    ax.set_xlabel("standard deviations\nwith the median and the central 50% and 90%", size="small")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize="small")

@@ -80,12 +80,32 @@ pub enum Error {
 }
 
 impl Error {
+    /// The message, with a `name` in place of the number of each variable that it speaks of.
+    pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
+        match self {
+            Self::Known(flaw) => flaw.describe(name),
+            _ => self.to_string(),
+        }
+    }
+
     pub(crate) fn check_limit(name: &'static str, value: i128, min: u64, max: u64) -> Result<()> {
         if (min.into()..=max.into()).contains(&value) {
             Ok(())
         } else {
             Err(Self::Limit { name, value, min, max })
         }
+    }
+}
+
+/// "a, b and c", cut short if there are many.
+pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    const MOST_LISTED: usize = 50;
+    let unlisted = items.len().saturating_sub(MOST_LISTED);
+    let mut items: Vec<_> = items.take(MOST_LISTED).collect();
+    items.extend((unlisted > 0).then(|| format!("{unlisted} more")));
+    match &items[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => items.concat(),
     }
 }
 

@@ -10,8 +10,8 @@ mod error;
 mod family;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+mod linalg;
 mod math;
-mod matrix;
 #[cfg(feature = "python")]
 mod posterior;
 #[cfg(feature = "python")]

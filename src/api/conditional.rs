@@ -5,7 +5,7 @@ use super::{Law, Real};
 use crate::distributions::conditional::CONDITIONAL_LKJ;
 use crate::error::{Error, Result};
 use crate::family::Statistic;
-use crate::matrix::MAX_DIM;
+use crate::linalg::MAX_DIM;
 
 /// Correlation matrices R that have some known entries, with a density proportional to
 /// det(R)^(η − 1) over the unknown entries below the diagonal.

@@ -4,8 +4,8 @@ use super::kind::Matrix;
 use super::{Law, Real, call, draws_to_fill};
 use crate::batch::View;
 use crate::error::{Error, Result};
+use crate::linalg::MAX_DIM;
 use crate::math::slots;
-use crate::matrix::MAX_DIM;
 use crate::random::Seed;
 
 impl<T: Real, K: Matrix> Law<T, K> {

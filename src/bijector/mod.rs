@@ -10,8 +10,8 @@ pub use self::factor::ln_cosh_and_tanh;
 use crate::batch::{Broadcast, Constraint, Context, Cost, View, join, map};
 use crate::error::{Error, Result};
 use crate::family::calls::Out;
+use crate::linalg::{MAX_DIM, below_diagonal};
 use crate::math::{Float, Pack, Simd, lanewise};
-use crate::matrix::{MAX_DIM, below_diagonal};
 use crate::support::Support;
 
 /// A smooth one-to-one map from vectors x of [`size`](Self::size) real numbers onto a support.

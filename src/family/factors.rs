@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Family;
 use crate::batch::{Context, Cost};
 use crate::error::Result;
+use crate::linalg::below_diagonal;
 use crate::math::{Float, Slot};
-use crate::matrix::below_diagonal;
 use crate::random::Draws;
 
 /// A law of matrices diag(σ) · L Lᵀ · diag(σ), where L is lower triangular with rows of length 1.

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::shader::WORKGROUP;
 use crate::error::{Error, Result};
-use crate::matrix::below_diagonal;
+use crate::linalg::below_diagonal;
 
 /// A row takes these beside its normals: one for its 1/length, and one for its diagonal entry.
 const WORDS_PER_ROW: usize = 2;

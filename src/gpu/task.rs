@@ -14,7 +14,7 @@ use crate::distributions::matrices::quadratic_form_shape;
 use crate::error::{Error, Result};
 use crate::family::calls::draws_shape;
 use crate::family::{Family, same_family};
-use crate::matrix::below_diagonal;
+use crate::linalg::below_diagonal;
 use crate::random::stream::SIDE;
 use crate::random::{Address, Draws, Owner, Purpose};
 

@@ -16,7 +16,7 @@
 //! everything, y is −W. Both are then Bartlett's normals, and there is no funnel between the two.
 
 use super::dense::Dense;
-use crate::matrix::below_diagonal;
+use crate::linalg::below_diagonal;
 
 /// What is fixed about a row.
 #[derive(Clone, Copy)]

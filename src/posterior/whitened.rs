@@ -33,7 +33,7 @@ use crate::distributions::scale::ScaleFamily;
 use crate::error::{Error, Result};
 use crate::family::calls::Out;
 use crate::family::same_family;
-use crate::matrix::below_diagonal;
+use crate::linalg::below_diagonal;
 
 pub struct Whitened {
     scale_prior: ScaleFamily<f64>,

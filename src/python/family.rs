@@ -13,7 +13,7 @@ use crate::batch::{Cache, Context, Shape};
 use crate::distributions::definitions;
 use crate::error::Error;
 use crate::family::{Arguments, Definition, Family, Shared};
-use crate::matrix::MAX_DIM;
+use crate::linalg::MAX_DIM;
 
 /// Its methods are in [`methods`](super::methods).
 #[pyclass(name = "Family", module = "elliptope._core", frozen)]

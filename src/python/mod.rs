@@ -5,6 +5,7 @@
 mod arguments;
 mod bijector;
 mod entropy;
+mod errors;
 mod family;
 #[cfg(feature = "gpu")]
 mod gpu;
@@ -15,7 +16,6 @@ mod parameter;
 mod posterior;
 mod threads;
 
-use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
 use self::input::{Input, Precision, typed};
@@ -24,43 +24,9 @@ use crate::batch::{Context, Output};
 use crate::distributions::matrices;
 use crate::math::DefaultFloatMode;
 use crate::support::label;
-use crate::{Error, Flaw, Support};
+use crate::{Error, Support};
 
 type Object<'py> = Bound<'py, PyAny>;
-
-impl From<Error> for PyErr {
-    fn from(error: Error) -> Self {
-        let message = error.to_string();
-        match error {
-            Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
-            Error::Unsupported(_) => PyNotImplementedError::new_err(message),
-            #[cfg(feature = "gpu")]
-            Error::PriorNotOnGpu(_) => PyNotImplementedError::new_err(message),
-            #[cfg(feature = "gpu")]
-            Error::Gpu(fault) => fault.into(),
-            Error::Known(flaw) => {
-                Python::attach(|py| with_details(py, message, flaw).unwrap_or_else(|error| error))
-            }
-            Error::Interrupted => Python::attach(PyErr::fetch),
-            _ => PyValueError::new_err(message),
-        }
-    }
-}
-
-/// A `ValueError` with the fields of a flaw, and a `template` of its message to put labels in.
-fn with_details(py: Python, message: String, flaw: Flaw) -> PyResult<PyErr> {
-    let error = PyValueError::new_err(message);
-    let details = error.value(py);
-    details.setattr("template", flaw.describe(&|variable| format!("{{{variable}}}")))?;
-    match flaw {
-        Flaw::NotChordal { cycle, missing } => {
-            details.setattr("cycle", cycle)?;
-            details.setattr("missing", missing)?;
-        }
-        Flaw::NotDefinite { variables } => details.setattr("variables", variables)?,
-    }
-    Ok(error)
-}
 
 /// Carries an exception through the core, which cannot hold one, as this thread's pending one.
 fn raise(py: Python, exception: PyErr) -> Error {
@@ -159,7 +125,7 @@ mod _core {
         #[cfg(feature = "gpu")]
         super::gpu::init(module.py())?;
         module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
-        module.add("MAX_DIM", crate::matrix::MAX_DIM)?;
+        module.add("MAX_DIM", crate::linalg::MAX_DIM)?;
         module.add("MAX_DRAWS", crate::random::Draws::LIMIT)?;
         module.add("MAX_VARIABLES", crate::posterior::MAX_VARIABLES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))

@@ -14,8 +14,8 @@ use super::output::empty;
 use crate::batch::{Constraint, Context, Declaration, Memory, Unchecked, Violation};
 use crate::distributions::categorical::MAX_CATEGORIES;
 use crate::error::Error;
+use crate::linalg::MAX_DIM;
 use crate::math::{Float, Slot};
-use crate::matrix::MAX_DIM;
 
 /// The dtype of a distribution: `dtype` if there is one, or else float32 if all of `parameters`
 /// that are arrays are, and otherwise float64.

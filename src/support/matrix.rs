@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::{FINITE, Support};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
+use crate::linalg::{Factorizer, Matrices};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
-use crate::matrix::{Factorizer, Matrices};
 
 /// The rows of a matrix that threads may share, and how many they take at least.
 const SHARED_DIM: usize = 256;

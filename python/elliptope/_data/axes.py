@@ -39,6 +39,16 @@ class Axis(NamedTuple):
     def texts(self) -> list[str]:
         return list(map(text, self.labels))
 
+    def name(self, position: int) -> str:
+        """What a message calls the variable at a position."""
+        return str(position) if self.labels is None else repr(text(self.labels[position]))
+
+    def labelled(self, error: ValueError) -> ValueError:
+        """An error of the core, whose message now calls these variables by their labels."""
+        if template := vars(error).pop("template", None):
+            error.args = (re.sub(r"\{(\d+)\}", lambda it: self.name(int(it[1])), template),)
+        return error
+
     def is_shuffled(self) -> bool:
         """Whether its n labels are the numbers from 0 to n − 1, out of order."""
         if self.labels is None:

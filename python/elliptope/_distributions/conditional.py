@@ -72,8 +72,10 @@ class ConditionalLKJ(MatrixDistribution):
                 self._law, {"known": entries, "concentration": concentration}, dtype
             )
         except ValueError as error:
-            if hasattr(error, "template"):
-                error.args = (_explained(vars(error), names, len(entries), dtype),)
+            labelling.variables.labelled(error)
+            if hasattr(error, "variables"):
+                where = " in float32" if dtype == np.float32 else ""
+                error.args = (f"{error}{where}. {_remedy(len(entries), dtype)}",)
             raise
         self._validate = validate_args is None or validates(validate_args)
         if labelling is not UNLABELLED:
@@ -103,14 +105,6 @@ def _refuse_perfect_correlations(names: Argument, entries: Array, dtype: np.dtyp
                 f"{message}, which float32 rounds to ±1: {rule}. {_remedy(len(entries), dtype)}"
             )
         raise ValueError(f"{message}: {rule}")
-
-
-def _explained(flaw: dict[str, Any], names: Argument, dim: int, dtype: np.dtype[Any]) -> str:
-    """The core's message with the variables' labels, and what Python has to mend the flaw."""
-    message: str = flaw.pop("template").format(*map(names.variable, range(dim)))
-    if "missing" in flaw:
-        return message
-    return f"{message}{' in float32' if dtype == np.float32 else ''}. {_remedy(dim, dtype)}"
 
 
 def _remedy(dim: int, dtype: np.dtype[Any]) -> str:

@@ -9,8 +9,8 @@ use crate::batch::{Context, zeroed};
 use crate::distributions::matrices::unpivot;
 use crate::error::Result;
 use crate::family::FixedEntries;
+use crate::linalg::{Panels, Triangle};
 use crate::math::Float;
-use crate::matrix::{Panels, Triangle};
 
 /// The known entries and their completion, if that is positive definite once rounded to `T`.
 pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<FixedEntries<T>> {

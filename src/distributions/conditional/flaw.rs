@@ -1,9 +1,9 @@
 //! Why known entries cannot be conditioned on.
 
 use crate::batch::{Context, zeroed};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, listed};
+use crate::linalg::{Factorizer, Matrices};
 use crate::math::Float;
-use crate::matrix::{Factorizer, Matrices};
 
 /// What is wrong with the known entries of a [`ConditionalLKJ`](crate::ConditionalLKJ). Variables
 /// are numbered from 0.
@@ -24,9 +24,6 @@ pub enum Flaw {
         variables: Vec<usize>,
     },
 }
-
-/// The most variables or entries that a message lists.
-const MOST_LISTED: usize = 50;
 
 impl Flaw {
     /// The message, with a `name` for each variable.
@@ -49,16 +46,6 @@ impl Flaw {
                 listed(variables.iter().map(|&it| name(it))),
             ),
         }
-    }
-}
-
-fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
-    let unlisted = items.len().saturating_sub(MOST_LISTED);
-    let mut items: Vec<_> = items.take(MOST_LISTED).collect();
-    items.extend((unlisted > 0).then(|| format!("{unlisted} more")));
-    match &items[..] {
-        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
-        _ => items.concat(),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::batch::{Context, View, zeroed};
 use crate::error::{Error, Result};
+use crate::linalg::MAX_DIM;
 use crate::math::Float;
-use crate::matrix::MAX_DIM;
 use crate::support::Support;
 
 /// A symmetric matrix with a diagonal of 1, and NaN where nothing is known.

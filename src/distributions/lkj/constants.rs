@@ -7,9 +7,9 @@
 use super::Lkj;
 use crate::batch::{Context, Cost, View, map, zeroed};
 use crate::error::Result;
+use crate::linalg::below_diagonal;
 use crate::math::gamma_ratio::{ln_half_step, ln_half_step_derivative};
 use crate::math::{Float, Pack, Simd, Wide, lanewise, pack_starts, vectorized};
-use crate::matrix::below_diagonal;
 
 const LN_PI: f64 = 1.1447298858494002;
 

@@ -33,8 +33,8 @@ use crate::family::{
     Arguments, Definition, FactorRows, Family, MatrixLaw, OTHER_CLASS, Shared, Statistic, Values,
     same_family,
 };
+use crate::linalg::MAX_DIM;
 use crate::math::{Float, Slot};
-use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
 

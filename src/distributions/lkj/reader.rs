@@ -6,8 +6,8 @@ use super::{Form, Lkj};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, zeroed};
 use crate::error::Result;
 use crate::family::{Family, Values};
+use crate::linalg::{Factorizer, Matrices};
 use crate::math::{Float, Pack, lanewise, length, pack_starts, unrolled, vectorized};
-use crate::matrix::{Factorizer, Matrices};
 use crate::support::Support;
 
 /// The parts of a log-density that depend on the value alone.

@@ -1,8 +1,8 @@
 //! Assembling a block of rows from a flat run of normals and one of gamma roots.
 
 use crate::family::RowBlock;
+use crate::linalg::below_diagonal;
 use crate::math::{Float, Pack, Simd, Slot, unrolled, vectorized};
-use crate::matrix::below_diagonal;
 
 /// The rows of a block that are random: row 0 is always (1, 0, …).
 pub fn random_rows(block: &RowBlock) -> std::ops::Range<usize> {

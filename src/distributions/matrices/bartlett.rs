@@ -13,8 +13,8 @@ use std::ops::Range;
 
 use crate::batch::{Context, Gather};
 use crate::family::RowBlock;
+use crate::linalg::below_diagonal;
 use crate::math::Float;
-use crate::matrix::below_diagonal;
 use crate::random::gamma::GammaRoots;
 use crate::random::{Address, Purpose, Reader};
 

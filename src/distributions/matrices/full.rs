@@ -7,11 +7,11 @@ use super::{Strip, for_each_strip};
 use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw, RowBlock};
-use crate::math::lanes::{evenly_spaced, gather_lanes, scatter_lanes};
-use crate::math::{Float, Slot, unrolled, vectorized};
-use crate::matrix::{
+use crate::linalg::{
     ConditionScreen, Factorizer, Matrices, Panels, Triangle, gram_side_by_side, margin,
 };
+use crate::math::lanes::{evenly_spaced, gather_lanes, scatter_lanes};
+use crate::math::{Float, Slot, unrolled, vectorized};
 use crate::random::Draws;
 
 /// The largest matrices that are multiplied one number at a time.

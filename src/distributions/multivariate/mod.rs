@@ -26,8 +26,8 @@ use crate::batch::{
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
+use crate::linalg::MAX_DIM;
 use crate::math::{Float, Slot, lanewise};
-use crate::matrix::MAX_DIM;
 use crate::random::Draws;
 use crate::support::Support;
 

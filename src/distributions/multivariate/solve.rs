@@ -1,10 +1,10 @@
 //! Solving with the factors of many vectors, which lie in groups with one vector in each lane.
 
 use crate::batch::Context;
+use crate::linalg::Lower;
 use crate::math::lanes::{dot, pack_at};
 use crate::math::microkernel::Order;
 use crate::math::{Float, Pack, Simd, vectorized};
-use crate::matrix::Lower;
 
 /// The largest factors that go into lanes too, so that vectors with different ones make one group.
 pub(super) const SIDE_BY_SIDE: usize = 16;

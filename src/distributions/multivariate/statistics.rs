@@ -6,8 +6,8 @@ use super::student::normal_log_normalizer;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::family::Statistic;
+use crate::linalg::Lower;
 use crate::math::{Float, Pack, length, vectorized};
-use crate::matrix::Lower;
 
 impl<T: Float> Multivariate<T> {
     /// The covariance is L Lᵀ · ν/(ν − 2). The mean needs ν > 1, and a finite variance ν > 2.

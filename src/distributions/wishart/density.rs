@@ -9,8 +9,8 @@ use super::{Variant, Wishart};
 use crate::batch::{BroadcastIndex, Context, Cost, Gather, Layout, Rows, count, tiles};
 use crate::error::Result;
 use crate::family::{Family, Values};
+use crate::linalg::Operands;
 use crate::math::{Float, Pack, lanewise, vectorized};
-use crate::matrix::Operands;
 
 /// The largest ν/d at which the trace is used.
 const MODERATE_DF: f64 = 256.0;

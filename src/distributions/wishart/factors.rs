@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::batch::{BroadcastIndex, Context, Cost, Parameter, Rows, View, count, unravel, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{Checks, Values};
+use crate::linalg::{Factorizer, Matrices, add_row_sums, diagonals};
 use crate::math::{Float, lanewise};
-use crate::matrix::{Factorizer, Matrices, add_row_sums, diagonals};
 use crate::support::Support;
 
 /// What is worked out from each matrix besides its determinant.

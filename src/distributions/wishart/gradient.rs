@@ -17,8 +17,8 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::{Family, Values};
+use crate::linalg::multiply;
 use crate::math::{Float, slots};
-use crate::matrix::multiply;
 
 /// A value or a scale.
 #[derive(Clone, Copy)]

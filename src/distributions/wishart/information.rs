@@ -5,8 +5,8 @@ use super::factors::block_length;
 use super::loss::SteinLoss;
 use crate::batch::{BroadcastIndex, Context, Cost, Rows};
 use crate::error::Result;
+use crate::linalg::Operands;
 use crate::math::Float;
-use crate::matrix::Operands;
 
 impl<T: Float> Wishart<T> {
     /// a c′ − c + (d + 1)/2 · E ln det X, where E ln det X = ln det S ± (d ln ν − c′).

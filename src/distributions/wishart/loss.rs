@@ -8,8 +8,8 @@
 
 use crate::batch::{Context, Cost};
 use crate::error::Result;
+use crate::linalg::{Operands, Quotients, add_row_sums, diagonals};
 use crate::math::{lanewise, unrolled};
-use crate::matrix::{Operands, Quotients, add_row_sums, diagonals};
 
 /// One thread's room.
 pub struct SteinLoss {

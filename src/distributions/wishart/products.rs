@@ -4,9 +4,9 @@ use crate::batch::{BroadcastIndex, Context, Cost, Rows, Workspace};
 use crate::distributions::matrices::{Bartlett, Variates};
 use crate::error::Result;
 use crate::family::RowBlock;
+use crate::linalg::{Operation, Panels, apply_side_by_side, below_diagonal};
 use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
-use crate::matrix::{Operation, Panels, apply_side_by_side, below_diagonal};
 
 /// One thread's room, in which each lane of a pack has a row of its own.
 pub struct Products<'a, T> {

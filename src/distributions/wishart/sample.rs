@@ -19,8 +19,8 @@ use crate::distributions::matrices::{Bartlett, GammaShapes};
 use crate::error::Result;
 use crate::family::calls::draws_shape;
 use crate::family::{FactorRows, RowBlock};
+use crate::linalg::Operation;
 use crate::math::{Float, lanewise};
-use crate::matrix::Operation;
 use crate::random::{Draws, Owner};
 
 /// The factors of the stored scales, with rows of length 1, and what each row of a draw is

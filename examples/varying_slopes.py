@@ -37,7 +37,7 @@ TO_FACTOR, TO_NOISE = FACTOR_PRIOR.bijector, NOISE_PRIOR.bijector
 def simulate(people, rng):
     *mean, of_intercepts, of_slopes, r, noise = TRUTH.values()
     factor = np.diag([of_intercepts, of_slopes]) @ np.linalg.cholesky([[1, r], [r, 1]])
-    lines = el.MultivariateNormal(mean, factor).sample(people, rng=rng)
+    lines = el.MultivariateNormal(mean, scale_tril=factor).sample(people, rng=rng)
     return rng.normal(lines @ DESIGN.T, noise)
 
 
@@ -52,7 +52,7 @@ def log_posterior(x, times):
     of_factor, by_x_factor = FACTOR_PRIOR.unconstrained_log_prob_and_grad(x_factor)
     of_noise, by_x_noise = NOISE_PRIOR.unconstrained_log_prob_and_grad(x_noise)
 
-    population = el.MultivariateNormal(mean, TO_FACTOR.forward(x_factor))
+    population = el.MultivariateNormal(mean, scale_tril=TO_FACTOR.forward(x_factor))
     by = population.log_prob_grad(lines)
     by_x_factor += TO_FACTOR.vjp(x_factor, by["scale_tril"])
 

@@ -74,7 +74,7 @@ class MultivariateNormal(_Multivariate):
         dtype: float32 or float64. By default, float32 only if the array parameters are.
 
     >>> factors = el.LKJCholesky(3, 2.0).sample(10, rng=1)
-    >>> MultivariateNormal(0.0, factors).sample(500, rng=2).shape
+    >>> MultivariateNormal(0.0, scale_tril=factors).sample(500, rng=2).shape
     (500, 10, 3)
     """
 
@@ -84,9 +84,9 @@ class MultivariateNormal(_Multivariate):
     def __init__(
         self,
         loc: ArrayLike,
+        *,
         scale_tril: ArrayLike,
         validate_args: bool | None = None,
-        *,
         dtype: DTypeLike | None = None,
     ) -> None:
         self._build({"loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
@@ -96,7 +96,7 @@ class MultivariateNormal(_Multivariate):
         upper = np.asarray(np.linalg.qr(self.scale_tril[..., order, :].swapaxes(-1, -2), mode="r"))
         signs = np.sign(upper.diagonal(0, -2, -1))[..., None, :]
         loc = self._core.parameter("loc")[..., order]
-        return MultivariateNormal(loc, upper.swapaxes(-1, -2) * signs)
+        return MultivariateNormal(loc, scale_tril=upper.swapaxes(-1, -2) * signs)
 
 
 class MultivariateStudentT(_Multivariate):
@@ -109,7 +109,8 @@ class MultivariateStudentT(_Multivariate):
         df: ν, positive and finite. It broadcasts with the batch shape.
         loc: As for `MultivariateNormal`, as are the other arguments.
 
-    >>> MultivariateStudentT(4.0, 0.0, [[1.0, 0.0], [0.6, 0.8]]).variance.round(12).tolist()
+    >>> dist = MultivariateStudentT(4.0, 0.0, scale_tril=[[1.0, 0.0], [0.6, 0.8]])
+    >>> dist.variance.round(12).tolist()
     [2.0, 2.0]
     """
 
@@ -120,9 +121,9 @@ class MultivariateStudentT(_Multivariate):
         self,
         df: ArrayLike,
         loc: ArrayLike,
+        *,
         scale_tril: ArrayLike,
         validate_args: bool | None = None,
-        *,
         dtype: DTypeLike | None = None,
     ) -> None:
         self._build({"df": df, "loc": loc, "scale_tril": scale_tril}, validate_args, dtype)

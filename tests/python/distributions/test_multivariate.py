@@ -20,8 +20,8 @@ LEVELS = np.array([1e-4, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1 - 1e-4])
 
 def make(df, loc, factor, **options):
     if df is None:
-        return el.MultivariateNormal(loc, factor, **options)
-    return el.MultivariateStudentT(df, loc, factor, **options)
+        return el.MultivariateNormal(loc, scale_tril=factor, **options)
+    return el.MultivariateStudentT(df, loc, scale_tril=factor, **options)
 
 
 def factors(dim, *batch, seed=1):
@@ -81,7 +81,7 @@ def test_the_first_nan_is_named_however_vectors_are_grouped():
     values = np.zeros((40, 3, 20))
     values[30, 0, 1] = values[2, 1, 7] = np.nan
     with pytest.raises(ValueError, match=r"value\[2, 1, 7\] is NaN"):
-        el.MultivariateNormal(0.0, factors(20, 3)).log_prob(values)
+        el.MultivariateNormal(0.0, scale_tril=factors(20, 3)).log_prob(values)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -89,7 +89,9 @@ def test_the_first_nan_is_named_however_vectors_are_grouped():
 def test_student_densities_over_the_whole_range(dim, dtype):
     dfs, sizes = positive_numbers(dtype, 12), positive_numbers(dtype, 12, seed=1) / 4
     values = sizes[:, None, None] * np.ones(dim, dtype)
-    results = el.MultivariateStudentT(dfs, 0.0, np.eye(dim, dtype=dtype)).log_prob(values)
+    results = el.MultivariateStudentT(dfs, 0.0, scale_tril=np.eye(dim, dtype=dtype)).log_prob(
+        values
+    )
     with mp.workprec(2400):
         formulas = [
             [
@@ -106,7 +108,7 @@ def test_student_densities_over_the_whole_range(dim, dtype):
 def test_normal_densities_and_spreads_over_the_whole_range(dtype):
     scales = positive_numbers(dtype, 30).clip(np.finfo(dtype).tiny * 8) / 4
     factor = scales[:, None, None] * np.array([[1, 0], [0.5, 0.5]], dtype)
-    dist = el.MultivariateNormal(0.0, factor)
+    dist = el.MultivariateNormal(0.0, scale_tril=factor)
     results = dist.log_prob(scales[:, None] * np.array([2, -1], dtype))
     constant = -mp.log(2 * mp.pi)
     formulas = [[constant, -2 * mp.log(s), mp.log(2), -(4 + 16) / 2] for s in map(exact, scales)]
@@ -115,7 +117,9 @@ def test_normal_densities_and_spreads_over_the_whole_range(dtype):
 
 
 def test_the_moments_of_a_student_t_exist_by_its_degrees_of_freedom():
-    dist = el.MultivariateStudentT([1.0, 2.0, 6.0], [3.0, -1.0], [[2.0, 0.0], [3.0, 4.0]])
+    dist = el.MultivariateStudentT(
+        [1.0, 2.0, 6.0], [3.0, -1.0], scale_tril=[[2.0, 0.0], [3.0, 4.0]]
+    )
     assert_allclose(dist.mean, [[np.nan] * 2, [3, -1], [3, -1]])
     assert_allclose(dist.mode, [[3, -1]] * 3)
     assert_allclose(dist.variance, [[np.nan] * 2, [np.inf] * 2, [6, 37.5]])
@@ -127,7 +131,10 @@ def test_the_divergence_of_normals(dim):
     (p_loc, q_loc), (p, q) = rng.normal(size=(2, dim)), factors(dim, 2)
     ratio, shift = np.linalg.solve(q, p), np.linalg.solve(q, p_loc - q_loc)
     expected = ((ratio**2).sum() + shift @ shift - dim) / 2 - np.log(ratio.diagonal()).sum()
-    first, second = el.MultivariateNormal(p_loc, p), el.MultivariateNormal(q_loc, q)
+    first, second = (
+        el.MultivariateNormal(p_loc, scale_tril=p),
+        el.MultivariateNormal(q_loc, scale_tril=q),
+    )
     assert_allclose(el.kl_divergence(first, second), expected, rtol=1e-12)
     assert el.kl_divergence(first, first) == 0
 
@@ -162,7 +169,7 @@ def test_gradients_are_those_of_finite_differences(dim, is_normal, batch, value_
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_far_outlier_keeps_its_gradients(dtype):
     far = np.finfo(dtype).max / 8
-    dist = el.MultivariateStudentT(3.0, 0.0, np.eye(2, dtype=dtype))
+    dist = el.MultivariateStudentT(3.0, 0.0, scale_tril=np.eye(2, dtype=dtype))
     gradients = dist.log_prob_grad(np.array([far, 0], dtype))
     assert_allclose(gradients["value"], [-5 / far, 0], rtol=1e-5)
     assert_allclose(gradients["scale_tril"], [[4, 0], [0, -1]], rtol=1e-5)
@@ -170,7 +177,9 @@ def test_a_far_outlier_keeps_its_gradients(dtype):
 
 def test_one_number_as_loc_has_one_gradient():
     value, factor = np.array([[1.0, 2.0], [0.5, -1.0]]), factors(2)
-    shared, spelled_out = (el.MultivariateNormal(loc, factor) for loc in (0.5, [0.5, 0.5]))
+    shared, spelled_out = (
+        el.MultivariateNormal(loc, scale_tril=factor) for loc in (0.5, [0.5, 0.5])
+    )
     assert shared.loc.shape == ()
     assert shared.log_prob_grad(value)["loc"] == spelled_out.log_prob_grad(value)["loc"].sum()
 
@@ -286,11 +295,16 @@ def test_labels_are_aligned():
     pd = require("pandas")
     factor = pd.DataFrame(factors(3), index=list("abc"), columns=list("abc"))
     loc, value = pd.Series({"c": 3.0, "a": 1.0, "b": 2.0}), pd.Series({"b": 0, "c": 1, "a": 5})
-    dist, plain = el.MultivariateNormal(loc, factor), make(None, [1, 2, 3], factor.to_numpy())
+    dist, plain = (
+        el.MultivariateNormal(loc, scale_tril=factor),
+        make(None, [1, 2, 3], factor.to_numpy()),
+    )
     assert dist.labels == ("a", "b", "c")
     assert dist.log_prob(value) == plain.log_prob([5, 0, 1])
 
     order = list("cab")
     cov = (factor @ factor.T).loc[order, order]
-    other = el.MultivariateNormal(loc, pd.DataFrame(np.linalg.cholesky(cov), order, order))
+    other = el.MultivariateNormal(
+        loc, scale_tril=pd.DataFrame(np.linalg.cholesky(cov), order, order)
+    )
     assert el.kl_divergence(dist, other) < 1e-14

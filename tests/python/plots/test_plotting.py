@@ -131,7 +131,7 @@ def test_a_pytorch_distribution_is_told_how_to_be_plotted():
 
 def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
     with pytest.raises(TypeError, match="MultivariateNormal has no picture"):
-        el.plot(el.MultivariateNormal(0.0, np.eye(2)))
+        el.plot(el.MultivariateNormal(0.0, scale_tril=np.eye(2)))
     with pytest.raises(TypeError, match="dist is of type ndarray"):
         el.plot(np.ones(3))
     with pytest.raises(ValueError, match="nothing to plot"):

@@ -29,18 +29,31 @@ class Case(NamedTuple):
             arguments.setdefault("known", np.array(_KNOWN[self.event_shape[0]], self.dtype))
         return self.family(**arguments)
 
+    def repeated(self, count):
+        """A batch of so many of this single distribution, whose parameters take no more memory."""
+        name, parameter = next(iter(self.arrays().items()))
+        return self.make(**{name: np.broadcast_to(parameter, (count, *parameter.shape))})
+
     @property
     def draw_dtype(self):
         return "int64" if self.family is el.Categorical else self.dtype
 
     @property
     def has_entropy(self):
-        """Whether its entropy, moments and KL have closed forms."""
+        """Whether its entropy and moments have closed forms."""
         return self.has_density and self.family not in (*RELAXED, el.ConditionalLKJ)
 
     @property
     def has_density(self):
         return self.family is not el.WishartCorrelation
+
+    @property
+    def has_gradient(self):
+        return self.has_density and self.family is not el.ConditionalLKJ
+
+    @property
+    def has_kl(self):
+        return self.has_entropy and self.family is not el.MultivariateStudentT
 
     def __str__(self):
         return f"{self.family.__name__}-{'batch' if self.batch_shape else 'single'}-{self.dtype}"
@@ -63,13 +76,16 @@ _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
 _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
 _SCALES = [[[[4, 1], [1, 3]], [[2, -2], [-2, 5]], [[1, 0], [0, 6]]]]
 
-# Every parameter is a small whole number, which any dtype can hold.
+# Each class has a single distribution and a batch. Every parameter is a small whole number, which
+# any dtype can hold.
 _TABLE = [
-    ([el.HalfCauchy], {"scale": 3.0}, (), ()),
-    ([el.HalfCauchy], {"scale": _GRID}, (2, 3), ()),
-    ([el.HalfNormal], {"scale": _GRID}, (2, 3), ()),
+    ([el.HalfCauchy, el.HalfNormal], {"scale": 3.0}, (), ()),
+    ([el.HalfCauchy, el.HalfNormal], {"scale": _GRID}, (2, 3), ()),
+    ([el.HalfStudentT], {"df": 5.0, "scale": 2.0}, (), ()),
     ([el.HalfStudentT], {"df": _GRID, "scale": [2.0, 3.0, 1.0]}, (2, 3), ()),
     ([el.Exponential], {"rate": 3.0}, (), ()),
+    ([el.Exponential], {"rate": _GRID}, (2, 3), ()),
+    ([el.LogNormal], {"loc": -1.0, "scale": 2.0}, (), ()),
     ([el.LogNormal], {"loc": _GRID, "scale": 2.0}, (2, 3), ()),
     (CORRELATIONS, {"concentration": 2.0}, (), (3, 3)),
     (CORRELATIONS, {"concentration": _GRID}, (2, 3), (5, 5)),
@@ -88,6 +104,13 @@ _TABLE = [
         (2, 3),
         (2,),
     ),
+    ([el.MultivariateStudentT], {"df": 5.0, "loc": _GRID[0], "scale_tril": np.tri(3)}, (), (3,)),
+    (
+        [el.MultivariateStudentT],
+        {"df": [[3.0], [8.0]], "loc": [1, -2], "scale_tril": np.tril(_SCALES)},
+        (2, 3),
+        (2,),
+    ),
     ([el.Categorical], {"probs": _PROBS}, (), ()),
     ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
     ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),
@@ -101,6 +124,15 @@ CASES = [
     for family in families
     for dtype in ("float32", "float64")
 ]
+#: A case of each class, for tests that take too long to run on all.
+SINGLES = {
+    case.family.__name__: case for case in CASES if case.dtype == "float32" and not case.batch_shape
+}
+
+
+def each_class(where=lambda case: True):
+    """Runs a test on the `name` of each of `SINGLES` that meets a condition."""
+    return pytest.mark.parametrize("name", [name for name in SINGLES if where(SINGLES[name])])
 
 
 def cases(where=lambda case: True):

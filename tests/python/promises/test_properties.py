@@ -139,9 +139,11 @@ def test_any_legal_parameters_give_statistics_without_nan(made):
     case, dist = made
     if case.has_entropy:
         assert not np.isnan(dist.entropy()).any()
+        may_lack_moments = (el.Categorical, el.InverseWishart, el.MultivariateStudentT)
+        if case.family not in (*may_lack_moments, *COVARIANCES):
+            assert not np.isnan([dist.mean, dist.variance, dist.stddev]).any()
+    if case.has_kl:
         assert not el.kl_divergence(dist, dist).any()
-        undefined = case.family in (el.Categorical, el.InverseWishart, *COVARIANCES)
-        assert undefined or not np.isnan([dist.mean, dist.variance, dist.stddev]).any()
     if hasattr(dist, "probs"):
         assert_close(dist.probs.sum(axis=-1), np.ones(dist.probs.shape[:-1]), case.dtype)
         assert not np.isnan(dist.normalized_logits).any()

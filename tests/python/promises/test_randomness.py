@@ -153,6 +153,8 @@ def test_draws_have_a_finite_density_at_extreme_parameters(case):
             array = np.array([number, 0, 1, number], case.dtype) if name == "probs" else number
             if name == "scale_tril":
                 array = number * case.arrays()[name]
+            elif name == "loc" and case.family is el.LogNormal:
+                array = np.log(number)  # So that its median is extreme.
             dist = case.make(**{name: array})
             draws = dist.sample(2000, rng=1)
             assert dist.support.check(draws).all(), dist

@@ -4,6 +4,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from cases import (
+    CASES,
     RELAXED,
     SCALE_LAWS,
     WISHARTS,
@@ -17,6 +18,13 @@ from cases import (
 def assert_result(result, shape, dtype):
     assert isinstance(result, np.ndarray if shape else np.generic)
     assert (result.shape, result.dtype) == (shape, dtype)
+
+
+def test_the_table_has_every_class_alone_and_in_a_batch():
+    exported = [getattr(el, name) for name in el.__all__]
+    classes = {c for c in exported if isinstance(c, type) and issubclass(c, el.Distribution)}
+    expected = {(c, batch) for c in classes - {el.Distribution} for batch in (False, True)}
+    assert {(case.family, bool(case.batch_shape)) for case in CASES} == expected
 
 
 @cases()
@@ -56,8 +64,12 @@ def test_statistics_have_the_batch_shape(case):
         assert_result(moment, shape, case.dtype)
     assert_result(dist.mode, shape, case.draw_dtype)
     assert_result(dist.entropy(), case.batch_shape, case.dtype)
-    assert_result(el.kl_divergence(dist, dist), case.batch_shape, case.dtype)
-    assert not el.kl_divergence(dist, dist).any()
+    if case.has_kl:
+        assert_result(el.kl_divergence(dist, dist), case.batch_shape, case.dtype)
+        assert not el.kl_divergence(dist, dist).any()
+    else:
+        with pytest.raises(NotImplementedError, match="closed form"):
+            el.kl_divergence(dist, dist)
 
 
 @cases(lambda case: not case.has_entropy)
@@ -106,7 +118,7 @@ def test_a_batch_is_its_elements(case):
         if case.has_entropy:
             for whole, part in zip(statistics(case, dist), statistics(case, single), strict=True):
                 assert_same(whole[i, j], part)
-        if case.has_entropy and case.family is not el.HalfStudentT:
+        if case.has_kl and case.family is not el.HalfStudentT:
             kl = el.kl_divergence(dist, single)[1, 2], el.kl_divergence(single, dist)[1, 2]
             last = element(case, (1, 2))
             assert kl == (el.kl_divergence(last, single), el.kl_divergence(single, last))
@@ -169,7 +181,7 @@ def test_float64_values_give_float64_and_are_not_narrowed(case):
     assert_same(narrow.log_prob(values), wide.log_prob(values))
     values = narrow.sample(6, rng=1).astype(np.float32)
     assert_same(wide.log_prob(values), wide.log_prob(values.astype(np.float64)))
-    if case.has_entropy:
+    if case.has_kl:
         assert_same(el.kl_divergence(narrow, wide), el.kl_divergence(wide, wide))
 
 

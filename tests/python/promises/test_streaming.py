@@ -5,9 +5,10 @@ import sys
 import elliptope as el
 import numpy as np
 import pytest
+from cases import cases
 from numpy.testing import assert_array_equal
 from optional import require
-from workloads import DISTRIBUTIONS, SEEDS
+from workloads import SEEDS
 
 LKJ = el.LKJCholesky(3, 2.0)
 
@@ -17,9 +18,9 @@ def joined(chunks):
 
 
 @pytest.mark.parametrize("chunk_size", [None, 1, 7, 100, 1000])
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_chunks_join_to_the_single_call(name, chunk_size):
-    dist = DISTRIBUTIONS[name]
+@cases()
+def test_chunks_join_to_the_single_call(case, chunk_size):
+    dist = case.make()
     chunks = dist.iter_samples(100, chunk_size=chunk_size, rng=7, start=2**40)
     assert_array_equal(joined(chunks), dist.sample(100, rng=7, start=2**40), strict=True)
 
@@ -105,9 +106,9 @@ def test_only_progress_needs_tqdm(monkeypatch, capsys):
         LKJ.iter_samples(5, progress=True)
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_a_file_filled_in_parts_holds_the_single_call(name, tmp_path):
-    dist, path = DISTRIBUTIONS[name], tmp_path / "draws.npy"
+@cases()
+def test_a_file_filled_in_parts_holds_the_single_call(case, tmp_path):
+    dist, path = case.make(), tmp_path / "draws.npy"
     expected = dist.sample(5000, rng=7)
     file = np.lib.format.open_memmap(path, "w+", expected.dtype, expected.shape)
     dist.sample(1234, rng=7, out=file[:1234])
@@ -117,7 +118,8 @@ def test_a_file_filled_in_parts_holds_the_single_call(name, tmp_path):
     assert dist.sample(len(rest), rng=7, start=1234, out=rest) is rest
     rest.flush()
     assert_array_equal(np.load(path), expected, strict=True)
-    assert_array_equal(dist.log_prob(np.load(path, mmap_mode="r")), dist.log_prob(expected))
+    if case.has_density:
+        assert_array_equal(dist.log_prob(np.load(path, mmap_mode="r")), dist.log_prob(expected))
 
 
 def test_quadratic_forms_go_into_a_file(tmp_path):

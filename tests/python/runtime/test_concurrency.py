@@ -1,7 +1,6 @@
 """Threads, forks, pools and exits. What could hang or crash runs in a process of its own."""
 
 import contextlib
-import copy
 import itertools
 import multiprocessing
 import os
@@ -14,10 +13,10 @@ from functools import partial
 import elliptope as el
 import numpy as np
 import pytest
+from cases import SINGLES, each_class
 from children import PATIENCE, in_child, needs_fork, wait_for
 from numpy.testing import assert_array_equal
 from optional import require
-from workloads import DISTRIBUTIONS
 
 THREADS = 16
 LARGE = 20_000  # Enough draws for a call to release the GIL and use the pool.
@@ -54,15 +53,15 @@ def meanwhile(work):
         future.result()
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@each_class(lambda case: case.has_density)
 def test_threads_share_a_distribution_whose_tables_are_not_yet_made(name):
     def results(dist):
         draws = dist.sample(LARGE, rng=7)
         return draws.tobytes(), dist.log_prob(draws.astype(float)).tobytes()
 
     el.set_num_threads(4)
-    fresh = copy.deepcopy(DISTRIBUTIONS[name])
-    assert set(together(lambda: results(fresh))) == {results(DISTRIBUTIONS[name])}
+    fresh = SINGLES[name].make()
+    assert set(together(lambda: results(fresh))) == {results(SINGLES[name].make())}
 
 
 @pytest.mark.parametrize("draws", [1, LARGE])
@@ -222,8 +221,8 @@ BAD_OUTS = {
 @pytest.mark.parametrize("name", ["HalfCauchy", "LKJ", "Categorical", "quadratic form"])
 def test_a_bad_out_is_refused_untouched(name, fault):
     def draw(**options):
-        if name in DISTRIBUTIONS:
-            return DISTRIBUTIONS[name].sample(4, **options)
+        if name in SINGLES:
+            return SINGLES[name].make().sample(4, **options)
         return LKJ.sample_quadratic_form(np.ones(6), 4, **options)
 
     make, error, message = BAD_OUTS[fault]
@@ -252,9 +251,12 @@ def test_an_out_in_use_is_refused_and_other_calls_go_on():
     assert in_child(calls_beside_an_endless_one) == (True, True, LARGE)
 
 
+SCORED = [name for name, case in SINGLES.items() if case.has_density]
+
+
 def calls_on_changing_values(name):
     """Whether all is well after calls whose value another thread spoils and mends."""
-    dist = DISTRIBUTIONS[name]
+    dist = SINGLES[name].make()
     value = dist.sample(LARGE, rng=7)
     good = value.copy()
     spoilers = [2**62, -1] if value.dtype.kind == "i" else [np.nan, -np.inf, 0, 1e30]
@@ -276,8 +278,8 @@ def calls_on_changing_values(name):
 
 def survivors_of_changing_values():
     el.set_num_threads(2)
-    return [name for name in DISTRIBUTIONS if calls_on_changing_values(name)]
+    return [name for name in SCORED if calls_on_changing_values(name)]
 
 
 def test_a_value_that_changes_during_a_call_gives_a_result_or_a_refusal():
-    assert in_child(survivors_of_changing_values) == list(DISTRIBUTIONS)
+    assert in_child(survivors_of_changing_values) == SCORED

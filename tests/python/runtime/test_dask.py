@@ -9,10 +9,11 @@ from pathlib import Path
 import elliptope as el
 import numpy as np
 import pytest
+from cases import cases
 from children import in_child, needs_linux, wait_for
 from numpy.testing import assert_array_equal
 from optional import require
-from workloads import DISTRIBUTIONS, SEEDS
+from workloads import SEEDS
 
 require("dask.array")
 dask = require("dask")
@@ -21,19 +22,19 @@ LKJ = el.LKJCholesky(4, 2.0)
 WEIGHTS = [0.1, 0.2, 0.3, 0.4]
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@cases()
 @pytest.mark.parametrize("n", [0, 1, 100])
-def test_an_array_is_the_single_call(name, n):
-    dist = DISTRIBUTIONS[name]
+def test_an_array_is_the_single_call(case, n):
+    dist = case.make()
     lazy, expected = el.dask.sample(dist, n, rng=7, chunks=13), dist.sample(n, rng=7)
     assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
     assert_array_equal(lazy.compute(), expected, strict=True)
 
 
-@pytest.mark.parametrize("name", [name for name in DISTRIBUTIONS if name.startswith("LKJ")])
+@cases(lambda case: len(case.event_shape) == 2 and case.dtype == "float64")
 @pytest.mark.parametrize("portfolios", [(), (3,), (0,)])
-def test_quadratic_forms_are_the_single_call(name, portfolios):
-    dist = DISTRIBUTIONS[name]
+def test_quadratic_forms_are_the_single_call(case, portfolios):
+    dist = case.make()
     weights = np.random.default_rng(1).normal(size=(*portfolios, dist.dim))
     expected = dist.sample_quadratic_form(weights, 100, rng=7)
     lazy = el.dask.sample_quadratic_form(dist, weights, 100, rng=7, chunks=13)

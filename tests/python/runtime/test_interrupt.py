@@ -9,9 +9,9 @@ from functools import partial
 import elliptope as el
 import numpy as np
 import pytest
+from cases import SINGLES, each_class
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
-from workloads import DISTRIBUTIONS
 
 SINGLE = np.float32
 PRIOR = el.HalfCauchy(1.0)
@@ -71,9 +71,9 @@ def assert_is_cut_short(draw, threads=2):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@each_class()
 def test_many_draws(name, threads):
-    assert_is_cut_short(DISTRIBUTIONS[name].sample, threads)
+    assert_is_cut_short(SINGLES[name].make().sample, threads)
 
 
 def test_many_quadratic_forms():
@@ -89,11 +89,11 @@ def many(value, count):
 
 @pytest.mark.parametrize(
     ("name", "method"),
-    [(name, "log_prob") for name in DISTRIBUTIONS]
-    + [(name, "log_prob_grad") for name in DISTRIBUTIONS if name != "ConditionalLKJ"],
+    [(name, "log_prob") for name, case in SINGLES.items() if case.has_density]
+    + [(name, "log_prob_grad") for name, case in SINGLES.items() if case.has_gradient],
 )
 def test_many_values(name, method):
-    dist = DISTRIBUTIONS[name]
+    dist = SINGLES[name].make()
     # Counting labels is so quick that fewer could be done before a second look for a signal.
     numbers = 16 * MANY if (name, method) == ("Categorical", "log_prob_grad") else MANY
     values = many(dist.sample(rng=7), numbers // dist.sample().size)

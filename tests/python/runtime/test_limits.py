@@ -8,9 +8,10 @@ from functools import partial
 import elliptope as el
 import numpy as np
 import pytest
+from cases import cases
 from children import in_child, memory, needs_linux
 from numpy.testing import assert_allclose, assert_array_equal
-from workloads import DISTRIBUTIONS, repeated
+from workloads import repeated
 
 SINGLE = np.float32
 MIB = 1 << 20
@@ -65,9 +66,9 @@ def test_a_value_that_spans_more_than_2_to_the_31_numbers(tmp_path):
     assert_array_equal(dist.log_prob(value), dist.log_prob(SINGLE([1, 2, 3, 4, 5])))
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_draw_numbers_do_not_wrap(name):
-    dist = DISTRIBUTIONS[name]
+@cases()
+def test_draw_numbers_do_not_wrap(case):
+    dist = case.make()
     starts = [0, 2**31, 2**32, 2**47, 2**48 - 64]
     assert len({dist.sample(64, rng=7, start=start).tobytes() for start in starts}) == len(starts)
     across = dist.sample(128, rng=7, start=2**32 - 64)

@@ -6,7 +6,7 @@ from functools import partial
 
 import elliptope as el
 import numpy as np
-import pytest
+from cases import SINGLES, each_class
 from children import in_child, memory, needs_linux, peak_growth
 from workloads import repeated
 
@@ -19,18 +19,6 @@ THREADS = 2
 DRAWS, SMALL_ALLOWANCE = 3_000_000, 8 * MIB
 
 PROBS = [0.3, 0.7]
-FAMILIES = {
-    "HalfCauchy": lambda one: el.HalfCauchy(one),
-    "LKJCholesky": lambda one: el.LKJCholesky(2, one),
-    "LKJ": lambda one: el.LKJ(2, one),
-    "LKJCholeskyCov": lambda one: el.LKJCholeskyCov(2, one, el.HalfCauchy(np.float32(1))),
-    "LKJCov": lambda one: el.LKJCov(2, one, el.HalfCauchy(np.float32(1))),
-    "Wishart": lambda one: el.Wishart(repeated(np.float32(4), *one.shape), np.eye(2, dtype="f4")),
-    "Categorical": lambda one: el.Categorical(repeated(np.float32(PROBS), *one.shape)),
-    "OneHotCategorical": lambda one: el.OneHotCategorical(repeated(np.float32(PROBS), *one.shape)),
-    "RelaxedOneHotCategorical": lambda one: el.RelaxedOneHotCategorical(one, np.float32(PROBS)),
-    "ExpRelaxedCategorical": lambda one: el.ExpRelaxedCategorical(one, np.float32(PROBS)),
-}
 
 
 def size_of(result):
@@ -49,20 +37,22 @@ def excess(calls, allowance=ALLOWANCE):
     return {name: size // MIB for name, size in extra.items() if size > allowance}
 
 
-def calls_on_many_draws(family):
-    one = np.float32(1)
-    dist, batch = FAMILIES[family](one), FAMILIES[family](repeated(one, DRAWS))
-    value = dist.sample(rng=1)
+def calls_on_many_draws(name):
+    case = SINGLES[name]
+    dist, batch = case.make(), case.repeated(DRAWS)
     yield "sample", partial(dist.sample, DRAWS, rng=1)
     yield "sample of a broadcast batch", partial(batch.sample, rng=1)
-    yield "log_prob of a broadcast batch", partial(batch.log_prob, value)
-    yield "prob of a broadcast value", partial(dist.prob, repeated(value, DRAWS))
-    values = dist.sample(DRAWS, rng=1)
-    yield "log_prob", partial(dist.log_prob, values)
-    yield "log_prob_grad", partial(dist.log_prob_grad, values)
+    value, values = dist.sample(rng=1), dist.sample(DRAWS, rng=1)
     yield "support", partial(dist.support.check, values)
+    if case.has_density:
+        yield "log_prob of a broadcast batch", partial(batch.log_prob, value)
+        yield "prob of a broadcast value", partial(dist.prob, repeated(value, DRAWS))
+        yield "log_prob", partial(dist.log_prob, values)
+    if case.has_gradient:
+        yield "log_prob_grad", partial(dist.log_prob_grad, values)
     if hasattr(dist, "sample_quadratic_form"):
-        yield "quadratic form", partial(dist.sample_quadratic_form, [1, 2], DRAWS, rng=1)
+        weights = np.ones(dist.dim)
+        yield "quadratic form", partial(dist.sample_quadratic_form, weights, DRAWS, rng=1)
     if hasattr(dist, "bijector"):
         x = repeated(np.zeros(dist.bijector.size, np.float32), DRAWS)
         yield "forward", partial(dist.bijector.forward, x)
@@ -90,13 +80,13 @@ def test_many_portfolios_and_values_that_are_scored_twice():
     assert in_child(excess_of_many_portfolios) == {}
 
 
-def excess_of_many_draws(family):
-    return excess(calls_on_many_draws(family), SMALL_ALLOWANCE)
+def excess_of_many_draws(name):
+    return excess(calls_on_many_draws(name), SMALL_ALLOWANCE)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_many_draws_need_only_their_result(family):
-    assert in_child(excess_of_many_draws, family) == {}
+@each_class()
+def test_many_draws_need_only_their_result(name):
+    assert in_child(excess_of_many_draws, name) == {}
 
 
 def excess_of_a_grid():
@@ -184,9 +174,9 @@ def test_streaming_holds_two_chunks():
     assert growth < 2 * 16 * MIB + ALLOWANCE
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_pickle_does_not_spell_out_broadcast_parameters(family):
-    dist = FAMILIES[family](repeated(np.float32(1), 100_000))
+@each_class()
+def test_a_pickle_does_not_spell_out_broadcast_parameters(name):
+    dist = SINGLES[name].repeated(100_000)
     pickled = pickle.dumps(dist)
     assert len(pickled) < 2000
     np.testing.assert_array_equal(pickle.loads(pickled).sample(rng=1), dist.sample(rng=1))

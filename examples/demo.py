@@ -11,11 +11,11 @@ import numpy as np
 # Each job returns rows of a name, one number for each draw, and the exact mean of those numbers.
 
 
-def covariance_prior(draws, seed):
+def covariance_prior(draws, rng):
     """A covariance prior: LKJ correlations and exponential standard deviations."""
     scale_prior = el.Exponential(0.5)
     prior = el.LKJCov(4, 2.0, scale_prior)
-    cov = prior.sample(draws, rng=seed)
+    cov = prior.sample(draws, rng=rng)
     sigma, corr = el.split_covariance(cov)
     return [
         ("variance of R[3, 2]", corr[:, 3, 2] ** 2, el.LKJ(4, 2.0).variance[3, 2]),
@@ -24,19 +24,19 @@ def covariance_prior(draws, seed):
     ]
 
 
-def around_an_estimate(draws, seed):
+def around_an_estimate(draws, rng):
     """A portfolio's variance, under covariances around a repaired estimate."""
     invalid = [[1, 0.9, 0.7], [0.9, 1, -0.4], [0.7, -0.4, 1]]
     estimate = el.nearest_correlation(invalid, min_eigenvalue=0.05)
     weights = np.array([0.5, 0.3, 0.2])
-    variances = el.Wishart(60, estimate / 60).sample_quadratic_form(weights, draws, rng=seed)
+    variances = el.Wishart(60, estimate / 60).sample_quadratic_form(weights, draws, rng=rng)
     return [("mean variance", variances, weights @ estimate @ weights)]
 
 
-def unknown_entry(draws, seed):
+def unknown_entry(draws, rng):
     """The correlation of A and C, if A and B have 0.8 and B and C have 0.5."""
     known = [[1, 0.8, np.nan], [0.8, 1, 0.5], [np.nan, 0.5, 1]]
-    unknown = el.ConditionalLKJ(known).sample(draws, rng=seed)[:, 0, 2]
+    unknown = el.ConditionalLKJ(known).sample(draws, rng=rng)[:, 0, 2]
     centre, half_width = 0.8 * 0.5, np.sqrt((1 - 0.8**2) * (1 - 0.5**2))
     return [
         ("mean correlation", unknown, centre),
@@ -44,19 +44,19 @@ def unknown_entry(draws, seed):
     ]
 
 
-def simulated_data(draws, seed):
+def simulated_data(draws, rng):
     """Simulated pairs (x, y), each under a covariance of its own."""
     prior = el.InverseWishart(10, [[7.0, 4.2], [4.2, 7.0]])
-    _, data = prior.sample_data(rows=1, sample_shape=draws, rng=seed)
+    _, data = prior.sample_data(rows=1, sample_shape=draws, rng=rng)
     x, y = data[:, 0].T
     return [("covariance of x and y", x * y, prior.mean[0, 1])]
 
 
-def choices(draws, seed):
+def choices(draws, rng):
     """A choice among three, and its relaxation at temperature 0.5."""
     probs = [0.2, 0.3, 0.5]
-    one_hot = el.OneHotCategorical(probs).sample(draws, rng=seed)
-    relaxed = el.RelaxedOneHotCategorical(0.5, probs).sample(draws, rng=seed)
+    one_hot = el.OneHotCategorical(probs).sample(draws, rng=rng)
+    relaxed = el.RelaxedOneHotCategorical(0.5, probs).sample(draws, rng=rng)
     return [
         ("P(the last is chosen)", one_hot[:, 2], probs[2]),
         ("P(the first is largest)", relaxed.argmax(-1) == 0, probs[0]),
@@ -67,10 +67,10 @@ def main(draws=1_000_000, seed=7):
     """Print the comparison, and return its rows: name, estimate, standard error, exact value."""
     print(f"{draws:,} draws for each job, on {el.get_num_threads()} threads\n")
     print(f"{'':28}{'draws':>10}{'std error':>11}{'theory':>10}")
-    rows = []
+    rng, rows = np.random.default_rng(seed), []
     for job in (covariance_prior, around_an_estimate, unknown_entry, simulated_data, choices):
         started = time.perf_counter()
-        quantities = job(draws, seed)
+        quantities = job(draws, rng)
         print(f"\n{job.__doc__} ({(time.perf_counter() - started) * 1e3:.0f} ms)")
         for name, numbers, exact in quantities:
             estimate, error = numbers.mean(), numbers.std() / np.sqrt(draws)
@@ -83,9 +83,10 @@ def fit(rows=500, seed=7):
     """Learn a covariance back from data that were simulated under it."""
     print(f"\nA covariance learnt from {rows} simulated rows.")
     prior = el.LKJCov(3, 2.0, el.HalfNormal(1.0))
-    factor, data = prior.sample_data(rows, rng=seed)
+    rng = np.random.default_rng(seed)
+    factor, data = prior.sample_data(rows, rng=rng)
     try:
-        posterior = el.CovariancePosterior(prior, data).sample(rng=seed, progress=False).posterior
+        posterior = el.CovariancePosterior(prior, data).sample(rng=rng, progress=False).posterior
     except ImportError as error:
         print(f"    Skipped: {error}")
         return

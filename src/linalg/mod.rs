@@ -7,15 +7,24 @@ mod definite;
 mod lower;
 mod panels;
 mod plain;
+#[allow(dead_code)]
+mod product;
 mod side_by_side;
+mod transpose;
 mod triangular;
+#[allow(dead_code)]
+mod view;
 
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, margin};
 pub use lower::{Lower, group_of_rows};
-pub use panels::{Panels, Triangle};
-pub use plain::{Operands, Quotients, add_row_sums, diagonals, multiply};
+pub use panels::Panels;
+pub use plain::{Operands, Quotients, add_row_sums, diagonals};
+#[allow(unused_imports)]
+pub use product::{multiply, multiply_add, multiply_symmetric};
+pub use transpose::mirror;
 pub use triangular::{Operation, apply_side_by_side, gram_side_by_side};
+pub use view::{Matrix, Triangle};
 
 /// The most rows that a matrix may have.
 pub const MAX_DIM: u64 = 32_768;

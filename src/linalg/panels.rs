@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use super::Triangle;
+use super::transpose::mirror_off_diagonal;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::math::lanes::{evenly_spaced, gather_lanes};
@@ -12,13 +14,6 @@ use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The rows that are finished together, so that each panel is fetched once for them all.
 pub(super) const STRIP: usize = 32;
-
-/// Where the nonzero entries of a triangular matrix lie.
-#[derive(Clone, Copy)]
-pub enum Triangle {
-    Upper,
-    Lower,
-}
 
 /// A square workspace, stored as panels one pack wide so that products read it in order.
 pub struct Panels<T> {
@@ -123,7 +118,7 @@ impl<T: Float> Panels<T> {
                 Ok(())
             })?;
         }
-        mirror(cx, dim, 0, out)
+        mirror_off_diagonal(cx, dim, 0, out)
     }
 
     /// Writes the rows from `first` on, as far as the panel of their diagonal.
@@ -157,56 +152,4 @@ impl<T: Float> Panels<T> {
 pub(super) fn columns<T: Float>(panel: &[T], left: usize) -> impl Fn(usize, usize) -> T {
     let (groups, _) = panel[left % T::LANES..].as_chunks::<GROUP>();
     move |i, k| groups[k * (T::LANES / GROUP)][i]
-}
-
-/// Copies what lies below the diagonal to its place above it, in the square that some `rows` make
-/// with the same columns, from number `first` on. The squares of one pack are symmetric already.
-fn mirror<T: Float>(cx: &Context, dim: usize, first: usize, rows: &mut [T]) -> Result<()> {
-    /// The largest square that is copied without being cut in four.
-    const SMALL: usize = 128;
-    let height = rows.len() / dim;
-    if height <= SMALL {
-        for top in (T::LANES..height).step_by(T::LANES) {
-            let (upper, lower) = rows.split_at_mut(top * dim);
-            let width = T::LANES.min(height - top);
-            transpose(dim, [top, width], &lower[first..], &mut upper[first + top..]);
-        }
-        return Ok(());
-    }
-    let half = height.div_ceil(2).next_multiple_of(STRIP);
-    let (upper, lower) = rows.split_at_mut(half * dim);
-    let cost = Cost::stream::<T>(2 * half);
-    cx.for_each(Rows::new(upper, STRIP * dim), cost * STRIP, |done, run, _| {
-        for (strip, out) in (done..).zip(run.data.chunks_exact_mut(STRIP * dim)) {
-            let source = &lower[first + strip * STRIP..];
-            transpose(dim, [STRIP, height - half], source, &mut out[first + half..]);
-        }
-        Ok(())
-    })?;
-    cx.for_each(Rows::new(rows, half * dim), cost * (half / 2), |done, run, cx| {
-        let mut halves = (done..).zip(run.data.chunks_mut(half * dim));
-        halves.try_for_each(|(i, rows)| mirror(cx, dim, first + i * half, rows))
-    })
-}
-
-/// outᵢⱼ = sourceⱼᵢ for `height` rows i and `width` columns j, where all rows are `stride` apart.
-fn transpose<T: Float>(stride: usize, [height, width]: [usize; 2], source: &[T], out: &mut [T]) {
-    debug_assert!(height.is_multiple_of(T::QUARTER));
-    let whole = width - width % T::LANES;
-    vectorized!(|simd| for left in (0..whole).step_by(T::LANES) {
-        let mut rows = [source; 16];
-        for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
-            *row = &source[(left + lane) * stride..][..height];
-        }
-        for top in (0..height).step_by(T::QUARTER) {
-            let columns = Pack::columns(simd, |lane| &rows[lane][top..]);
-            for (i, column) in columns[..T::QUARTER].iter().enumerate() {
-                column.store(&mut out[(top + i) * stride + left..][..T::LANES]);
-            }
-        }
-    });
-    for j in whole..width {
-        let entries = source[j * stride..][..height].iter();
-        out[j..].iter_mut().step_by(stride).zip(entries).for_each(|(out, &entry)| *out = entry);
-    }
 }

@@ -2,47 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::{Lower, group_of_rows};
+use super::Lower;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::math::lanes::{add_multiple, gather_lanes, pack_at};
-use crate::math::microkernel::{groups, products, store_group};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 
 const LANES: usize = f64::LANES;
-
-/// Writes `left` · `right`.
-pub fn multiply(
-    cx: &Context,
-    dim: usize,
-    left: &[f64],
-    right: &[f64],
-    out: &mut [f64],
-) -> Result<()> {
-    const STRIP: usize = 64;
-    let cost = Cost::multiply_adds::<f64>(STRIP.min(dim) * dim * dim);
-    cx.for_each(Rows::new(&mut out[..dim * dim], STRIP * dim), cost, |first, run, cx| {
-        let mut panel = SmallVec::<[f64; 16 * LANES]>::from_elem(0.0, dim * LANES);
-        for (strip, out) in (first..).zip(run.data.chunks_mut(STRIP * dim)) {
-            multiply_rows(cx, &left[strip * STRIP * dim..][..out.len()], right, &mut panel, out);
-        }
-        Ok(())
-    })
-}
-
-fn multiply_rows(cx: &Context, left: &[f64], right: &[f64], panel: &mut [f64], out: &mut [f64]) {
-    let dim = panel.len() / LANES;
-    let (height, panels) = (out.len() / dim, dim.div_ceil(LANES));
-    // Packs overrun the ends of rows, so the right-hand panels go first.
-    vectorized!(|simd| for column in cx.rows(panels).map(|done| (panels - 1 - done) * LANES) {
-        load_columns(simd, dim, &right[column..], dim - column, 1.0, panel);
-        for group in groups(0..height) {
-            let rows = group_of_rows(left, dim, group.clone(), dim);
-            let sums = products(simd, group.len(), 0..dim, |i, k| rows[i][k], panel);
-            store_group(sums, group.len(), dim, &mut out[group.start * dim + column..]);
-        }
-    });
-}
 
 /// Room to measure the quotients Q⁻¹P of lower triangular matrices of one size.
 pub struct Quotients {

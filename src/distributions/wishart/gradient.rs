@@ -17,7 +17,7 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::{Family, Values};
-use crate::linalg::multiply;
+use crate::linalg::{Matrix, multiply};
 use crate::math::{Float, slots};
 
 /// A value or a scale.
@@ -177,8 +177,9 @@ fn sandwich<'a, T: Float>(
     }
     let (whole, half) = room.split_at_mut(dim * dim);
     whole.iter_mut().zip(inner).for_each(|(wide, entry)| *wide = entry.wide());
-    multiply(cx, dim, outer, whole, half)?;
-    multiply(cx, dim, half, outer, whole)?;
+    let outer = Matrix::square(outer, dim);
+    multiply(cx, outer, Matrix::square(whole, dim), half)?;
+    multiply(cx, Matrix::square(half, dim), outer, whole)?;
     Ok(whole)
 }
 

@@ -24,13 +24,12 @@ pub use api::{
     LKJCov, Law, OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind,
     split_covariance,
 };
+pub use api::{Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal};
 pub use api::{InverseWishart, Wishart, WishartCorrelation};
 pub use api::{MultivariateNormal, MultivariateStudentT};
 pub use api::{ScaledLKJ, ScaledLKJCholesky};
 pub use bijector::Bijector;
-pub use distributions::conditional::Flaw;
-pub use distributions::scale::laws::*;
-pub use error::{Error, Result};
+pub use error::{Error, Flaw, Result};
 pub use math::instruction_set;
 pub use random::Seed;
 pub use support::Support;

@@ -7,9 +7,10 @@ use crate::distributions::categorical::{
 };
 use crate::error::Result;
 use crate::family::calls::{self, Table};
-use crate::family::{Categories, Labels, LabelsOut};
+use crate::family::{Categories, LabelsOut};
 use crate::math::slots;
 use crate::random::Seed;
+use crate::support::label::Labels;
 
 /// A choice among K categories, as a label from 0 to K − 1.
 ///

@@ -47,7 +47,7 @@ pub struct Scale<L>(PhantomData<L>);
 /// A law of one positive number.
 pub trait ScaleKind {
     #[doc(hidden)]
-    fn definition() -> &'static Definition;
+    const DEFINITION: &Definition;
 }
 
 /// Such a law, with a distribution function and its inverse.

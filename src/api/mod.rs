@@ -25,6 +25,7 @@ pub use matrices::split_covariance;
 pub use multivariate::{MultivariateNormal, MultivariateStudentT};
 pub use real::Real;
 pub use relaxed::{ExpRelaxedCategorical, RelaxedOneHotCategorical};
+pub use scale::{Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal};
 pub use traits::{Sample, Score};
 pub use wishart::{InverseWishart, Wishart, WishartCorrelation};
 

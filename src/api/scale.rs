@@ -1,25 +1,178 @@
-//! What the laws of one positive number share. Each type is defined beside its mathematics.
+//! The distributions of one positive number.
 
 use super::kind::{Quantiles, Scale, ScaleKind};
 use super::{Law, Real};
+use crate::distributions::scale::{
+    EXPONENTIAL, ExponentialLaw, HALF_CAUCHY, HALF_NORMAL, HALF_STUDENT_T, HalfCauchyLaw,
+    HalfNormalLaw, HalfStudentTLaw, LOG_NORMAL, LogNormalLaw,
+};
 use crate::error::Result;
 use crate::family::calls::Score;
-use crate::family::{Curve, Shared};
+use crate::family::{Curve, Definition, Shared};
+
+/// The half-Cauchy distribution: the size of a Cauchy variate centred on 0.
+///
+/// With scale s, its density is 2 / (π s (1 + (x/s)²)) on x ≥ 0.
+///
+/// ```
+/// let prior = elliptope::HalfCauchy::new(2.5)?;
+/// let (mut draws, mut probabilities) = ([0.0; 1000], [0.0; 1000]);
+/// prior.sample_into(7, 0, &mut draws)?;
+/// prior.cdf_into(&draws, &mut probabilities)?;
+/// assert!(probabilities.iter().all(|p| (0.0..1.0).contains(p)));
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type HalfCauchy<T> = Law<T, Scale<HalfCauchyLaw>>;
+
+impl<T: Real> HalfCauchy<T> {
+    /// The scale, which is also the median, must be positive and finite.
+    pub fn new(scale: T) -> Result<Self> {
+        Self::of_numbers([scale])
+    }
+
+    /// The scale.
+    pub fn scale(&self) -> T {
+        self.parameter(0)[0]
+    }
+}
+
+impl ScaleKind for HalfCauchyLaw {
+    const DEFINITION: &Definition = &HALF_CAUCHY;
+}
+
+/// The half-normal distribution: the size of a normal variate centred on 0.
+///
+/// With scale s, its density is √(2/π) exp(−(x/s)²/2) / s on x ≥ 0.
+///
+/// ```
+/// use elliptope::{HalfNormal, LKJCov};
+///
+/// let prior = LKJCov::new(2, 1.0, &[HalfNormal::new(3.0)?])?;
+/// assert_eq!(prior.mean(), [9.0, 0.0, 0.0, 9.0]);
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type HalfNormal<T> = Law<T, Scale<HalfNormalLaw>>;
+
+impl<T: Real> HalfNormal<T> {
+    /// The scale, which is the standard deviation of that normal, must be positive and finite.
+    pub fn new(scale: T) -> Result<Self> {
+        Self::of_numbers([scale])
+    }
+
+    /// The scale.
+    pub fn scale(&self) -> T {
+        self.parameter(0)[0]
+    }
+}
+
+impl ScaleKind for HalfNormalLaw {
+    const DEFINITION: &Definition = &HALF_NORMAL;
+}
+
+/// The half-Student-t distribution: the size of a Student-t variate centred on 0.
+///
+/// With ν degrees of freedom and scale s, its density is proportional to
+/// (1 + (x/s)²/ν)^(−(ν + 1)/2) on x ≥ 0. Its moments of order ν and above are infinite.
+///
+/// ```
+/// let prior = elliptope::HalfStudentT::new(1.5_f64, 2.5)?;
+/// assert!(prior.mean().is_finite() && prior.variance().is_infinite());
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type HalfStudentT<T> = Law<T, Scale<HalfStudentTLaw>>;
+
+impl<T: Real> HalfStudentT<T> {
+    /// Both parameters must be positive and finite.
+    pub fn new(df: T, scale: T) -> Result<Self> {
+        Self::of_numbers([df, scale])
+    }
+
+    /// ν, the degrees of freedom.
+    pub fn df(&self) -> T {
+        self.parameter(0)[0]
+    }
+
+    /// The scale.
+    pub fn scale(&self) -> T {
+        self.parameter(1)[0]
+    }
+}
+
+impl ScaleKind for HalfStudentTLaw {
+    const DEFINITION: &Definition = &HALF_STUDENT_T;
+}
+
+/// The exponential distribution. With rate λ, its density is λ exp(−λx) on x ≥ 0.
+///
+/// ```
+/// let prior = elliptope::Exponential::new(4.0)?;
+/// assert_eq!(prior.mean(), 0.25);
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type Exponential<T> = Law<T, Scale<ExponentialLaw>>;
+
+impl<T: Real> Exponential<T> {
+    /// The rate, which is one over the mean, must be positive and finite.
+    pub fn new(rate: T) -> Result<Self> {
+        Self::of_numbers([rate])
+    }
+
+    /// λ.
+    pub fn rate(&self) -> T {
+        self.parameter(0)[0]
+    }
+}
+
+impl ScaleKind for ExponentialLaw {
+    const DEFINITION: &Definition = &EXPONENTIAL;
+}
+
+/// The log-normal distribution: that of x when ln x is normal, with mean μ and standard deviation s.
+///
+/// ```
+/// let prior = elliptope::LogNormal::new(0.0, 0.5)?;
+/// assert_eq!(prior.mode(), (-0.25_f64).exp());
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+pub type LogNormal<T> = Law<T, Scale<LogNormalLaw>>;
+
+impl<T: Real> LogNormal<T> {
+    /// Both parameters must be finite, and the scale positive.
+    pub fn new(loc: T, scale: T) -> Result<Self> {
+        Self::of_numbers([loc, scale])
+    }
+
+    /// μ, the mean of ln x.
+    pub fn loc(&self) -> T {
+        self.parameter(0)[0]
+    }
+
+    /// s, the standard deviation of ln x.
+    pub fn scale(&self) -> T {
+        self.parameter(1)[0]
+    }
+}
+
+impl ScaleKind for LogNormalLaw {
+    const DEFINITION: &Definition = &LOG_NORMAL;
+}
+
+impl Quantiles for HalfCauchyLaw {}
 
 impl<T: Real, L: ScaleKind> Law<T, Scale<L>> {
     /// From its parameters, in the order that it declares them.
-    pub(crate) fn of_numbers<const N: usize>(numbers: [T; N]) -> Result<Self> {
+    fn of_numbers<const N: usize>(numbers: [T; N]) -> Result<Self> {
         let given = numbers.each_ref().map(|number| (std::slice::from_ref(number), &[][..]));
-        Self::build(L::definition(), 0, None, &given)
+        Self::build(L::DEFINITION, 0, None, &given)
     }
 
     /// Several distributions as one batch.
     pub(super) fn stack(laws: &[Self]) -> Result<Shared<T>> {
         let column = |place| laws.iter().map(|law| law.parameter(place)[0]).collect();
-        let columns: Vec<Vec<T>> = (0..L::definition().parameters.len()).map(column).collect();
+        let columns: Vec<Vec<T>> = (0..L::DEFINITION.parameters.len()).map(column).collect();
         let shape = [laws.len()];
         let given: Vec<_> = columns.iter().map(|column| (&column[..], &shape[..])).collect();
-        Ok(Self::build(L::definition(), 0, None, &given)?.family)
+        Ok(Self::build(L::DEFINITION, 0, None, &given)?.family)
     }
 }
 
@@ -42,5 +195,33 @@ impl<T: Real, L: Quantiles> Law<T, Scale<L>> {
     /// Writes the x with P(X > x) = p for each p, or NaN outside 0 to 1.
     pub fn isf_into(&self, values: &[T], out: &mut [T]) -> Result<()> {
         self.score(Score::Curve(Curve::Isf), false, values, out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::distributions::scale::{ScaleFamily, definitions};
+    use crate::family::same_family;
+    use crate::random::Owner;
+
+    #[test]
+    fn no_two_laws_share_an_owner() {
+        let mut taken = BTreeSet::new();
+        for definition in definitions() {
+            let ones = vec![(&[1.0][..], &[][..]); definition.parameters.len()];
+            let law = Law::<f64, ()>::build(definition, 0, None, &ones).unwrap();
+            let family: &ScaleFamily<f64> = same_family(&*law.family).unwrap();
+            let owners = family.kernels.owners();
+            if family.name == "HalfCauchy" {
+                assert_eq!(owners, [Owner::SHARED; 2]);
+                continue;
+            }
+            for owner in owners {
+                assert!(owner >= Owner(64) && taken.insert(owner), "{}: {owner:?}", family.name);
+            }
+        }
     }
 }

@@ -7,9 +7,8 @@ mod jacobian;
 use std::ops::Range;
 
 pub use self::factor::ln_cosh_and_tanh;
-use crate::batch::{Broadcast, Constraint, Context, Cost, View, join, map};
+use crate::batch::{Broadcast, Constraint, Context, Cost, Output, View, join, map};
 use crate::error::{Error, Result};
-use crate::family::calls::Out;
 use crate::linalg::{MAX_DIM, below_diagonal};
 use crate::math::{Float, Pack, Simd, lanewise};
 use crate::support::Support;
@@ -92,7 +91,12 @@ impl Bijector {
         (k + 1) as i64 as f64
     }
 
-    pub(crate) fn forward<T: Float>(&self, cx: &Context, x: &View<T>, out: Out<T>) -> Result<()> {
+    pub(crate) fn forward<T: Float>(
+        &self,
+        cx: &Context,
+        x: &View<T>,
+        out: &mut dyn Output<T>,
+    ) -> Result<()> {
         let points = x.events(&[self.size()])?;
         write_distinct(cx, &Broadcast::of(&points.layout), self.event_shape(), out, |shape, out| {
             if self.support != Support::Positive {
@@ -111,7 +115,7 @@ impl Bijector {
         &self,
         cx: &Context,
         x: &View<T>,
-        out: Out<T>,
+        out: &mut dyn Output<T>,
     ) -> Result<()> {
         let points = x.events(&[self.size()])?;
         write_distinct(cx, &Broadcast::of(&points.layout), &[], out, |shape, out| {
@@ -128,7 +132,7 @@ impl Bijector {
         cx: &Context,
         x: &View<T>,
         cotangent: &View<T>,
-        out: Out<T>,
+        out: &mut dyn Output<T>,
     ) -> Result<()> {
         let (points, cotangents) =
             (x.events(&[self.size()])?, cotangent.events(self.event_shape())?);
@@ -148,7 +152,7 @@ impl Bijector {
         &self,
         cx: &Context,
         value: &View<T>,
-        out: Out<T>,
+        out: &mut dyn Output<T>,
     ) -> Result<()> {
         let values = value.events(self.event_shape())?;
         write_distinct(cx, &Broadcast::of(&values.layout), &[self.size()], out, |shape, out| {
@@ -168,7 +172,7 @@ fn write_distinct<T: Float>(
     cx: &Context,
     result: &Broadcast,
     event: &[usize],
-    out: Out<T>,
+    out: &mut dyn Output<T>,
     write: impl FnOnce(&[usize], &mut [T]) -> Result<()>,
 ) -> Result<()> {
     result

@@ -4,11 +4,12 @@
 
 use smallvec::SmallVec;
 
-use super::{Categories, Checks, Curve, Family, Labels, Statistic, Values};
+use super::{Categories, Checks, Curve, Family, Statistic, Values};
 use crate::batch::{Broadcast, Context, Output, Shape, View, join};
 use crate::error::{Error, Result, Tuple};
 use crate::math::Float;
 use crate::random::Draws;
+use crate::support::label::Labels;
 
 /// Where a call puts its result.
 pub type Out<'a, T> = &'a mut dyn Output<T>;

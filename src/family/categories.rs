@@ -1,27 +1,11 @@
 //! What a distribution over categories can do besides.
 
 use super::Statistic;
-use crate::batch::{Broadcast, Context, Layout, View};
+use crate::batch::{Broadcast, Context};
 use crate::error::Result;
 use crate::math::{Float, Slot};
 use crate::random::Draws;
-
-/// Labels, in any of the types that users hold them in.
-pub enum Labels<'a> {
-    Integers(View<'a, i64>),
-    Indices(View<'a, usize>),
-    Floats(View<'a, f64>),
-}
-
-impl Labels<'_> {
-    pub fn layout(&self) -> &Layout {
-        match self {
-            Self::Integers(view) => &view.layout,
-            Self::Indices(view) => &view.layout,
-            Self::Floats(view) => &view.layout,
-        }
-    }
-}
+use crate::support::label::Labels;
 
 /// Room for labels: NumPy's type, or Rust's.
 pub enum LabelsOut<'a> {

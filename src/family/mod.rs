@@ -12,7 +12,7 @@ mod factors;
 use std::any::Any;
 use std::fmt::Debug;
 
-pub use self::categories::{Categories, Labels, LabelsOut};
+pub use self::categories::{Categories, LabelsOut};
 pub use self::definition::{Arguments, Constructor, Definition, Shared};
 pub use self::factors::{FactorRows, FixedEntries, MatrixLaw, RowBlock};
 use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, View, Violation, clear, count};
@@ -139,6 +139,17 @@ impl<T> Values<'_, T> {
     /// The error for the value that element `position` of the result reads.
     pub fn refuse(&self, position: usize, violation: Violation) -> Error {
         self.events.refuse(position, self.shape, violation)
+    }
+}
+
+impl<T: Float> Values<'_, T> {
+    /// Checks `values` now if each is read several times. Returns whether they are still to be
+    /// checked, as they are read.
+    pub fn verify_if_broadcast(&self, cx: &Context, support: Support, n: usize) -> Result<bool> {
+        if self.checks.validate && self.reads_of_each() > 1 {
+            return support.verify_vectors(cx, &self.events, n).map(|()| false);
+        }
+        Ok(self.checks.validate)
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use wgpu::DeviceType;
 
-use super::{Fault, Gpu, driver, resolve};
-use crate::error::{Error, Result};
+use super::device::Gpu;
+use super::driver::{self, resolve};
+use crate::error::{Error, Fault, Result};
 
 /// A graphics processor, or a program that imitates one.
 #[derive(Debug)]
@@ -44,13 +45,15 @@ fn enumerate() -> Vec<Adapter> {
     adapters
 }
 
-/// Whether every open device has finished its work or is lost. An interrupted call leaves some.
+/// Closes the driver, once every open device has finished its work or is lost. An interrupted call
+/// leaves some.
 #[cfg(feature = "python")]
-pub(super) fn all_are_idle() -> bool {
-    ADAPTERS.get().into_iter().flatten().all(|adapter| {
+pub fn shut_down() {
+    let is_idle = |adapter: &Adapter| {
         let opened = adapter.opened.lock().unwrap_or_else(PoisonError::into_inner);
         opened.as_ref().is_none_or(|gpu| gpu.poll(None).unwrap_or(true))
-    })
+    };
+    driver::shut_down(|| ADAPTERS.get().into_iter().flatten().all(is_idle));
 }
 
 impl Adapter {

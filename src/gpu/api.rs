@@ -1,17 +1,16 @@
 //! The methods that the public LKJ types gain.
 
-use super::Gpu;
-use super::buffers::WORD;
+use super::device::Gpu;
+use super::shader::WORD;
 use super::task::Task;
 use super::transfer::Sink;
-use crate::api::call;
+use crate::api::kind::Lkj;
+use crate::api::{LKJCholesky, Law, call};
 use crate::batch::{View, count};
 use crate::error::{Error, Result};
 use crate::family::Family;
-use crate::kind::Lkj;
 use crate::math::slots;
 use crate::random::{Draws, Seed};
-use crate::{LKJCholesky, Law};
 
 /// Where a call puts its results. Slices, vectors, buffers and parts of buffers convert into it.
 #[derive(Debug)]

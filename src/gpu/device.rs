@@ -2,19 +2,15 @@
 
 use std::cell::Cell;
 use std::sync::{Mutex, TryLockError};
-use std::time::Duration;
 
 use wgpu::ErrorFilter;
 
-use super::buffers::{BufferCache, WORD};
-use super::shader::{Pipelines, source};
+use super::buffers::{BufferCache, DeviceMemory};
+use super::driver::{self, POLL_INTERVAL, resolve};
+use super::shader::{Pipelines, WORD, source};
 use super::task::Budget;
-use super::{Fault, driver, resolve};
 use crate::batch::Context;
-use crate::error::{Error, Result};
-
-/// The longest wait between two looks for an interrupt.
-pub const POLL_INTERVAL: Duration = Duration::from_millis(1);
+use crate::error::{Error, Fault, Result};
 
 thread_local!(static HAS_A_TURN: Cell<bool> = const { Cell::new(false) });
 
@@ -30,7 +26,7 @@ pub struct Gpu {
     pub(super) budget: Budget,
     pub(super) is_software: bool,
     /// The most words in a buffer, with room to align a binding.
-    pub(super) capacity: u64,
+    capacity: u64,
     /// Whoever has locked it has the turn.
     cache: Mutex<BufferCache>,
 }
@@ -85,6 +81,10 @@ impl Gpu {
     /// The queue that calls are submitted to.
     pub fn queue(&self) -> &wgpu::Queue {
         &self.queue
+    }
+
+    pub(super) fn memory(&self) -> DeviceMemory<'_> {
+        DeviceMemory { device: &self.device, capacity: self.capacity }
     }
 
     pub(super) fn is_lost(&self) -> bool {

@@ -1,10 +1,13 @@
 //! When a thread may be in the graphics driver: not after `fork`, and not as the process exits.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-use super::Fault;
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::math::DefaultFloatMode;
+
+/// The longest wait between two looks for an interrupt.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// The process that first used the driver, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -46,8 +49,7 @@ pub fn check() -> Result<()> {
 ///
 /// A driver tears itself down at exit, and some crash if they are still in use.
 #[cfg(feature = "python")]
-pub fn shut_down() {
-    use std::time::{Duration, Instant};
+pub fn shut_down(devices_are_idle: impl Fn() -> bool) {
     /// A driver that hangs must not keep the process from ending.
     const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
@@ -56,9 +58,21 @@ pub fn shut_down() {
     if OWNER.load(SeqCst) != std::process::id() {
         return;
     }
-    let start = Instant::now();
-    let is_quiet = || INSIDE.load(SeqCst) == 0 && super::adapter::all_are_idle();
+    let start = std::time::Instant::now();
+    let is_quiet = || INSIDE.load(SeqCst) == 0 && devices_are_idle();
     while !is_quiet() && start.elapsed() < LONGEST_WAIT {
-        std::thread::sleep(super::device::POLL_INTERVAL);
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Takes the value of one of wgpu's futures, which outside a browser never have to wait.
+pub fn resolve<F: Future>(future: F) -> F::Output {
+    use std::task::{Context, Poll, Waker};
+    let mut future = std::pin::pin!(future);
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => std::thread::yield_now(),
+        }
     }
 }

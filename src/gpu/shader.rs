@@ -7,6 +7,8 @@ use crate::random::gamma::{MAX_RETRIES, SERIES_BELOW, TEST_SERIES};
 use crate::random::stream::{CHACHA_CONSTANTS, SIDE};
 use crate::random::{Owner, Purpose, Stream};
 
+/// The bytes in a word of any buffer.
+pub const WORD: u64 = 4;
 /// The invocations in a workgroup.
 pub const WORKGROUP: usize = 128;
 /// The words in a tile of a stream.

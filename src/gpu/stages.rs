@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::buffers::BufferCache;
+use super::device::Gpu;
+use super::driver;
 use super::task::{Chunk, Task};
 use super::transfer::{Target, copy_cost};
-use super::{Gpu, driver};
 use crate::batch::Context;
 use crate::error::Result;
 use crate::math::Slot;
@@ -51,9 +52,10 @@ impl Gpu {
         stages: &mut Stages,
     ) -> Result<()> {
         let cut = task.cut(self.budget)?;
-        let (bindings, results) = (cache.bindings(self, &cut)?, cache.results(self, cut.results));
+        let (bindings, results) =
+            (cache.bindings(self.memory(), &cut)?, cache.results(self.memory(), cut.results));
         let mut time = |number: usize, chunk: Chunk, target: Target| -> Result<_> {
-            let staging = cache.staging(self, number, cut.results);
+            let staging = cache.staging(self.memory(), number, cut.results);
             let started = Instant::now();
             let (commands, readback) = self.encode(chunk, &bindings, &target, staging);
             let in_flight = self.submit(commands, readback)?;

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable, cast_slice};
 
-use super::MAX_DIM;
-use super::buffers::WORD;
 use super::panels::Panels;
-use super::shader::{Pass, STREAMS, TILE, WORKGROUP};
+use super::shader::{Pass, STREAMS, TILE, WORD, WORKGROUP};
 use crate::batch::{Context, Parameter, Shape, View, count, join};
 use crate::distributions::lkj::{Form, Lkj};
 use crate::distributions::matrices::quadratic_form_shape;
@@ -17,6 +15,9 @@ use crate::family::{Family, same_family};
 use crate::linalg::below_diagonal;
 use crate::random::stream::SIDE;
 use crate::random::{Address, Draws, Owner, Purpose};
+
+/// The largest dimension on a GPU.
+pub const MAX_DIM: u64 = 4096;
 
 /// Factors to draw, or quadratic forms of them.
 pub struct Task<'a> {

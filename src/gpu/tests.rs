@@ -36,9 +36,9 @@ fn a_missing_chunk_is_not_replaced_by_the_one_before() {
             let cut = task.cut(gpu.budget)?;
             let (mut commands, readback) = gpu.encode(
                 task.chunks(&cut).next().unwrap(),
-                &cache.bindings(&gpu, &cut)?,
-                &Target::Reused(cache.results(&gpu, cut.results)),
-                cache.staging(&gpu, 0, cut.results),
+                &cache.bindings(gpu.memory(), &cut)?,
+                &Target::Reused(cache.results(gpu.memory(), cut.results)),
+                cache.staging(gpu.memory(), 0, cut.results),
             );
             if goes_missing {
                 commands = gpu.device.create_command_encoder(&Default::default()).finish();
@@ -97,7 +97,7 @@ fn a_panic_ends_its_turn() {
     let mut buffers = Vec::new();
     for _ in 0..2 {
         let turn = |cache: &mut BufferCache| {
-            buffers.push(cache.results(&gpu, 1));
+            buffers.push(cache.results(gpu.memory(), 1));
             Ok(())
         };
         call(|cx| gpu.take_turn(cx, turn)).unwrap();

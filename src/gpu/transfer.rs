@@ -5,37 +5,19 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, TryRecvError};
 
-use bytemuck::{Pod, Zeroable};
-
-use super::buffers::{Bindings, BufferCache, PIPELINE_DEPTH, WORD};
-use super::device::keep_waiting;
+use super::buffers::{Bindings, BufferCache, PIPELINE_DEPTH, Receipt};
+use super::device::{Gpu, keep_waiting};
+use super::driver;
+use super::shader::WORD;
 use super::task::{Chunk, Task};
-use super::{Fault, Gpu, driver};
 use crate::batch::{Context, Cost, Rows, count};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::math::Slot;
 
 /// A [`Destination`](super::Destination) whose memory need not hold numbers yet.
 pub enum Sink<'a> {
     Host(&'a mut [Slot<f32>]),
     Device(wgpu::BufferSlice<'a>),
-}
-
-/// The shader's proof that it did all of a chunk, and the twin of `Receipt` in `chunk.wgsl`.
-///
-/// Metal and DX12 can report work as complete that the system ended or never began. A staging
-/// buffer would then still hold an earlier chunk's draws, which look like any others.
-#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Receipt {
-    /// Tells the chunk from those before it.
-    serial: u32,
-    /// Those that reached their end, in all passes.
-    workgroups: u32,
-}
-
-impl Receipt {
-    pub const SIZE: u64 = size_of::<Self>() as u64;
 }
 
 /// What the host will read of a chunk.
@@ -83,9 +65,11 @@ impl Gpu {
         cache: &mut BufferCache,
     ) -> Result<()> {
         let cut = task.cut(self.budget)?;
-        let bindings = cache.bindings(self, &cut)?;
+        let bindings = cache.bindings(self.memory(), &cut)?;
         let (target, memory) = match out {
-            Sink::Host(memory) => (Target::Reused(cache.results(self, cut.results)), memory),
+            Sink::Host(memory) => {
+                (Target::Reused(cache.results(self.memory(), cut.results)), memory)
+            }
             Sink::Device(slice) => (Target::Given(slice), Default::default()),
         };
         let mut in_flight = VecDeque::new();
@@ -99,7 +83,7 @@ impl Gpu {
             while self.is_software && !self.poll(None)? {
                 keep_waiting(cx)?;
             }
-            let staging = cache.staging(self, number, cut.results.min(memory.len()));
+            let staging = cache.staging(self.memory(), number, cut.results.min(memory.len()));
             let (commands, readback) = self.encode(chunk, &bindings, &target, staging);
             in_flight.push_back(self.submit(commands, readback)?);
         }

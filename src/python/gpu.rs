@@ -13,7 +13,7 @@ use super::parameter::require_in_range;
 use super::{Object, call};
 use crate::batch::{Constraint, Output};
 use crate::error::{Error, Result};
-use crate::gpu::{Fault, Gpu, Sink, Stages, Task, adapters, driver};
+use crate::gpu::{Fault, Gpu, Sink, Stages, Task, adapters, driver, shut_down};
 use crate::random::Draws;
 
 impl From<Fault> for PyErr {
@@ -33,7 +33,7 @@ impl From<Fault> for PyErr {
 pub fn init(py: Python) -> PyResult<()> {
     #[pyfunction]
     fn shut_down_gpu(py: Python) {
-        py.detach(driver::shut_down);
+        py.detach(shut_down);
     }
     py.import("atexit")?.call_method1("register", (wrap_pyfunction!(shut_down_gpu, py)?,))?;
     Ok(())

@@ -13,8 +13,8 @@ use super::Object;
 use super::output::NewArray;
 use crate::batch::{Context, Cost, Layout, Output, View, map};
 use crate::error::Result;
-use crate::family::Labels;
 use crate::math::DefaultFloatMode;
+use crate::support::label::Labels;
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 

@@ -1,9 +1,25 @@
 //! Labels, as the integers or the floats that users hold them in.
 
-use crate::batch::{Context, Cost, View, Violation, map};
+use crate::batch::{Context, Cost, Layout, View, Violation, map};
 use crate::error::Result;
-use crate::family::Labels;
 use crate::math::Float;
+
+/// Labels, in any of the types that users hold them in.
+pub enum Labels<'a> {
+    Integers(View<'a, i64>),
+    Indices(View<'a, usize>),
+    Floats(View<'a, f64>),
+}
+
+impl Labels<'_> {
+    pub fn layout(&self) -> &Layout {
+        match self {
+            Self::Integers(view) => &view.layout,
+            Self::Indices(view) => &view.layout,
+            Self::Floats(view) => &view.layout,
+        }
+    }
+}
 
 /// A type that labels can be given in.
 pub trait Label: Copy + Default + Sync {

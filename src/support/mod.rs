@@ -7,9 +7,9 @@ pub mod label;
 mod matrix;
 pub mod vector;
 
+use self::label::Labels;
 use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;
-use crate::family::Labels;
 use crate::math::{Float, vectorized};
 
 const FINITE: &str = "it must be finite, and not NaN";

@@ -6,7 +6,6 @@ use crate::batch::{
     Violation, count,
 };
 use crate::error::Result;
-use crate::family::Values;
 use crate::math::{Float, vectorized};
 
 impl Support {
@@ -50,20 +49,6 @@ impl Support {
             }
             Ok(())
         })
-    }
-
-    /// Checks `values` now if each is read several times. Returns whether they are still to be
-    /// checked, as they are read.
-    pub(crate) fn verify_if_broadcast<T: Float>(
-        self,
-        cx: &Context,
-        values: &Values<T>,
-        n: usize,
-    ) -> Result<bool> {
-        if values.checks.validate && values.reads_of_each() > 1 {
-            return self.verify_vectors(cx, &values.events, n).map(|()| false);
-        }
-        Ok(values.checks.validate)
     }
 
     /// What a vector has for a category that it gives nothing.

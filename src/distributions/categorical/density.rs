@@ -41,11 +41,11 @@ impl<T: Float> CategoricalBatch<T> {
                 let labels = View::dense(events.name, &labels, &stored);
                 return Scorer::new(cx, self, values.shape, false, true)?.score(cx, &labels, out);
             } else if let Some(pairs) = pairs {
-                Support::Simplex.verify_if_broadcast(cx, values, k)?;
+                values.verify_if_broadcast(cx, Support::Simplex, k)?;
                 return self.score_pairs(cx, &pairs, values, clear(cx, out)?);
             }
         }
-        let validate = Support::Simplex.verify_if_broadcast(cx, values, k)?;
+        let validate = values.verify_if_broadcast(cx, Support::Simplex, k)?;
         let cost = Cost::scalar(3) + Cost::stream::<T>(2 * k);
         if !looks_one_hot {
             let weights = self.ln_weights(cx, out.len().saturating_mul(k))?;

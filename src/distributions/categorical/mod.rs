@@ -30,12 +30,12 @@ use crate::batch::{
 };
 use crate::error::{Error, Result};
 use crate::family::{
-    Arguments, Categories, Definition, Family, Labels, LabelsOut, Shared, Statistic, Values,
-    same_family,
+    Arguments, Categories, Definition, Family, LabelsOut, Shared, Statistic, Values, same_family,
 };
 use crate::math::{Float, Slot};
 use crate::random::Draws;
 use crate::support::Support;
+use crate::support::label::Labels;
 
 /// The most categories.
 pub const MAX_CATEGORIES: u64 = (1 << 31) - 1;

@@ -26,7 +26,6 @@ mod triangulation;
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::flaw::Flaw;
 use self::known::Known;
 use self::plan::Plan;
 use self::rows::PivotedRows;

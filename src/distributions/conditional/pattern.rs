@@ -5,9 +5,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Flaw, Known};
+use super::Known;
 use crate::batch::{Context, zeroed};
-use crate::error::Result;
+use crate::error::{Flaw, Result};
 
 /// The groups that are known to be uncorrelated with each other, each in a perfect order. That is
 /// the order of the variables themselves if it will do.

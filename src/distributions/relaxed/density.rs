@@ -40,7 +40,7 @@ impl<T: Float> RelaxedBatch<T> {
     ) -> Result<Operands<'a, T>> {
         let k = self.categorical.count;
         let weights = self.categorical.ln_weights(cx, count(values.shape).saturating_mul(k))?;
-        let validate = self.support.verify_if_broadcast(cx, values, k)?;
+        let validate = values.verify_if_broadcast(cx, self.support, k)?;
         Ok(Operands { values, weights, validate, logarithms: None })
     }
 
@@ -51,7 +51,7 @@ impl<T: Float> RelaxedBatch<T> {
         out: &mut [T],
     ) -> Result<()> {
         if let Some((own, pairs)) = self.find_pairs(values) {
-            self.support.verify_if_broadcast(cx, values, self.categorical.count)?;
+            values.verify_if_broadcast(cx, self.support, self.categorical.count)?;
             return self.score_pairs(cx, &pairs, &own, values, out);
         }
         self.for_each_tile(cx, values, &mut |operands, results| {

@@ -1,7 +1,6 @@
 //! The exponential distribution: h(x) = λ exp(−λx) for x ≥ 0.
 
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::Definition;
@@ -11,35 +10,9 @@ use crate::random::{Address, FineTails, Owner, Purpose};
 /// E ln λx, which is minus Euler's constant.
 const MEAN_LOG: f64 = -0.5772156649015329;
 
-/// The exponential distribution. With rate λ, its density is λ exp(−λx) on x ≥ 0.
-///
-/// ```
-/// let prior = elliptope::Exponential::new(4.0)?;
-/// assert_eq!(prior.mean(), 0.25);
-/// # Ok::<(), elliptope::Error>(())
-/// ```
-pub type Exponential<T> = Law<T, kind::Scale<ExponentialLaw>>;
-
-impl<T: Real> Exponential<T> {
-    /// The rate, which is one over the mean, must be positive and finite.
-    pub fn new(rate: T) -> Result<Self> {
-        Self::of_numbers([rate])
-    }
-
-    /// λ.
-    pub fn rate(&self) -> T {
-        self.parameter(0)[0]
-    }
-}
+pub static EXPONENTIAL: Definition = definition::<ExponentialLaw, 1>("Exponential");
 
 pub struct ExponentialLaw;
-
-impl kind::ScaleKind for ExponentialLaw {
-    fn definition() -> &'static Definition {
-        static DEFINITION: Definition = definition::<ExponentialLaw, 1>("Exponential");
-        &DEFINITION
-    }
-}
 
 impl ScaleLaw<1> for ExponentialLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("rate", Constraint::Positive)];

@@ -3,7 +3,6 @@
 use std::f64::consts::{FRAC_2_PI, LN_2};
 
 use super::law::{Densities, InLogSpace, Inversion, Moments, Point, ScaleLaw, definition};
-use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::{Curve, Definition};
@@ -13,42 +12,9 @@ use crate::random::{Address, Owner, Purpose};
 const LN_2_OVER_PI: f64 = -0.4515827052894549;
 const LN_2_PI: f64 = 1.8378770664093456;
 
-/// The half-Cauchy distribution: the size of a Cauchy variate centred on 0.
-///
-/// With scale s, its density is 2 / (π s (1 + (x/s)²)) on x ≥ 0.
-///
-/// ```
-/// let prior = elliptope::HalfCauchy::new(2.5)?;
-/// let (mut draws, mut probabilities) = ([0.0; 1000], [0.0; 1000]);
-/// prior.sample_into(7, 0, &mut draws)?;
-/// prior.cdf_into(&draws, &mut probabilities)?;
-/// assert!(probabilities.iter().all(|p| (0.0..1.0).contains(p)));
-/// # Ok::<(), elliptope::Error>(())
-/// ```
-pub type HalfCauchy<T> = Law<T, kind::Scale<HalfCauchyLaw>>;
-
-impl<T: Real> HalfCauchy<T> {
-    /// The scale, which is also the median, must be positive and finite.
-    pub fn new(scale: T) -> Result<Self> {
-        Self::of_numbers([scale])
-    }
-
-    /// The scale.
-    pub fn scale(&self) -> T {
-        self.parameter(0)[0]
-    }
-}
+pub static HALF_CAUCHY: Definition = definition::<HalfCauchyLaw, 1>("HalfCauchy");
 
 pub struct HalfCauchyLaw;
-
-impl kind::ScaleKind for HalfCauchyLaw {
-    fn definition() -> &'static Definition {
-        static DEFINITION: Definition = definition::<HalfCauchyLaw, 1>("HalfCauchy");
-        &DEFINITION
-    }
-}
-
-impl kind::Quantiles for HalfCauchyLaw {}
 
 impl ScaleLaw<1> for HalfCauchyLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("scale", Constraint::Positive)];

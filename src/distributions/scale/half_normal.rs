@@ -3,7 +3,6 @@
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::Definition;
@@ -15,39 +14,9 @@ pub const LN_PEAK: f64 = -0.22579135264472744;
 /// E ln z = −(γ + ln 2)/2.
 pub const MEAN_LOG: f64 = -0.6351814227307391;
 
-/// The half-normal distribution: the size of a normal variate centred on 0.
-///
-/// With scale s, its density is √(2/π) exp(−(x/s)²/2) / s on x ≥ 0.
-///
-/// ```
-/// use elliptope::{HalfNormal, LKJCov};
-///
-/// let prior = LKJCov::new(2, 1.0, &[HalfNormal::new(3.0)?])?;
-/// assert_eq!(prior.mean(), [9.0, 0.0, 0.0, 9.0]);
-/// # Ok::<(), elliptope::Error>(())
-/// ```
-pub type HalfNormal<T> = Law<T, kind::Scale<HalfNormalLaw>>;
-
-impl<T: Real> HalfNormal<T> {
-    /// The scale, which is the standard deviation of that normal, must be positive and finite.
-    pub fn new(scale: T) -> Result<Self> {
-        Self::of_numbers([scale])
-    }
-
-    /// The scale.
-    pub fn scale(&self) -> T {
-        self.parameter(0)[0]
-    }
-}
+pub static HALF_NORMAL: Definition = definition::<HalfNormalLaw, 1>("HalfNormal");
 
 pub struct HalfNormalLaw;
-
-impl kind::ScaleKind for HalfNormalLaw {
-    fn definition() -> &'static Definition {
-        static DEFINITION: Definition = definition::<HalfNormalLaw, 1>("HalfNormal");
-        &DEFINITION
-    }
-}
 
 impl ScaleLaw<1> for HalfNormalLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("scale", Constraint::Positive)];

@@ -11,51 +11,15 @@ use std::f64::consts::FRAC_2_PI;
 
 use super::half_normal::{LN_PEAK, MEAN_LOG};
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
-use crate::error::Result;
 use crate::family::Definition;
 use crate::math::half_df::{excess, excess_by_ln, excess_derivatives, excesses, mean_log_chi};
 use crate::math::{Float, Magnitude, Pack, Simd};
 use crate::random::{Address, Owner, Purpose, StudentSizes};
 
-/// The half-Student-t distribution: the size of a Student-t variate centred on 0.
-///
-/// With ν degrees of freedom and scale s, its density is proportional to
-/// (1 + (x/s)²/ν)^(−(ν + 1)/2) on x ≥ 0. Its moments of order ν and above are infinite.
-///
-/// ```
-/// let prior = elliptope::HalfStudentT::new(1.5_f64, 2.5)?;
-/// assert!(prior.mean().is_finite() && prior.variance().is_infinite());
-/// # Ok::<(), elliptope::Error>(())
-/// ```
-pub type HalfStudentT<T> = Law<T, kind::Scale<HalfStudentTLaw>>;
-
-impl<T: Real> HalfStudentT<T> {
-    /// Both parameters must be positive and finite.
-    pub fn new(df: T, scale: T) -> Result<Self> {
-        Self::of_numbers([df, scale])
-    }
-
-    /// ν, the degrees of freedom.
-    pub fn df(&self) -> T {
-        self.parameter(0)[0]
-    }
-
-    /// The scale.
-    pub fn scale(&self) -> T {
-        self.parameter(1)[0]
-    }
-}
+pub static HALF_STUDENT_T: Definition = definition::<HalfStudentTLaw, 2>("HalfStudentT");
 
 pub struct HalfStudentTLaw;
-
-impl kind::ScaleKind for HalfStudentTLaw {
-    fn definition() -> &'static Definition {
-        static DEFINITION: Definition = definition::<HalfStudentTLaw, 2>("HalfStudentT");
-        &DEFINITION
-    }
-}
 
 impl ScaleLaw<2> for HalfStudentTLaw {
     const PARAMETERS: [Declaration; 2] = [

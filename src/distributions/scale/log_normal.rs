@@ -4,7 +4,6 @@ use std::f64::consts::SQRT_2;
 
 use super::half_normal::{by_scale, divergence};
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::api::{Law, Real, kind};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::Definition;
@@ -14,40 +13,9 @@ use crate::support::Support;
 
 const LN_SQRT_2_PI: f64 = 0.9189385332046728;
 
-/// The log-normal distribution: that of x when ln x is normal, with mean μ and standard deviation s.
-///
-/// ```
-/// let prior = elliptope::LogNormal::new(0.0, 0.5)?;
-/// assert_eq!(prior.mode(), (-0.25_f64).exp());
-/// # Ok::<(), elliptope::Error>(())
-/// ```
-pub type LogNormal<T> = Law<T, kind::Scale<LogNormalLaw>>;
-
-impl<T: Real> LogNormal<T> {
-    /// Both parameters must be finite, and the scale positive.
-    pub fn new(loc: T, scale: T) -> Result<Self> {
-        Self::of_numbers([loc, scale])
-    }
-
-    /// μ, the mean of ln x.
-    pub fn loc(&self) -> T {
-        self.parameter(0)[0]
-    }
-
-    /// s, the standard deviation of ln x.
-    pub fn scale(&self) -> T {
-        self.parameter(1)[0]
-    }
-}
+pub static LOG_NORMAL: Definition = definition::<LogNormalLaw, 2>("LogNormal");
 
 pub struct LogNormalLaw;
-
-impl kind::ScaleKind for LogNormalLaw {
-    fn definition() -> &'static Definition {
-        static DEFINITION: Definition = definition::<LogNormalLaw, 2>("LogNormal");
-        &DEFINITION
-    }
-}
 
 impl ScaleLaw<2> for LogNormalLaw {
     const PARAMETERS: [Declaration; 2] = [

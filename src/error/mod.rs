@@ -1,6 +1,17 @@
 //! Why a call was refused.
+//!
+//! Every module imports this one, so it imports no other. What a variant holds is plain data, and
+//! is defined here.
+
+#[cfg(feature = "gpu")]
+mod fault;
+mod flaw;
 
 use std::fmt;
+
+#[cfg(feature = "gpu")]
+pub use self::fault::Fault;
+pub use self::flaw::Flaw;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -55,7 +66,7 @@ pub enum Error {
     },
     /// Known entries of a correlation matrix cannot be conditioned on.
     #[error("{}", .0.describe(&|variable| variable.to_string()))]
-    Known(crate::Flaw),
+    Known(Flaw),
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {
@@ -72,7 +83,7 @@ pub enum Error {
     /// A GPU is missing, or has failed.
     #[cfg(feature = "gpu")]
     #[error(transparent)]
-    Gpu(crate::gpu::Fault),
+    Gpu(Fault),
     /// The host program stopped the call, and holds the reason: in the Python bindings, which alone
     /// do so, a pending exception such as `KeyboardInterrupt`.
     #[error("the call was interrupted")]
@@ -94,6 +105,12 @@ impl Error {
         } else {
             Err(Self::Limit { name, value, min, max })
         }
+    }
+}
+
+impl From<Flaw> for Error {
+    fn from(flaw: Flaw) -> Self {
+        Self::Known(flaw)
     }
 }
 

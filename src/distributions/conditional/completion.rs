@@ -3,7 +3,8 @@
 //! It is also the mean, since z and −z are equally likely.
 
 use super::flaw::{blame, is_definite};
-use super::growth::{Growth, Lanes};
+use super::growth::Growth;
+use super::lanes::Lanes;
 use super::{Known, Plan};
 use crate::batch::{Context, zeroed};
 use crate::distributions::matrices::unpivot;

@@ -12,12 +12,27 @@
 //! matrix. With r for the entries that k knows, γ = C⁻¹r and s² = 1 − γ·γ. As in the Onion, z is
 //! k normals and b = η + (d − 1 − k)/2. The variables have such an order exactly if the graph of the
 //! known entries is chordal. Groups that are known to be uncorrelated each have their own k and d.
+//!
+//! | Once, in the constructor | |
+//! |---|---|
+//! | `known`, `pattern`, `flaw` | Read the entries and find such an order, or say why there is none |
+//! | `cliques`, `plan` | Work out γ, s, and how each Q follows from an earlier one |
+//! | `completion` | The mean |
+//!
+//! | For each draw | |
+//! |---|---|
+//! | `rows` | Fetches the variates, and hands out the finished rows |
+//! | `growth`, `basis`, `lanes` | The formula above |
+//! | `triangulation` | The factor in the variables' own order, if that is wanted |
 
+mod basis;
+mod cliques;
 mod completion;
 mod density;
 mod flaw;
 mod growth;
 mod known;
+mod lanes;
 mod pattern;
 mod plan;
 mod rows;
@@ -66,7 +81,7 @@ pub struct ConditionalLkj<T: Float> {
     plan: Plan,
     /// The known entries, and their completion as its center.
     fixed: FixedEntries<T>,
-    /// LKJ laws with this one's normalisers, which have its density wherever the known entries hold.
+    /// LKJ distributions with this one's normalisers, which have its density wherever the known entries hold.
     rescaled: Cache<Lkj<T>>,
 }
 
@@ -78,7 +93,7 @@ impl<T: Float> ConditionalLkj<T> {
         let (mut prepared, cost) = ([None], Cost::scalar(10 * known.data().len()));
         cx.for_each(Rows::new(&mut prepared, 1), cost, |_, run, cx| {
             let entries = Known::read(cx, &known.view())?;
-            let plan = Plan::new(cx, &entries, &pattern::perfect_orders(cx, &entries)?)?;
+            let plan = Plan::new(cx, &entries, pattern::perfect_orders(cx, &entries)?)?;
             run.data[0] = Some((completion::complete(cx, &entries, &plan)?, plan));
             Ok(())
         })?;

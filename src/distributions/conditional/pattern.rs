@@ -74,16 +74,20 @@ fn breadth_first(
 }
 
 /// Takes next the variable that knows the most of those taken, and the first of equals.
-fn maximum_cardinality_search(cx: &Context, known: &Known, group: &[usize]) -> Result<Vec<usize>> {
-    let mut waiting: Vec<_> = group.iter().map(|&variable| (0, Reverse(variable))).collect();
+pub fn maximum_cardinality_search(
+    cx: &Context,
+    known: &Known,
+    group: &[usize],
+) -> Result<Vec<usize>> {
+    let mut waiting: Vec<_> = (0..group.len()).map(|place| (0, Reverse(place))).collect();
     let mut order = Vec::new();
     while let Some(best) = (0..waiting.len()).max_by_key(|&i| waiting[i]) {
         cx.check()?;
         let (_, Reverse(taken)) = waiting.swap_remove(best);
         for (neighbors, Reverse(other)) in &mut waiting {
-            *neighbors += usize::from(known.has(taken, *other));
+            *neighbors += usize::from(known.has(group[taken], group[*other]));
         }
-        order.push(taken);
+        order.push(group[taken]);
     }
     Ok(order)
 }

@@ -1,12 +1,14 @@
 //! Everything about a draw that the known entries settle, worked out once.
 //!
-//! Each variable and its earlier neighbours are a clique, whose rows have an orthonormal basis: that
-//! of the neighbours, and the variable's own u. A later variable's neighbours all lie in the clique
-//! of the latest of them, its parent, so their basis is that one after some plane rotations. These
+//! The rows of a clique have an orthonormal basis: that of the neighbours, and the variable's own
+//! direction u. The neighbours' basis is that of the row's source, after some plane rotations that
 //! are the same in every draw. Solving with the neighbours' matrix instead would lose as many digits
 //! as that matrix is near to singular.
+//!
+//! The vectors themselves differ from draw to draw, so a plan refers to them by number.
 
 use super::Known;
+use super::cliques::CliqueTree;
 use super::flaw::blame;
 use crate::batch::Context;
 use crate::error::{Error, Result};
@@ -18,8 +20,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The row of each variable, unless that is its own number.
     pub pivots: Option<Vec<usize>>,
-    /// How many basis vectors there must be room for. Each lies in a numbered slot.
-    pub slots: usize,
+    /// How many basis vectors there must be room for.
+    pub vectors: usize,
     /// The rows that have an unknown entry.
     pub random_rows: usize,
     /// About how often a step goes through a vector.
@@ -31,17 +33,17 @@ pub struct Step {
     /// k, and d − 1 − k: how many variables of its group come before it, and after.
     pub earlier: usize,
     pub later: usize,
-    /// Slots to copy, as [from, to]: the vectors that this step rotates, but a later one needs as
+    /// Vectors to copy, as [from, to]: those that this step rotates, but a later one needs as
     /// they are.
     pub copies: Vec<[usize; 2]>,
     pub rotations: Vec<Rotation>,
-    /// The slots of Q, once those copies and rotations are made.
+    /// The vectors of Q, once those copies and rotations are made.
     pub basis: Vec<usize>,
     /// γ and s.
     pub loadings: Vec<f64>,
     pub spread: f64,
-    /// The slot for u.
-    pub innovation: usize,
+    /// The vector that u is kept as.
+    pub direction: usize,
     /// ln s², and ln det of the neighbours' matrix.
     pub ln_variance: f64,
     pub ln_det_neighbors: f64,
@@ -72,12 +74,13 @@ pub struct Rotation {
 
 impl Plan {
     /// For groups that are each in a perfect order.
-    pub fn new(cx: &Context, known: &Known, orders: &[Vec<usize>]) -> Result<Self> {
-        let mut plan = Self::default();
-        for order in orders {
-            plan.add_group(cx, known, order)?;
+    pub fn new(cx: &Context, known: &Known, orders: Vec<Vec<usize>>) -> Result<Self> {
+        let (mut plan, mut order) = (Self::default(), Vec::new());
+        for group in orders {
+            let tree = CliqueTree::new(cx, known, group)?;
+            plan.add_group(cx, known, &tree)?;
+            order.extend(tree.order);
         }
-        let order = orders.concat();
         if !order.is_sorted() {
             let pivots = plan.pivots.insert(vec![0; known.dim]);
             order.iter().enumerate().for_each(|(row, &variable)| pivots[variable] = row);
@@ -88,26 +91,20 @@ impl Plan {
         Ok(plan)
     }
 
-    fn add_group(&mut self, cx: &Context, known: &Known, order: &[usize]) -> Result<()> {
-        let mut last_child = vec![None; order.len()];
-        for k in cx.rows(order.len()) {
-            if let Some(&parent) = known.earlier_neighbors(order, k).last() {
-                last_child[parent] = Some(k);
-            }
-        }
+    fn add_group(&mut self, cx: &Context, known: &Known, tree: &CliqueTree) -> Result<()> {
+        let order = &tree.order;
         let mut cliques: Vec<Clique> = Vec::new();
-        let mut slots = Slots::default();
-        for k in 0..order.len() {
+        let mut pool = Pool::default();
+        for (k, neighbors) in tree.neighbors.iter().enumerate() {
             cx.check()?;
-            let neighbors = known.earlier_neighbors(order, k);
-            let mut clique = match neighbors.last() {
+            let mut clique = match tree.sources[k] {
                 None => Clique::default(),
-                Some(&parent) if last_child[parent] == Some(k) => {
-                    std::mem::take(&mut cliques[parent])
+                Some(source) if tree.last_uses[source] == Some(k) => {
+                    std::mem::take(&mut cliques[source])
                 }
-                Some(&parent) => cliques[parent].shared(&mut slots),
+                Some(source) => cliques[source].shared(&mut pool),
             };
-            let (copies, rotations) = clique.restrict(&neighbors, &mut slots)?;
+            let (copies, rotations) = clique.restrict(neighbors, &mut pool)?;
             let loadings = clique.solve(neighbors.iter().map(|&j| known.get(order[k], order[j])));
             let (variance, ln_variance) = unexplained(&loadings);
             if !(variance > 0.0) {
@@ -119,21 +116,24 @@ impl Plan {
                 later: order.len() - 1 - k,
                 copies,
                 rotations,
-                basis: clique.slots.clone(),
+                basis: clique.basis.clone(),
                 loadings,
                 spread: variance.sqrt(),
-                innovation: slots.take(),
+                direction: pool.take(),
                 ln_variance,
                 ln_det_neighbors: clique.ln_det(),
             };
             clique.extend(k, &step);
-            if last_child[k].is_none() {
-                std::mem::take(&mut clique).slots.into_iter().for_each(|slot| slots.release(slot));
+            if tree.last_uses[k].is_none() {
+                std::mem::take(&mut clique)
+                    .basis
+                    .into_iter()
+                    .for_each(|vector| pool.release(vector));
             }
             cliques.push(clique);
             self.steps.push(step);
         }
-        self.slots = self.slots.max(slots.users.len());
+        self.vectors = self.vectors.max(pool.users.len());
         Ok(())
     }
 }
@@ -155,14 +155,14 @@ struct Clique {
     members: Vec<usize>,
     /// The rows of C, each as far as its diagonal.
     factor: Vec<Vec<f64>>,
-    /// Where the basis vector is that each column of C stands for.
-    slots: Vec<usize>,
+    /// The basis vector that each column of C stands for.
+    basis: Vec<usize>,
 }
 
 impl Clique {
-    /// A copy that uses the same slots.
-    fn shared(&self, slots: &mut Slots) -> Self {
-        self.slots.iter().for_each(|&slot| slots.users[slot] += 1);
+    /// A copy that uses the same vectors.
+    fn shared(&self, pool: &mut Pool) -> Self {
+        self.basis.iter().for_each(|&vector| pool.users[vector] += 1);
         self.clone()
     }
 
@@ -170,7 +170,7 @@ impl Clique {
     fn restrict(
         &mut self,
         kept: &[usize],
-        slots: &mut Slots,
+        pool: &mut Pool,
     ) -> Result<(Vec<[usize; 2]>, Vec<Rotation>)> {
         let mut members = std::mem::replace(&mut self.members, kept.to_vec()).into_iter();
         self.factor.retain(|_| members.next().is_some_and(|it| kept.binary_search(&it).is_ok()));
@@ -178,16 +178,16 @@ impl Clique {
         let mut copies = Vec::new();
         for rotation in &mut rotations {
             rotation.pair = rotation.pair.map(|column| {
-                let slot = &mut self.slots[column];
-                if slots.users[*slot] > 1 {
-                    let original = std::mem::replace(slot, slots.take());
-                    slots.release(original);
-                    copies.push([original, *slot]);
+                let vector = &mut self.basis[column];
+                if pool.users[*vector] > 1 {
+                    let original = std::mem::replace(vector, pool.take());
+                    pool.release(original);
+                    copies.push([original, *vector]);
                 }
-                *slot
+                *vector
             });
         }
-        self.slots.drain(kept.len()..).for_each(|slot| slots.release(slot));
+        self.basis.drain(kept.len()..).for_each(|vector| pool.release(vector));
         Ok((copies, rotations))
     }
 
@@ -208,7 +208,7 @@ impl Clique {
     fn extend(&mut self, member: usize, step: &Step) {
         self.members.push(member);
         self.factor.push([&step.loadings[..], &[step.spread]].concat());
-        self.slots.push(step.innovation);
+        self.basis.push(step.direction);
     }
 }
 
@@ -231,25 +231,26 @@ fn triangulate(rows: &mut [Vec<f64>]) -> Result<Vec<Rotation>> {
     Ok(rotations)
 }
 
-/// Hands out slots, and takes back those that no clique uses any more.
+/// Hands out the numbers of vectors, and takes back those that no clique uses any more.
 #[derive(Default)]
-struct Slots {
+struct Pool {
+    /// How many cliques use each.
     users: Vec<usize>,
     free: Vec<usize>,
 }
 
-impl Slots {
+impl Pool {
     fn take(&mut self) -> usize {
-        let slot = self.free.pop().unwrap_or(self.users.len());
-        self.users.resize(self.users.len().max(slot + 1), 0);
-        self.users[slot] = 1;
-        slot
+        let vector = self.free.pop().unwrap_or(self.users.len());
+        self.users.resize(self.users.len().max(vector + 1), 0);
+        self.users[vector] = 1;
+        vector
     }
 
-    fn release(&mut self, slot: usize) {
-        self.users[slot] -= 1;
-        if self.users[slot] == 0 {
-            self.free.push(slot);
+    fn release(&mut self, vector: usize) {
+        self.users[vector] -= 1;
+        if self.users[vector] == 0 {
+            self.free.push(vector);
         }
     }
 }

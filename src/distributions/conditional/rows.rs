@@ -7,7 +7,8 @@
 use std::ops::Range;
 
 use super::ConditionalLkj;
-use super::growth::{Growth, Lanes};
+use super::growth::Growth;
+use super::lanes::Lanes;
 use super::plan::{Plan, Step};
 use crate::batch::{Context, Gather, count, zeroed};
 use crate::error::Result;
@@ -34,17 +35,17 @@ pub struct PivotedRows<'a, T> {
 
 impl<'a, T: Float> PivotedRows<'a, T> {
     /// Starts at this `factor` of a call.
-    pub fn new(law: &'a ConditionalLkj<T>, draws: &Draws, factor: usize) -> Result<Self> {
-        let plan = &law.plan;
+    pub fn new(family: &'a ConditionalLkj<T>, draws: &Draws, factor: usize) -> Result<Self> {
+        let plan = &family.plan;
         let lanes = if plan.steps.len() <= TEAM_DIM { Lanes::Factors } else { Lanes::Entries };
-        let mut address = draws.address(OWNER, count(&law.batch.shape), factor);
+        let mut address = draws.address(OWNER, count(&family.batch.shape), factor);
         let lane = (address.position % lanes.factors::<T>() as u128) as usize;
         address.position -= lane as u128;
         let team = Team {
             plan,
             lanes,
             growth: Growth::new(plan, lanes)?,
-            concentrations: law.concentration.gather(&draws_shape(law, draws), factor),
+            concentrations: family.concentration.gather(&draws_shape(family, draws), factor),
             normals: address.part(normal_count(&plan.steps), 0).normals(Purpose::Direction),
             gammas: GammaRoots::new(address.part(plan.random_rows, 0)),
             roots: Vec::new(),

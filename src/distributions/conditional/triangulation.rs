@@ -4,7 +4,7 @@
 //! B = L Q by modified Gram–Schmidt, which holds to rounding however near to singular B is (Björck,
 //! 1967). Factoring B Bᵀ would not.
 
-use super::growth::{Lanes, scale_by};
+use super::lanes::{Lanes, scale_by};
 use crate::batch::{Context, Workspace, zeroed};
 use crate::error::Result;
 use crate::family::{FactorRows, RowBlock};

@@ -8,6 +8,7 @@ import elliptope as el
 import numpy as np
 import pytest
 from cases import assert_same
+from children import in_child, needs_linux, peak_growth
 from numpy.testing import assert_allclose
 from optional import require
 from patterns import (
@@ -211,3 +212,49 @@ def test_dask_gives_the_same_draws():
     assert_same(el.dask.sample(law, 50, rng=1, chunks=7).compute(), law.sample(50, rng=1))
     forms = el.dask.sample_quadratic_form(law, [1, 2, 4], 50, rng=1, chunks=7)
     assert_same(forms.compute(), law.sample_quadratic_form([1, 2, 4], 50, rng=1))
+
+
+def costly_pattern(kind, dim):
+    """A known block, and as many variables again that each know a part of it."""
+    half, quarter = dim // 2, dim // 4
+    mask = cliques(dim, range(half)) if kind != "band" else np.pad(band(half, quarter), (0, half))
+    for k in range(half):
+        part = {
+            "second half": slice(quarter, half),
+            "thirds": slice(k % 3 * half // 3, (k % 3 + 1) * half // 3),
+            "growing": slice(half - 1 - k, half),
+            "shrinking": slice(k, half),
+            "band": slice(k // 2, k // 2 + quarter),
+        }[kind]
+        mask[half + k, part] = mask[part, half + k] = True
+    return mask | np.eye(dim, dtype=bool)
+
+
+COSTLY = ["second half", "thirds", "growing", "shrinking", "band"]
+
+
+def growth_of_costly_patterns(dim):
+    def growth(kind):
+        known = np.where(costly_pattern(kind, dim), np.eye(dim) * 0.7 + 0.3, nan)
+        return peak_growth(lambda: el.ConditionalLKJ(known).sample(rng=1))[1]
+
+    return {kind: growth(kind) // (8 * dim**2) for kind in COSTLY}
+
+
+@needs_linux
+def test_memory_is_a_few_matrices_in_any_order():
+    # Each rotation is stored, so this bounds the time of a draw too.
+    matrices = in_child(growth_of_costly_patterns, 800)
+    assert max(matrices.values()) < 16, matrices
+
+
+@pytest.mark.parametrize("kind", COSTLY)
+def test_a_cheaper_order_keeps_the_distribution(kind):
+    dim = 240
+    mask = costly_pattern(kind, dim)
+    known = np.where(mask, random_correlation(dim, np.random.default_rng(1)), nan)
+    dist = el.ConditionalLKJ(known)
+    factor = dist.sample_cholesky(rng=1)
+    np.testing.assert_allclose((factor @ factor.T)[mask], known[mask], atol=1e-12)
+    np.testing.assert_allclose(np.linalg.inv(dist.mean)[~mask], 0, atol=1e-9)
+    assert np.isclose(dist.log_prob(dist.mean), -log_normalizer(known, 1.0), rtol=1e-10)

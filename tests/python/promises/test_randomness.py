@@ -145,16 +145,17 @@ def extremes(dtype):
     return np.array([info.smallest_subnormal, info.tiny, *ordinary, info.max / 2, info.max], dtype)
 
 
-# Cold relaxed draws underflow, and the Wishart laws have a test of their own.
-@cases(lambda case: not case.batch_shape and case.family not in (*WISHARTS, RELAXED[0]))
+# Cold relaxed draws underflow, a LogNormal can be narrower than the rounding of its draws, and the
+# Wishart classes have a test of their own.
+@cases(
+    lambda case: not case.batch_shape and case.family not in (*WISHARTS, RELAXED[0], el.LogNormal)
+)
 def test_draws_have_a_finite_density_at_extreme_parameters(case):
     for name in case.parameters:
         for number in extremes(case.dtype):
             array = np.array([number, 0, 1, number], case.dtype) if name == "probs" else number
             if name == "scale_tril":
                 array = number * case.arrays()[name]
-            elif name == "loc" and case.family is el.LogNormal:
-                array = np.log(number)  # So that its median is extreme.
             dist = case.make(**{name: array})
             draws = dist.sample(2000, rng=1)
             assert dist.support.check(draws).all(), dist

@@ -4,7 +4,7 @@ Every array argument that may have labels passes through `align`. Its last ``ran
 the variables or categories: none for a concentration, one for weights, two for a matrix. Those are
 put in the order of the labels that they meet. The axes before them are batch axes, which meet from
 the right, as in broadcasting, and must agree. What the core can read as it is has no labels, so a
-call that takes a microsecond asks `can_read` first.
+call that takes a microsecond asks `can_read` first. A call with several arguments uses `align_all`.
 """
 
 from __future__ import annotations
@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._extras import imported
-from . import inputs
-from .axes import BLANK, Axis, axes_of, has_axes
+from . import inputs, tables
+from .axes import BLANK, Axis, axes_of, dimensions_of, library_of
+from .containers import Container
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Hashable, Iterable, Sequence
+    from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
     from .._types import Array, Shape
 
@@ -81,14 +82,71 @@ class Aligned(NamedTuple):
     restore: Callable[[Array], Array] | None = None
 
 
+class Arguments(NamedTuple):
+    """The arguments of one call, in one order."""
+
+    arrays: dict[str, Array]
+    labelling: Labelling
+    #: How each argument that had to be moved was held, with its labels in their new order.
+    moved: dict[str, Container]
+
+
+def align_all(
+    values: Mapping[str, Any], ranks: Mapping[str, int], known: Labelling = UNLABELLED
+) -> Arguments:
+    """Aligns the values that ``ranks`` names, in its order. The first labels set the order."""
+    arrays, moved, by_position, disagreement = {}, {}, None, None
+    for name, rank in ranks.items():
+        if name not in values:
+            continue
+        value, before = inputs.computed(values[name]), known
+        arrays[name], known, restore = align(name, value, rank, known)
+        holder = None if known is UNLABELLED else first_array([value])
+        axes = axes_of(name, holder)
+        own = [axis for axis in axes[-rank:] if axis.labels is not None]
+        if not rank:
+            _refuse_one_for_each_variable(axes, before)
+        elif not own and arrays[name].ndim >= rank and arrays[name].shape[-1] > 1:
+            by_position = name
+        if restore:
+            moved[name] = container_of(holder, axes, rank, known.variables)
+            if before.variables.labels is not None:
+                disagreement = f"{before.variables.source} and {name}"
+    if by_position and disagreement:
+        raise ValueError(
+            f"{by_position} has no labels, and {disagreement} have theirs in different orders, so "
+            f"it could follow either. Give {by_position} labels, or put those two in one order"
+        )
+    return Arguments(arrays, known, moved)
+
+
+def container_of(value: Any, axes: tuple[Axis, ...], rank: int, variables: Axis) -> Container:
+    """How a value with these axes is held, with the last ``rank`` in the order of ``variables``."""
+    labels = [axis.labels for axis in axes[:-rank]]
+    for axis in axes[-rank:]:
+        own = variables if axis.labels is None else axis
+        labels.append(own.taken(order_of(own._replace(dimension=None), variables)))
+    library = str(library_of(value))
+    return Container(library, tuple(labels), dimensions_of(value) if library == "xarray" else ())
+
+
 def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Aligned:
     """The numbers of an argument whose last ``rank`` axes run over the variables."""
     if type(value) in _PLAIN:
         return Aligned(inputs.real(name, value), known)
+    value = inputs.computed(value)
+    if rank < 2 or not tables.is_table(value):
+        return _align(name, value, rank, known)
+    with tables.read_as_matrix(name, value):
+        aligned = _align(name, value, rank, known)
+        inputs.require_square(name, aligned.array.shape)
+    return aligned
+
+
+def _align(name: str, value: Any, rank: int, known: Labelling) -> Aligned:
     if not isinstance(value, (list, tuple)):
-        value = inputs.computed(value)
         array, axes = inputs.real(name, value), axes_of(name, value)
-    elif not _holds_arrays(value):
+    elif first_array(value) is None:
         return Aligned(inputs.real(name, value), known)
     elif rank < 2 or np.ndim(value[0]) > 1:
         return _align_each(name, value, rank, known)
@@ -113,8 +171,8 @@ def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Al
     labelling = Labelling(agreed(batch, known.batch), variables)
     if not orders:
         return Aligned(array, labelling)
-    if rank == 2 and array.shape[-1] != array.shape[-2]:
-        raise ValueError(f"{name} has shape {array.shape}, but must be square")
+    if rank == 2:
+        inputs.require_square(name, array.shape)
     inverses = {position: np.argsort(order) for position, order in orders.items()}
     return Aligned(reordered(array, orders), labelling, lambda like: reordered(like, inverses))
 
@@ -142,27 +200,27 @@ def reordered(array: Array, orders: dict[int, Array]) -> Array:
     return moved if moved.shape == array.shape else np.broadcast_to(moved, array.shape)
 
 
-def _holds_arrays(items: Sequence[Any], depth: int = 0) -> bool:
-    """Whether nested lists have a labelled or a lazy array somewhere in them."""
+def first_array(items: Sequence[Any], depth: int = 0) -> Any:
+    """The first array in nested lists that may be labelled or is lazy, or else ``None``."""
     # Only numbers can stand beside a number.
     if not items or type(items[0]) in inputs.NUMBERS or depth > inputs.MAX_AXES:
-        return False
+        return None
     for item in items:
         if isinstance(item, (list, tuple)):
-            if _holds_arrays(item, depth + 1):
-                return True
+            if (found := first_array(item, depth + 1)) is not None:
+                return found
         elif type(item) in _PLAIN:
             continue
-        elif has_axes(item) or isinstance(item, imported("dask.array", "Array")):
-            return True
-    return False
+        elif library_of(item) or isinstance(item, imported("dask.array", "Array")):
+            return item
+    return None
 
 
 def _sides(name: str, rows: Axis, columns: Axis) -> tuple[Axis, Axis]:
     """The axes of a square matrix, where the labels of one side serve a side that has none."""
     rows = rows._replace(dimension=None, source=f"the rows of {name}")
     columns = columns._replace(dimension=None, source=f"the columns of {name}")
-    _refuse_shuffled_default(rows, columns)
+    _refuse_default_among_integers(rows, columns, only_shuffled=True)
     if (rows.labels is None) == (columns.labels is None):
         return rows, columns
     labelled = columns if rows.labels is None else rows
@@ -173,7 +231,7 @@ def order_of(axis: Axis, known: Axis) -> Array | None:
     """The positions in an axis of the ``known`` labels, or ``None`` if nothing has to move."""
     if axis.labels is None or known.labels is None:
         _refuse_other_dimension(axis, known)
-        _refuse_shuffled_default(axis, known)
+        _refuse_default_among_integers(axis, known)
         return None
     if _same(axis, known):
         return None
@@ -194,7 +252,8 @@ def agreed(batch: tuple[Axis, ...], known: tuple[Axis, ...]) -> tuple[Axis, ...]
     pairs = list(zip_longest(reversed(batch), reversed(known), fillvalue=BLANK))
     for axis, other in pairs:
         _refuse_other_dimension(axis, other)
-        _refuse_shuffled_default(axis, other)
+        # The rows that a filter leaves often meet a fresh table of results for them.
+        _refuse_default_among_integers(axis, other, only_shuffled=True)
         if axis.labels is not None and other.labels is not None and not _same(axis, other):
             _refuse_other_labels(axis, other)
             raise ValueError(
@@ -237,15 +296,38 @@ def _refuse_other_dimension(axis: Axis, known: Axis) -> None:
         )
 
 
-def _refuse_shuffled_default(axis: Axis, known: Axis) -> None:
-    """Sorting a table shuffles its default index, and pandas would then align by that."""
+def _refuse_default_among_integers(axis: Axis, known: Axis, only_shuffled: bool = False) -> None:
+    """pandas would align the default index with other integers, and NumPy would not."""
     for default, other in ((axis, known), (known, axis)):
-        if default.is_numbered and other.is_shuffled():
+        if not default.is_numbered or (numbers := other.integers()) is None:
+            continue
+        positions = np.arange(len(numbers))
+        is_shuffled = (np.sort(numbers) == positions).all()
+        if len(numbers) > 1 and (numbers != positions).any() and (is_shuffled or not only_shuffled):
+            has, mend = "them in the order", "Sort those"
+            if not is_shuffled:
+                has, mend = "the labels", "Give both the same labels"
             raise ValueError(
-                f"{default.source} has the default labels 0, 1, 2, …, and {other.source} has them "
-                f"in the order {_listed(other.texts())}, which is ambiguous. Sort those to go by "
-                "label, or pass .to_numpy() to go by position"
+                f"{default.source} has the default labels 0, 1, 2, …, and {other.source} has "
+                f"{has} {_listed(other.texts())}, which is ambiguous. {mend} to go by label, or "
+                "pass .to_numpy() to go by position"
             )
+
+
+def _refuse_one_for_each_variable(axes: tuple[Axis, ...], known: Labelling) -> None:
+    """Refuses the variables' names on a batch axis, unless the batch is known to have them too."""
+    for axis, batch in zip_longest(axes[::-1], known.batch[::-1], fillvalue=BLANK):
+        if batch.labels is None and _same_set(axis, known.variables):
+            raise ValueError(
+                f"{axis.source} has the labels of {known.variables.source}, but one {axis.source} "
+                "serves all the variables: pass one number, or .to_numpy() for a batch"
+            )
+
+
+def _same_set(axis: Axis, other: Axis) -> bool:
+    if axis.labels is None or other.labels is None or len(axis.labels) != len(other.labels):
+        return False
+    return set(axis.texts()) == set(other.texts())
 
 
 def _refuse_transposed(axes: tuple[Axis, ...], known: Labelling) -> None:
@@ -255,9 +337,7 @@ def _refuse_transposed(axes: tuple[Axis, ...], known: Labelling) -> None:
     if any(axis.labels is not None or axis.dimension is not None for axis in known.batch[-1:]):
         return
     rows, variables = axes[-2], known.variables
-    if rows.labels is None or variables.labels is None or len(rows.labels) != len(variables.labels):
-        return
-    if set(rows.texts()) == set(variables.texts()):
+    if _same_set(rows, variables):
         raise ValueError(
             f"{rows.source} has the labels of {variables.source} in its rows, "
             "but they belong on its last axis: transpose it"

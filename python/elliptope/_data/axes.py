@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from .._extras import imported
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
+
+    from .._types import Array
 
 _PANDAS = ("pandas", "Series", "DataFrame")
 _XARRAY = ("xarray", "DataArray")
@@ -25,7 +28,7 @@ class Axis(NamedTuple):
     labels: Any = None
     #: The name that xarray has for the axis.
     dimension: Hashable = None
-    #: Whether it has the default index 0, 1, 2, …, which is no labels until it is shuffled.
+    #: Whether it has the default index 0, 1, 2, …, which is no labels.
     is_numbered: bool = False
     #: Whose axis it is, for messages.
     source: str = ""
@@ -49,18 +52,22 @@ class Axis(NamedTuple):
             error.args = (re.sub(r"\{(\d+)\}", lambda it: self.name(int(it[1])), template),)
         return error
 
-    def is_shuffled(self) -> bool:
-        """Whether its n labels are the numbers from 0 to n − 1, out of order."""
+    def taken(self, order: Array | None) -> Any:
+        """Its labels in another order, as the objects that they are."""
+        if order is None:
+            return self.labels
+        is_tuple = isinstance(self.labels, tuple)
+        return tuple(self.labels[i] for i in order) if is_tuple else self.labels.take(order)
+
+    def integers(self) -> Array | None:
+        """Its labels as numbers, if all are integers or spell them."""
         if self.labels is None:
-            return False
+            return None
         if getattr(self.labels, "inferred_type", None) == "integer":
-            numbers = np.asarray(self.labels, float)
-        elif all(text(label).isdecimal() for label in self.labels):
-            numbers = np.array([float(label) for label in self.labels])
-        else:
-            return False
-        positions = np.arange(len(numbers))
-        return bool((numbers != positions).any() and (np.sort(numbers) == positions).all())
+            return np.asarray(self.labels, float)
+        if all(text(label).isdecimal() for label in self.labels):
+            return np.array([float(label) for label in self.labels])
+        return None
 
 
 BLANK = Axis()
@@ -71,49 +78,60 @@ def text(label: Hashable) -> str:
     return str(tuple(map(text, label))) if isinstance(label, tuple) else str(label)
 
 
-def has_axes(value: Any) -> bool:
-    """Whether a value is of a class that `axes_of` reads."""
-    return any(isinstance(value, imported(*names)) for names in (_PANDAS, _XARRAY, _POLARS, _ARROW))
+def library_of(value: Any) -> str | None:
+    """The library of a value whose class `axes_of` reads."""
+    kinds = (_PANDAS, _XARRAY, _POLARS, _ARROW)
+    return next((kind[0] for kind in kinds if isinstance(value, imported(*kind))), None)
 
 
 def axes_of(name: str, value: Any) -> tuple[Axis, ...]:
     """Every axis of a value, or none if its class has no labels."""
-    if isinstance(value, imported(*_PANDAS)):
-        return tuple(_pandas_axis(name, index) for index in value.axes)
-    if isinstance(value, imported(*_XARRAY)):
-        return tuple(_xarray_axis(name, value, dimension) for dimension in value.dims)
-    if isinstance(value, imported(*_POLARS)):
-        return BLANK, _columns(name, value.columns)
-    if isinstance(value, imported(*_ARROW)):
-        return BLANK, _columns(name, value.schema.names)
+    match library_of(value):
+        case "pandas":
+            # A column of 0, 1, 2, … that was made the index has a name.
+            return tuple(_indexed(name, index, index.name is None) for index in value.axes)
+        case "xarray":
+            return tuple(_xarray_axis(name, value, *names) for names in dimensions_of(value))
+        case "polars":
+            return BLANK, _columns(name, value.columns)
+        case "pyarrow":
+            return BLANK, _columns(name, value.schema.names)
     return ()
 
 
-def _is_default(index: Any) -> bool:
-    is_range = isinstance(index, imported("pandas", "RangeIndex"))
-    return is_range and (index.start, index.step) == (0, 1)
+def dimensions_of(array: Any) -> tuple[tuple[Hashable, Hashable], ...]:
+    """Each dimension of a DataArray, and the coordinate that labels it, if any does."""
+    coordinates = {array[name].dims: name for name in array.xindexes}
+    coordinates |= {(name,): name for name in array.dims if name in array.coords}
+    return tuple((dimension, coordinates.get((dimension,))) for dimension in array.dims)
 
 
-def _pandas_axis(name: str, index: Any) -> Axis:
-    # A column of 0, 1, 2, … that was made the index is a RangeIndex too, but it has a name.
-    is_numbered = _is_default(index) and index.name is None
-    return Axis(None if is_numbered else index, None, is_numbered, name)
+def _indexed(name: str, index: Any, may_be_default: bool) -> Axis:
+    # Whether 0, 1, 2, … is a RangeIndex depends on how it was made, and on pandas' version.
+    is_integer = index.dtype.kind in "iu"
+    if may_be_default and is_integer and index.equals(sys.modules["pandas"].RangeIndex(len(index))):
+        return Axis(is_numbered=len(index) > 1, source=name)
+    return Axis(index, source=name)
 
 
-def _xarray_axis(name: str, array: Any, dimension: Hashable) -> Axis:
-    index = array.coords[dimension].to_index() if dimension in array.coords else None
-    is_numbered = _is_default(index)
-    is_made_up = re.fullmatch(r"dim_\d+", str(dimension))
-    return Axis(
-        None if is_numbered else index, None if is_made_up else dimension, is_numbered, name
-    )
+def _xarray_axis(name: str, array: Any, dimension: Hashable, coordinate: Hashable) -> Axis:
+    is_made_up = bool(re.fullmatch(r"dim_\d+", str(dimension)))
+    axis = Axis(source=name)
+    if coordinate is not None:
+        index = array[coordinate].to_index()
+        axis = _indexed(
+            name, index, is_made_up or isinstance(index, imported("pandas", "RangeIndex"))
+        )
+    return axis if is_made_up else axis._replace(dimension=dimension)
 
 
 def _columns(name: str, columns: list[str]) -> Axis:
-    """Polars calls columns that have no names column_0, column_1, and so on."""
+    """Polars numbers columns that have no names, from column_0 or from column_1."""
     if not all(re.fullmatch(r"column_\d+", column) for column in columns):
         return Axis(tuple(columns), source=name)
-    numbers = tuple(int(column.removeprefix("column_")) for column in columns)
-    if numbers == tuple(range(len(numbers))):
-        return Axis(is_numbered=True, source=name)
-    return Axis(numbers, source=name)
+    numbers = [int(column.removeprefix("column_")) for column in columns]
+    first = int(sorted(numbers) == list(range(1, len(numbers) + 1)))
+    positions = tuple(number - first for number in numbers)
+    if positions == tuple(range(len(numbers))):
+        return Axis(is_numbered=len(numbers) > 1, source=name)
+    return Axis(positions, source=name)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import MAX_CATEGORIES, can_read, in_default_float_mode
+from .._core import MAX_CATEGORIES, MAX_DIM, can_read, in_default_float_mode
 from .._core import integer as integer
 from .._extras import imported
 
@@ -173,6 +173,16 @@ def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def categories(count: Any) -> int:
     return integer("the number of categories", count, 1, MAX_CATEGORIES)
+
+
+def require_square(name: str, shape: Shape) -> None:
+    """Also refuses too many variables, before a matrix that NumPy has broadcast is spelled out."""
+    if len(shape) < 2 or shape[-1] != shape[-2] or not shape[-1]:
+        message = f"{name} has shape {shape}, but must be a square matrix of at least one variable"
+        if len(shape) == 2 and shape[0] > shape[1] > 0:
+            message += ". If its rows are observations, pass their correlation or covariance matrix"
+        raise ValueError(message)
+    integer("dim", shape[-1], 1, MAX_DIM)
 
 
 class Key(bytes):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import alignment, inputs, tables
+from . import alignment, inputs
 from .alignment import UNLABELLED, Labelling
 from .axes import text
 
@@ -53,23 +53,9 @@ def held_matrix(
 
 def square(name: str, value: Any, known: Labelling = UNLABELLED) -> tuple[Array, Labelling]:
     """The numbers of a square matrix or a stack, with rows and columns in one order."""
-    value = inputs.computed(value)
-    tables.refuse_lost_header(name, value)
-    try:
-        array, labelling, _ = alignment.align(name, value, 2, known)
-        if array.ndim < 2 or array.shape[-1] != array.shape[-2] or not array.shape[-1]:
-            raise ValueError(_not_square(name, array.shape))
-    except (TypeError, ValueError):
-        tables.refuse_misread(name, value)
-        raise
+    array, labelling, _ = alignment.align(name, value, 2, known)
+    inputs.require_square(name, array.shape)
     return array, labelling
-
-
-def _not_square(name: str, shape: Shape) -> str:
-    message = f"{name} has shape {shape}, but must be a square matrix of at least one variable"
-    if len(shape) == 2 and shape[0] > shape[1] > 0:
-        message += ". If its rows are observations, pass their correlation or covariance matrix"
-    return message
 
 
 def as_stack(matrices: Array) -> Array:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from .._extras import imported
 from .axes import text
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 #: What a cell of text may be, and what to do about it.
 _CELLS = (
@@ -21,20 +25,20 @@ def is_table(value: Any) -> bool:
     return isinstance(value, imported("pandas", "DataFrame"))
 
 
-def refuse_lost_header(name: str, value: Any) -> None:
-    """A file of bare numbers, read as if it had names, is a good matrix less its first variable."""
-    if is_table(value) and value.index.dtype.kind == "f" and _is_number(value.index.name):
+@contextmanager
+def read_as_matrix(name: str, value: Any) -> Iterator[None]:
+    """Where the block refuses a table whose fault has a known cause, raises that instead."""
+    # A file of bare numbers, read as if it had names, is a good matrix less its first variable.
+    if value.index.dtype.kind == "f" and _is_number(value.index.name):
         raise ValueError(_no_header(name))
-
-
-def refuse_misread(name: str, value: Any) -> None:
-    """Raises if the value is a table whose fault has a known cause."""
-    if not is_table(value):
-        return
-    if cause := _wrong_layout(name, value):
-        raise ValueError(cause) from None
-    if cause := _text_cell(name, value):
-        raise TypeError(cause) from None
+    try:
+        yield
+    except (TypeError, ValueError):
+        if cause := _wrong_layout(name, value):
+            raise ValueError(cause) from None
+        if cause := _text_cell(name, value):
+            raise TypeError(cause) from None
+        raise
 
 
 def _wrong_layout(name: str, table: Any) -> str | None:

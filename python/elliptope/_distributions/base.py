@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from .._core import MAX_DRAWS, can_read
+from .._core import MAX_DRAWS, Family, can_read
 from .._data import alignment, inputs
 from .._data.alignment import UNLABELLED, Aligned, Labelling
+from .._data.containers import Container
 from .._data.inputs import seed
 from .._extras import needs
 
 if TYPE_CHECKING:
-    from collections.abc import Hashable, Iterator
+    from collections.abc import Hashable, Iterator, Mapping
 
-    from .._core import Family
     from .._data.axes import Axis
-    from .._types import Array, ArrayLike, Rng, SampleShape, Shape
+    from .._types import Array, ArrayLike, DTypeLike, Rng, SampleShape, Shape
     from ..constraints import Constraint
 
-# Format 2 adds labels and a subclass's attributes. What has neither is still written in format 1.
-_PICKLE_FORMATS = (1, 2)
+# Format 2 adds labels and a subclass's attributes, and 3 how moved parameters were held. A pickle
+# has the lowest format that can hold it.
+_PICKLE_FORMATS = (1, 2, 3)
 _CHUNK_BYTES = 16 << 20
 
 
@@ -39,19 +40,75 @@ class Distribution:
 
     # A constructor sets these and little else, since it can cost more than a small call does.
     _core: Family
-    _validate: bool
+    _validate: bool = True
     _support: Constraint
     #: The constructor's arguments that are also attributes, in its order.
     _names: tuple[str, ...]
     #: The name of its family in the core.
     _law: ClassVar[str]
+    #: How many of each parameter's last axes run over the variables. The first to have labels sets
+    #: their order.
+    _ranks: ClassVar[Mapping[str, int]]
     _labelling: Labelling = UNLABELLED
+    #: How each parameter that was given in another order was held.
+    _moved: Mapping[str, Container] = {}
     #: How many of a value's last axes run over the variables or categories.
     _value_rank: ClassVar[int]
 
     def __init__(self) -> None:
         """Only its subclasses can be made."""
         raise TypeError("Distribution is a base class: make one of its subclasses")
+
+    def _build(
+        self,
+        parameters: dict[str, Any],
+        validate_args: bool | None,
+        dtype: DTypeLike | None,
+        dim: int | None = None,
+        inner: Family | None = None,
+    ) -> None:
+        """What every constructor does. The parameters are in the order that the core declares."""
+        if validate_args is not None:
+            self._validate = self._validates(validate_args)
+        for value in parameters.values():
+            if not can_read(value):
+                self._read(parameters)
+                break
+        try:
+            self._core = Family(self._law, parameters, dtype, dim, inner)
+        except ValueError as error:
+            self._labelling.variables.labelled(error)
+            raise
+        if self._labelling is not UNLABELLED:
+            self._keep_labels(self._labelling)
+
+    def _read(self, parameters: dict[str, Any], known: Labelling = UNLABELLED) -> None:
+        """Replaces the parameters by aligned arrays, for a constructor that has to look at them."""
+        may_have_labels = known is not UNLABELLED
+        for name, value in parameters.items():
+            if type(value) is list and alignment.first_array(value) is None:
+                parameters[name] = inputs.real(name, value)
+            elif not can_read(value):
+                may_have_labels = True
+        if may_have_labels:
+            arrays, self._labelling, self._moved = alignment.align_all(
+                parameters, self._ranks, known
+            )
+            # A Python number stays one, since it has no say in the dtype.
+            parameters |= {name: arrays[name] for name in arrays if not can_read(parameters[name])}
+
+    def _validates(self, validate_args: Any) -> bool:
+        """The truth of a ``validate_args`` that is not ``None``. A number is a stray parameter."""
+        if not isinstance(validate_args, bool | np.bool_):
+            raise TypeError(
+                f"validate_args is {validate_args!r}, but must be None, True or False"
+                f"{self._stray_argument()}"
+            )
+        return bool(validate_args)
+
+    def _stray_argument(self) -> str:
+        """What to tell someone who passes one parameter too many."""
+        return ""
 
     @property
     def batch_shape(self) -> Shape:
@@ -83,9 +140,9 @@ class Distribution:
         """
         return self._labelling.variables.names()
 
-    def _keep_labels(self, labelling: Labelling, count: int = 0) -> None:
-        """Takes the labels of the parameters, which have ``count`` variables or categories."""
-        self._labelling = labelling.kept((*self.batch_shape, count))
+    def _keep_labels(self, labelling: Labelling) -> None:
+        """Takes its own copy of the labels of the parameters."""
+        self._labelling = labelling.kept(self.batch_shape + self.event_shape[-1:])
 
     def _batch_axes(self, labelling: Labelling) -> tuple[Axis, ...]:
         """Those of the axes of a value, or of the distribution itself, that are batch axes."""
@@ -204,9 +261,10 @@ class Distribution:
     def log_prob_grad(self, value: ArrayLike) -> dict[str, Array]:
         """The gradients of ``log_prob(value).sum()``, by ``"value"`` and by each parameter given.
 
-        Each has the shape and the order of its argument, even if the value's labels are in another
-        order than `labels`. By a Cholesky factor it is over the entries as written, and 0 where
-        the density does not read one. By a full matrix X it is the symmetric G with
+        Each has the shape of its argument. That by the value is in the value's own order. Those by
+        the parameters are in the order of `labels`, and one whose parameter was given in another
+        order is labelled as that was. By a Cholesky factor it is over the entries as written, and 0
+        where the density does not read one. By a full matrix X it is the symmetric G with
         d logp = Σ Gᵢⱼ dXᵢⱼ. A `Categorical`'s values have no gradient.
         """
         if can_read(value):
@@ -218,7 +276,11 @@ class Distribution:
         return gradients
 
     def _gradients(self, value: ArrayLike) -> dict[str, Array]:
-        return self._core.log_prob_grad(value, self._validate)
+        gradients = self._core.log_prob_grad(value, self._validate)
+        if self._moved:
+            for name in self._moved.keys() & gradients:
+                gradients[name] = self._moved[name].holding(gradients[name])
+        return gradients
 
     def entropy(self) -> Array:
         """The entropy, in nats."""
@@ -274,9 +336,11 @@ class Distribution:
         extras: dict[str, Any] = {}
         if self._labelling is not UNLABELLED:
             extras["axes"] = self._labelling.as_builtins()
+        if self._moved:
+            extras["moved"] = {name: held.as_builtins() for name, held in self._moved.items()}
         if attributes := self._added_attributes():
             extras["attributes"] = attributes
-        return 2 if extras else 1, arguments | extras
+        return 3 if self._moved else 2 if extras else 1, arguments | extras
 
     def _added_attributes(self) -> dict[str, Any]:
         """What a subclass has stored on the instance, unless it does its own pickling."""
@@ -292,24 +356,18 @@ class Distribution:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
         arguments = dict(arguments)
         axes, attributes = arguments.pop("axes", None), arguments.pop("attributes", {})
+        moved = arguments.pop("moved", {})
         self._rebuild(**{name: _unpacked(value) for name, value in arguments.items()})
         if axes:
             self._labelling = Labelling.from_builtins(axes)
+        if moved:
+            self._moved = {name: Container(*fields) for name, fields in moved.items()}
         for name, value in attributes.items():
             setattr(self, name, value)
 
     def _rebuild(self, **arguments: Any) -> None:
         """Runs the constructor on a pickle's arguments."""
         own_class(self).__init__(self, **arguments)
-
-
-def validates(validate_args: bool, hint: str = "") -> bool:
-    """The truth of a ``validate_args`` that is not ``None``. A number is a stray parameter."""
-    if type(validate_args) is not bool and not isinstance(validate_args, np.bool_):
-        raise TypeError(
-            f"validate_args is {validate_args!r}, but must be None, True or False{hint}"
-        )
-    return bool(validate_args)
 
 
 def _packed(argument: Any) -> Any:

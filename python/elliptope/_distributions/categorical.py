@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import numbers
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .. import constraints
-from .._core import Family, can_read
 from .._data import alignment
-from .._data.alignment import UNLABELLED
-from .base import Distribution, validates
+from .base import Distribution
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
+    from .._data.alignment import Labelling
     from .._types import Array, ArrayLike, DTypeLike
 
 
@@ -33,6 +32,7 @@ def given(probs: ArrayLike | None, logits: ArrayLike | None) -> tuple[str, Array
 class OverCategories(Distribution):
     """A distribution made from probabilities or logits."""
 
+    _ranks: ClassVar = {"probs": 1, "logits": 1, "temperature": 0}
     _tables: dict[str, Array]
 
     def _table(self, name: str) -> Array:
@@ -74,16 +74,8 @@ class _Choice(OverCategories):
         dtype: DTypeLike | None = None,
     ) -> None:
         name, weights = given(probs, logits)
-        labelling = UNLABELLED
-        if not can_read(weights):
-            weights, labelling, _ = alignment.align(name, weights, 1)
-        self._core = Family(self._law, {name: weights}, dtype)
         self._names, self._tables = (name,), {}
-        self._validate = validate_args is None or validates(validate_args)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, self._count())
-            if not self.event_shape:
-                _refuse_numbered_categories(name, self.labels or ())
+        self._build({name: weights}, validate_args, dtype)
 
     def _count(self) -> int:
         return int(self._core.parameter(self._names[0]).shape[-1])
@@ -122,6 +114,10 @@ class Categorical(_Choice):
 
     _law = "Categorical"
     _value_rank = 0
+
+    def _keep_labels(self, labelling: Labelling) -> None:
+        self._labelling = labelling.kept((*self.batch_shape, self._count()))
+        _refuse_numbered_categories(self._names[0], self.labels or ())
 
     @property
     def support(self) -> constraints.Constraint:

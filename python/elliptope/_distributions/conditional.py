@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .. import constraints
-from .._core import MAX_DIM, Family, can_read, choose_dtype
-from .._data import alignment, inputs
-from .._data.alignment import UNLABELLED
+from .._core import choose_dtype
+from .._data import inputs
 from .._data.matrices import Argument, held_matrix
-from .base import validates
 from .matrix import MatrixDistribution
 
 if TYPE_CHECKING:
@@ -45,6 +43,7 @@ class ConditionalLKJ(MatrixDistribution):
 
     _law = "ConditionalLKJ"
     _names = ("known", "concentration")
+    _ranks: ClassVar = {"known": 2, "concentration": 0}
     _support = constraints.corr_matrix
 
     def __init__(
@@ -55,31 +54,24 @@ class ConditionalLKJ(MatrixDistribution):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        if isinstance(known, np.ndarray) and known.ndim > 1 and min(known.shape[-2:]) > MAX_DIM:
-            inputs.integer("dim", known.shape[-1], 2, MAX_DIM)  # Before any copy of it is made.
-        entries, labelling = held_matrix("known", known, correlation=True, unknown=True)
+        parameters = {"known": known, "concentration": concentration}
+        self._read(parameters)
+        entries, labelling = held_matrix(
+            "known", parameters["known"], correlation=True, unknown=True, known=self._labelling
+        )
         if entries.ndim != 2:
             raise ValueError(f"known has shape {entries.shape}, but must be one square matrix")
-        if not can_read(concentration):
-            concentration, labelling, _ = alignment.align(
-                "concentration", concentration, 0, labelling
-            )
-        dtype = choose_dtype(dtype, entries, concentration)
+        parameters["known"] = entries
+        dtype = choose_dtype(dtype, *parameters.values())
         names = Argument("known", (), labelling.variables.labels)
         _refuse_perfect_correlations(names, entries, dtype)
         try:
-            self._core = Family(
-                self._law, {"known": entries, "concentration": concentration}, dtype
-            )
+            self._build(parameters, validate_args, dtype)
         except ValueError as error:
-            labelling.variables.labelled(error)
             if hasattr(error, "variables"):
                 where = " in float32" if dtype == np.float32 else ""
                 error.args = (f"{error}{where}. {_remedy(len(entries), dtype)}",)
             raise
-        self._validate = validate_args is None or validates(validate_args)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, self.dim)
 
     @property
     def known(self) -> Array:

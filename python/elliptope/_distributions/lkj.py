@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from .. import constraints
-from .._core import Family, can_read, choose_dtype, in_default_float_mode
-from .._data import alignment
+from .._core import can_read, choose_dtype, in_default_float_mode
 from .._data.alignment import UNLABELLED
 from .._data.inputs import seed
 from . import beliefs
-from .base import Distribution, own_class, validates
+from .base import Distribution, own_class
 from .bijector import Unconstrainable
 from .matrix import MatrixDistribution
 from .scale import KnownScales, ScaleDistribution
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class _LKJFamily(MatrixDistribution):
+    _ranks: ClassVar = {"concentration": 0}
+
     @property
     def concentration(self) -> Array:
         """η, read-only."""
@@ -64,13 +65,7 @@ class _Correlation(_LKJFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        labelling = UNLABELLED
-        if not can_read(concentration):
-            concentration, labelling, _ = alignment.align("concentration", concentration, 0)
-        self._core = Family(self._law, {"concentration": concentration}, dtype, dim)
-        self._validate = validate_args is None or validates(validate_args)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling)
+        self._build({"concentration": concentration}, validate_args, dtype, dim)
 
     @classmethod
     def from_interval(
@@ -113,19 +108,17 @@ class _Covariance(_LKJFamily):
     ) -> None:
         if not isinstance(scale_prior, ScaleDistribution):
             scale_prior = KnownScales.of(scale_prior)
-        labelling = of_scales = scale_prior._labelling
-        if not can_read(concentration):
-            known = of_scales if of_scales is UNLABELLED else of_scales.owned_by("scale_prior")
-            concentration, labelling, _ = alignment.align("concentration", concentration, 0, known)
-        dtype = choose_dtype(dtype, concentration, *scale_prior._parameters().values())
-        if scale_prior.dtype != dtype:
-            scale_prior = scale_prior._in_dtype(dtype)
-        self._scale_prior = scale_prior
         parameters = {"concentration": concentration}
-        self._core = Family(self._law, parameters, dtype, dim, scale_prior._core)
-        self._validate = validate_args is None or validates(validate_args)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, self.dim)
+        if scale_prior._labelling is not UNLABELLED:
+            self._read(parameters, scale_prior._labelling.owned_by("scale_prior"))
+            self._moved = scale_prior._moved
+        elif not can_read(concentration):
+            self._read(parameters)
+        dtype = choose_dtype(dtype, *parameters.values(), *scale_prior._parameters().values())
+        self._scale_prior = (
+            scale_prior if scale_prior.dtype == dtype else scale_prior._in_dtype(dtype)
+        )
+        self._build(parameters, validate_args, dtype, dim, self._scale_prior._core)
 
     def _reordered(self, order: Array) -> Distribution:
         prior = self._scale_prior._reordered(order)

@@ -2,48 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from .. import constraints
-from .._core import Family, can_read, choose_dtype
-from .._data import alignment
-from .._data.alignment import UNLABELLED
-from .base import Distribution, validates
+from .._core import can_read, choose_dtype
+from .base import Distribution
 
 if TYPE_CHECKING:
     from .._types import Array, ArrayLike, DTypeLike
-
-#: The axes of each parameter that run over the variables. The factor comes first, since it cannot
-#: be put in another order.
-_RANKS = {"scale_tril": 2, "loc": 1, "df": 0}
 
 
 class _Multivariate(Distribution):
     _support = constraints.real_vector
     _value_rank = 1
+    # The factor comes first, since it cannot be put in another order.
+    _ranks: ClassVar = {"scale_tril": 2, "loc": 1, "df": 0}
     #: Whether `loc` is one number for all the variables.
     _shares_loc: bool
 
-    def _build(
+    def _build_with_loc(
         self, parameters: dict[str, ArrayLike], validate_args: bool | None, dtype: DTypeLike | None
     ) -> None:
-        self._validate = validate_args is None or validates(validate_args)
-        labelling = UNLABELLED
-        for name, rank in _RANKS.items():
-            if name in parameters and not can_read(parameters[name]):
-                parameters[name], labelling, _ = alignment.align(
-                    name, parameters[name], rank, labelling
-                )
+        if not all(map(can_read, parameters.values())):
+            self._read(parameters)
         self._shares_loc = np.ndim(parameters["loc"]) == 0
         if self._shares_loc:
             dtype = choose_dtype(dtype, *parameters.values())
             variables = np.shape(parameters["scale_tril"])[-1:]
             parameters["loc"] = np.broadcast_to(np.asarray(parameters["loc"], float), variables)
-        self._core = Family(self._law, parameters, dtype)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, *self.event_shape)
+        self._build(parameters, validate_args, dtype)
 
     def _gradients(self, value: ArrayLike) -> dict[str, Array]:
         gradients = super()._gradients(value)
@@ -89,7 +78,7 @@ class MultivariateNormal(_Multivariate):
         validate_args: bool | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build({"loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
+        self._build_with_loc({"loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
 
     def _reordered(self, order: Array) -> Distribution:
         # The reordered rows are a root of the reordered covariance, which QR makes triangular.
@@ -126,7 +115,7 @@ class MultivariateStudentT(_Multivariate):
         validate_args: bool | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build({"df": df, "loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
+        self._build_with_loc({"df": df, "loc": loc, "scale_tril": scale_tril}, validate_args, dtype)
 
     @property
     def df(self) -> Array:

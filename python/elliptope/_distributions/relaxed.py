@@ -8,11 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import constraints
-from .._core import Family, can_read
-from .._data import alignment
-from .._data.alignment import UNLABELLED
 from .._data.inputs import broadcastable
-from .base import validates
 from .categorical import OverCategories, given
 
 if TYPE_CHECKING:
@@ -33,35 +29,18 @@ class _Relaxed(OverCategories):
         dtype: DTypeLike | None = None,
     ) -> None:
         name, weights = given(probs, logits)
-        labelling = UNLABELLED
-        if not can_read(weights):
-            weights, labelling, _ = alignment.align(name, weights, 1)
-        if not can_read(temperature):
-            temperature, labelling, _ = alignment.align("temperature", temperature, 0, labelling)
-        if isinstance(temperature, np.ndarray) and temperature.ndim > 1:
-            _refuse_column_of_temperatures(temperature.shape, name, np.shape(weights))
-        self._build(temperature, name, weights, validate_args, dtype)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, *self.event_shape)
-
-    def _build(
-        self,
-        temperature: ArrayLike,
-        name: str,
-        weights: ArrayLike,
-        validate_args: bool | None,
-        dtype: DTypeLike | None,
-    ) -> None:
-        self._core = Family(self._law, {"temperature": temperature, name: weights}, dtype)
+        parameters = {"temperature": temperature, name: weights}
+        if type(temperature) is not float:
+            self._read(parameters)
+            if getattr(parameters["temperature"], "ndim", 0) > 1:
+                _refuse_column_of_temperatures(name, *map(np.shape, parameters.values()))
         self._names, self._tables = ("temperature", name), {}
-        self._validate = validate_args is None or validates(validate_args)
+        self._build(parameters, validate_args, dtype)
 
-    def _rebuild(self, **arguments: Any) -> None:
+    def _rebuild(self, validate_args: bool, dtype: str, **parameters: Any) -> None:  # type: ignore[override]
         # In a pickle, a column of temperatures is not ambiguous: it broadcasts with the batch.
-        name, weights = given(arguments.get("probs"), arguments.get("logits"))
-        self._build(
-            arguments["temperature"], name, weights, arguments["validate_args"], arguments["dtype"]
-        )
+        self._names, self._tables = tuple(parameters), {}
+        self._build(parameters, validate_args, dtype)
 
     @property
     def temperature(self) -> Array:
@@ -105,9 +84,9 @@ class ExpRelaxedCategorical(_Relaxed):
     _support = constraints.log_simplex
 
 
-def _refuse_column_of_temperatures(temperatures: Shape, name: str, weights: Shape) -> None:
+def _refuse_column_of_temperatures(name: str, temperatures: Shape, weights: Shape) -> None:
     """PyTorch reads (B, 1) beside (B, K) as one for each row, and broadcasting as B for each."""
-    is_column = len(temperatures) == len(weights) and temperatures[-1] == 1
+    is_column = len(temperatures) == len(weights) > 1 and temperatures[-1] == 1
     several_of_each = math.prod(temperatures) > 1 and math.prod(weights[:-1]) > 1
     if is_column and several_of_each and broadcastable(temperatures, weights):
         raise ValueError(

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .. import constraints
-from .._core import Family, can_read, choose_dtype
+from .._core import choose_dtype
 from .._data import alignment, inputs
-from .._data.alignment import UNLABELLED
 from .._data.matrices import held_matrix
-from .base import Distribution, own_class, validates
+from .base import Distribution, own_class
 from .matrix import MatrixDistribution
 
 if TYPE_CHECKING:
@@ -19,23 +18,25 @@ if TYPE_CHECKING:
 
 
 class _WishartFamily(MatrixDistribution):
-    def _build(
+    _ranks: ClassVar = {"scale": 2, "center": 2, "df": 0}
+
+    def _build_with_matrix(
         self, df: ArrayLike, matrix: ArrayLike, validate_args: bool | None, dtype: DTypeLike | None
     ) -> None:
         name, is_correlation = self._names[1], self._support is constraints.corr_matrix
-        matrix, labelling = held_matrix(name, matrix, correlation=is_correlation)
-        if not can_read(df):
-            df, labelling, _ = alignment.align("df", df, 0, labelling)
+        parameters = {"df": df, name: matrix}
+        self._read(parameters)
+        matrix, _ = held_matrix(
+            name, parameters[name], correlation=is_correlation, known=self._labelling
+        )
+        df, parameters[name] = parameters["df"], matrix
         try:
-            self._core = Family(self._law, {"df": df, name: matrix}, dtype)
+            self._build(parameters, validate_args, dtype)
         except ValueError as error:
             if str(error).endswith("is not positive definite"):
                 why = _why_indefinite(name, matrix, choose_dtype(dtype, df, matrix))
                 raise ValueError(f"{error}{why}") from None
             raise
-        self._validate = validate_args is None or validates(validate_args)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling, self.dim)
 
     @property
     def df(self) -> Array:
@@ -94,7 +95,7 @@ class _Covariance(_WishartFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build(df, scale, validate_args, dtype)
+        self._build_with_matrix(df, scale, validate_args, dtype)
 
     @property
     def scale(self) -> Array:
@@ -166,7 +167,7 @@ class WishartCorrelation(_WishartFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build(df, center, validate_args, dtype)
+        self._build_with_matrix(df, center, validate_args, dtype)
 
     @property
     def center(self) -> Array:

@@ -65,7 +65,7 @@ class CovariancePosterior:
         self._factors = LKJCholeskyCov(
             prior.dim, prior.concentration, prior.scale_prior, False, dtype=np.float64
         )
-        self._factors._keep_labels(labelling, prior.dim)
+        self._factors._keep_labels(labelling)
         constant = -scatter.freedom * math.log(2 * math.pi)
         if scatter.freedom < scatter.rows:
             constant -= math.log(scatter.rows)

@@ -77,7 +77,14 @@ def test_labels_are_kept_and_change_no_draw(make, label):
 
 @makers()
 def test_a_default_index_is_no_labels(make):
-    for held in (pd.Series(NUMBERS), xr.DataArray(NUMBERS), xr.DataArray(pd.Series(NUMBERS))):
+    written_out = pd.Series(NUMBERS, pd.Index([0, 1, 2]))
+    for held in (
+        written_out,
+        xr.DataArray(written_out),
+        pd.Series(NUMBERS),
+        xr.DataArray(NUMBERS),
+        xr.DataArray(pd.Series(NUMBERS)),
+    ):
         assert make(held).labels is None
 
 
@@ -390,16 +397,27 @@ VARIABLE_MEETINGS = {
 @pytest.mark.parametrize("name", MEETINGS | VARIABLE_MEETINGS)
 def test_the_default_index_is_not_paired_with_a_shuffled_copy_of_itself(name):
     meet, default = (MEETINGS | VARIABLE_MEETINGS)[name], pd.RangeIndex(2)
-    for other in (default, [0, 1], [7, 3], ["b", "a"]):
+    for other in (default, [0, 1], ["b", "a"]):
         meet(default, other)
     for pair in ((default, [1, 0]), (default[::-1], default), (default, ["1", "0"])):
         with pytest.raises(ValueError, match=r"default labels.*order '1', '0', which is ambiguous"):
             meet(*pair)
 
 
+@pytest.mark.parametrize("name", MEETINGS | VARIABLE_MEETINGS)
+def test_only_rows_pair_the_default_index_with_other_integers(name):
+    default = pd.RangeIndex(2)
+    for pair in ((default, [1, 2]), ([7, 3], default), (default, ["1", "2"])):
+        if name in MEETINGS:
+            MEETINGS[name](*pair)
+        else:
+            with pytest.raises(ValueError, match=r"default labels.* the labels '.*ambiguous"):
+                VARIABLE_MEETINGS[name](*pair)
+
+
 def test_a_matrix_with_only_one_side_sorted_is_refused():
     """Taken as labels for both sides, that side would fix another entry than the one meant."""
-    matrix = pd.DataFrame(np.eye(3), [0, 1, 2], [0, 1, 2])
+    matrix = pd.DataFrame(np.eye(3), NAMES, NAMES)
     fixed = pd.DataFrame(np.eye(3, k=2, dtype=bool)).iloc[ORDER]
     with pytest.raises(ValueError, match="the columns of fixed has the default labels"):
         el.nearest_correlation(matrix, fixed=fixed)
@@ -426,7 +444,7 @@ def test_numbered_categories_that_are_not_their_positions_are_refused(index):
     assert el.OneHotCategorical(probs).labels == tuple(index)
 
 
-@pytest.mark.parametrize("index", [[0, 1], [False, True], ["0", "1"], ["7203", "6758"]])
+@pytest.mark.parametrize("index", [[False, True], ["0", "1"], ["7203", "6758"]])
 def test_categories_that_no_draw_is_mistaken_for_are_accepted(index):
     assert el.Categorical(pd.Series([0.9, 0.1], index)).labels == tuple(index)
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from ... import constraints
-from ..._core import Family, can_read, in_default_float_mode
+from ..._core import can_read, in_default_float_mode
 from ..._data import alignment
-from ..._data.alignment import UNLABELLED
 from ..._extras import needs
 from .. import beliefs
-from ..base import own_class, validates
+from ..base import own_class
 from ..bijector import Unconstrainable
 
 if TYPE_CHECKING:
@@ -36,23 +35,12 @@ class ScaleDistribution(Unconstrainable):
     has_rsample = True
     _support = constraints.nonnegative
     _value_rank = 1
+    _ranks: ClassVar = dict.fromkeys(("df", "loc", "scale", "rate", "scale_prior"), 1)
     #: P(X > x) if `upper`, else P(X ≤ x), of `(upper, x, *parameters)`. The arrays are float64
     #: vectors of one length, and x is not negative.
     _probability: ClassVar[Callable[..., Array]]
     #: Its inverse, of `(upper, p, *parameters)`, where p is from 0 to 1 or NaN.
     _quantile: ClassVar[Callable[..., Array]]
-
-    def _build(
-        self, validate_args: bool | None, dtype: DTypeLike | None, parameters: dict[str, ArrayLike]
-    ) -> None:
-        self._validate = validate_args is None or validates(validate_args, self._stray_argument())
-        labelling = UNLABELLED
-        for name, value in parameters.items():
-            if not can_read(value):
-                parameters[name], labelling, _ = alignment.align(name, value, 1, labelling)
-        self._core = Family(self._law, parameters, dtype)
-        if labelling is not UNLABELLED:
-            self._keep_labels(labelling)
 
     @classmethod
     def _with_quantile(
@@ -86,10 +74,6 @@ class ScaleDistribution(Unconstrainable):
     def _parameters(self) -> dict[str, Array]:
         return {name: self._core.parameter(name) for name in self._names}
 
-    def _keep_labels(self, labelling: Labelling, count: int = 0) -> None:
-        if labelling is not UNLABELLED:
-            self._labelling = labelling.kept(self.batch_shape)
-
     def _batch_axes(self, labelling: Labelling) -> tuple[Axis, ...]:
         return *labelling.batch, labelling.variables
 
@@ -100,7 +84,7 @@ class ScaleDistribution(Unconstrainable):
 
     def _in_dtype(self, dtype: DTypeLike) -> ScaleDistribution:
         converted = self._like(*self._parameters().values(), dtype=dtype)
-        converted._labelling = self._labelling
+        converted._labelling, converted._moved = self._labelling, self._moved
         return converted
 
     def _reordered(self, order: Array) -> ScaleDistribution:

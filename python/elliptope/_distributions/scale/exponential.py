@@ -33,7 +33,7 @@ class Exponential(ScaleDistribution):
     def __init__(
         self, rate: ArrayLike, validate_args: bool | None = None, *, dtype: DTypeLike | None = None
     ) -> None:
-        self._build(validate_args, dtype, {"rate": rate})
+        self._build({"rate": rate}, validate_args, dtype)
 
     @classmethod
     def from_quantile(

@@ -33,7 +33,7 @@ class HalfNormal(ScaleDistribution):
     def __init__(
         self, scale: ArrayLike, validate_args: bool | None = None, *, dtype: DTypeLike | None = None
     ) -> None:
-        self._build(validate_args, dtype, {"scale": scale})
+        self._build({"scale": scale}, validate_args, dtype)
 
     @classmethod
     def from_quantile(

@@ -41,7 +41,7 @@ class HalfStudentT(ScaleDistribution):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build(validate_args, dtype, {"df": df, "scale": scale})
+        self._build({"df": df, "scale": scale}, validate_args, dtype)
 
     @classmethod
     def from_quantile(

@@ -24,7 +24,7 @@ class KnownScales(ScaleDistribution):
     _names = ("scale_prior",)
 
     def __init__(self, sigma: ArrayLike, *, dtype: DTypeLike | None = None) -> None:
-        self._build(None, dtype, {"scale_prior": sigma})
+        self._build({"scale_prior": sigma}, None, dtype)
 
     def _like(self, *parameters: ArrayLike, dtype: DTypeLike | None = None) -> KnownScales:
         return KnownScales(parameters[0], dtype=dtype)

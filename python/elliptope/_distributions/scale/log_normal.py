@@ -42,7 +42,7 @@ class LogNormal(ScaleDistribution):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build(validate_args, dtype, {"loc": loc, "scale": scale})
+        self._build({"loc": loc, "scale": scale}, validate_args, dtype)
 
     @property
     def loc(self) -> Array:

@@ -1,0 +1,100 @@
+"""A result that could land in the wrong row carries labels, and a guess at an order is refused."""
+
+import pickle
+
+import elliptope as el
+import numpy as np
+import pytest
+from cases import RELAXED, assert_same
+from optional import require
+
+pd, xr = require("pandas"), require("xarray")
+
+NAMES = ["bond", "stock", "gold"]
+MOVED = ["stock", "gold", "bond"]
+SERIES = pd.Series([0.2, 0.3, 0.5], NAMES)
+FACTOR = pd.DataFrame(np.tri(3), NAMES, NAMES)
+EYE = pd.DataFrame(np.eye(3), NAMES, NAMES)
+
+
+def with_pickled(dist):
+    pickled = pickle.dumps(dist)
+    assert b"elliptope._" not in pickled
+    assert b"pandas." not in pickled
+    return dist, pickle.loads(pickled)
+
+
+#: The key of a gradient, and a distribution whose parameter of that name is not its first.
+FOLLOWERS = [
+    ("loc", lambda x: el.MultivariateNormal(x, scale_tril=FACTOR)),
+    ("loc", lambda x: el.MultivariateStudentT(4.0, x, scale_tril=FACTOR)),
+    ("scale", lambda x: el.LogNormal(SERIES, x)),
+    ("scale", lambda x: el.HalfStudentT(SERIES, x)),
+    ("scale_prior", lambda x: el.LKJCov(3, 2.0, el.LogNormal(SERIES, x))),
+    ("scale_prior", lambda x: el.LKJCov(3, 2.0, el.LogNormal(SERIES, x), dtype="float32")),
+]
+
+
+@pytest.mark.parametrize(("key", "make"), FOLLOWERS)
+def test_the_gradient_by_a_parameter_in_another_order_is_labelled(key, make):
+    value = make(SERIES).sample(rng=1)
+    expected = make(SERIES).log_prob_grad(value)[key]
+    assert type(expected) is np.ndarray
+    for dist in with_pickled(make(SERIES[MOVED])):
+        gradients = dist.log_prob_grad(value)
+        found = gradients.pop(key)
+        assert list(found.index) == NAMES
+        assert_same(found.to_numpy(), expected)
+        assert not any(isinstance(other, pd.Series) for other in gradients.values())
+
+
+def test_a_gradient_is_held_as_its_parameter_was():
+    polars, arrow = require("polars"), require("pyarrow")
+    table = pd.DataFrame([SERIES, 2 * SERIES], ["may", "june"])
+    expected = el.MultivariateNormal(table, scale_tril=FACTOR).log_prob_grad(np.ones(3))["loc"]
+    moved = table[MOVED]
+    for loc, kind, columns in [
+        (moved, pd.DataFrame, lambda x: x.loc[["may", "june"]].columns),
+        ([moved.iloc[0], moved.iloc[1]], pd.DataFrame, lambda x: x.columns),
+        (xr.DataArray(moved, dims=["month", "asset"]), xr.DataArray, lambda x: x.asset.values),
+        (polars.DataFrame(moved.to_dict("list")), polars.DataFrame, lambda x: x.columns),
+        (arrow.table(moved.to_dict("list")), arrow.Table, lambda x: x.column_names),
+    ]:
+        for dist in with_pickled(el.MultivariateNormal(loc, scale_tril=FACTOR)):
+            found = dist.log_prob_grad(np.ones(3))["loc"]
+            assert type(found) is kind
+            assert list(columns(found)) == NAMES
+            assert_same(np.asarray(found), expected)
+
+
+def test_the_gradient_by_a_matrix_whose_columns_were_moved_is_labelled():
+    value = el.Wishart(5, EYE).sample(rng=1)
+    found = el.Wishart(5, EYE[MOVED]).log_prob_grad(value)["scale"]
+    assert list(found.index) == list(found.columns) == NAMES
+    assert_same(found.to_numpy(), el.Wishart(5, EYE).log_prob_grad(value)["scale"])
+
+
+ONE_FOR_ALL = [
+    ("df", lambda x: el.Wishart(x, EYE)),
+    ("df", lambda x: el.InverseWishart(x, EYE)),
+    ("df", lambda x: el.WishartCorrelation(x, EYE)),
+    ("df", lambda x: el.MultivariateStudentT(x, SERIES, scale_tril=np.eye(3))),
+    ("concentration", lambda x: el.ConditionalLKJ(EYE, x)),
+    ("concentration", lambda x: el.LKJCov(3, x, el.HalfNormal(SERIES))),
+    ("concentration", lambda x: el.LKJCholeskyCov(3, x, SERIES)),
+    *[("temperature", lambda x, cls=cls: cls(x, SERIES)) for cls in RELAXED],
+]
+
+
+@pytest.mark.parametrize(("name", "make"), ONE_FOR_ALL)
+def test_a_number_for_the_whole_event_cannot_be_given_for_each_variable(name, make):
+    counts = pd.Series([20.0, 30.0, 40.0], MOVED)
+    for held in (counts, EYE + 20, xr.DataArray(counts), counts.to_frame("n")):
+        with pytest.raises(ValueError, match=f"one {name} serves all the variables"):
+            make(held)
+    assert make(counts.to_numpy()).batch_shape == (3,)
+    assert make(counts.set_axis(["low", "middle", "high"])).batch_shape == (3,)
+
+
+def test_the_rows_of_a_transition_matrix_may_each_have_a_temperature():
+    assert el.RelaxedOneHotCategorical(SERIES, EYE + 1).batch_shape == (3,)

@@ -185,20 +185,13 @@ pub struct Vectors<'a, T> {
     index: BroadcastIndex,
     /// How many numbers an offset of 1 stands for.
     unit: usize,
-    /// The offset of the start of `data`.
-    origin: usize,
     constant: bool,
     arranger: Arranger<T>,
 }
 
 impl<'a, T: Float> Vectors<'a, T> {
     pub fn new(data: &'a [T], index: BroadcastIndex, unit: usize, arranger: Arranger<T>) -> Self {
-        Self { data, constant: index.is_constant(), index, unit, origin: 0, arranger }
-    }
-
-    /// For `data` that is only a tile of the operand, from the offset `origin` on.
-    pub fn starting_at(self, origin: usize) -> Self {
-        Self { origin, ..self }
+        Self { data, constant: index.is_constant(), index, unit, arranger }
     }
 
     /// Reads the `events` of an array for the elements of `shape` from `first` on.
@@ -214,7 +207,7 @@ impl<'a, T: Float> Vectors<'a, T> {
             starts.clear();
             while starts.len() < count {
                 let (offset, length) = self.index.run(count - starts.len());
-                let first = (offset - self.origin) * self.unit;
+                let first = offset * self.unit;
                 let step = self.index.stride() * self.unit;
                 starts.extend((0..length).map(|i| first + i * step));
             }

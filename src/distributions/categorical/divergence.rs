@@ -3,7 +3,7 @@
 use super::CategoricalBatch;
 use super::entropy::WeightedSums;
 use super::weights::{Given, ParameterBlock, Weights, times_ln};
-use crate::batch::{Arranger, Context, Groups, Pairs, Reductions, Rows, VectorBlock, Vectors};
+use crate::batch::{Context, Groups, Pairs, Reductions, Rows};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
 
@@ -22,28 +22,12 @@ impl<T: Float> CategoricalBatch<T> {
             return self.pairwise_divergences(cx, &pairs, other, shape, out);
         }
         other.ln_totals(cx)?;
-        let terms = out.len().saturating_mul(self.count);
-        let repeats = |batch: &Self| out.len() >= 4 * batch.peaks.len();
-        // Two rows of probabilities share one logarithm, so tables would save nothing.
-        let shares_logarithm = self.given == Given::Probs && other.given == Given::Probs;
-        let q = if repeats(other) && !shares_logarithm {
-            other.ln_weights(cx, terms)?
+        // Two rows of probabilities share one logarithm, so a table would save nothing.
+        let q = if self.given == Given::Logits && out.len() >= 4 * other.peaks.len() {
+            other.ln_weights(cx, out.len().saturating_mul(self.count))?
         } else {
             other.weights()
         };
-        if repeats(self)
-            && !shares_logarithm
-            && let Some(weights) = self.weight_table(cx, terms)?
-        {
-            return self.divergences_from_tables(
-                cx,
-                other,
-                weights,
-                [self.ln_weights(cx, terms)?, q],
-                shape,
-                out,
-            );
-        }
         cx.for_each(Rows::new(out, 1), self.row_cost() * 2, |first, run, cx| {
             self.divergence_run(cx, other, &q, shape, first, run.data)
         })
@@ -75,44 +59,6 @@ impl<T: Float> CategoricalBatch<T> {
             finish_divergences(rests, q_totals.take(out.len()), out);
         }
         Ok(())
-    }
-
-    /// The same for rows that each meet many of the other's, from a table of their `weights`
-    /// and the `rows` of both.
-    fn divergences_from_tables(
-        &self,
-        cx: &Context,
-        other: &Self,
-        weights: &[T],
-        rows: [Weights<T>; 2],
-        shape: &[usize],
-        out: &mut [T],
-    ) -> Result<()> {
-        let (k, packing) = (self.count, self.packing);
-        let (p_rests, q_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
-        cx.for_each(Rows::new(out, 1), self.row_cost(), |first, run, cx| {
-            let mut weights = Vectors::new(
-                weights,
-                self.layout.index(shape, first),
-                k,
-                Arranger::new(packing, 0.0),
-            );
-            let [mut ps, mut qs] = rows.map(|it| it.reader(packing, shape, first));
-            let mut p_rests = self.gather(p_rests, shape, first);
-            let mut q_totals = other.gather(q_totals, shape, first);
-            let mut reductions = Reductions::new(packing, run.data.len());
-            for out in run.data.chunks_mut(packing.block()) {
-                let count = out.len();
-                let (w, p, q) = (weights.take(count), ps.take(count), qs.take(count));
-                let groups = packing.groups(cx, count);
-                reductions.reduce(groups, &|groups, out| {
-                    divergence_sums_of_weights(groups, &w, &p, &q, out)
-                });
-                reductions.sums.add_up(out);
-                finish_divergences(p_rests.take(count), q_totals.take(count), out);
-            }
-            Ok(())
-        })
     }
 }
 
@@ -168,7 +114,7 @@ fn divergence_sums<T: Float>(
     vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], out));
 }
 
-/// The same loop, compiled without the logarithms that probabilities need.
+/// [`divergence_sums`], compiled without the logarithms that probabilities need.
 fn divergence_sums_of_logits<T: Float>(
     groups: Groups,
     p: &ParameterBlock<T>,
@@ -205,27 +151,6 @@ fn divergence_sums_of_probs<T: Float>(
                 }
                 [in_range.select(term, divergence_term([Given::Probs; 2], [p, q], peaks, weight))]
             },
-        );
-        group.put(sum, &mut out.sums);
-    });
-}
-
-/// Σ w ln(w/v), given the `weights` w, where the first rows are logits.
-fn divergence_sums_of_weights<T: Float>(
-    groups: Groups,
-    weights: &VectorBlock<T>,
-    p: &ParameterBlock<T>,
-    q: &ParameterBlock<T>,
-    out: &mut Reductions<T>,
-) {
-    debug_assert_eq!(p.given, Given::Logits);
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let given = [Given::Logits, q.given];
-        let peaks = [group.get(p.peaks), group.get(q.peaks)];
-        let [sum] = group.sweep(
-            [weights, &p.parameters, &q.parameters],
-            #[inline(always)]
-            |_, [weight, p, q]| [divergence_term(given, [p, q], peaks, weight)],
         );
         group.put(sum, &mut out.sums);
     });

@@ -20,7 +20,6 @@ pub mod weights;
 use std::sync::Arc;
 
 use self::check::Checked;
-pub use self::pairs::write_probs;
 use self::statistics::PerCategory;
 use self::tables::Tables;
 use self::weights::{Given, Weights};

@@ -41,7 +41,7 @@ impl<T: Float> CategoricalBatch<T> {
         let (rests, ln_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
         let mut entropies = zeroed(rests.len())?;
         self.entropies(cx, &mut entropies)?;
-        let probs = |chunk: Chunk<T>| write_probs(&p, Some(rests), chunk);
+        let probs = |chunk: Chunk<T>| write_probs(&p, rests, chunk);
         let ln_probs = |chunk: Chunk<T>| write_ln_probs(&q, ln_totals, chunk);
         pairs.multiply(cx, &probs, &ln_probs, out, &|first, out, cx| {
             let mut entropies = self.gather(&entropies, shape, first);
@@ -69,12 +69,12 @@ fn write_vectors<T: Float>(events: &View<T>, mut chunk: Chunk<T>) {
     });
 }
 
-/// p = w / (1 + rest), or just w without the `rests`.
-pub fn write_probs<T: Float>(weights: &Weights<T>, rests: Option<&[T]>, mut chunk: Chunk<T>) {
+/// p = w / (1 + rest).
+fn write_probs<T: Float>(weights: &Weights<T>, rests: &[T], mut chunk: Chunk<T>) {
     let Weights { given, count, parameters, peaks, .. } = *weights;
     vectorized!(|simd| for row in chunk.vectors.clone() {
         let peak = Pack::splat(simd, peaks[row]);
-        let p_max = Pack::splat(simd, rests.map_or(T::ONE, |rests| T::ONE / (rests[row] + T::ONE)));
+        let p_max = Pack::splat(simd, T::ONE / (rests[row] + T::ONE));
         chunk.write(
             simd,
             row,

@@ -10,7 +10,6 @@
 //! A constant in the scores cancels, so the best of them is made 0.
 
 use super::RelaxedBatch;
-use super::logarithms::Logarithms;
 use crate::batch::{
     Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace, count,
 };
@@ -27,8 +26,6 @@ pub(super) struct Operands<'a, T> {
     pub weights: Weights<'a, T>,
     /// Whether the values have yet to be checked.
     pub validate: bool,
-    /// Of values on the simplex that are each read several times.
-    pub logarithms: Option<&'a Logarithms<T>>,
 }
 
 impl<T: Float> RelaxedBatch<T> {
@@ -41,7 +38,7 @@ impl<T: Float> RelaxedBatch<T> {
         let k = self.categorical.count;
         let weights = self.categorical.ln_weights(cx, count(values.shape).saturating_mul(k))?;
         let validate = values.verify_if_broadcast(cx, self.support, k)?;
-        Ok(Operands { values, weights, validate, logarithms: None })
+        Ok(Operands { values, weights, validate })
     }
 
     pub(super) fn log_density(
@@ -50,46 +47,29 @@ impl<T: Float> RelaxedBatch<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        if let Some((own, pairs)) = self.find_pairs(values) {
-            values.verify_if_broadcast(cx, self.support, self.categorical.count)?;
-            return self.score_pairs(cx, &pairs, &own, values, out);
-        }
-        self.for_each_tile(cx, values, &mut |operands, results| {
-            let items = Rows::new(&mut out[results.clone()], 1);
-            cx.for_each(items, self.categorical.row_cost() * 3, |first, run, cx| {
-                self.score_run(cx, operands, results.start + first, run.data)
-            })
+        let operands = self.operands(cx, values)?;
+        cx.for_each(Rows::new(out, 1), self.categorical.row_cost() * 3, |first, run, cx| {
+            let mut reader = ScoreReader::new(self, &operands, first, run.data.len())?;
+            let mut ln_gamma = LnGamma::default();
+            for out in run.data.chunks_mut(self.categorical.packing.block()) {
+                let block = reader.next_block(cx, out.len())?;
+                out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
+                add_terms(&block, out);
+            }
+            Ok(())
         })
-    }
-
-    /// Writes the elements of the result from `first` on, each from its own sweeps.
-    pub(super) fn score_run(
-        &self,
-        cx: &Context,
-        operands: &Operands<T>,
-        first: usize,
-        out: &mut [T],
-    ) -> Result<()> {
-        let mut scorer = Scorer::new(self, operands, first, out.len())?;
-        let mut ln_gamma = LnGamma::default();
-        for out in out.chunks_mut(self.categorical.packing.block()) {
-            let block = scorer.next_block(cx, out.len())?;
-            out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
-            add_terms(&block, out);
-        }
-        Ok(())
     }
 }
 
 /// lnΓ(n), remembering the last n, since few rows differ in their number of possible categories.
 #[derive(Default)]
-pub(super) struct LnGamma<T> {
+struct LnGamma<T> {
     n: T,
     result: T,
 }
 
 impl<T: Float> LnGamma<T> {
-    pub fn of(&mut self, n: T) -> T {
+    fn of(&mut self, n: T) -> T {
         if n != self.n {
             *self = Self { n, result: T::of(libm::lgamma(n.wide())) };
         }
@@ -116,14 +96,13 @@ pub(super) struct ScoredBlock<'a, T> {
     pub rests: &'a [T],
 }
 
-/// One thread's room for scoring consecutive values.
-pub(super) struct Scorer<'a, T: Float> {
+/// One thread's reading of the scores of consecutive values.
+pub(super) struct ScoreReader<'a, T: Float> {
     relaxed: &'a RelaxedBatch<T>,
     values: &'a Values<'a, T>,
     ln_unclamped: f64,
     position: usize,
     vectors: Vectors<'a, T>,
-    known_logarithms: Option<Vectors<'a, T>>,
     reader: WeightReader<'a, T>,
     temperatures: Gather<'a, T>,
     checker: Option<SimplexChecker<T>>,
@@ -135,7 +114,7 @@ pub(super) struct Scorer<'a, T: Float> {
     per_value: Vec<T>,
 }
 
-impl<'a, T: Float> Scorer<'a, T> {
+impl<'a, T: Float> ScoreReader<'a, T> {
     /// For `length` elements of the result, from `first` on.
     pub fn new(
         relaxed: &'a RelaxedBatch<T>,
@@ -143,7 +122,7 @@ impl<'a, T: Float> Scorer<'a, T> {
         first: usize,
         length: usize,
     ) -> Result<Self> {
-        let Operands { values, weights, validate, logarithms } = *operands;
+        let Operands { values, weights, validate } = *operands;
         let (packing, shape) = (relaxed.categorical.packing, values.shape);
         Ok(Self {
             relaxed,
@@ -151,7 +130,6 @@ impl<'a, T: Float> Scorer<'a, T> {
             ln_unclamped: relaxed.ln_unclamped(values.checks),
             position: first,
             vectors: Vectors::of(&values.events, shape, first, relaxed.support.arranger(packing)),
-            known_logarithms: logarithms.map(|it| it.reader(packing, shape, first)),
             reader: weights.reader(packing, shape, first),
             temperatures: relaxed.temperature.gather(shape, first),
             checker: validate.then(|| SimplexChecker::new(relaxed.support, weights.count, length)),
@@ -184,12 +162,7 @@ impl<'a, T: Float> Scorer<'a, T> {
         let [counts, ln_jacobians, score_sums, rests] =
             [(); 4].map(|()| tables.next().unwrap_or_default());
 
-        let known = if relaxed.log_space() {
-            Some(values)
-        } else {
-            self.known_logarithms.as_mut().map(|it| it.take(count))
-        };
-        let kernel = match (known.is_some(), rows.given) {
+        let kernel = match (relaxed.log_space(), rows.given) {
             (true, Given::Logits) => write_scores::<T, true, true>,
             (true, Given::Probs) => write_scores::<T, true, false>,
             (false, Given::Logits) => write_scores::<T, false, true>,
@@ -197,7 +170,7 @@ impl<'a, T: Float> Scorer<'a, T> {
         };
         let least = kernel(
             groups,
-            &known.unwrap_or(values),
+            &values,
             &rows,
             temperatures,
             [logarithms, scores],

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::RelaxedBatch;
-use super::density::{Operands, ScoredBlock, Scorer};
+use super::density::{Operands, ScoreReader, ScoredBlock};
 use crate::batch::{ByArgument, Context, Partials, Workspace, write_gradients};
 use crate::error::Result;
 use crate::family::Values;
@@ -24,8 +24,6 @@ impl<T: Float> RelaxedBatch<T> {
         let by_value = by_value.map(|out| ByArgument { out, shape, width });
         let [by_temperature, by_weights] = self.by_parameters(by_parameters);
         let operands = self.operands(cx, values)?;
-        let logarithms = self.all_logarithms(cx, values)?;
-        let operands = Operands { logarithms: logarithms.as_ref(), ..operands };
         write_gradients(
             cx,
             values.shape,
@@ -46,7 +44,7 @@ impl<T: Float> RelaxedBatch<T> {
         let (k, packing, weights) =
             (self.categorical.count, self.categorical.packing, self.categorical.weights());
         let (first, length) = (results.start, results.len());
-        let mut scorer = Scorer::new(self, operands, first, length)?;
+        let mut reader = ScoreReader::new(self, operands, first, length)?;
         // A derivative by probabilities needs them, even if the scores come from their logarithms.
         let mut probs = (operands.weights.given != weights.given)
             .then(|| weights.reader(packing, operands.values.shape, first));
@@ -54,7 +52,7 @@ impl<T: Float> RelaxedBatch<T> {
         let mut spare = Workspace::default();
         for done in (0..length).step_by(packing.block()) {
             let count = packing.block().min(length - done);
-            let block = scorer.next_block(cx, count)?;
+            let block = reader.next_block(cx, count)?;
             if let Some(out) = &mut by_value {
                 let out = &mut out[done * k..][..count * k];
                 packing.write(out, &mut spare, |out| write_by_value(&block, self.log_space(), out));

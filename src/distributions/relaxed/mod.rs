@@ -7,8 +7,6 @@
 mod density;
 mod entropy;
 mod gradient;
-mod logarithms;
-mod pairs;
 mod pathwise;
 mod precision;
 mod sample;

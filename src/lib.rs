@@ -4,6 +4,7 @@
 
 mod api;
 mod batch;
+mod beliefs;
 mod bijector;
 mod distributions;
 mod error;

@@ -50,9 +50,6 @@ pub trait ScaleKind {
     const DEFINITION: &Definition;
 }
 
-/// Such a law, with a distribution function and its inverse.
-pub trait Quantiles: ScaleKind {}
-
 impl<L> Numeric for Scale<L> {
     type Value<T> = T;
 

@@ -1,11 +1,12 @@
 //! The one type behind every distribution, and the methods that kinds share.
 
 use std::fmt;
+use std::iter::zip;
 use std::marker::PhantomData;
 
 use super::kind::{Density, Divergence, Entropy, Moments, Numeric, Unconstrainable};
 use super::{Real, call, collect, draws_to_fill, uniform, values};
-use crate::batch::{Layout, Unchecked, View};
+use crate::batch::{Layout, Parameter, Unchecked, View};
 use crate::bijector::Bijector;
 use crate::error::Result;
 use crate::family::calls::{self, Out, Score};
@@ -236,6 +237,21 @@ impl<T: Real, K: Unconstrainable> Law<T, K> {
 impl<T: Real, K> Clone for Law<T, K> {
     fn clone(&self) -> Self {
         Self { family: self.family.clone(), kind: PhantomData }
+    }
+}
+
+/// Two are equal if they were made from equal arguments, where an unknown entry equals another.
+/// Probabilities differ from logits, and a scale prior from one of another class.
+impl<T: Real, K> PartialEq for Law<T, K> {
+    fn eq(&self, other: &Self) -> bool {
+        let same_number = |(a, b): (&T, &T)| a == b || a.wide().is_nan() && b.wide().is_nan();
+        let same_parameter = |(a, b): (&Parameter<T>, &Parameter<T>)| {
+            (a.name(), a.shape()) == (b.name(), b.shape())
+                && zip(a.data(), b.data()).all(same_number)
+        };
+        self.family.event_shape() == other.family.event_shape()
+            && self.family.prior_class() == other.family.prior_class()
+            && zip(self.family.parameters(), other.family.parameters()).all(same_parameter)
     }
 }
 

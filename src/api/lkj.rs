@@ -1,7 +1,9 @@
 //! The four forms of the LKJ distribution.
 
 use super::kind::{Correlation, Covariance, Factor, Full, Lkj, Scale, ScaleKind, Scaled};
-use super::{Law, Real};
+use super::{Law, Real, call};
+use crate::batch::View;
+use crate::beliefs;
 use crate::distributions::lkj::{CORRELATION, CORRELATION_FACTOR, COVARIANCE, COVARIANCE_FACTOR};
 use crate::distributions::scale::KNOWN_SCALES;
 use crate::error::Result;
@@ -70,12 +72,26 @@ impl<T: Real> LKJCholesky<T> {
     pub fn new(dim: usize, concentration: T) -> Result<Self> {
         Self::with_prior(&CORRELATION_FACTOR, dim, concentration, None)
     }
+
+    /// The distribution under which each correlation r has P(|r| < `bound`) = `mass`. Large
+    /// matrices have small correlations whatever η is, so some beliefs are
+    /// [out of reach](crate::Error::BeliefOutOfReach).
+    pub fn from_interval(dim: usize, bound: T, mass: T) -> Result<Self> {
+        Self::new(dim, concentration_for(dim, bound, mass)?)
+    }
 }
 
 impl<T: Real> LKJ<T> {
     /// `dim` must be from 2 to 32,768, and the concentration positive and finite.
     pub fn new(dim: usize, concentration: T) -> Result<Self> {
         Self::with_prior(&CORRELATION, dim, concentration, None)
+    }
+
+    /// The distribution under which each correlation r has P(|r| < `bound`) = `mass`. Large
+    /// matrices have small correlations whatever η is, so some beliefs are
+    /// [out of reach](crate::Error::BeliefOutOfReach).
+    pub fn from_interval(dim: usize, bound: T, mass: T) -> Result<Self> {
+        Self::new(dim, concentration_for(dim, bound, mass)?)
     }
 }
 
@@ -115,6 +131,13 @@ impl<T: Real> ScaledLKJ<T> {
     }
 }
 
+fn concentration_for<T: Real>(dim: usize, bound: T, mass: T) -> Result<T> {
+    let (bound, mass, mut eta) = ([bound.wide()], [mass.wide()], Vec::new());
+    let belief = [&View::dense("bound", &bound, &[]), &View::dense("mass", &mass, &[])];
+    call(|cx| beliefs::concentrations(cx, dim, belief, &mut eta))?;
+    Ok(T::of(eta[0]))
+}
+
 fn known<T: Real>(sigma: &[T]) -> Result<Shared<T>> {
     Ok(Law::<T, Scaled>::build(&KNOWN_SCALES, 0, None, &[(sigma, &[sigma.len()])])?.family)
 }
@@ -139,6 +162,11 @@ impl<T: Real, Form, Of> Law<T, Lkj<Form, Of>> {
     /// η.
     pub fn concentration(&self) -> T {
         self.parameter(0)[0]
+    }
+
+    /// The s for which each correlation r has (r + 1)/2 ~ Beta(s, s).
+    pub fn marginal_shape(&self) -> T {
+        T::of(beliefs::marginal_shape(self.dim(), self.concentration().wide()))
     }
 }
 

@@ -1,7 +1,9 @@
 //! The distributions of one positive number.
 
-use super::kind::{Quantiles, Scale, ScaleKind};
-use super::{Law, Real};
+use super::kind::{Scale, ScaleKind};
+use super::{Law, Real, call};
+use crate::batch::View;
+use crate::beliefs;
 use crate::distributions::scale::{
     EXPONENTIAL, ExponentialLaw, HALF_CAUCHY, HALF_NORMAL, HALF_STUDENT_T, HalfCauchyLaw,
     HalfNormalLaw, HalfStudentTLaw, LOG_NORMAL, LogNormalLaw,
@@ -28,6 +30,11 @@ impl<T: Real> HalfCauchy<T> {
     /// The scale, which is also the median, must be positive and finite.
     pub fn new(scale: T) -> Result<Self> {
         Self::of_numbers([scale])
+    }
+
+    /// The distribution with P(X < `upper`) = `mass`.
+    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
+        Self::with_quantile(upper, mass, [T::ONE])
     }
 
     /// The scale.
@@ -59,6 +66,11 @@ impl<T: Real> HalfNormal<T> {
         Self::of_numbers([scale])
     }
 
+    /// The distribution with P(X < `upper`) = `mass`.
+    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
+        Self::with_quantile(upper, mass, [T::ONE])
+    }
+
     /// The scale.
     pub fn scale(&self) -> T {
         self.parameter(0)[0]
@@ -85,6 +97,11 @@ impl<T: Real> HalfStudentT<T> {
     /// Both parameters must be positive and finite.
     pub fn new(df: T, scale: T) -> Result<Self> {
         Self::of_numbers([df, scale])
+    }
+
+    /// The distribution with `df` degrees of freedom and P(X < `upper`) = `mass`.
+    pub fn from_quantile(upper: T, mass: T, df: T) -> Result<Self> {
+        Self::with_quantile(upper, mass, [df, T::ONE])
     }
 
     /// ν, the degrees of freedom.
@@ -115,6 +132,11 @@ impl<T: Real> Exponential<T> {
     /// The rate, which is one over the mean, must be positive and finite.
     pub fn new(rate: T) -> Result<Self> {
         Self::of_numbers([rate])
+    }
+
+    /// The distribution with P(X < `upper`) = `mass`.
+    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
+        Self::with_quantile(upper, mass, [T::ONE])
     }
 
     /// λ.
@@ -157,13 +179,21 @@ impl ScaleKind for LogNormalLaw {
     const DEFINITION: &Definition = &LOG_NORMAL;
 }
 
-impl Quantiles for HalfCauchyLaw {}
-
 impl<T: Real, L: ScaleKind> Law<T, Scale<L>> {
     /// From its parameters, in the order that it declares them.
     fn of_numbers<const N: usize>(numbers: [T; N]) -> Result<Self> {
         let given = numbers.each_ref().map(|number| (std::slice::from_ref(number), &[][..]));
         Self::build(L::DEFINITION, 0, None, &given)
+    }
+
+    /// From a belief. `standard` has the other parameters, and then a scale or a rate of 1.
+    fn with_quantile<const N: usize>(upper: T, mass: T, mut standard: [T; N]) -> Result<Self> {
+        let family = Law::<f64, Scale<L>>::of_numbers(standard.map(T::wide))?.family;
+        let (upper, mass, mut last) = ([upper.wide()], [mass.wide()], Vec::new());
+        let belief = [&View::dense("upper", &upper, &[]), &View::dense("mass", &mass, &[])];
+        call(|cx| beliefs::scales_or_rates(cx, &*family, belief, &mut last))?;
+        standard[N - 1] = T::of(last[0]);
+        Self::of_numbers(standard)
     }
 
     /// Several distributions as one batch.
@@ -174,9 +204,7 @@ impl<T: Real, L: ScaleKind> Law<T, Scale<L>> {
         let given: Vec<_> = columns.iter().map(|column| (&column[..], &shape[..])).collect();
         Ok(Self::build(L::DEFINITION, 0, None, &given)?.family)
     }
-}
 
-impl<T: Real, L: Quantiles> Law<T, Scale<L>> {
     /// Writes P(X ≤ x) for each x.
     pub fn cdf_into(&self, values: &[T], out: &mut [T]) -> Result<()> {
         self.score(Score::Curve(Curve::Cdf), false, values, out)

@@ -67,6 +67,23 @@ pub enum Error {
     /// Known entries of a correlation matrix cannot be conditioned on.
     #[error("{}", .0.describe(&|variable| variable.to_string()))]
     Known(Flaw),
+    /// No LKJ distribution of this size puts so little mass within the bound.
+    #[error(
+        "at dim={dim} every concentration puts more than {} of the mass within ±{}: {} is reachable",
+        shortest(*mass), shortest(*bound), reachable(*largest_bound, *least_mass)
+    )]
+    BeliefOutOfReach {
+        /// The rows of a matrix.
+        dim: usize,
+        /// The belief's bound on a correlation.
+        bound: f64,
+        /// The belief's mass within it.
+        mass: f64,
+        /// Any bound below this could have that mass.
+        largest_bound: f64,
+        /// Any mass above this could have that bound.
+        least_mass: f64,
+    },
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {
@@ -124,6 +141,13 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         _ => items.concat(),
     }
+}
+
+/// The beliefs that can be met, to six digits.
+fn reachable(bound: f64, mass: f64) -> String {
+    let [bound, mass] = [bound, mass].map(|x| format!("{x:.5e}").parse().unwrap_or(x));
+    let or_mass = if mass < 1.0 { format!(", or a mass above {mass:?},") } else { String::new() };
+    format!("a bound below {bound:?}{or_mass}")
 }
 
 /// Shows a number that came from an `f32` with that type's digits: 0.1, not 0.10000000149011612.

@@ -34,6 +34,11 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
     /// Its own parameters, then those of the family that it is built on, if any.
     fn parameters(&self) -> Vec<&Parameter<T>>;
 
+    /// The name of the family that it is built on, if any.
+    fn prior_class(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Draws for every element of the batch, since repeated distributions draw independently.
     fn sample(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()>;
 

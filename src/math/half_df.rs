@@ -25,7 +25,7 @@ pub fn excess_by_ln(df: f64) -> f64 {
 /// e(ν/2) of each ν, to a small absolute error.
 pub fn excesses<T: Float>(df: &[T], out: &mut [T]) {
     vectorized!(|simd| for (df, out) in df.chunks(f64::LANES).zip(out.chunks_mut(f64::LANES)) {
-        store_narrowed(excess_of(Wide::load_widened(simd, df)), out);
+        excess_of(Wide::load_widened(simd, df)).store_narrowed(out);
     });
 }
 
@@ -33,7 +33,7 @@ pub fn excesses<T: Float>(df: &[T], out: &mut [T]) {
 pub fn excess_derivatives<T: Float>(df: &[T], out: &mut [T]) {
     vectorized!(|simd| for (df, out) in df.chunks(f64::LANES).zip(out.chunks_mut(f64::LANES)) {
         let df = Wide::load_widened(simd, df);
-        store_narrowed(excess_by_ln_of(df) / df, out);
+        (excess_by_ln_of(df) / df).store_narrowed(out);
     });
 }
 
@@ -43,13 +43,13 @@ pub fn mean_log_chi(df: f64) -> f64 {
     (libm::log(df + 2.0) - libm::log(df) - digamma_deficit(df / 2.0 + 1.0)) / 2.0 - 1.0 / df
 }
 
-/// With n steps, A = Π (x + j + ½) over 0 ≤ j < n, and B = Π (x + j) over 0 < j < n:
+/// e(ν/2). With n steps, A = Π (x + j + ½) over 0 ≤ j < n, and B = Π (x + j) over 0 < j < n:
 ///
 /// ```text
 /// e(x) = e(x + n) + ½ ln(x (x + n) B²/A²)
 /// ```
 #[inline(always)]
-fn excess_of<S: Simd>(df: Wide<S>) -> Wide<S> {
+pub fn excess_of<S: Simd>(df: Wide<S>) -> Wide<S> {
     let (x, steps) = (df * 0.5, f64::from(STEPS));
     let (mut a, mut b) = (x + 0.5, x.constant(1.0));
     for step in 1..STEPS {
@@ -73,9 +73,4 @@ fn excess_by_ln_of<S: Simd>(df: Wide<S>) -> Wide<S> {
         total += x * 0.25 / (y * (y + 0.5) * (y + 1.0));
     }
     total
-}
-
-#[inline(always)]
-fn store_narrowed<T: Float, S: Simd>(pack: Wide<S>, out: &mut [T]) {
-    out.iter_mut().zip(pack.to_array()).for_each(|(out, x)| *out = T::of(x));
 }

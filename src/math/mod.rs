@@ -8,13 +8,16 @@ mod float;
 mod float_mode;
 pub mod gamma_ratio;
 pub mod half_df;
+pub mod hazard;
 pub mod lanes;
 mod length;
 mod magnitude;
 pub mod microkernel;
+pub mod normal;
 mod pack;
 mod slot;
 pub mod stirling;
+pub mod student;
 mod transpose;
 
 #[cfg(target_arch = "x86_64")]

@@ -236,6 +236,15 @@ impl<S: Simd> Wide<S> {
         wide.iter_mut().zip(lanes).for_each(|(wide, x)| *wide = x.wide());
         Self::load(simd, &wide)
     }
+
+    /// [`store`](Self::store), to either precision.
+    #[cfg_attr(optimized, inline(always))]
+    pub fn store_narrowed<T: Float>(self, out: &mut [T]) {
+        match T::as_wide(out) {
+            Some(out) => self.store(out),
+            None => out.iter_mut().zip(&self.to_array()[..8]).for_each(|(out, &x)| *out = T::of(x)),
+        }
+    }
 }
 
 /// Where each pack of `data` starts.

@@ -3,6 +3,7 @@
 //! Calls go one way: the Python layer converts what this module cannot read before it calls.
 
 mod arguments;
+mod beliefs;
 mod bijector;
 mod entropy;
 mod errors;
@@ -103,6 +104,8 @@ fn instruction_set() -> &'static str {
 mod _core {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use super::beliefs::{concentrations, scales_or_rates};
     #[pymodule_export]
     use super::bijector::PyBijector;
     #[pymodule_export]

@@ -3,7 +3,9 @@
 //! They make one binary, because every binary compiles the generic kernels again.
 
 mod bad_input;
+mod beliefs;
 mod conditional;
+mod equality;
 mod generators;
 #[cfg(feature = "gpu")]
 mod gpu;

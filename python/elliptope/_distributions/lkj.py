@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from .. import constraints
-from .._core import can_read, choose_dtype, in_default_float_mode
+from .._core import can_read, choose_dtype, concentrations
 from .._data.alignment import UNLABELLED
 from .._data.inputs import seed
 from . import beliefs
@@ -86,9 +86,8 @@ class _Correlation(_LKJFamily):
         3.94
         """
         dim = cls(dim).dim
-        bound, mass, labelling = beliefs.belief("bound", bound, 1, mass, rank=0)
-        concentration = in_default_float_mode(lambda: beliefs.concentration_for(dim, bound, mass))
-        dist = cls(dim, concentration, validate_args, dtype=dtype)
+        belief, labelling = beliefs.aligned(0, bound=bound, mass=mass)
+        dist = cls(dim, concentrations(dim, *belief), validate_args, dtype=dtype)
         dist._keep_labels(labelling)
         return dist
 

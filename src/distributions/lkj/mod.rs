@@ -220,6 +220,10 @@ impl<T: Float> Family<T> for Lkj<T> {
         }
     }
 
+    fn prior_class(&self) -> Option<&'static str> {
+        self.scale_prior.as_ref().map(|prior| prior.name)
+    }
+
     fn parameters(&self) -> Vec<&Parameter<T>> {
         let of_prior = self.scale_prior.iter().flat_map(|prior| &prior.parameters);
         [&self.concentration].into_iter().chain(of_prior).collect()

@@ -1,10 +1,11 @@
 //! The exponential distribution: h(x) = λ exp(−λx) for x ≥ 0.
 
+use super::curves::in_double_precision;
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::batch::{Constraint, Declaration};
+use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::Definition;
-use crate::math::{Float, Magnitude, Pack, Simd, lanewise};
+use crate::family::{Curve, Definition};
+use crate::math::{Float, Magnitude, Pack, Simd, Wide, hazard, lanewise};
 use crate::random::{Address, FineTails, Owner, Purpose};
 
 /// E ln λx, which is minus Euler's constant.
@@ -17,6 +18,7 @@ pub struct ExponentialLaw;
 impl ScaleLaw<1> for ExponentialLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("rate", Constraint::Positive)];
     const OWNERS: [Owner; 2] = [Owner(68), Owner(69)];
+    const CURVE_COST: Cost = Cost::scalar(2);
 
     /// −ln(q)/λ in the upper tail and −ln(1 − q)/λ in the lower, where q is that tail's probability.
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
@@ -61,6 +63,11 @@ impl ScaleLaw<1> for ExponentialLaw {
         Moments::new(1.0, 1.0, 2f64.sqrt(), 20f64.sqrt()).scaled(Magnitude::reciprocal(rate))
     }
 
+    #[inline(always)]
+    fn quick_moments<S: Simd>([rate]: [Wide<S>; 1]) -> [Wide<S>; 2] {
+        [1.0 / rate; 2]
+    }
+
     fn entropies<T: Float>([rate]: [&[T]; 1], out: &mut [T]) {
         lanewise!(out, |rate| 1.0 - rate.ln());
     }
@@ -74,6 +81,18 @@ impl ScaleLaw<1> for ExponentialLaw {
         lanewise!(out, |p, q| (q / p - 1.0 - q.ln_ratio(p)).max(0.0));
         Ok(())
     }
+
+    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 1], out: &mut [T]) -> Result<()> {
+        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
+    }
+}
+
+fn probabilities(x: &mut [f64], [rate]: [&[f64]; 1], upper: bool) {
+    lanewise!(x, |x, rate| hazard::to_probability(rate * x, upper));
+}
+
+fn quantiles(p: &mut [f64], [rate]: [&[f64]; 1], upper: bool) {
+    lanewise!(p, |p, rate| hazard::from_probability(p, upper) / rate);
 }
 
 /// 1/λ − x, without a 1/λ that could overflow by itself.

@@ -201,7 +201,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         values: &Values<T>,
         out: &mut [Slot<T>],
     ) -> Result<()> {
-        cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(1), |first, run, _| {
+        cx.for_each(Rows::new(out, 1), self.kernels.curve_cost(), |first, run, _| {
             let mut x = values.events.gather(values.shape, first);
             let mut parameters = self.gather(values.shape, first);
             run.data.chunks_mut(BLOCK).try_for_each(|out| {

@@ -1,18 +1,21 @@
 //! The half-normal distribution: h(x) = √(2/π) exp(−z²/2) / s for x ≥ 0, with z = x/s.
 
-use std::f64::consts::{FRAC_2_PI, SQRT_2};
+use std::f64::consts::SQRT_2;
 
+use super::curves::in_double_precision;
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::batch::{Constraint, Declaration};
+use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::Definition;
-use crate::math::{Float, Magnitude, Pack, Simd, lanewise};
+use crate::family::{Curve, Definition};
+use crate::math::{Float, Magnitude, Pack, Simd, Wide, lanewise, normal};
 use crate::random::{Address, FineTails, Owner, Purpose};
 
 /// ln √(2/π).
 pub const LN_PEAK: f64 = -0.22579135264472744;
 /// E ln z = −(γ + ln 2)/2.
 pub const MEAN_LOG: f64 = -0.6351814227307391;
+/// The moments of z, whose mean is √(2/π) and whose variance is 1 − 2/π.
+const STANDARD: Moments = Moments::new(0.7978845608028654, 0.602810274989087, 1.0, SQRT_2);
 
 pub static HALF_NORMAL: Definition = definition::<HalfNormalLaw, 1>("HalfNormal");
 
@@ -21,6 +24,7 @@ pub struct HalfNormalLaw;
 impl ScaleLaw<1> for HalfNormalLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("scale", Constraint::Positive)];
     const OWNERS: [Owner; 2] = [Owner(64), Owner(65)];
+    const CURVE_COST: Cost = Cost::scalar(10);
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
         let mut normals = FineTails::normal(first, purpose);
@@ -62,8 +66,13 @@ impl ScaleLaw<1> for HalfNormalLaw {
     }
 
     fn moments([s]: [f64; 1]) -> Moments {
-        Moments::new(FRAC_2_PI.sqrt(), (1.0 - FRAC_2_PI).sqrt(), 1.0, SQRT_2)
-            .scaled(Magnitude::of(s))
+        STANDARD.scaled(Magnitude::of(s))
+    }
+
+    #[inline(always)]
+    fn quick_moments<S: Simd>([s]: [Wide<S>; 1]) -> [Wide<S>; 2] {
+        let Moments { mean, stddev, .. } = STANDARD;
+        [s * mean.value(), s * stddev.value()]
     }
 
     fn entropies<T: Float>([s]: [&[T]; 1], out: &mut [T]) {
@@ -78,6 +87,18 @@ impl ScaleLaw<1> for HalfNormalLaw {
         lanewise!(out, |s1, s2| divergence(s1, s2));
         Ok(())
     }
+
+    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 1], out: &mut [T]) -> Result<()> {
+        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
+    }
+}
+
+fn probabilities(x: &mut [f64], [s]: [&[f64]; 1], upper: bool) {
+    x.iter_mut().zip(s).for_each(|(x, s)| *x = normal::size_probability(*x / s, upper));
+}
+
+fn quantiles(p: &mut [f64], [s]: [&[f64]; 1], upper: bool) {
+    p.iter_mut().zip(s).for_each(|(p, s)| *p = normal::size_quantile(*p, upper) * s);
 }
 
 #[inline(always)]

@@ -9,11 +9,14 @@
 
 use std::f64::consts::FRAC_2_PI;
 
+use super::curves::in_double_precision;
 use super::half_normal::{LN_PEAK, MEAN_LOG};
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::batch::{Constraint, Declaration};
-use crate::family::Definition;
+use crate::batch::{Constraint, Cost, Declaration};
+use crate::error::Result;
+use crate::family::{Curve, Definition};
 use crate::math::half_df::{excess, excess_by_ln, excess_derivatives, excesses, mean_log_chi};
+use crate::math::student::{Spread, size_probabilities, size_quantiles};
 use crate::math::{Float, Magnitude, Pack, Simd};
 use crate::random::{Address, Owner, Purpose, StudentSizes};
 
@@ -27,6 +30,7 @@ impl ScaleLaw<2> for HalfStudentTLaw {
         Declaration::scalar("scale", Constraint::Positive),
     ];
     const OWNERS: [Owner; 2] = [Owner(66), Owner(67)];
+    const CURVE_COST: Cost = Cost::scalar(60);
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
         let mut sizes = StudentSizes::new(first, purpose);
@@ -100,46 +104,13 @@ impl ScaleLaw<2> for HalfStudentTLaw {
             *out = T::of(MEAN_LOG - mean_log_chi(df.wide()) + libm::log(s.wide()));
         }
     }
-}
 
-/// What the density needs of w = z²/ν.
-#[derive(Clone, Copy)]
-struct Spread<T: Float, S: Simd> {
-    /// At most the largest number.
-    w: Pack<T, S>,
-    /// ln(1 + w), also beyond that.
-    ln: Pack<T, S>,
+    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 2], out: &mut [T]) -> Result<()> {
+        in_double_precision(curve, x, parameters, out, [size_probabilities, size_quantiles])
+    }
 }
 
 impl<T: Float, S: Simd> Spread<T, S> {
-    #[inline(always)]
-    fn at(x: Pack<T, S>, df: Pack<T, S>, s: Pack<T, S>) -> Self {
-        Self::new(
-            x / s,
-            df,
-            s,
-            #[inline(always)]
-            || x.ln(),
-        )
-    }
-
-    #[inline(always)]
-    fn new(z: Pack<T, S>, df: Pack<T, S>, s: Pack<T, S>, ln_x: impl Fn() -> Pack<T, S>) -> Self {
-        let w = z / df * z;
-        let in_range = w.le(T::HUGE);
-        if in_range.all() {
-            return Self { w, ln: w.ln_1p() };
-        }
-        let ln_w = (ln_x() - s.ln()) * 2.0 - df.ln();
-        Self { w: w.gt(T::HUGE).select(T::HUGE, w), ln: in_range.select(w.ln_1p(), ln_w) }
-    }
-
-    /// r = w/(1 + w).
-    #[inline(always)]
-    fn share(self) -> Pack<T, S> {
-        self.w / (self.w + 1.0)
-    }
-
     #[inline(always)]
     fn log_density(self, df: Pack<T, S>) -> Pack<T, S> {
         df.mul_add(-0.5, -0.5).mul_add(self.ln, LN_PEAK)

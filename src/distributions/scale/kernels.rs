@@ -4,9 +4,12 @@ use std::marker::PhantomData;
 
 use super::law::{Moments, Point, ScaleLaw, Term};
 use super::parameters::Numbers;
+use crate::batch::Cost;
 use crate::error::Result;
 use crate::family::{Curve, Statistic};
-use crate::math::{Float, Mask, Pack, Simd, Slot, lanewise, pack_starts, vectorized, write_packs};
+use crate::math::{
+    Float, Mask, Pack, Simd, Slot, Wide, lanewise, pack_starts, vectorized, write_packs,
+};
 use crate::random::{Address, Owner, Purpose};
 use crate::support::Support;
 
@@ -28,6 +31,7 @@ pub trait Kernels<T>: Send + Sync {
     fn owners(&self) -> [Owner; 2];
     fn support(&self) -> Support;
     fn no_density(&self) -> Option<&'static str>;
+    fn curve_cost(&self) -> Cost;
     fn term(&self, parameter: usize) -> Term<T>;
     fn sampler(&self, first: Address, purpose: Purpose) -> BoxedSampler<T>;
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T>;
@@ -70,6 +74,10 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
 
     fn no_density(&self) -> Option<&'static str> {
         L::NO_DENSITY
+    }
+
+    fn curve_cost(&self) -> Cost {
+        L::CURVE_COST
     }
 
     fn term(&self, parameter: usize) -> Term<T> {
@@ -143,11 +151,15 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
 
     fn statistics(&self, statistic: Statistic, parameters: Blocks<T>, out: &mut [T]) {
         let blocks: [&[T]; N] = array(parameters);
+        if statistic != Statistic::Mode && quick_moments::<L, T, N>(statistic, blocks, out) {
+            return;
+        }
         for (i, out) in out.iter_mut().enumerate() {
             let parameters = blocks.map(|block| block[i].wide());
             *out = T::of(match statistic {
-                Statistic::Mean => L::moments(parameters).mean.value(),
                 Statistic::Mode => L::mode(parameters, 0.0).unwrap_or(0.0),
+                _ if !out.wide().is_nan() => continue,
+                Statistic::Mean => L::moments(parameters).mean.value(),
                 Statistic::Stddev => L::moments(parameters).stddev.value(),
                 Statistic::Variance => L::moments(parameters).stddev.value().powi(2),
             });
@@ -195,6 +207,31 @@ fn log_densities<'a, L: ScaleLaw<N>, T: Float, const N: usize>(
                 is_outside(L::SUPPORT, x).select(f64::NEG_INFINITY, ln)
             },
         )
+    })
+}
+
+/// Writes a statistic from [`ScaleLaw::quick_moments`], and says whether none is NaN.
+fn quick_moments<L: ScaleLaw<N>, T: Float, const N: usize>(
+    statistic: Statistic,
+    blocks: [&[T]; N],
+    out: &mut [T],
+) -> bool {
+    vectorized!(|simd| {
+        let (mut parameters, mut sum) = ([Wide::zero(simd); N], Wide::zero(simd));
+        for at in (0..out.len()).step_by(f64::LANES) {
+            for (pack, block) in parameters.iter_mut().zip(blocks) {
+                *pack = Wide::load_widened(simd, &block[at..]);
+            }
+            let [mean, stddev] = L::quick_moments(parameters);
+            let result = match statistic {
+                Statistic::Mean => mean,
+                Statistic::Variance => stddev * stddev,
+                _ => stddev,
+            };
+            result.store_narrowed(&mut out[at..]);
+            sum += result;
+        }
+        !sum.is_nan().any()
     })
 }
 

@@ -1,10 +1,10 @@
 //! What a law of one positive number has to say about itself.
 
 use super::ScaleFamily;
-use crate::batch::Declaration;
+use crate::batch::{Cost, Declaration};
 use crate::error::{Error, Result};
 use crate::family::{Curve, Definition};
-use crate::math::{Float, Magnitude, Pack, Simd, Slot, lanewise};
+use crate::math::{Float, Magnitude, Pack, Simd, Slot, Wide, lanewise};
 use crate::random::{Address, Owner, Purpose};
 use crate::support::Support;
 
@@ -17,6 +17,8 @@ pub trait ScaleLaw<const N: usize>: 'static {
     const SUPPORT: Support = Support::NonNegative;
     /// Why it has no density, if it has none.
     const NO_DENSITY: Option<&'static str> = None;
+    /// Of one probability or quantile.
+    const CURVE_COST: Cost = Cost::scalar(1);
 
     /// A function that writes consecutive blocks of draws, each from the smallest normal number to
     /// the largest. Its main variates have this `purpose`.
@@ -55,6 +57,12 @@ pub trait ScaleLaw<const N: usize>: 'static {
 
     fn moments(parameters: [f64; N]) -> Moments;
 
+    /// The mean and the standard deviation, or NaN in the lanes that need [`moments`](Self::moments).
+    #[inline(always)]
+    fn quick_moments<S: Simd>(parameters: [Wide<S>; N]) -> [Wide<S>; 2] {
+        [parameters[0].constant(f64::NAN); 2]
+    }
+
     /// The x at which h(x) / x^power is largest, unless that is 0. A covariance's Jacobian brings
     /// such powers.
     fn mode(_parameters: [f64; N], _power: f64) -> Option<f64> {
@@ -73,7 +81,7 @@ pub trait ScaleLaw<const N: usize>: 'static {
     }
 
     fn curve<T: Float>(_: Curve, _x: &[T], _parameters: [&[T]; N], _out: &mut [T]) -> Result<()> {
-        Err(Error::Unsupported("the core has no distribution function for this law"))
+        Err(Error::Unsupported("known standard deviations have no distribution function"))
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::f64::consts::SQRT_2;
 
+use super::curves::in_double_precision;
 use super::half_normal::{by_scale, divergence};
 use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
-use crate::batch::{Constraint, Declaration};
+use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::Definition;
-use crate::math::{Float, Magnitude, Pack, Simd, lanewise};
+use crate::family::{Curve, Definition};
+use crate::math::{Float, Magnitude, Pack, Simd, Wide, lanewise, normal};
 use crate::random::{Address, FineTails, Owner, Purpose};
 use crate::support::Support;
 
@@ -23,6 +24,7 @@ impl ScaleLaw<2> for LogNormalLaw {
         Declaration::scalar("scale", Constraint::Positive),
     ];
     const OWNERS: [Owner; 2] = [Owner(70), Owner(71)];
+    const CURVE_COST: Cost = Cost::scalar(10);
     const SUPPORT: Support = Support::Positive;
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
@@ -87,6 +89,13 @@ impl ScaleLaw<2> for LogNormalLaw {
         Some(libm::exp(libm::fma(s, -(power + 1.0) * s, loc)))
     }
 
+    #[inline(always)]
+    fn quick_moments<S: Simd>([loc, s]: [Wide<S>; 2]) -> [Wide<S>; 2] {
+        let is_plain = loc.abs().lt(600.0) & s.gt(1e-100) & s.lt(8.0);
+        let mean = is_plain.select((s * 0.5).mul_add(s, loc).exp(), f64::NAN);
+        [mean, mean * (s * s).exp_m1().sqrt()]
+    }
+
     fn entropies<T: Float>([loc, s]: [&[T]; 2], out: &mut [T]) {
         lanewise!(out, |loc, s| loc + (s.ln() + (0.5 + LN_SQRT_2_PI)));
     }
@@ -105,6 +114,20 @@ impl ScaleLaw<2> for LogNormalLaw {
         });
         Ok(())
     }
+
+    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 2], out: &mut [T]) -> Result<()> {
+        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
+    }
+}
+
+fn probabilities(x: &mut [f64], [loc, s]: [&[f64]; 2], upper: bool) {
+    lanewise!(x, |x, loc, s| x.ln_and_gap(loc).1 / if upper { -s } else { s });
+    x.iter_mut().for_each(|z| *z = normal::cdf(*z));
+}
+
+fn quantiles(p: &mut [f64], [loc, s]: [&[f64]; 2], upper: bool) {
+    p.iter_mut().for_each(|p| *p = normal::quantile(*p));
+    lanewise!(p, |p, loc, s| p.mul_add(if upper { -s } else { s }, loc).exp());
 }
 
 #[inline(always)]

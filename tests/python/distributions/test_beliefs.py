@@ -69,6 +69,11 @@ def test_from_interval_meets_many_beliefs_at_once():
             assert abs(inside - mass) < 1e-10 * min(mass, 1 - mass), (bound, mass)
 
 
+def test_from_interval_meets_a_belief_whose_bound_cannot_be_squared():
+    # The marginal is uniform at η = 1.
+    assert_allclose(el.LKJ.from_interval(2, 1e-200, 1e-200).concentration, 1, rtol=1e-12)
+
+
 def test_a_belief_out_of_reach_says_what_is_reachable():
     with pytest.raises(ValueError, match=r"dim=12.*reachable") as refusal:
         el.LKJCholesky.from_interval(12, 0.5, 0.9)
@@ -99,14 +104,14 @@ def test_from_quantile_broadcasts():
     [
         (el.LKJ.from_interval, (1, 0.5, 0.9), "dim"),
         (el.LKJ.from_interval, (3, 1.0, 0.9), "bound is 1.0"),
-        (el.LKJ.from_interval, (3, [0.5, np.nan], 0.9), r"bound\[1\] is nan"),
+        (el.LKJ.from_interval, (3, [0.5, np.nan], 0.9), r"bound\[1\] is NaN"),
         (el.LKJ.from_interval, (3, 0.5, 90), "mass is 90"),
         (el.LKJ.from_interval, (3, 1e-200, 0.9), "beyond float64"),
-        (el.LKJ.from_interval, (3, [0.1, 0.2], [0.9] * 3), r"bound has shape \(2,\) and mass"),
+        (el.LKJ.from_interval, (3, [0.1, 0.2], [0.9] * 3), r"mass has shape \(3,\).*\(2,\)"),
         (el.HalfCauchy.from_quantile, (0.0, 0.9), "upper is 0.0"),
         (el.HalfCauchy.from_quantile, (np.inf, 0.9), "upper is inf"),
         (el.HalfCauchy.from_quantile, (1.0, 1.0), "mass is 1.0"),
-        (el.HalfCauchy.from_quantile, ([1, 2], [0.9] * 3), r"upper has shape \(2,\) and mass"),
+        (el.HalfCauchy.from_quantile, ([1, 2], [0.9] * 3), r"mass has shape \(3,\).*\(2,\)"),
         (el.HalfCauchy.from_quantile, (1e300, 1e-300), "scale is inf"),
     ],
 )
@@ -119,7 +124,6 @@ def test_a_senseless_belief_is_refused(make, arguments, cause):
     ("package", "feature", "call"),
     [
         ("scipy", "marginal", lambda: el.LKJ(3).marginal()),
-        ("scipy", "from_interval", lambda: el.LKJ.from_interval(3, 0.5, 0.9)),
         ("matplotlib", "plot", lambda: el.plot(el.LKJ(3))),
     ],
 )
@@ -127,3 +131,10 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, package, feature
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=f"{feature} needs {package}: pip install '?{package}"):
         call()
+
+
+def test_beliefs_and_quantiles_need_no_scipy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    assert_allclose(el.LKJ.from_interval(2, 0.3, 0.3).concentration, 1)
+    assert_allclose(el.HalfStudentT.from_quantile(2.0, 0.5, df=1).sf(2.0), 0.5)
+    assert_allclose(el.LogNormal(0, 1).icdf(el.HalfNormal(1).sf(1.0) / 2), np.exp(-1))

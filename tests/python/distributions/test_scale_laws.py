@@ -193,6 +193,29 @@ def test_quantiles(law, dtype, side, name):
     assert errors.max() <= TOLERANCE[dtype], (rows[errors.argmax()], wanted[errors.argmax()])
 
 
+@pytest.mark.parametrize("df", [1e-200, 1e-3, 0.031, 0.032, 0.5, 5, 16, 60, 1e4, 1e9, 1e15])
+def test_a_student_t_is_accurate_where_its_formulas_meet(df):
+    """A series gives way to a continued fraction at x²/(df + x²) = 5/(df + 16)."""
+    x = np.sqrt(5 * df / (df + 11)) * np.array([0.3, 0.999, 1.001, 1.3, 3])
+    dist = el.HalfStudentT(df, 1.0)
+    with mp.workprec(1000):
+        shares = [exact(x) ** 2 / (df + exact(x) ** 2) for x in x]
+        below = [mp.betainc(0.5, exact(df) / 2, 0, share, regularized=True) for share in shares]
+    assert_relative("cdf", dist.cdf(x), below)
+    assert_relative("sf", dist.sf(x), [1 - p for p in below])
+    smaller = np.where(dist.cdf(x) < 0.5, dist.icdf(dist.cdf(x)), dist.isf(dist.sf(x)))
+    assert_allclose(smaller, x, rtol=1e-12)
+
+
+@laws()
+@pytest.mark.parametrize("name", ["cdf", "sf", "icdf", "isf"])
+def test_a_curve_does_not_depend_on_its_neighbours(law, name):
+    rows = law.hard_rows("float64")
+    values = np.random.default_rng(0).random(len(rows)) ** 4
+    alone = [getattr(law.family(*row), name)(x) for row, x in zip(rows, values, strict=True)]
+    assert_array_equal(getattr(law.batch(rows), name)(values), alone)
+
+
 @pytest.mark.parametrize("df", [1e19, 1e300])
 def test_a_student_t_of_many_degrees_has_the_curves_of_a_normal(df):
     student, normal = el.HalfStudentT(df, 2.0), el.HalfNormal(2.0)

@@ -86,7 +86,6 @@ def test_samples_run(page, tmp_path, monkeypatch):
 
 
 def test_quoted_errors_are_those_raised():
-    require("scipy")
     blocks = (block[2] for page in PAGES for block in FENCE.finditer(read(page)))
     quotes = [block.removeprefix(">>> ") for block in blocks if block.startswith(">>> ")]
     assert quotes

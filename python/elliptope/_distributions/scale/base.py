@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from ... import constraints
-from ..._core import can_read, in_default_float_mode
+from ..._core import can_read, scales_or_rates
 from ..._data import alignment
-from ..._extras import needs
 from .. import beliefs
 from ..base import own_class
 from ..bijector import Unconstrainable
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from ..._data.alignment import Labelling
     from ..._data.axes import Axis
-    from ..._types import Array, ArrayLike, DTypeLike, Shape
-
-#: The numbers that a special function gets at once. SciPy is deaf to Ctrl-C until it returns.
-_BLOCK = 4096
+    from ..._types import Array, ArrayLike, DTypeLike
 
 
 class ScaleDistribution(Unconstrainable):
@@ -36,11 +29,6 @@ class ScaleDistribution(Unconstrainable):
     _support = constraints.nonnegative
     _value_rank = 1
     _ranks: ClassVar = dict.fromkeys(("df", "loc", "scale", "rate", "scale_prior"), 1)
-    #: P(X > x) if `upper`, else P(X ≤ x), of `(upper, x, *parameters)`. The arrays are float64
-    #: vectors of one length, and x is not negative.
-    _probability: ClassVar[Callable[..., Array]]
-    #: Its inverse, of `(upper, p, *parameters)`, where p is from 0 to 1 or NaN.
-    _quantile: ClassVar[Callable[..., Array]]
 
     @classmethod
     def _with_quantile(
@@ -52,18 +40,10 @@ class ScaleDistribution(Unconstrainable):
         **shapes: ArrayLike,
     ) -> Self:
         """The law with P(x < upper) = mass. It has these `shapes`, and then a scale or a rate."""
-        upper, mass, labelling = beliefs.belief("upper", upper, np.inf, mass, rank=1)
-        for name, value in shapes.items():
-            if not can_read(value):
-                shapes[name], labelling, _ = alignment.align(name, value, 1, labelling)
-            _broadcast(name, np.shape(shapes[name]), upper.shape)
+        (upper, mass, *others), labelling = beliefs.aligned(1, upper=upper, mass=mass, **shapes)
         make: Any = cls
-        quantile = make(*shapes.values(), 1.0, dtype=np.float64).icdf(mass)
-        ratio = (quantile, upper) if cls._names[-1] == "rate" else (upper, quantile)
-        with np.errstate(all="ignore"):  # The constructor refuses 0 and inf by name.
-            solution = in_default_float_mode(partial(np.divide, *ratio))
-        # An array is float64 even if it has no axes, whatever the shapes are.
-        dist: Self = make(*shapes.values(), np.asarray(solution), validate_args, dtype=dtype)
+        last = scales_or_rates(make(*others, 1.0, dtype=np.float64)._core, upper, mass)
+        dist: Self = make(*others, last, validate_args, dtype=dtype)
         dist._keep_labels(labelling)
         return dist
 
@@ -95,32 +75,7 @@ class ScaleDistribution(Unconstrainable):
         return self._like(*map(reordered, self._parameters().values()))
 
     def _curve(self, name: str, value: ArrayLike) -> Array:
-        array = np.asarray(value) if can_read(value) else self._aligned(value).array
-        is_double = array.dtype == np.float64 and type(value) not in (float, int)
-        shape = _broadcast("value", array.shape, self.batch_shape)
-        out = np.empty(shape, np.float64 if is_double else self.dtype)
-        with np.errstate(all="ignore"):
-            in_default_float_mode(partial(self._write_curve, name, array, out))
-        return out if out.ndim else out[()]
-
-    def _write_curve(self, name: str, value: Array, out: Array) -> None:
-        law, upper = type(self), name.endswith("sf")
-        inputs = [value, *self._parameters().values()]
-        modes: Any = [["writeonly"]] + [["readonly"]] * len(inputs)
-        with np.nditer(
-            [out, *inputs],
-            ["buffered", "external_loop", "zerosize_ok", "refs_ok"],
-            modes,
-            [np.float64] * len(modes),
-            casting="unsafe",
-            buffersize=_BLOCK,
-        ) as blocks:
-            for result, x, *parameters in blocks:
-                if name in ("cdf", "sf"):
-                    result[...] = law._probability(upper, np.where(x <= 0, 0.0, x), *parameters)
-                else:
-                    p = np.where((x >= 0) & (x <= 1), abs(x), np.nan)
-                    result[...] = law._quantile(upper, p, *parameters)
+        return self._core.curve(name, value if can_read(value) else self._aligned(value).array)
 
     def cdf(self, value: ArrayLike) -> Array:
         """P(X ≤ value)."""
@@ -137,18 +92,3 @@ class ScaleDistribution(Unconstrainable):
     def isf(self, value: ArrayLike) -> Array:
         """The inverse of `sf`. A probability outside [0, 1] gives NaN."""
         return self._curve("isf", value)
-
-
-def _broadcast(name: str, shape: Shape, batch: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(shape, batch)
-    except ValueError:
-        message = f"{name} has shape {shape}, but its batch axes must broadcast with {batch}"
-        raise ValueError(message) from None
-
-
-def special() -> Any:
-    """SciPy's special functions."""
-    with needs("this law's distribution function", "scipy"):
-        from scipy import special
-    return special

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
 from .base import ScaleDistribution
 
 if TYPE_CHECKING:
@@ -55,13 +53,3 @@ class Exponential(ScaleDistribution):
     def rate(self) -> Array:
         """λ, read-only."""
         return self._core.parameter("rate")
-
-    @staticmethod
-    def _probability(upper: bool, x: Array, rate: Array) -> Array:
-        p: Array = np.exp(-rate * x) if upper else -np.expm1(-rate * x)
-        return p
-
-    @staticmethod
-    def _quantile(upper: bool, p: Array, rate: Array) -> Array:
-        x: Array = abs(np.log(p) if upper else np.log1p(-p)) / rate
-        return x

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from ..._core import can_read
 from .base import ScaleDistribution
 
 if TYPE_CHECKING:
@@ -54,6 +53,3 @@ class HalfCauchy(ScaleDistribution):
     def scale(self) -> Array:
         """s, read-only."""
         return self._core.parameter("scale")
-
-    def _curve(self, name: str, value: ArrayLike) -> Array:
-        return self._core.curve(name, value if can_read(value) else self._aligned(value).array)

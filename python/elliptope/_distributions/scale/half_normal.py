@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
-from .base import ScaleDistribution, special
+from .base import ScaleDistribution
 
 if TYPE_CHECKING:
     from ..._types import Array, ArrayLike, DTypeLike
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 class HalfNormal(ScaleDistribution):
     """The size of a normal variate centred on 0: a prior for a scale that rules out huge ones.
 
-    Its density is √(2/π) exp(−(x/s)²/2) / s on x ≥ 0. Its distribution function needs SciPy.
+    Its density is √(2/π) exp(−(x/s)²/2) / s on x ≥ 0.
 
     Args:
         scale: s, the standard deviation of that normal. Positive and finite. Its last axis runs
@@ -55,13 +53,3 @@ class HalfNormal(ScaleDistribution):
     def scale(self) -> Array:
         """s, read-only."""
         return self._core.parameter("scale")
-
-    @staticmethod
-    def _probability(upper: bool, x: Array, scale: Array) -> Array:
-        p: Array = (special().erfc if upper else special().erf)(x / scale / np.sqrt(2))
-        return p
-
-    @staticmethod
-    def _quantile(upper: bool, p: Array, scale: Array) -> Array:
-        x: Array = abs((special().erfcinv if upper else special().erfinv)(p)) * np.sqrt(2) * scale
-        return x

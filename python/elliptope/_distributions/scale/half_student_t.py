@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from . import student_curves
 from .base import ScaleDistribution
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ class HalfStudentT(ScaleDistribution):
     """The size of a Student-t variate centred on 0: between a half-Cauchy and a half-normal.
 
     Its density is proportional to (1 + (x/s)²/ν)^(−(ν + 1)/2) on x ≥ 0, and its moments of order ν
-    and above are infinite. Its distribution function needs SciPy.
+    and above are infinite.
 
     Args:
         df: ν, the degrees of freedom. Positive and finite.
@@ -30,8 +29,6 @@ class HalfStudentT(ScaleDistribution):
 
     _law = "HalfStudentT"
     _names = ("df", "scale")
-    _probability = staticmethod(student_curves.probability)
-    _quantile = staticmethod(student_curves.quantile)
 
     def __init__(
         self,

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ... import constraints
-from .base import ScaleDistribution, special
+from .base import ScaleDistribution
 
 if TYPE_CHECKING:
     from ..._types import Array, ArrayLike, DTypeLike
@@ -16,8 +14,7 @@ if TYPE_CHECKING:
 class LogNormal(ScaleDistribution):
     """The law of x when ln x is normal: a prior for a scale that is known to within a factor.
 
-    Its density is exp(−(ln x − μ)²/(2s²)) / (x s √(2π)) on x > 0. Its distribution function needs
-    SciPy.
+    Its density is exp(−(ln x − μ)²/(2s²)) / (x s √(2π)) on x > 0.
 
     Args:
         loc: μ, the mean of ln x, so that the median is exp μ. Finite.
@@ -56,13 +53,3 @@ class LogNormal(ScaleDistribution):
 
     def _stray_argument(self) -> str:
         return ": LogNormal takes only the mean and the standard deviation of ln x"
-
-    @staticmethod
-    def _probability(upper: bool, x: Array, loc: Array, scale: Array) -> Array:
-        p: Array = special().ndtr((np.log(x) - loc) / (-scale if upper else scale))
-        return p
-
-    @staticmethod
-    def _quantile(upper: bool, p: Array, loc: Array, scale: Array) -> Array:
-        x: Array = np.exp(loc + special().ndtri(p) * (-scale if upper else scale))
-        return x

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack, to_dlpack
 
 import elliptope
 
 from .._data import inputs
 from ._operators import register
-from ._tensors import cast, working_dtype
+from ._tensors import cast, held, working_dtype
 
 if TYPE_CHECKING:
     from .._types import Array, Rng, Shape
@@ -78,7 +79,7 @@ def draw(
     They have the `working_dtype`, or are labels. A parameter of a scale prior is named with its
     class, as in ``HalfCauchy.scale``.
     """
-    tensors = [cast(tensor.detach(), working_dtype(dtype)) for tensor in parameters.values()]
+    tensors = [cast(held(tensor), working_dtype(dtype)) for tensor in parameters.values()]
     # `torch.jit.trace` can follow the sizes of a tensor into an operator, but not a list of them.
     template = torch.empty((*sample_shape, *dist.batch_shape, *dist.event_shape, 0), device="cpu")
     ranks = len(sample_shape), len(dist.event_shape)
@@ -98,17 +99,20 @@ def _kernel(
 ) -> Tensor:
     shape = tuple(template.shape)[:-1]
     batch_shape = shape[sample_rank : len(shape) - event_rank]
-    arrays = dict(zip(names.split(), [p.numpy(force=True) for p in parameters], strict=True))
+    # A parameter's own `numpy` would forbid the program ever to resize its storage.
+    views = [from_dlpack(to_dlpack(parameter.cpu())).numpy() for parameter in parameters]
+    arrays = dict(zip(names.split(), views, strict=True))
     spoiled = None
     try:
-        law = _law(family, arrays, batch_shape, shape)
+        dist = _build(family, arrays, batch_shape, shape)
     except ValueError as refusal:
         if family in _DISCRETE:  # No label means NaN. PyTorch raises this too.
             raise RuntimeError(f"cannot draw from {family}: {refusal}") from None
         arrays, spoiled = _mended(arrays, batch_shape)
-        law = _law(family, arrays, batch_shape, shape)
+        dist = _build(family, arrays, batch_shape, shape)
     rng = inputs.Key(np.array(key.tolist(), "<i8").tobytes()) if key.ndim else key.item()
-    draws = np.asarray(law.sample(shape[:sample_rank], rng=rng, start=start))
+    # NumPy's memory cannot be resized, but it comes in huge pages, which fill up to 3× as quickly.
+    draws = np.asarray(dist.sample(shape[:sample_rank], rng=rng, start=start))
     if spoiled is not None:
         np.copyto(draws, np.nan, where=spoiled.reshape(batch_shape + (1,) * event_rank))
     result = torch.from_numpy(draws)
@@ -120,7 +124,7 @@ def _row_rank(name: str) -> int:
     return int(name in _WEIGHTS or "." in name)
 
 
-def _law(family: str, arrays: dict[str, Array], batch_shape: Shape, draws_shape: Shape) -> Any:
+def _build(family: str, arrays: dict[str, Array], batch_shape: Shape, draws_shape: Shape) -> Any:
     """The NumPy distribution. Its first parameter gives it the batch shape."""
     arguments: dict[str, Any] = {}
     prior, prior_arguments = "", {}

@@ -100,30 +100,30 @@ class _Covariance(LKJFamily):
         raise NotImplementedError
 
     def _sample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
-        if seed is not None and (core := self._core_law(seed)):
-            draws = self._from_core(self._family, sample_shape, seed, **core[0])
+        if seed is not None and (prior := self._core_parameters(seed)):
+            draws = self._from_core(self._family, sample_shape, seed, **prior)
             return draws if draws.dtype == self._dtype else self._rounded(draws)
         sigma = moved(self._row_priors().sample(sample_shape), self._device)
         return self._rounded(self._assemble(sigma, self._factors(sample_shape, seed)))
 
     def _rsample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         factors = _pathwise.following(self._eta, self._factors(sample_shape, seed))
-        if seed is not None and (core := self._core_law(seed)):
+        if seed is not None and self._core_parameters(seed):
             # With one seed, every form of the core is made from the same factors.
             draws = self._sample(sample_shape, seed)
-            sigma = core[1].follow(self.scale_prior, self._sigma(draws))
+            sigma = self._formula(_scale_priors.PATHWISE, "gradient", self._sigma(draws))
             return draws + cast(infinitesimal(self._assemble(sigma, factors)), draws.dtype)
         sigma = moved(self._row_priors().rsample(sample_shape), self._device)
         return self._rounded(self._assemble(sigma, factors))
 
-    def _core_law(self, seed: Seed) -> tuple[dict[str, Tensor], _scale_priors.CoreLaw] | None:
-        core = _scale_priors.core_law(self.scale_prior)
-        if core is None and seed.explicit:
+    def _core_parameters(self, seed: Seed) -> dict[str, Tensor] | None:
+        parameters = _scale_priors.core_parameters(self.scale_prior)
+        if parameters is None and seed.explicit:
             raise NotImplementedError(
                 f"rng cannot seed a scale_prior of class {type(self.scale_prior).__name__}, which "
                 "the core lacks: leave rng out, and use torch.manual_seed"
             )
-        return core
+        return parameters
 
     def _row_priors(self) -> distributions.Distribution:
         prior = _scale_priors.accurate(self.scale_prior)
@@ -140,7 +140,7 @@ class _Covariance(LKJFamily):
         return cast(log_prob.masked_fill(~inside, -math.inf), result_dtype(self._dtype, value))
 
     def _entropy(self) -> Tensor:
-        jacobian = self._log_jacobian(self._per_row(_scale_priors.mean_log(self.scale_prior)))
+        jacobian = self._log_jacobian(self._formula(_scale_priors.MEAN_LOG, "entropy"))
         return super()._entropy() + (self._per_row(self.scale_prior.entropy()) + jacobian).sum(-1)
 
     def _divergence(self, other: Any) -> Tensor:
@@ -153,6 +153,16 @@ class _Covariance(LKJFamily):
         statistic = moved(statistic, off_host(statistic.device, self._device))
         return wide(statistic).expand(*statistic.shape[:-1], self.dim)
 
+    def _formula(self, formulas: _scale_priors.Formulas, result: str, *arguments: Tensor) -> Any:
+        """The prior's entry of a table for each row, without which there is no such result."""
+        prior = self.scale_prior
+        for cls, formula in formulas.items():
+            if _scale_priors.counts_as(prior, cls):
+                named = {name: self._per_row(getattr(prior, name)) for name in cls.arg_constraints}
+                return formula(*arguments, **named)
+        name = type(prior).__name__
+        raise NotImplementedError(f"the {result} has no closed form here under {name}")
+
     def _scale_moments(self) -> tuple[Tensor, Tensor]:
         """The mean and variance of each σₖ, as columns."""
         mean, variance = self.scale_prior.mean, self.scale_prior.variance
@@ -160,14 +170,13 @@ class _Covariance(LKJFamily):
 
     @property
     def mode(self) -> Tensor:
-        """NaN under a half-Cauchy prior, where the density has no maximum."""
-        self._require_half_cauchy("mode")
-        return self._entrywise(torch.full((), math.nan, device=self._device))
-
-    def _require_half_cauchy(self, statistic: str) -> None:
-        if not _scale_priors.has_law(self.scale_prior, distributions.HalfCauchy):
-            prior = type(self.scale_prior).__name__
-            raise NotImplementedError(f"the {statistic} has no closed form here under {prior}")
+        """Diagonal under a log-normal prior, or NaN where the density has no maximum."""
+        # The Jacobian divides the prior of each σₖ by a power of it.
+        ones = wide(torch.ones(self.dim, device=self._device))
+        powers = self._log_jacobian(ones) - self._log_jacobian(0 * ones)
+        mode = self._assemble(self._formula(_scale_priors.MODE, "mode", powers), identity(ones))
+        has_mode = self._eta[..., None, None] > 1 - self._jacobian_powers[0]
+        return self._entrywise(torch.where(has_mode, mode, math.nan))
 
     def _shown(self) -> list[str]:
         return [*super()._shown(), f"scale_prior: {self.scale_prior}"]
@@ -257,5 +266,7 @@ class LKJCov(_Covariance):
         return self._entrywise(torch.where(is_diagonal, variance + mean * mean, 0 * mean * mean.mT))
 
     def _stddev(self) -> Tensor:
-        self._require_half_cauchy("variance")
-        return torch.full((), math.inf, device=self._device)
+        # Var σᵢσⱼRᵢⱼ = E σᵢ² · E σⱼ² · Var Rᵢⱼ off the diagonal, since E Rᵢⱼ is 0.
+        rms, of_square = self._formula(_scale_priors.SQUARE_MOMENTS, "variance")
+        off_diagonal = rms.unsqueeze(-1) * rms.unsqueeze(-2) * self._correlation_stddev()
+        return torch.where(identity(rms).bool(), of_square.unsqueeze(-1), off_diagonal)

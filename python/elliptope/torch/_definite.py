@@ -16,6 +16,9 @@ from ._matrices import diagonal, identity
 from ._operators import register
 from ._tensors import cast, wide
 
+#: As in the core, the least eigenvalue that lets a draw pass a Cholesky factorisation in float32.
+_FLOAT32_MARGIN = 8 * 2.0**-24
+
 
 def is_positive_definite(matrix: Tensor) -> Tensor:
     """Whether the symmetric part of each matrix is."""
@@ -32,7 +35,7 @@ def _decide(matrix: Tensor) -> Tensor:
 
 def _symmetric_part(matrix: Tensor) -> Tensor:
     matrix = wide(matrix)
-    return torch.lerp(matrix, matrix.mT, 0.5)
+    return matrix.add(matrix.mT - matrix, alpha=0.5)  # An exported `lerp` may have no gradient.
 
 
 def _exceeds(matrix: Tensor, floor: float) -> Tensor:
@@ -61,6 +64,8 @@ def rounded_matrices(draws: Tensor, dtype: torch.dtype) -> Tensor:
     # Twice the margin is sure to pass the decision on any device.
     dim = int(draws.shape[-1])
     floor = 2 * margin(dim, torch.finfo(draws.dtype).eps)
+    if dtype != torch.float64:
+        floor += _FLOAT32_MARGIN
     # Each of two roundings moves an eigenvalue of the correlation matrix by less than d ε.
     amount = min(2 * (dim * limits.eps + floor), 1.0)
     plain, shrunk = cast(draws, dtype), cast(draws * (1 - amount * (1 - identity(draws))), dtype)

@@ -1,6 +1,6 @@
 """Draws made with PyTorch's generator, where the parameters are. None synchronises the device.
 
-They follow the core's laws: uniforms are float64 in every dtype, so rare categories and far tails
+As in the core, uniforms are float64 in every dtype, so rare categories and far tails
 come at their true rates. No gradient flows through them, and ``shape`` is that of the result.
 """
 
@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from ._elementary import log_softmax, positive_or_nan
-from ._tensors import least, wide, working_dtype
+from ._tensors import held, least, wide, working_dtype
 
 
 def _checked(parameter: Tensor) -> Tensor:
     """In float64, and NaN unless it is positive and finite."""
-    return positive_or_nan(wide(parameter.detach()).nan_to_num(math.nan, posinf=math.nan))
+    return positive_or_nan(wide(held(parameter)).nan_to_num(math.nan, posinf=math.nan))
 
 
 def _uniforms(shape: tuple[int, ...], like: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ def labels(shape: torch.Size, probs: Tensor | None = None, logits: Tensor | None
 
 def log_relaxed(logits: Tensor, temperature: Tensor, shape: torch.Size) -> Tensor:
     """In float64, and −inf only where masked. ``temperature`` has a last axis of 1."""
-    logits = wide(logits.detach())
+    logits = wide(held(logits))
     scores = logits - _uniforms(shape, logits).log().neg().log()
     draws = log_softmax((scores - scores.amax(-1, keepdim=True)) / _checked(temperature))
     return torch.where(logits == -math.inf, draws, draws.clamp(min=torch.finfo(draws.dtype).min))

@@ -2,13 +2,15 @@
 
 Two idioms recur here and in the distributions. ``torch.threshold(x, t, v)`` puts v where x ≤ t,
 with no gradient there, and is many times quicker than a comparison and a ``where``. And dividing
-by a detached scale avoids overflow without changing any derivative.
+by a `held` scale avoids overflow without changing any derivative.
 """
 
 import math
 
 import torch
 from torch import Tensor
+
+from ._tensors import held
 
 #: PyTorch's fused softmax adds in sequence, which is good to a part in 1e5 up to this length.
 _LONG_ROW = 512
@@ -30,17 +32,17 @@ def zero_at_masks(logs: Tensor) -> Tensor:
 
 def infinitesimal(x: Tensor) -> Tensor:
     """0, with the derivatives of x."""
-    return x - x.detach()
+    return x - held(x)
 
 
 def growth(x: Tensor) -> Tensor:
     """1, with the derivatives of x over its value: what is proportional to x grows by this."""
-    return x / x.detach()
+    return x / held(x)
 
 
 def never_negative(x: Tensor) -> Tensor:
     """Rounding below 0 taken off. ``clamp`` would also take the Hessian of a KL at its minimum."""
-    return x - x.detach().clamp(max=0.0)
+    return x - held(x).clamp(max=0.0)
 
 
 def log_cosh(x: Tensor) -> Tensor:
@@ -60,7 +62,7 @@ def log_softmax(x: Tensor) -> Tensor:
     """Over the last axis, and accurate however long that is."""
     if suits_fused_softmax(x):
         return x.log_softmax(-1)
-    shifted = x - x.detach().amax(-1, keepdim=True)
+    shifted = x - held(x).amax(-1, keepdim=True)
     return shifted - shifted.exp().sum(-1, keepdim=True).log()
 
 
@@ -70,8 +72,8 @@ def softmax(x: Tensor) -> Tensor:
         return x.softmax(-1)
     if x.shape[-1] > _LONG_ROW:
         shares = x.softmax(-1)
-        return shares / shares.detach().sum(-1, keepdim=True)
-    weights = (x - x.detach().amax(-1, keepdim=True)).exp()
+        return shares / held(shares).sum(-1, keepdim=True)
+    weights = (x - held(x).amax(-1, keepdim=True)).exp()
     return weights * weights.sum(-1, keepdim=True).reciprocal()
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._tensors import wide
+from ._tensors import held, wide
 
 
 def diagonal(matrix: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def is_cholesky_factor(matrix: Tensor) -> Tensor:
 def split_rows(factor: Tensor) -> tuple[Tensor, Tensor]:
     """ln σ and the logarithm of L's diagonal, for diag(σ) L where L has rows of unit length."""
     below, on = wide(factor.tril(-1)), wide(diagonal(factor))
-    peak = torch.maximum(below.detach().abs().amax(-1), on.detach())
+    peak = torch.maximum(held(below).abs().amax(-1), held(on))
     scaled = below / peak.unsqueeze(-1)
     # At large η the diagonal is the peak, and the density needs the digits of what the rest adds.
     log_length = ((scaled * scaled).sum(-1) + ((on / peak).square() - 1)).log1p() / 2

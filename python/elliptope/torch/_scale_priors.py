@@ -3,78 +3,84 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, distributions
 
 from ._distribution import require
-from ._elementary import growth
-from ._tensors import wide
+from ._elementary import growth, infinitesimal
+from ._tensors import held
 from .half_cauchy import HalfCauchy
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    #: For each class, a function that takes its parameters by name.
+    Formulas = dict[Any, Callable[..., Any]]
+
 _EULER, _LN_2 = np.euler_gamma, math.log(2)
 
 
-class CoreLaw(NamedTuple):
-    """A law that the core can draw σ from. Its class and parameters have PyTorch's names."""
-
-    parameters: tuple[str, ...]
-    #: From the prior and its draws to the same draws, with their pathwise gradients.
-    follow: Callable[[Any, Tensor], Tensor]
-
-
-def _follow_log_normal(prior: Any, sigma: Tensor) -> Tensor:
+def _follow_log_normal(sigma: Tensor, loc: Tensor, scale: Tensor) -> Tensor:
     """ln σ = loc + scale · z, with z held still."""
-    loc = prior.loc.detach()
-    return sigma * torch.exp((prior.loc - loc) + (sigma.log() - loc) * (growth(prior.scale) - 1))
+    return sigma * torch.exp(infinitesimal(loc) + (sigma.log() - held(loc)) * (growth(scale) - 1))
 
 
-_CORE_LAWS = {
-    distributions.HalfCauchy: CoreLaw(("scale",), lambda prior, sigma: sigma * growth(prior.scale)),
-    distributions.HalfNormal: CoreLaw(("scale",), lambda prior, sigma: sigma * growth(prior.scale)),
-    distributions.Exponential: CoreLaw(("rate",), lambda prior, sigma: sigma / growth(prior.rate)),
-    distributions.LogNormal: CoreLaw(("loc", "scale"), _follow_log_normal),
+#: Draws of σ with their pathwise gradients, for each prior that the core can draw from.
+PATHWISE: Formulas = {
+    distributions.HalfCauchy: lambda sigma, scale: sigma * growth(scale),
+    distributions.HalfNormal: lambda sigma, scale: sigma * growth(scale),
+    distributions.Exponential: lambda sigma, rate: sigma / growth(rate),
+    distributions.LogNormal: _follow_log_normal,
 }
 
-#: E ln σ, which the entropy of a covariance needs.
-_MEAN_LOGS: dict[type, Callable[[Any], Tensor]] = {
-    distributions.HalfCauchy: lambda prior: wide(prior.scale).log(),
-    distributions.HalfNormal: lambda prior: wide(prior.scale).log() - (_EULER + _LN_2) / 2,
-    distributions.Exponential: lambda prior: -wide(prior.rate).log() - _EULER,
-    distributions.Gamma: lambda prior: wide(prior.concentration).digamma() - wide(prior.rate).log(),
-    distributions.LogNormal: lambda prior: wide(prior.loc),
+#: Where the density over a power of σ peaks, or NaN if it is largest as σ nears 0.
+MODE: Formulas = {
+    distributions.HalfCauchy: lambda power, scale: torch.full_like(scale, math.nan),
+    distributions.HalfNormal: lambda power, scale: torch.full_like(scale, math.nan),
+    distributions.Exponential: lambda power, rate: torch.full_like(rate, math.nan),
+    distributions.LogNormal: lambda power, loc, scale: torch.exp(loc - (power + 1) * scale**2),
+}
+
+#: E ln σ.
+MEAN_LOG: Formulas = {
+    distributions.HalfCauchy: lambda scale: scale.log(),
+    distributions.HalfNormal: lambda scale: scale.log() - (_EULER + _LN_2) / 2,
+    distributions.Exponential: lambda rate: -rate.log() - _EULER,
+    distributions.Gamma: lambda concentration, rate: concentration.digamma() - rate.log(),
+    distributions.LogNormal: lambda loc, scale: loc,
+}
+
+#: √(E σ²), and the standard deviation of σ².
+SQUARE_MOMENTS: Formulas = {
+    distributions.HalfCauchy: lambda scale: (torch.full_like(scale, math.inf),) * 2,
+    distributions.HalfNormal: lambda scale: (scale, math.sqrt(2) * scale**2),
+    distributions.Exponential: lambda rate: (math.sqrt(2) / rate, math.sqrt(20) / rate**2),
+    distributions.LogNormal: lambda loc, scale: (
+        torch.exp(loc + scale**2),
+        torch.exp(2 * loc + 4 * scale**2) * torch.expm1(-4 * scale**2).neg().sqrt(),
+    ),
 }
 
 
-def has_law(prior: distributions.Distribution, cls: Any) -> bool:
+def counts_as(prior: distributions.Distribution, cls: Any) -> bool:
     """Whether the prior is of this class, and not of a subclass that has another density."""
     return isinstance(prior, cls) and type(prior).log_prob in (cls.log_prob, HalfCauchy.log_prob)
 
 
-def core_law(prior: distributions.Distribution) -> tuple[dict[str, Tensor], CoreLaw] | None:
-    """The prior's parameters as the core's operator names them, if the core has its law."""
-    for cls, law in _CORE_LAWS.items():
-        if has_law(prior, cls):
-            return {f"{cls.__name__}.{name}": getattr(prior, name) for name in law.parameters}, law
+def core_parameters(prior: distributions.Distribution) -> dict[str, Tensor] | None:
+    """The prior's parameters as the core's operator names them, if the core can draw from it."""
+    for cls in PATHWISE:
+        if counts_as(prior, cls):
+            return {f"{cls.__name__}.{name}": getattr(prior, name) for name in cls.arg_constraints}
     return None
-
-
-def mean_log(prior: distributions.Distribution) -> Tensor:
-    """E ln σ."""
-    for cls, formula in _MEAN_LOGS.items():
-        if has_law(prior, cls):
-            return formula(prior)
-    raise NotImplementedError(f"the entropy has no closed form here under {type(prior).__name__}")
 
 
 def accurate(prior: distributions.Distribution) -> distributions.Distribution:
     """The prior, or for PyTorch's half-Cauchy the class that keeps its tails."""
-    if has_law(prior, distributions.HalfCauchy):
+    if counts_as(prior, distributions.HalfCauchy):
         return HalfCauchy(prior.scale, validate_args=False)  # type: ignore[attr-defined]
     return prior
 

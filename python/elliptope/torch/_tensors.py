@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from .._data import alignment, inputs
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from .._types import ArrayLike
 
 HALVES = (torch.float16, torch.bfloat16)
+_INTEGERS_BY_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def parameter(name: str, value: Tensor | ArrayLike, beside: Tensor | None = None) -> Tensor:
@@ -66,6 +68,14 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
     """``x.to(dtype)``, less the microsecond that it takes to do nothing."""
     return x if x.dtype == dtype else x.to(dtype)
+
+
+def held(x: Tensor) -> Tensor:
+    """``x.detach()``, also in a graph from which ``make_fx`` or an export drops that call."""
+    if (torch.compiler.is_compiling() or get_proxy_mode()) and not torch.onnx.is_in_onnx_export():
+        # No derivative passes through integers. ONNX lacks this cast, and derivatives too.
+        return x.detach().view(_INTEGERS_BY_SIZE[x.dtype.itemsize]).view(x.dtype)
+    return x.detach()
 
 
 def moved(x: Tensor, device: torch.device) -> Tensor:

@@ -12,7 +12,7 @@ from torch.distributions.utils import lazy_property
 from . import _core_draws, _device_draws
 from ._distribution import Distribution, require
 from ._elementary import any_in_row, log_softmax, never_negative, softmax, suits_fused_softmax
-from ._tensors import HALVES, as_value, cast, parameter, wide, working
+from ._tensors import HALVES, as_value, cast, held, parameter, wide, working
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Categorical"]
 
-#: The exponential of anything below this is 0 in every dtype, and so is its square root.
+#: Below the logarithm of any ratio of two floats. Its exponential is 0, and so is the root of that.
 NEGLIGIBLE = -2000.0
 
 _REQUIREMENTS = {
@@ -55,7 +55,7 @@ class Categorical(Distribution, distributions.Categorical):
             shape = tuple(weights.shape)
             raise ValueError(f"{name} has shape {shape}, but needs a last axis of categories")
         # Normalising rounds. Seeded draws, and ln p where p underflows, need what was given.
-        self._given_name, self._given = name, weights.detach().clone()
+        self._given_name, self._given = name, held(weights).clone()
         self._param, self._divisors = _normalized(name, weights)
         setattr(self, name, self._param)
         self._num_events = weights.shape[-1]
@@ -77,19 +77,19 @@ class Categorical(Distribution, distributions.Categorical):
 
     @lazy_property
     def logits(self) -> Tensor:
-        """ln `probs`, with all its digits even where a probability underflows."""
-        return self._logs(self.probs, self._given)
+        """ln `probs`, with −2000 for a given probability of 0, so that ``probs * logits`` is 0."""
+        return torch.threshold(self._logs(self.probs, self._given), NEGLIGIBLE, NEGLIGIBLE)
 
     def _logs(self, probs: Tensor, given: Tensor) -> Tensor:
-        """The logarithms of some entries of `probs`. ``given`` has the same ones unnormalised."""
+        """ln of some `probs`, even those that underflow. ``given`` has them unnormalised."""
         dtype, limits, probs = probs.dtype, torch.finfo(probs.dtype), working(probs)
-        values = probs.detach().log()
+        values = held(probs).log()
         if self._divisors and self.probs is self._param:
             peak, total = self._divisors
             unrounded = working(given).log() - (peak.log() + total.log())
             values = torch.where(unrounded < math.log(limits.tiny), unrounded, values)
         logs = _finite_logs(probs, limits)
-        return cast(logs + (values - logs.detach()), dtype)
+        return cast(logs + (values - held(logs)), dtype)
 
     @property
     def _lacks_logits(self) -> bool:
@@ -98,8 +98,10 @@ class Categorical(Distribution, distributions.Categorical):
 
     @property
     def normalized_logits(self) -> Tensor:
-        """`logits`, under the name that it has in the NumPy class."""
-        return self.logits
+        """`logits`, with −inf for a probability of 0, as in the NumPy class."""
+        if self._given_name == "logits":
+            return self.logits
+        return torch.threshold(self.logits, NEGLIGIBLE, -math.inf)
 
     @property
     def _device(self) -> torch.device:
@@ -117,15 +119,14 @@ class Categorical(Distribution, distributions.Categorical):
         By default that is `probs`, as in PyTorch, unless nothing has asked for it yet.
         """
         name = name or ("probs" if "probs" in self.__dict__ else "logits")
-        current = getattr(self, name).detach()
+        attribute = "probs" if name == "probs" else "normalized_logits"
+        current = getattr(self, attribute).detach()
         if not (seed is not None and seed.explicit) and current.dtype not in HALVES:
             return {name: current}
         # The NumPy class draws from what was given, and in half precision normalising would bias
         # the draws. So the rows that are still as they were built are taken as they were given.
-        as_built = getattr(
-            Categorical(**{self._given_name: self._given}, validate_args=False), name
-        )
-        unchanged = (current == as_built).all(-1, keepdim=True)
+        as_built = Categorical(**{self._given_name: self._given}, validate_args=False)
+        unchanged = (current == getattr(as_built, attribute)).all(-1, keepdim=True)
         if name != self._given_name:
             current = current.log() if name == "probs" else current.exp()
         return {self._given_name: torch.where(unchanged, self._given, current)}
@@ -142,7 +143,7 @@ class Categorical(Distribution, distributions.Categorical):
             index = labels.unsqueeze(-1)
             chosen = self.probs.gather(-1, index), self._given.gather(-1, index)
             return self._logs(*chosen).squeeze(-1)
-        return _pick(self.logits, labels)
+        return _pick(self.normalized_logits, labels)
 
     def _in_support(self, value: Tensor) -> Tensor:
         return value == value.long().clamp(0, self._num_events - 1)
@@ -170,10 +171,10 @@ def _normalized(name: str, weights: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]
         # A program may mask these in place, while the fused kernel needs its own for `backward`.
         return cast(logits.clone() if suits_fused_softmax(weights) else logits, dtype), ()
     # In two steps, since the sum may overflow.
-    lowest, peak = weights.detach().amin(-1, keepdim=True), weights.detach().amax(-1, keepdim=True)
+    lowest, peak = held(weights).amin(-1, keepdim=True), held(weights).amax(-1, keepdim=True)
     scaled = weights / peak.masked_fill(lowest < 0, math.nan)
     total = scaled.sum(-1, keepdim=True)
-    return cast(scaled / total, dtype), (peak, total.detach())
+    return cast(scaled / total, dtype), (peak, held(total))
 
 
 def _pick(table: Tensor, labels: Tensor) -> Tensor:
@@ -193,7 +194,7 @@ def divergence(p: Categorical, q: Categorical) -> Tensor:
     """Σ p ln(p/q), which is inf if q rules out what p allows, however unlikely."""
     if p._num_events != q._num_events:
         raise RuntimeError(f"p has {p._num_events} categories, but q has {q._num_events}")
-    probs, log_ratio = working(p.probs), working(p.logits) - working(q.logits)
+    probs, log_ratio = working(p.probs), working(p.normalized_logits) - working(q.normalized_logits)
     ruled_out = log_ratio.isposinf()
     # Both infinities, and their difference, must be kept out of the product and its gradient.
     terms = probs * log_ratio.masked_fill(ruled_out | probs.logical_not(), 0.0)

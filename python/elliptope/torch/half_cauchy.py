@@ -11,7 +11,17 @@ from torch import Tensor, distributions
 from . import _core_draws, _device_draws
 from ._distribution import Distribution, require, shown
 from ._elementary import growth, log_cosh, never_negative, positive_or_nan
-from ._tensors import as_value, cast, parameter, result_dtype, rounded, wide, working, working_dtype
+from ._tensors import (
+    as_value,
+    cast,
+    held,
+    parameter,
+    result_dtype,
+    rounded,
+    wide,
+    working,
+    working_dtype,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -66,7 +76,7 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
             self._validate_sample(x)
         dtype = working_dtype(result_dtype(self.scale.dtype, x))
         x, s = cast(x, dtype), cast(self.scale, dtype)
-        return x, s, torch.maximum(x.detach(), positive_or_nan(s.detach()))
+        return x, s, torch.maximum(held(x), positive_or_nan(held(s)))
 
     def log_prob(self, value: Tensor | ArrayLike) -> Tensor:
         """The log-density of each value."""
@@ -95,7 +105,9 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
         """x and s over the larger of them, since the gradient of ``atan2`` squares both."""
         x, s, larger = self._operands(value)
         largest = torch.finfo(x.dtype).max
-        return x.clamp(0, largest) / larger.clamp(max=largest), s / larger
+        if not self._validate_args:
+            x = x.masked_fill(x < 0, 0.0)  # `clamp` may pass no gradient at 0 itself.
+        return x.clamp(max=largest) / larger.clamp(max=largest), s / larger
 
     def icdf(self, prob: Tensor | ArrayLike) -> Tensor:
         """The inverse of `cdf`. A probability outside [0, 1] gives NaN."""
@@ -109,7 +121,7 @@ class HalfCauchy(Distribution, distributions.HalfCauchy):
         """s tan(πp/2) or s cot(πp/2), with the angle measured from the nearer end."""
         p = wide(as_value(prob, self.scale.device))
         # With a weight of 0 or 1, `lerp` is an exact `where` that has no branch to mispredict.
-        is_large = p.detach().clamp(0, 1).round()
+        is_large = held(p).clamp(0, 1).round()
         tail = torch.lerp(p + 0.0, 1 - p, is_large)  # Adding 0 takes the sign off −0.
         tail = tail.masked_fill(tail < 0, math.nan)
         # A subnormal angle would lose digits. So near 0 it is magnified, as its tangent then is.

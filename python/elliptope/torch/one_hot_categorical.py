@@ -47,8 +47,8 @@ class OneHotCategorical(Distribution, distributions.OneHotCategorical):
 
     @property
     def normalized_logits(self) -> Tensor:
-        """``logits``, under the name that it has in the NumPy class."""
-        return self.logits
+        """``logits``, with −inf for a probability of 0, as in the NumPy class."""
+        return self._categorical.normalized_logits
 
     @property
     def _device(self) -> torch.device:

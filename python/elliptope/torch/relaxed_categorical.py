@@ -25,6 +25,7 @@ from ._elementary import (
 from ._tensors import (
     as_value,
     cast,
+    held,
     joint_batch_shape,
     least,
     moved,
@@ -101,8 +102,8 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     @property
     def normalized_logits(self) -> Tensor:
-        """``logits``, under the name that it has in the NumPy class."""
-        return self.logits
+        """``logits``, with −inf for a probability of 0, as in the NumPy class."""
+        return self._categorical.normalized_logits
 
     @property
     def _device(self) -> torch.device:
@@ -122,7 +123,8 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     def _on_device(self, sample_shape: torch.Size) -> Tensor:
         tau = self._row_temperature().unsqueeze(-1)
-        return _device_draws.log_relaxed(self.logits, tau, self._extended_shape(sample_shape))
+        shape = self._extended_shape(sample_shape)
+        return _device_draws.log_relaxed(self.normalized_logits, tau, shape)
 
     def _sample(self, sample_shape: torch.Size, seed: Seed | None) -> Tensor:
         if seed is None:
@@ -140,9 +142,9 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         But for a constant in each row, the noise behind a draw y is τ ln y − logits.
         """
         tau, finite = self._column_temperature(log_draws.dtype), zero_at_masks(log_draws)
-        change = infinitesimal(zero_at_masks(cast(self.logits, log_draws.dtype)))
-        held, masks = tau.detach(), log_draws - finite
-        return (finite + change / held) * (held / tau) + masks
+        change = infinitesimal(zero_at_masks(cast(self.normalized_logits, log_draws.dtype)))
+        drawn_at, masks = held(tau), log_draws - finite
+        return (finite + change / drawn_at) * (drawn_at / tau) + masks
 
     def _column_temperature(self, dtype: torch.dtype) -> Tensor:
         """The temperature, in a shape that broadcasts with the logits."""
@@ -170,7 +172,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
         return 1 / (512 * torch.finfo(working_dtype(self._dtype)).eps)
 
     def _validate_logits(self) -> None:
-        logits = zero_at_masks(self.logits.detach())
+        logits = zero_at_masks(self.normalized_logits.detach())
         valid = logits.amin(-1) >= -self._noise_limit()
         require(valid, "logits", logits, "mask a category with -inf, not with a huge number")
 
@@ -182,7 +184,8 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     def _terms(self, y: Tensor) -> Tensor:
         """ln softmax(logits − τy), for a y that is not −inf."""
-        return log_softmax(cast(self.logits, y.dtype) - y * self._column_temperature(y.dtype))
+        logits = cast(self.normalized_logits, y.dtype)
+        return log_softmax(logits - y * self._column_temperature(y.dtype))
 
     def _total(self, terms: Tensor, absent: Tensor) -> Tensor:
         """lnΓ(n) + (n − 1) ln τ + the sum of the terms of the n unmasked categories.
@@ -203,7 +206,7 @@ class ExpRelaxedCategorical(Distribution, relaxed_categorical.ExpRelaxedCategori
 
     def entropy(self) -> Tensor:
         """n Hₙ₋₁ − lnΓ(n) − (n − 1) ln τ, where H is the harmonic number and n are unmasked."""
-        n = self._unmasked(self.logits.isneginf(), working_dtype(self._dtype))
+        n = self._unmasked(self.normalized_logits.isneginf(), working_dtype(self._dtype))
         n = n.masked_fill(self.logits[..., 0].isnan(), math.nan)
         return cast(n * (n.digamma() + np.euler_gamma) - self._log_constant(n), self._dtype)
 
@@ -250,8 +253,8 @@ class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategori
 
     @property
     def normalized_logits(self) -> Tensor:
-        """``logits``, under the name that it has in the NumPy class."""
-        return self.logits
+        """``logits``, with −inf for a probability of 0, as in the NumPy class."""
+        return self.base_dist.normalized_logits
 
     @property
     def _device(self) -> torch.device:
@@ -279,7 +282,7 @@ class RelaxedOneHotCategorical(Distribution, distributions.RelaxedOneHotCategori
             base._validate_temperature()
         x = cast(x, working_dtype(result_dtype(base._dtype, x)))
         # An entry at the floor has underflowed. A masked one is moved off 0, and then ignored.
-        y = torch.threshold(x + self.logits.isneginf(), floor, math.nan).log()
+        y = torch.threshold(x + self.normalized_logits.isneginf(), floor, math.nan).log()
         if self._validate_args:
             advice = "have no entry that has underflowed (use ExpRelaxedCategorical when so cold)"
             require(~y.detach().sum(-1).isnan(), "value", x.expand_as(y), advice)

@@ -19,6 +19,9 @@ SHARED = ["HalfCauchy", "LKJCholesky", *CHOICES, *RELAXED]
 ALL = ["HalfCauchy", *MATRICES, *CHOICES, *RELAXED]
 CONTINUOUS = ["HalfCauchy", *MATRICES, *RELAXED]
 
+#: PyTorch 2.16 has removed TorchScript, without which Pyro 1.9 does not import.
+HAS_TORCHSCRIPT = torch.__version__ < "2.16"
+
 each_class = pytest.mark.parametrize("name", ALL)
 each_parameterization = pytest.mark.parametrize(
     ("name", "given"),
@@ -30,6 +33,10 @@ ignore_pytorchs_own_warnings = pytest.mark.filterwarnings(
     "ignore::FutureWarning:torch",
     # The compiler pickles its graphs, and pickle then looks into every module that is loaded.
     "ignore:the .* module is deprecated:DeprecationWarning",
+    # PyTorch 2.6 warns of its own doings in these.
+    "ignore:Attempted to insert a get_attr Node:UserWarning",
+    "ignore:Node .* does not reference an nn.Module:UserWarning",
+    "ignore:Skipping serialization of skipfiles:UserWarning",
 )
 
 

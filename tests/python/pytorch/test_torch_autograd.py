@@ -126,6 +126,13 @@ def test_a_half_cauchy_at_0_at_its_scale_and_at_its_median():
     assert slopes.tolist() == pytest.approx([0, 1 / math.pi, math.pi / 4])
 
 
+@pytest.mark.parametrize("validate_args", [False, True])
+def test_the_slope_of_a_half_cauchys_curves_at_0_is_its_density(validate_args):
+    dist, zero = et.HalfCauchy(2.0, validate_args), leaf(0.0)
+    slopes = [torch.autograd.grad(curve(zero), zero)[0].item() for curve in (dist.cdf, dist.sf)]
+    assert slopes == pytest.approx([1 / math.pi, -1 / math.pi])
+
+
 @pytest.mark.parametrize(
     ("scale", "value"), [(1e-30, 1e-30), (1e30, 1e30), (1.0, 1e30), (1e-20, 1e20)]
 )

@@ -6,7 +6,16 @@ import weakref
 
 import elliptope as el
 import pytest
-from torch_cases import et, ignore_pytorchs_own_warnings, torch
+from torch_cases import (
+    CHOICES,
+    RELAXED,
+    build,
+    each_parameterization,
+    et,
+    ignore_pytorchs_own_warnings,
+    torch,
+    weights,
+)
 
 pytestmark = ignore_pytorchs_own_warnings
 assert_close = torch.testing.assert_close
@@ -159,7 +168,7 @@ def test_results_from_probs_are_the_same_before_and_after_logits_are_read(dtype)
     assert read.logits[0, 0].item() == pytest.approx(
         math.log(limits.tiny) - math.log(limits.max) - math.log(4 / 3), rel=2 * limits.eps
     )
-    assert torch.equal(fresh.log_prob(torch.arange(4)), read.logits[0])
+    assert torch.equal(fresh.log_prob(torch.arange(4)), read.normalized_logits[0])
     assert_close(fresh.entropy(), read.entropy())
 
 
@@ -167,3 +176,36 @@ def test_results_from_probs_are_the_same_before_and_after_logits_are_read(dtype)
 def test_a_relaxed_value_with_an_infinite_entry_has_no_density(name):
     dist = getattr(et, name)(0.5, [0.2, 0.3, 0.5], validate_args=False)
     assert dist.log_prob([0.5, math.inf, 0.5]) == -math.inf
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("name", CHOICES + RELAXED)
+def test_an_entropy_written_by_hand_survives_a_probability_of_0(name, dtype):
+    probs = torch.tensor([0.5, 0.0, 0.5], dtype=dtype, requires_grad=True)
+    dist = build(name, probs[None], given="probs")
+    entropy = -(dist.probs * dist.logits).sum()
+    assert entropy.item() == pytest.approx(math.log(2), rel=torch.finfo(dtype).eps)
+    assert torch.autograd.grad(entropy, probs)[0].isfinite().all()
+    assert dist.normalized_logits[0, 1] == -math.inf
+    assert et.Categorical(logits=dist.logits).probs[0, 1] == 0
+
+
+@pytest.mark.usefixtures("_on_either_device")
+@pytest.mark.parametrize("rng", [None, 0])
+def test_a_probability_of_0_stays_impossible_once_its_finite_logit_is_read(rng):
+    probs = torch.tensor([0.5, 0.0, 0.5])
+    choice, hot = et.Categorical(probs), et.ExpRelaxedCategorical(1e4, probs)
+    assert torch.cat([choice.logits, hot.logits]).isfinite().all()
+    assert choice.expand((2,)).log_prob(torch.tensor(1)).isneginf().all()
+    assert et.kl_divergence(et.Categorical(torch.ones(3)), choice) == math.inf
+    assert choice.sample(1000, rng=rng).unique().tolist() == [0, 2]
+    draws = hot.rsample(100, rng=rng)
+    assert draws[:, 1].isneginf().all()
+    assert_close(hot.log_prob(draws), et.ExpRelaxedCategorical(1e4, [1, 1]).log_prob(draws[:, ::2]))
+
+
+@each_parameterization
+def test_a_parameter_can_be_resized_after_a_draw_and_so_can_a_clone_of_the_draw(name, given):
+    x = weights()
+    draws = build(name, x, given=given).sample(2).clone()
+    assert len(x.resize_(1000)) == len(draws.resize_(1000)) == 1000

@@ -52,6 +52,14 @@ def test_draws_are_in_the_support_at_any_parameters(name, dim, dtype):
         assert dist.log_prob(draws.float() if dtype == torch.float16 else draws).isfinite().all()
 
 
+@pytest.mark.usefixtures("_on_either_device")
+@pytest.mark.parametrize(("dim", "eta"), [(10, 0.5), (50, 0.1)])
+@pytest.mark.parametrize("prior", [None, td.HalfNormal(1.0), td.Gamma(2.0, 1.0)], ids=str)
+def test_full_float32_draws_have_a_float32_cholesky_factor(prior, dim, eta):
+    dist = et.LKJ(dim, eta) if prior is None else et.LKJCov(dim, eta, prior)
+    assert not torch.linalg.cholesky_ex(dist.sample(20_000 // dim)).info.any()
+
+
 @pytest.mark.usefixtures("_as_accelerator")
 @pytest.mark.parametrize("name", MATRICES)
 def test_every_form_on_an_accelerator_has_the_entropy_of_its_draws(name):
@@ -147,6 +155,24 @@ def test_a_scale_prior_of_the_core_gives_its_draws_and_their_gradients(name, pri
     expected = getattr(el, name)(3, 2.0, getattr(el, prior)(*parameters)).sample(4, rng=7)
     assert torch.equal(draws(*tensors), torch.from_numpy(expected))
     assert torch.autograd.gradcheck(draws, tensors)
+
+
+@pytest.mark.parametrize("statistic", ["mean", "mode", "variance", "stddev"])
+@pytest.mark.parametrize("name", COVARIANCES)
+@pytest.mark.parametrize(
+    ("prior", "parameters"),
+    [
+        ("HalfCauchy", [2]),
+        ("HalfNormal", [[1, 2, 3]]),
+        ("Exponential", [2]),
+        ("LogNormal", [[-1, 0, 1], 0.5]),
+    ],
+)
+def test_statistics_are_those_of_the_numpy_classes(name, prior, parameters, statistic):
+    eta = double([0.4, 0.7, 2.0])
+    ours = OURS[name](3, eta, getattr(td, prior)(*map(double, parameters)))
+    plain = getattr(el, name)(3, eta.numpy(), getattr(el, prior)(*parameters))
+    assert_close(getattr(ours, statistic).numpy(), getattr(plain, statistic), equal_nan=True)
 
 
 def test_a_scale_prior_that_the_core_lacks_takes_no_rng():

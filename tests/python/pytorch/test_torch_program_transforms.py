@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from optional import require
 from torch_cases import (
+    CHOICES,
     CONTINUOUS,
+    HAS_TORCHSCRIPT,
     MATRICES,
+    RELAXED,
     build,
     each_class,
     each_parameterization,
@@ -98,8 +102,10 @@ def test_compiled_draws_differ_within_a_call_and_between_calls():
 
 
 def test_a_numpy_seed_only_breaks_the_graph():
+    seed = np.random.SeedSequence(1)
+
     def draw(scale):
-        return et.HalfCauchy(scale).sample(rng=np.random.SeedSequence(1))
+        return et.HalfCauchy(scale).sample(rng=seed)
 
     assert torch.equal(torch.compile(draw, backend="eager")(weights()), draw(weights()))
 
@@ -111,6 +117,10 @@ class Module(torch.nn.Module):
 
     def forward(self, x):
         return self.function(x)
+
+
+def exported(function, x):
+    return torch.export.export(Module(function), (x,))
 
 
 def made_fx(function, x):
@@ -126,12 +136,14 @@ def checkpointed(function, reentrant):
 
 
 WRAPPERS = {
-    "export": lambda function, x: torch.export.export(Module(function), (x,)).module(),
+    "export": lambda function, x: exported(function, x).module(),
+    "decomposed export": lambda function, x: exported(function, x).run_decompositions().module(),
     "make_fx": made_fx,
-    "jit.trace": lambda function, x: torch.jit.trace(function, x, check_trace=False),
     "checkpoint": lambda function, x: checkpointed(function, False),
     "reentrant checkpoint": lambda function, x: checkpointed(function, True),
 }
+if HAS_TORCHSCRIPT:
+    WRAPPERS["jit.trace"] = lambda function, x: torch.jit.trace(function, x, check_trace=False)
 
 
 @each_class
@@ -151,6 +163,55 @@ def test_a_trace_or_a_replay_holds_no_stale_result(name, wrapper):
         y.sum().backward()
         found.append((y, x.grad))
     assert_close(*found)
+
+
+@pytest.mark.usefixtures("_as_accelerator")
+@each_class
+def test_an_accelerators_draws_keep_their_gradients_in_a_graph_without_detach(name):
+    function = drawing(name)
+    graph = made_fx(function, weights())
+    assert_close(with_gradient(graph, weights()), with_gradient(function, weights()))
+
+
+@pytest.mark.parametrize("name", CHOICES + RELAXED)
+def test_a_probability_of_0_keeps_its_gradient_in_a_graph_without_detach(name):
+    def function(x):
+        return drawing(name, "probs")(x * torch.tensor([1, 0, 1])).clamp(min=-100)
+
+    graph = made_fx(function, weights())
+    assert_close(with_gradient(graph, weights()), with_gradient(function, weights()))
+
+
+def test_the_hessian_of_kl_survives_in_a_graph_without_detach():
+    def kl(x):
+        return et.kl_divergence(et.Categorical(logits=held_still), et.Categorical(logits=x))
+
+    td.Distribution.set_default_validate_args(False)
+    # Rounding leaves some of these divergences below 0.
+    x = torch.randn(50, 2)
+    held_still = x + 0.7
+    hessians = (
+        torch.autograd.functional.hessian(lambda x, f=f: f(x).sum(), x)
+        for f in (made_fx(kl, x), kl)
+    )
+    assert_close(*hessians)
+
+
+if torch.__version__ >= "2.9":  # From then on, ONNX export is built on `torch.export`.
+
+    def test_onnx_takes_scores_and_the_ways_to_draw_that_the_manual_gives():
+        require("onnxscript")
+
+        def function(x):
+            choice, other = (et.Categorical(z, validate_args=False) for z in (x, x + 1))
+            labels = torch.multinomial(choice.probs, 1).squeeze(-1)
+            relaxed = torch.nn.functional.gumbel_softmax(choice.normalized_logits)
+            scales = et.HalfCauchy(x, validate_args=False).icdf(torch.rand_like(x))
+            return choice.log_prob(labels), et.kl_divergence(choice, other), relaxed, scales
+
+        model = torch.onnx.export(Module(function).eval(), (weights(torch.float32),)).model
+        assert "Multinomial" in {node.op_type for node in model.graph}
+        assert len(model.graph.outputs) == 4
 
 
 @each_parameterization
@@ -229,6 +290,14 @@ def test_tensor_subclasses_are_kept(name):
     assert {type(result) for result in found} == {Marked}
 
 
+@pytest.fixture
+def _gamma_on_meta_tensors(monkeypatch):
+    """PyTorch 2.6 draws gamma variates on every real device, but not on this one."""
+    if torch.__version__ < "2.7":
+        monkeypatch.setattr(torch, "_standard_gamma", torch.rand_like)
+
+
+@pytest.mark.usefixtures("_gamma_on_meta_tensors")
 @each_parameterization
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_nothing_goes_to_the_host(name, given, dtype):
@@ -257,6 +326,7 @@ def test_nothing_goes_to_the_host(name, given, dtype):
     assert [(y.shape, y.dtype) for y in found] == [(y.shape, y.dtype) for y in expected]
 
 
+@pytest.mark.usefixtures("_gamma_on_meta_tensors")
 def test_numbers_on_the_cpu_go_to_the_device_of_the_rest():
     x, one, off = weights(torch.float32).to("meta"), torch.tensor(1.0), {"validate_args": False}
     dists = [
@@ -291,6 +361,8 @@ def test_the_operator_passes_opcheck(name, given, rng):
     torch.library.opcheck(operator, arguments)
 
 
+# `opcheck` itself reads the gradient of a copy that it makes.
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
 def test_the_operators_of_the_pathwise_gradient_pass_opcheck():
     eta = weights()[0].requires_grad_()
     torch.library.opcheck(torch.ops.elliptope.follow, (eta, et.LKJCholesky(3, eta).sample((2,))))

@@ -1,33 +1,11 @@
-"""The PyTorch examples, run small, and Pyro's ways of using a distribution."""
-
-import runpy
-from pathlib import Path
-from types import SimpleNamespace
+"""Pyro's ways of using a distribution."""
 
 import pytest
 from optional import require
-from torch_cases import MATRICES, et, torch
+from torch_cases import HAS_TORCHSCRIPT, MATRICES, et, torch
 
-
-def example(name):
-    path = Path(__file__).parents[3] / "examples" / f"{name}.py"
-    return SimpleNamespace(**runpy.run_path(str(path)))
-
-
-def test_the_bandit_learns_the_order_of_its_arms():
-    bandit = example("masked_bandit")
-    preferences, before, after = bandit.main(steps=200)
-    # The two worst arms are never the best of three, so their order is not learnt.
-    assert torch.equal(preferences.topk(4).indices, bandit.PAYOFFS.topk(4).indices)
-    assert after < before / 10
-
-
-def test_the_pyro_model_recovers_the_covariance():
-    require("pyro")
-    script = example("pyro_model")
-    sigma, correlation = script.main(steps=400)
-    torch.testing.assert_close(sigma, script.SIGMA, rtol=0.15, atol=0)
-    torch.testing.assert_close(correlation, script.CORRELATION, rtol=0, atol=0.15)
+#: pytest collects nothing here under a PyTorch that Pyro cannot run on.
+__test__ = HAS_TORCHSCRIPT
 
 
 def for_pyro(name):

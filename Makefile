@@ -2,9 +2,12 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# What runs the Python tests. Another must already have the test group of pyproject.toml.
+INTERPRETER ?= $(python)
 
 python := $(VENV)/bin/python
 install := $(python) -m pip install --quiet --disable-pip-version-check
+features := gpu,posterior,repair
 # The directories are listed too, so that deleting a file also rebuilds.
 sources := Cargo.toml Cargo.lock build.rs pyproject.toml $(shell find src)
 
@@ -25,17 +28,18 @@ demo: $(VENV)/.built $(VENV)/.group-demo
 test: test-rust test-python
 
 test-rust:
-	cargo test --locked --features gpu
+	cargo test --locked --features $(features)
 
 # Each core runs tests of its own, so BLAS threads would only wait for each other.
 test-python: $(VENV)/.built $(VENV)/.group-test
-	OMP_NUM_THREADS=1 $(python) -m pytest --numprocesses auto --dist worksteal
+	OMP_NUM_THREADS=1 PYTHONPATH=$(abspath python) \
+		$(INTERPRETER) -m pytest --numprocesses auto --dist worksteal
 
 lint: $(VENV)/.group-test $(VENV)/.group-lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --all-targets -- --deny warnings
-	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --features gpu
+	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --features $(features)
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy
@@ -46,7 +50,7 @@ bench: $(VENV)/.built $(VENV)/.group-bench
 
 docs: $(VENV)/.built $(VENV)/.group-docs
 	$(python) tools/reference.py site
-	cargo doc --locked --no-deps --features gpu
+	cargo doc --locked --no-deps --features $(features)
 
 check-packages: $(VENV)/.tools
 	bash tools/check-packages.sh

@@ -6,11 +6,11 @@
 # wheel          dist/ gets a manylinux abi3 wheel, which runs the demo with NumPy alone
 # sdist          the same for the source distribution
 # git            the same for `pip install git+file://...`, of the last commit
-# oldest-numpy   the wheel in dist/ passes the tests on the oldest NumPy declared
+# oldest         the wheel in dist/ passes the tests on the oldest declared version of each library
 # crate          `cargo package`
 # free-threaded  $FREE_THREADED_PYTHON builds a wheel and passes the tests with the GIL off
 #
-# With no argument it runs all but the last. $PYTHON must be 3.11 for the oldest NumPy to install.
+# With no argument it runs all but the last. $PYTHON must be 3.11 for the oldest libraries to install.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 python=${PYTHON:-python3}
@@ -60,9 +60,12 @@ check_git() {
     runs_with_numpy_alone "git+file://$root"
 }
 
-check_oldest-numpy() {
-    oldest=$(sed -nE 's/^dependencies = \["numpy>=([0-9.]+)"\]$/\1/p' "$root/pyproject.toml")
-    environment "$python" "numpy==$oldest" "$root"/dist/*.whl --group "$root/pyproject.toml:test-core"
+check_oldest() {
+    # Each "name>=version" or "name[extra]>=version" becomes name==version.
+    grep -oE '"[a-z]+(\[[a-z]+\])?>=[0-9.]+"' "$root/pyproject.toml" |
+        sed -E 's/"([a-z]+).*>=(.*)"/\1==\2/' | sort -u | tee "$scratch/oldest.txt"
+    environment "$python" --constraint "$scratch/oldest.txt" "$root"/dist/*.whl torch pyro-ppl \
+        --group "$root/pyproject.toml:test"
     passes_the_tests
 }
 
@@ -80,7 +83,7 @@ check_free-threaded() {
     passes_the_tests
 }
 
-[ $# -gt 0 ] || set -- wheel sdist git oldest-numpy crate
+[ $# -gt 0 ] || set -- wheel sdist git oldest crate
 for check; do
     printf '\n== %s\n' "$check"
     ("check_$check")

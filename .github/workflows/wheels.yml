@@ -46,7 +46,7 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y mesa-vulkan-drivers libvulkan1
       # Before the wheel, whose container leaves files in target/ that only root may change.
       - name: Test the crate
-        run: cargo test --locked --features gpu
+        run: cargo test --locked --features gpu,posterior,repair
       - uses: PyO3/maturin-action@v1
         with:
           target: ${{ matrix.target }}

@@ -1,7 +1,5 @@
 //! Working once on what broadcasting repeats.
 
-use std::ops::Range;
-
 use super::{Context, Cost, Layout, Rows, Shape, broadcast, count};
 use crate::error::Result;
 
@@ -9,7 +7,7 @@ use crate::error::Result;
 #[derive(Clone, Debug, Default)]
 pub struct Broadcast {
     pub shape: Shape,
-    /// The same, with each axis cut to length 1 along which all the arrays repeat.
+    /// `shape`, with each axis cut to length 1 along which all the arrays repeat.
     pub distinct: Shape,
 }
 
@@ -27,7 +25,7 @@ impl Broadcast {
         Ok(Self { shape, distinct: broadcast(&self.distinct, name, &other.distinct)? })
     }
 
-    /// The same for all but the last axis, if there is one.
+    /// Without the last axis, if there is one.
     pub fn outer(&self) -> Self {
         let cut = |shape: &Shape| Shape::from_slice(&shape[..shape.len().saturating_sub(1)]);
         Self { shape: cut(&self.shape), distinct: cut(&self.distinct) }
@@ -87,56 +85,15 @@ fn repeat_parts<O: Copy>(cx: &Context, data: &mut [O], part: usize, times: usize
     }
 }
 
-/// Some consecutive elements of an operand, and the elements of a result that read them.
-pub struct Tile {
-    pub operand: Range<usize>,
-    pub results: Vec<Range<usize>>,
-}
-
-/// Cuts a dense operand that broadcasts to `shape` into tiles of at most `most` elements, so that
-/// a table of what is worked out from each element need not grow with the operand.
-pub fn tiles(operand: &[usize], shape: &[usize], most: usize) -> Vec<Tile> {
-    let own =
-        |axis: usize| (axis + operand.len()).checked_sub(shape.len()).map_or(1, |i| operand[i]);
-    let after = |axis: usize| (axis + 1..shape.len()).map(own).product::<usize>();
-    let Some(axis) = (0..shape.len()).rfind(|&axis| own(axis) * after(axis) > most) else {
-        return vec![Tile {
-            operand: 0..count(operand),
-            results: std::iter::once(0..count(shape)).collect(),
-        }];
-    };
-    // The axes after `axis` stay whole, and those before it are taken one index at a time.
-    let (length, step) = (shape[axis], most / after(axis));
-    let outer: Shape = (0..axis).map(own).collect();
-    let scaled = |line: usize, start: usize, size: usize| {
-        (line * length + start) * size..(line * length + length.min(start + step)) * size
-    };
-    let starts = (0..length).step_by(step);
-    let mut tiles: Vec<Tile> = (0..count(&outer))
-        .flat_map(|line| starts.clone().map(move |start| (line, start)))
-        .map(|(line, start)| Tile {
-            operand: scaled(line, start, after(axis)),
-            results: Vec::new(),
-        })
-        .collect();
-    let mut lines = Layout::dense(&outer).index(&shape[..axis], 0);
-    for line in 0..count(&shape[..axis]) {
-        for (tile, start) in tiles[lines.step() * starts.len()..].iter_mut().zip(starts.clone()) {
-            tile.results.push(scaled(line, start, count(&shape[axis + 1..])));
-        }
-    }
-    tiles
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::batch::current_pool;
 
     /// A shape, and the same with some axes cut to length 1.
-    fn shapes() -> impl Strategy<Value = (Shape, Shape)> {
+    pub fn shapes() -> impl Strategy<Value = (Shape, Shape)> {
         prop::collection::vec((1..5usize, any::<bool>()), 0..5).prop_map(|axes| {
             axes.into_iter().map(|(length, cut)| (length, if cut { 1 } else { length })).unzip()
         })
@@ -157,21 +114,6 @@ mod tests {
                 let first = 2 * index.step();
                 prop_assert_eq!(pair, [first, first + 1]);
             }
-        }
-
-        #[test]
-        fn tiles_cover_a_result_once((shape, operand) in shapes(), most in 1..20usize) {
-            let mut covered = Vec::new();
-            for tile in tiles(&operand, &shape, most) {
-                prop_assert!(tile.operand.len() <= most);
-                for position in tile.results.into_iter().flatten() {
-                    let read = Layout::dense(&operand).index(&shape, position).step();
-                    prop_assert!(tile.operand.contains(&read));
-                    covered.push(position);
-                }
-            }
-            covered.sort();
-            prop_assert!(covered.into_iter().eq(0..count(&shape)));
         }
     }
 }

@@ -9,8 +9,6 @@ pub const BLOCK: usize = 1024;
 /// Reads a broadcast operand as consecutive slices, in place where it can.
 pub struct Gather<'a, T> {
     data: &'a [T],
-    /// The offset of the start of `data`.
-    origin: usize,
     index: BroadcastIndex,
     /// Of a pattern that repeats, if it is short enough to be laid out only once.
     period: Option<usize>,
@@ -24,12 +22,12 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
     pub fn new(data: &'a [T], layout: &Layout, shape: &[usize], first: usize) -> Self {
         let index = layout.index(shape, first);
         let period = index.period().filter(|&period| period <= BLOCK);
-        Self { data, origin: 0, index, period, position: first, buffer: Vec::new() }
+        Self { data, index, period, position: first, buffer: Vec::new() }
     }
 
-    /// For `data` that is only a tile of the operand, from the element at `origin` on.
-    pub fn starting_at(self, origin: usize) -> Self {
-        Self { origin, ..self }
+    /// Reads `data` only where `index` leads, so that it may be a tile of an operand.
+    pub(super) fn following(data: &'a [T], index: BroadcastIndex) -> Self {
+        Self { data, index, period: None, position: 0, buffer: Vec::new() }
     }
 
     /// Whether every element is the same one.
@@ -50,7 +48,6 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
             return &self.buffer[phase..phase + count];
         }
         let (offset, length) = self.index.run(count);
-        let offset = offset - self.origin;
         if length == count && (self.index.stride() == 1 || count == 1) {
             return &self.data[offset..offset + count];
         }
@@ -73,8 +70,7 @@ impl<'a, T: Copy + Default> Gather<'a, T> {
     fn copy_runs(&mut self, mut done: usize) {
         while done < self.buffer.len() {
             let (offset, length) = self.index.run(self.buffer.len() - done);
-            let from = &self.data[offset - self.origin..];
-            copy_run(from, self.index.stride(), &mut self.buffer[done..][..length]);
+            copy_run(&self.data[offset..], self.index.stride(), &mut self.buffer[done..][..length]);
             done += length;
         }
     }

@@ -1,234 +1,275 @@
 //! The reverse of broadcasting: summing derivatives into the shape of each argument.
+//!
+//! ```text
+//! for each tile of a large argument that is broadcast, or else once:
+//!     cut the results into parts, by size alone
+//!     for each part, on any thread, and for each of its blocks:
+//!         have the family write the block's derivatives, and add them to the part's f64 sums
+//!     add up the parts in order
+//! ```
+//!
+//! So memory is bounded, and threads do not change the rounding.
 
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::Range;
 
-use super::{BLOCK, BroadcastIndex, Context, Cost, Layout, Rows, count, zeroed};
+use super::tile::{Tile, tiles};
+use super::{BLOCK, BroadcastIndex, Context, Cost, Layout, Rows, Traversal, count, zeroed};
 use crate::error::Result;
 use crate::math::Float;
 
-/// The most numbers that all the partial sums of one call hold, unless one alone is larger.
-const PARTIAL_SUMS: usize = 1 << 21;
+/// The most numbers of one gradient that are added up at once, unless one element has more.
+const MOST_SUMS: usize = 1 << 19;
+/// The most numbers that the sums of all the parts hold, unless one part alone has more.
+const PARTIAL_SUMS: usize = 1 << 20;
 const MOST_PARTS: usize = 64;
 const SHORTEST_PART: Cost = Cost::microseconds(30);
 /// The work between two looks for an interrupt.
 const LONGEST_BLOCK: Cost = Cost::microseconds(1000);
 
-/// The gradient by one argument of a sum over the elements of a result, while it is being added up.
-pub struct Gradient<'a, T> {
-    out: Room<'a, T>,
-    /// The numbers for each element of the argument.
-    width: usize,
-    /// The element of the argument that `out` starts at.
-    first: usize,
-    /// If the argument is broadcast: where each element of the result finds it, and a sum of
-    /// each number for each part of the result.
-    sums: Option<(BroadcastIndex, Vec<f64>)>,
+/// Zeros that are to become the gradient by an argument, which has `width` numbers for each
+/// element of `shape`.
+pub struct ByArgument<'a, T> {
+    pub out: &'a mut [T],
+    pub shape: &'a [usize],
+    pub width: usize,
 }
 
-enum Room<'a, T> {
-    Lent(&'a mut [T]),
-    Own(Vec<T>),
-}
+/// For each argument whose gradient is wanted, zeros for the derivatives of consecutive results.
+pub type Derivatives<'a, T, const N: usize> = [Option<&'a mut [T]>; N];
 
-impl<T> Deref for Room<'_, T> {
-    type Target = [T];
+type Differentiate<'a, T, const N: usize> =
+    dyn Fn(Range<usize>, Derivatives<T, N>, &Context) -> Result<()> + Sync + 'a;
 
-    fn deref(&self) -> &[T] {
-        match self {
-            Self::Lent(out) => out,
-            Self::Own(out) => out,
+/// Writes each gradient that is wanted, of a sum over all the elements of `shape`.
+///
+/// `differentiate(results, derivatives, cx)` writes the derivatives of consecutive results. Each
+/// has this `cost` if at least so many are taken `together`.
+pub fn write_gradients<T: Float, const N: usize>(
+    cx: &Context,
+    shape: &[usize],
+    cost: Cost,
+    together: usize,
+    mut arguments: [Option<ByArgument<T>>; N],
+    differentiate: &Differentiate<T, N>,
+) -> Result<()> {
+    if count(shape) == 0 || arguments.iter().all(Option::is_none) {
+        return Ok(());
+    }
+    let needs_tiles =
+        |it: &mut ByArgument<T>| it.out.len() > MOST_SUMS && count(it.shape) != count(shape);
+    let tiled = arguments.each_mut().map(|argument| argument.take_if(needs_tiles));
+    let mut gradients = arguments.map(|argument| Some(Gradient::new(argument?, 0, shape)));
+    let pass = Pass { cost, together, differentiate };
+    if tiled.iter().all(Option::is_none) {
+        pass.add(cx, 0..count(shape), &mut gradients)?;
+    }
+    // Two large arguments may have no tiles in common, so each has a pass of its own. The other
+    // gradients join the first pass.
+    for (place, argument) in tiled.into_iter().enumerate() {
+        let Some(ByArgument { mut out, shape: own, width }) = argument else { continue };
+        for Tile { operand, results } in tiles(own, shape, (MOST_SUMS / width).max(1)) {
+            let out = out.split_off_mut(..operand.len() * width).expect("the tiles cover it");
+            let argument = ByArgument { out, shape: own, width };
+            gradients[place] = Some(Gradient::new(argument, operand.start, shape));
+            results.into_iter().try_for_each(|results| pass.add(cx, results, &mut gradients))?;
+            finish(cx, &mut gradients[place..=place])?;
         }
+        finish(cx, &mut gradients)?;
     }
+    finish(cx, &mut gradients)
 }
 
-impl<T> DerefMut for Room<'_, T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        match self {
-            Self::Lent(out) => out,
-            Self::Own(out) => out,
+/// Cuts the room for `count` results off the front of each block, whose results have these `widths`.
+pub fn take_derivatives<'a, T, const N: usize>(
+    blocks: &mut Derivatives<'a, T, N>,
+    widths: [usize; N],
+    count: usize,
+) -> Derivatives<'a, T, N> {
+    std::array::from_fn(|i| blocks[i].as_mut()?.split_off_mut(..count * widths[i]))
+}
+
+/// Results that follow one another in a `traversal`, cut into chunks that each read one element of
+/// an argument.
+pub struct Chunks<'a> {
+    pub traversal: &'a Traversal<'a>,
+    pub results: Range<usize>,
+    pub lengths: Vec<usize>,
+}
+
+type SumChunks<'a, T> = dyn Fn(Chunks, &mut [T], &Context) -> Result<()> + Sync + 'a;
+
+/// [`write_gradients`] for an argument so wide that writing a derivative for each result would
+/// take far longer than adding it to a sum, as with counts of labels or sums of outer products.
+///
+/// `sum(chunks, out, cx)` writes the sum over each chunk, which has at most `longest` results.
+pub fn write_gradient_by_chunks<T: Float>(
+    cx: &Context,
+    shape: &[usize],
+    cost: Cost,
+    longest: usize,
+    argument: ByArgument<T>,
+    sum: &SumChunks<T>,
+) -> Result<()> {
+    let (traversal, elements) =
+        (&Traversal::grouped_by(argument.shape, shape), count(argument.shape));
+    let readers = count(shape).checked_div(elements).unwrap_or(0);
+    let per_element = readers.div_ceil(longest);
+    let start = |chunk: usize| chunk / per_element * readers + chunk % per_element * longest;
+    let cost = cost * readers.min(longest) + Cost::stream::<f64>(4 * argument.width);
+    let argument = Some(ByArgument { shape: &[elements, 1], ..argument });
+    let shape = &[elements, per_element];
+    write_gradients(cx, shape, cost, 1, [argument], &|chunks, [out], cx| {
+        let results = start(chunks.start)..start(chunks.end);
+        let mut lengths = vec![readers.min(longest); chunks.len()];
+        let last_ones = lengths.iter_mut().skip(per_element - 1 - chunks.start % per_element);
+        last_ones.step_by(per_element).for_each(|it| *it = readers - (per_element - 1) * longest);
+        sum(Chunks { traversal, results, lengths }, out.unwrap_or_default(), cx)
+    })
+}
+
+/// How derivatives are found.
+struct Pass<'a, T, const N: usize> {
+    cost: Cost,
+    together: usize,
+    differentiate: &'a Differentiate<'a, T, N>,
+}
+
+impl<T: Float, const N: usize> Pass<'_, T, N> {
+    /// Adds what some `results` contribute to the `gradients`.
+    fn add(
+        &self,
+        cx: &Context,
+        results: Range<usize>,
+        gradients: &mut [Option<Gradient<T>>; N],
+    ) -> Result<()> {
+        let Self { cost, together, differentiate } = *self;
+        let summed = || gradients.iter().flatten().filter(|it| it.targets.is_some());
+        let in_cache = summed().map(|it| (4 * BLOCK).div_ceil(it.width)).min();
+        let block = (LONGEST_BLOCK.fits(cost) + 1).min(in_cache.unwrap_or(usize::MAX));
+        let block = block.next_multiple_of(together);
+        let totals: usize = summed().map(|it| it.out.len()).sum();
+        let most_parts = (PARTIAL_SUMS / totals.max(1)).clamp(1, MOST_PARTS);
+        let part_count = (cost * results.len()).fits(SHORTEST_PART).clamp(1, most_parts);
+        let part = results.len().div_ceil(part_count).next_multiple_of(together);
+
+        let mut tasks: Vec<_> =
+            pieces(&results, part).map(|it| (it, [const { None }; N])).collect();
+        for (place, gradient) in gradients.iter_mut().enumerate() {
+            let Some(gradient) = gradient else { continue };
+            for (task, sink) in tasks.iter_mut().zip(gradient.sinks(&results, part)?) {
+                task.1[place] = Some(sink);
+            }
         }
-    }
-}
-
-impl<'a, T: Float> Gradient<'a, T> {
-    /// By an argument that has `width` numbers for each element of the shape `argument`, and that
-    /// is broadcast to `shape`.
-    pub fn new(
-        out: &'a mut [T],
-        argument: &[usize],
-        width: usize,
-        shape: &[usize],
-    ) -> Result<Self> {
-        Self::with_room(Room::Lent(out), 0, argument, width, shape)
-    }
-
-    /// For an `out` that holds only the elements of the argument from `first` on.
-    pub fn starting_at(self, first: usize) -> Self {
-        Self { first, ..self }
-    }
-
-    /// By only some `elements` of an argument of single numbers, for [`into_vec`](Self::into_vec).
-    pub fn of_tile(elements: Range<usize>, argument: &[usize], shape: &[usize]) -> Result<Self> {
-        Self::with_room(Room::Own(zeroed(elements.len())?), elements.start, argument, 1, shape)
-    }
-
-    fn with_room(
-        out: Room<'a, T>,
-        first: usize,
-        argument: &[usize],
-        width: usize,
-        shape: &[usize],
-    ) -> Result<Self> {
-        let sums = match count(argument) == count(shape) {
-            true => None,
-            false => Some((Layout::dense(argument).index(shape, 0), zeroed(out.len())?)),
-        };
-        Ok(Self { out, width, first, sums })
-    }
-
-    /// Adds up the parts, once every element of the result has been added.
-    pub fn finish(mut self, cx: &Context) -> Result<()> {
-        self.add_parts(cx)
-    }
-
-    /// [`finish`](Self::finish), which returns the gradient.
-    pub fn into_vec(mut self, cx: &Context) -> Result<Vec<T>> {
-        self.add_parts(cx)?;
-        Ok(match self.out {
-            Room::Lent(out) => out.to_vec(),
-            Room::Own(out) => out,
-        })
-    }
-
-    fn add_parts(&mut self, cx: &Context) -> Result<()> {
-        let (Some((_, sums)), length) = (&self.sums, self.out.len()) else { return Ok(()) };
-        let cost = Cost::scalar(sums.len() / length.max(1));
-        cx.for_each(Rows::new(&mut self.out, 1), cost, |first, run, _| {
-            for (i, out) in (first..).zip(run.data) {
-                *out = T::of(sums[i..].iter().step_by(length).sum());
+        cx.for_each(Rows::new(&mut tasks, 1), cost * part.min(results.len()), |_, run, cx| {
+            for (part, sinks) in run.data {
+                // The blocks are freed as soon as their part is done.
+                let mut sinks = sinks.each_mut().map(Option::take);
+                for results in pieces(part, block) {
+                    cx.check()?;
+                    let blocks = sinks.each_mut().map(|it| Some(it.as_mut()?.block(results.len())));
+                    differentiate(results, blocks, cx)?;
+                    sinks.iter_mut().flatten().for_each(Sink::add_block);
+                }
             }
             Ok(())
         })
     }
-
-    /// A target for each of some consecutive parts of the result.
-    fn targets(&mut self, parts: &[Range<usize>]) -> Vec<Target<'_, T>> {
-        let Self { width, first, .. } = *self;
-        let Some((index, sums)) = &mut self.sums else {
-            let mut rest = &mut self.out[(parts[0].start - first) * width..];
-            let mut cut = |part: &Range<usize>| take_front(&mut rest, part.len() * width);
-            return parts.iter().map(|part| Target::Direct { out: cut(part), width }).collect();
-        };
-        sums.resize(sums.len().max(parts.len() * self.out.len()), 0.0);
-        let summed = |(part, sums): (&Range<usize>, _)| {
-            let mut index = index.clone();
-            index.seek(part.start);
-            Target::Summed { block: Vec::new(), width, index, first, sums }
-        };
-        parts.iter().zip(sums.chunks_mut(self.out.len())).map(summed).collect()
-    }
-}
-
-/// Adds what some `results` contribute to each gradient that is wanted, in one pass.
-///
-/// `derivatives(results, blocks, cx)` writes the derivatives of consecutive results, each of this
-/// `cost`, to a block for each of those gradients.
-///
-/// The parts are cut by size alone and added in order, so threads do not change the rounding.
-pub fn sum_gradients<T: Float, const N: usize>(
-    cx: &Context,
-    results: Range<usize>,
-    cost: Cost,
-    gradients: [Option<&mut Gradient<T>>; N],
-    derivatives: impl Fn(Range<usize>, [Option<&mut [T]>; N], &Context) -> Result<()> + Sync,
-) -> Result<()> {
-    if results.is_empty() {
-        return Ok(());
-    }
-    let summed = || gradients.iter().flatten().filter(|gradient| gradient.sums.is_some());
-    let totals: usize = summed().map(|gradient| gradient.out.len()).sum();
-    let in_cache = summed().map(|gradient| (4 * BLOCK).div_ceil(gradient.width)).min();
-    let block = (LONGEST_BLOCK.fits(cost) + 1).min(in_cache.unwrap_or(usize::MAX));
-    let most_parts = (PARTIAL_SUMS / totals.max(1)).clamp(1, MOST_PARTS);
-    let part_count = (cost * results.len()).fits(SHORTEST_PART).clamp(1, most_parts);
-    let parts: Vec<_> = pieces(&results, results.len().div_ceil(part_count)).collect();
-
-    let mut targets = gradients.map(|gradient| gradient.map(|it| it.targets(&parts).into_iter()));
-    let mut tasks: Vec<_> =
-        parts.iter().map(|part| (part, targets.each_mut().map(|it| it.as_mut()?.next()))).collect();
-    cx.for_each(Rows::new(&mut tasks, 1), cost * parts[0].len(), |_, run, cx| {
-        for (part, targets) in run.data {
-            let mut targets = targets.each_mut().map(Option::take);
-            for results in pieces(part, block) {
-                cx.check()?;
-                let blocks = targets.each_mut().map(|it| Some(it.as_mut()?.block(results.len())));
-                derivatives(results, blocks, cx)?;
-                targets.iter_mut().flatten().for_each(Target::add_block);
-            }
-        }
-        Ok(())
-    })
 }
 
 fn pieces(whole: &Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
 }
 
-fn take_front<'a, T>(rest: &mut &'a mut [T], length: usize) -> &'a mut [T] {
-    let (front, back) = std::mem::take(rest).split_at_mut(length);
-    *rest = back;
-    front
+/// The gradient by an argument, or by a tile of it, while it is being added up.
+struct Gradient<'a, T> {
+    out: &'a mut [T],
+    width: usize,
+    /// If the argument is broadcast, the element of `out` that each result adds to.
+    targets: Option<BroadcastIndex>,
+    /// Of all of `out`, for each part of the results.
+    sums: Vec<Vec<f64>>,
+}
+
+impl<'a, T: Float> Gradient<'a, T> {
+    /// For an `argument` that is broadcast to `shape`, and has room from its element `first` on.
+    fn new(argument: ByArgument<'a, T>, first: usize, shape: &[usize]) -> Self {
+        let targets = (count(argument.shape) != count(shape))
+            .then(|| Layout::dense(argument.shape).index(shape, 0).relative_to(first));
+        Self { out: argument.out, width: argument.width, targets, sums: Vec::new() }
+    }
+
+    /// A sink for each `part` of some `results`.
+    fn sinks(&mut self, results: &Range<usize>, part: usize) -> Result<Vec<Sink<'_, T>>> {
+        let width = self.width;
+        let Some(targets) = &self.targets else {
+            let parts =
+                self.out[results.start * width..results.end * width].chunks_mut(part * width);
+            return Ok(parts.map(|out| Sink::Direct { out, width }).collect());
+        };
+        for _ in self.sums.len()..results.len().div_ceil(part) {
+            self.sums.push(zeroed(self.out.len())?);
+        }
+        let sinks = pieces(results, part).zip(&mut self.sums).map(|(part, sums)| {
+            let mut targets = targets.clone();
+            targets.seek(part.start);
+            Sink::Summed { block: Vec::new(), width, targets, sums }
+        });
+        Ok(sinks.collect())
+    }
+}
+
+/// Adds up the parts of the `gradients`, and takes them out of any later pass.
+fn finish<T: Float>(cx: &Context, gradients: &mut [Option<Gradient<T>>]) -> Result<()> {
+    let finished = gradients.iter_mut().filter_map(Option::take);
+    finished.filter(|it| it.targets.is_some()).try_for_each(|Gradient { out, sums, .. }| {
+        cx.for_each(Rows::new(out, 1), Cost::scalar(sums.len()), |first, run, _| {
+            for (i, out) in (first..).zip(run.data) {
+                *out = T::of(sums.iter().map(|part| part[i]).sum());
+            }
+            Ok(())
+        })
+    })
 }
 
 /// Where one part of the results leaves its derivatives by one argument.
-enum Target<'a, T> {
+enum Sink<'a, T> {
     /// In their own places in the gradient.
     Direct { out: &'a mut [T], width: usize },
     /// In a block, which is then added to the part's sums.
-    Summed { block: Vec<T>, width: usize, index: BroadcastIndex, first: usize, sums: &'a mut [f64] },
+    Summed { block: Vec<T>, width: usize, targets: BroadcastIndex, sums: &'a mut [f64] },
 }
 
-impl<T: Float> Target<'_, T> {
-    /// Room for the derivatives of the next `count` results.
+impl<T: Float> Sink<'_, T> {
+    /// Zeros for the derivatives of the next `count` results.
     fn block(&mut self, count: usize) -> &mut [T] {
         match self {
-            Self::Direct { out, width } => take_front(out, count * *width),
+            Self::Direct { out, width } => out.split_off_mut(..count * *width).unwrap_or_default(),
             Self::Summed { block, width, .. } => {
+                block.clear();
                 block.resize(count * *width, T::ZERO);
                 block
             }
         }
     }
 
+    /// Adds each row of the block to its target, a run at a time. The argument is dense, so the
+    /// rows of a run share a target or have consecutive ones.
     fn add_block(&mut self) {
-        if let Self::Summed { block, width, index, first, sums } = self {
-            add_rows(block, *width, index, *first, sums);
+        let Self::Summed { block, width, targets, sums } = self else { return };
+        let add = |sums: &mut [f64], terms: &[T]| {
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.wide())
+        };
+        let (width, mut rows, mut left) = (*width, &block[..], block.len() / *width);
+        while left > 0 {
+            let (target, length) = targets.run(left);
+            let (sums, run) = (&mut sums[target * width..], &rows[..length * width]);
+            match (targets.stride(), width) {
+                (0, 1) => sums[0] += total(run),
+                (0, _) => run.chunks_exact(width).for_each(|row| add(sums, row)),
+                _ => add(sums, run),
+            }
+            (rows, left) = (&rows[run.len()..], left - length);
         }
-    }
-}
-
-/// Adds each row to its target, a run at a time. The argument is dense, so the rows of a run share
-/// a target or have consecutive ones. `sums` starts at target number `first`.
-fn add_rows<T: Float>(
-    mut rows: &[T],
-    width: usize,
-    targets: &mut BroadcastIndex,
-    first: usize,
-    sums: &mut [f64],
-) {
-    let add = |sums: &mut [f64], terms: &[T]| {
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term.wide())
-    };
-    let mut left = rows.len() / width;
-    while left > 0 {
-        let (target, length) = targets.run(left);
-        let (sums, run) = (&mut sums[(target - first) * width..], &rows[..length * width]);
-        match (targets.stride(), width) {
-            (0, 1) => sums[0] += total(run),
-            (0, _) => run.chunks_exact(width).for_each(|row| add(sums, row)),
-            _ => add(sums, run),
-        }
-        (rows, left) = (&rows[run.len()..], left - length);
     }
 }
 

@@ -19,6 +19,8 @@ pub struct BroadcastIndex {
     outer: SmallVec<[Axis; 2]>,
     /// The offset at which the inner axis starts.
     base: usize,
+    /// What is subtracted from every offset.
+    origin: usize,
 }
 
 impl BroadcastIndex {
@@ -35,11 +37,16 @@ impl BroadcastIndex {
                 outer.push(Axis { length, stride, index: 0 });
             }
         }
-        let mut index = Self { inner, outer, base: 0 };
+        let mut index = Self { inner, outer, base: 0, origin: 0 };
         if first > 0 {
             index.seek(first);
         }
         index
+    }
+
+    /// For a tile of the operand that starts at the offset `origin`, and the elements that read it.
+    pub(super) fn relative_to(self, origin: usize) -> Self {
+        Self { origin, ..self }
     }
 
     /// Goes to an element.
@@ -80,7 +87,7 @@ impl BroadcastIndex {
         let Axis { length, stride, index } = self.inner;
         let count = most.min(length - index);
         self.inner.index += count;
-        (self.base + index * stride, count)
+        (self.base + index * stride - self.origin, count)
     }
 
     /// Takes one element.

@@ -73,7 +73,7 @@ impl Layout {
         axes.map(|(&length, &stride)| if stride == 0 { length.min(1) } else { length }).collect()
     }
 
-    /// The same for the axes before the last `rank`, which are kept whole.
+    /// [`stored_shape`](Self::stored_shape), but with the last `rank` axes kept whole.
     pub fn stored_events(&self, rank: usize) -> Shape {
         let batch = self.outer(rank.min(self.shape.len())).stored_shape();
         join(&batch, &self.shape[batch.len()..])
@@ -89,7 +89,7 @@ impl Layout {
         })
     }
 
-    /// Whether the other axes are too, but for those that repeat.
+    /// Whether all axes are in C order without gaps, but for any before the last `rank` that repeat.
     pub fn is_compact(&self, rank: usize) -> bool {
         let stored = Self { shape: self.stored_events(rank), strides: self.strides.clone() };
         count(&self.shape) == 0 || stored.has_dense_events(usize::MAX)

@@ -14,7 +14,7 @@ pub trait Output<T: Copy + Default + Send> {
     /// The slots of an array of this shape, in C order. A call that succeeds has written them all.
     fn slots(&mut self, shape: &[usize]) -> Result<&mut [Slot<T>]>;
 
-    /// The same memory, cleared, for a kernel that works in place.
+    /// The memory of an array of this shape, cleared, for a kernel that works in place.
     fn zeros(&mut self, cx: &Context, shape: &[usize]) -> Result<&mut [T]> {
         clear(cx, self.slots(shape)?)
     }

@@ -2,7 +2,9 @@
 //!
 //! A [`Context`] hands runs of a result to threads. A [`BroadcastIndex`] says where each element
 //! of the result finds its operand, so nothing is ever broadcast in memory. [`map`] joins the two
-//! for elementwise work, and [`sum_gradients`] goes the other way.
+//! for elementwise work, a [`Reading`] scores values that are costly to read, and
+//! [`write_gradients`] goes the other way. Those two keep memory bounded by working in tiles, which
+//! nothing outside this module sees.
 
 mod broadcast;
 mod context;
@@ -19,14 +21,18 @@ mod packing;
 mod parameter;
 mod product;
 mod reduction;
-mod tiled_gradients;
+mod table;
+mod tile;
+mod traversal;
 mod view;
 
-pub use broadcast::{Broadcast, Tile, tiles};
+pub use broadcast::Broadcast;
 pub use context::Context;
 pub use cost::Cost;
 pub use elementwise::{BLOCK, Gather, map};
-pub use gradient::{Gradient, sum_gradients};
+pub use gradient::{
+    ByArgument, Chunks, Derivatives, take_derivatives, write_gradient_by_chunks, write_gradients,
+};
 pub use group::Groups;
 pub use index::BroadcastIndex;
 pub use items::Rows;
@@ -41,5 +47,6 @@ pub use parameter::Memory;
 pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
 pub use product::{Chunk, Pairs, redo_nans};
 pub use reduction::{Partials, Reductions};
-pub use tiled_gradients::{ByArgument, write_gradients};
+pub use table::{Excerpt, Reading};
+pub use traversal::Traversal;
 pub use view::{View, Violation, events_in};

@@ -96,7 +96,7 @@ pub struct VectorBlock<'a, T> {
     data: &'a [T],
     /// Where each vector starts in `data`.
     starts: &'a [usize],
-    /// The same vectors, if they are short ones.
+    /// Their packs, if they are short ones.
     transposed: &'a [T],
     /// 1, or 0 if all the vectors are the same one.
     step: usize,
@@ -220,7 +220,7 @@ impl<'a, T: Float> Vectors<'a, T> {
 /// Fills `out` with the vectors of `length` numbers that `starts` finds in `data`.
 pub fn copy_vectors<T: Copy>(
     data: &[T],
-    mut starts: BroadcastIndex,
+    starts: &mut BroadcastIndex,
     length: usize,
     mut out: &mut [T],
 ) {

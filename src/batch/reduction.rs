@@ -105,7 +105,7 @@ impl<T: Float> Reductions<T> {
         self.rests_and_largest(out, None);
     }
 
-    /// The same, and the largest numbers if they are wanted.
+    /// Writes the [`rests`](Self::rests), and the largest numbers if they are wanted.
     pub fn rests_and_largest(&self, rests: &mut [T], mut maxima: Option<&mut [T]>) {
         vectorized!(|simd| for first in pack_starts(rests) {
             let [mut largest, mut displaced, mut others] = [Pack::zero(simd); 3];

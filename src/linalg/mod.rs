@@ -21,7 +21,7 @@ pub use lower::{Lower, group_of_rows};
 pub use panels::Panels;
 pub use plain::{Operands, Quotients, add_row_sums, diagonals};
 #[allow(unused_imports)]
-pub use product::{multiply, multiply_add, multiply_symmetric};
+pub use product::{multiply, multiply_add, multiply_add_lower, multiply_symmetric};
 pub use transpose::mirror;
 pub use triangular::{Operation, apply_side_by_side, gram_side_by_side};
 pub use view::{Matrix, Triangle};

@@ -40,6 +40,16 @@ pub fn multiply_add<T: Float>(
     Product { a, b, adds: true, lower_only: false }.write(cx, out)
 }
 
+/// Adds the lower triangle of A B to a square `out`, whose other entries then mean nothing.
+pub fn multiply_add_lower<T: Float>(
+    cx: &Context,
+    a: Matrix<T>,
+    b: Matrix<T>,
+    out: &mut [T],
+) -> Result<()> {
+    Product { a, b, adds: true, lower_only: true }.write(cx, out)
+}
+
 /// Writes a product A B that is known to be symmetric, such as A Aᵀ. Only its lower triangle is
 /// computed, so the result is exactly symmetric.
 pub fn multiply_symmetric<T: Float>(

@@ -48,7 +48,8 @@ class LKJCholesky(LKJFamily, distributions.LKJCholesky):
         log_diagonal = cast(factors.flatten(-2)[..., step::step], dtype).log()
         if self._validate_args and not torch._is_all_true(self.concentration <= _LARGE):
             exact = split_rows(factors.detach())[1][..., 1:]
-            log_diagonal = exact + infinitesimal(log_diagonal)
+            exact = exact + infinitesimal(log_diagonal)
+            log_diagonal = torch.where(self.concentration[..., None] > _LARGE, exact, log_diagonal)
         log_prob = self._log_density(log_diagonal)
         if not self._validate_args:
             # A zero has no density, though for η < 1 the formula gives it an infinite one.

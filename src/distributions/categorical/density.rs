@@ -1,15 +1,15 @@
 //! The log-probability Σ eⱼ ln pⱼ of a point e of the simplex, such as a one-hot vector.
 
 use super::CategoricalBatch;
-use super::labels::Scorer;
+use super::labels::LabelScorer;
 use super::one_hot::OneHotReader;
-use super::weights::{ParameterBlock, Weights, times_ln};
+use super::weights::{ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled};
 use crate::batch::{
     Context, Cost, Groups, Pairs, Partials, Rows, VectorBlock, Vectors, View, clear, count, zeroed,
 };
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::{Float, Slot, vectorized, write_zeros};
+use crate::math::{Float, Slot, lanewise, vectorized, write_zeros};
 use crate::support::Support;
 use crate::support::vector::SimplexChecker;
 
@@ -39,7 +39,8 @@ impl<T: Float> CategoricalBatch<T> {
                 && let Some(labels) = self.labels_of(cx, events, &stored)?
             {
                 let labels = View::dense(events.name, &labels, &stored);
-                return Scorer::new(cx, self, values.shape, false, true)?.score(cx, &labels, out);
+                return LabelScorer::new(cx, self, values.shape, false, true)?
+                    .score(cx, &labels, out);
             } else if let Some(pairs) = pairs {
                 values.verify_if_broadcast(cx, Support::Simplex, k)?;
                 return self.score_pairs(cx, &pairs, values, clear(cx, out)?);
@@ -54,7 +55,7 @@ impl<T: Float> CategoricalBatch<T> {
                 self.score_run(cx, &weights, values, validate, first, write_zeros(run.data))
             });
         }
-        let scorer = Scorer::new(cx, self, values.shape, false, true)?;
+        let scorer = LabelScorer::new(cx, self, values.shape, false, true)?;
         cx.for_each(Rows::new(out, 1), cost, |first, Rows { data: out, .. }, cx| {
             let mut vectors = OneHotReader::new(events, k, values.shape, first);
             let (mut rows, block) = (scorer.rows(first), vectors.block_length());
@@ -105,8 +106,16 @@ impl<T: Float> CategoricalBatch<T> {
                 });
                 checker.verify(cx, &e, count).map_err(|(i, why)| values.refuse(first + i, why))?;
             }
-            sum_ln_probs(groups, &e, &rows, ln_totals, &mut partials);
+            sum_ln_probs(groups, &e, &rows, ln_totals, 1.0, &mut partials);
             partials.add_up(out);
+            if any_infinite(out) {
+                let scaled = &mut out.to_vec();
+                sum_ln_probs(groups, &e, &rows, ln_totals, SAFE_SCALE, &mut partials);
+                partials.add_up(scaled);
+                lanewise!(out, |out, scaled| out
+                    .ge(-T::HUGE)
+                    .select(out, unscaled(scaled, SAFE_SCALE)));
+            }
         }
         Ok(())
     }
@@ -133,12 +142,13 @@ impl<T: Float> CategoricalBatch<T> {
     }
 }
 
-/// Σ eⱼ (ln wⱼ − ln Σw), with 0 · −∞ = 0.
+/// `scale` · Σ eⱼ (ln wⱼ − ln Σw), with 0 · −∞ = 0.
 fn sum_ln_probs<T: Float>(
     groups: Groups,
     vectors: &VectorBlock<T>,
     rows: &ParameterBlock<T>,
     ln_totals: &[T],
+    scale: f64,
     sums: &mut Partials<T>,
 ) {
     vectorized!(|simd| for group in groups.iter(simd) {
@@ -146,7 +156,7 @@ fn sum_ln_probs<T: Float>(
         let [sum] = group.sweep(
             [vectors, &rows.parameters],
             #[inline(always)]
-            |_, [e, x]| [times_ln(e, given.ln_weight(x, peak) - ln_total)],
+            |_, [e, x]| [times_ln(e, given.scaled_ln_weight(x, peak, scale) - ln_total * scale)],
         );
         group.put(sum, sums);
     });

@@ -2,7 +2,9 @@
 
 use super::CategoricalBatch;
 use super::entropy::WeightedSums;
-use super::weights::{Given, ParameterBlock, Weights, times_ln};
+use super::weights::{
+    Given, ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled,
+};
 use crate::batch::{Context, Groups, Pairs, Reductions, Rows};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
@@ -44,45 +46,60 @@ impl<T: Float> CategoricalBatch<T> {
         out: &mut [T],
     ) -> Result<()> {
         let packing = self.packing;
-        let kernel = match (self.given, q.given) {
-            (Given::Logits, Given::Logits) => divergence_sums_of_logits,
-            (Given::Probs, Given::Probs) => divergence_sums_of_probs,
-            _ => divergence_sums,
-        };
         let [mut ps, mut qs] = [&self.weights(), q].map(|it| it.reader(packing, shape, first));
         let mut q_totals = other.gather(other.ln_totals(cx)?, shape, first);
         let mut sums = WeightedSums::new(cx, self, shape, first, out.len())?;
         for out in out.chunks_mut(packing.block()) {
             let (p, q) = (ps.take(out.len()), qs.take(out.len()));
             let groups = packing.groups(cx, out.len());
-            let rests = sums.reduce(groups, &|groups, out| kernel(groups, &p, &q, out), out);
+            let kernel = &|groups: Groups, out: &mut Reductions<T>| match (p.given, q.given) {
+                (Given::Logits, Given::Logits) => divergence_sums_of_logits(groups, &p, &q, out),
+                (Given::Probs, Given::Probs) => divergence_sums_of_probs(groups, &p, &q, out),
+                _ => divergence_sums(groups, &p, &q, 1.0, out),
+            };
+            let rests = sums.reduce(groups, kernel, out);
             finish_divergences(rests, q_totals.take(out.len()), out);
+            if q.given == Given::Logits && any_infinite(out) {
+                // Beside a sum that has overflowed, the logarithms of the totals are nothing.
+                let scaled = &mut out.to_vec();
+                let mut again = Reductions::new(packing, out.len());
+                again.reduce(groups, &|groups, out| {
+                    divergence_sums(groups, &p, &q, SAFE_SCALE, out)
+                });
+                again.sums.add_up(scaled);
+                lanewise!(out, |out, scaled, rests| {
+                    out.le(T::HUGE).select(out, unscaled(scaled / (rests + 1.0), SAFE_SCALE))
+                });
+            }
         }
         Ok(())
     }
 }
 
-/// w ln(w/v) for a category with the parameters `p` and `q`, given its weight w.
+/// `scale` · w ln(w/v) for a category with the parameters `p` and `q`, given its weight w.
 #[inline(always)]
 fn divergence_term<T: Float, S: Simd>(
     [p_given, q_given]: [Given; 2],
     [p, q]: [Pack<T, S>; 2],
     [p_peak, q_peak]: [Pack<T, S>; 2],
     weight: Pack<T, S>,
+    scale: f64,
 ) -> Pack<T, S> {
     // However small its weight, a category that q rules out costs everything.
     let ruled_out = p_given.possible(p) & q.eq(q_given.impossible());
-    let ln_ratio = p_given.ln_weight(p, p_peak) - q_given.ln_weight(q, q_peak);
+    let ln_ratio =
+        p_given.scaled_ln_weight(p, p_peak, scale) - q_given.scaled_ln_weight(q, q_peak, scale);
     ruled_out.select(f64::INFINITY, times_ln(weight, ln_ratio))
 }
 
-/// Σ w ln(w/v), and the rest of Σ w, however the two are given.
+/// `scale` · Σ w ln(w/v), and the rest of Σ w, however the two are given.
 #[inline(always)]
 fn sweep_divergences<T: Float, S: Simd>(
     simd: S,
     given: [Given; 2],
     groups: Groups,
     [p, q]: [&ParameterBlock<T>; 2],
+    scale: f64,
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!(given, [p.given, q.given]);
@@ -96,7 +113,7 @@ fn sweep_divergences<T: Float, S: Simd>(
                 let weight = given[0].weight(p, peaks[0]);
                 [
                     largest.keep_larger_return_smaller(weight),
-                    divergence_term(given, [p, q], peaks, weight),
+                    divergence_term(given, [p, q], peaks, weight, scale),
                 ]
             },
         );
@@ -109,9 +126,10 @@ fn divergence_sums<T: Float>(
     groups: Groups,
     p: &ParameterBlock<T>,
     q: &ParameterBlock<T>,
+    scale: f64,
     out: &mut Reductions<T>,
 ) {
-    vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], out));
+    vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], scale, out));
 }
 
 /// [`divergence_sums`], compiled without the logarithms that probabilities need.
@@ -121,7 +139,7 @@ fn divergence_sums_of_logits<T: Float>(
     q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
-    vectorized!(|simd| sweep_divergences(simd, [Given::Logits; 2], groups, [p, q], out));
+    vectorized!(|simd| sweep_divergences(simd, [Given::Logits; 2], groups, [p, q], 1.0, out));
 }
 
 /// Σ w ln(w/v) with one logarithm a category, that of w/v = p · (q's peak / p's peak) / q, wherever
@@ -149,7 +167,8 @@ fn divergence_sums_of_probs<T: Float>(
                 if in_range.all() {
                     return [term];
                 }
-                [in_range.select(term, divergence_term([Given::Probs; 2], [p, q], peaks, weight))]
+                [in_range
+                    .select(term, divergence_term([Given::Probs; 2], [p, q], peaks, weight, 1.0))]
             },
         );
         group.put(sum, &mut out.sums);

@@ -5,7 +5,6 @@
 //! cⱼ − pⱼ Σc. An impossible category counts for nothing.
 
 use super::CategoricalBatch;
-use super::labels::pick;
 use super::totals::Totals;
 use super::weights::{Given, ParameterBlock};
 use crate::batch::{
@@ -14,7 +13,7 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::{Float, lanewise, vectorized};
+use crate::math::{Float, vectorized};
 use crate::support::label::Label;
 
 impl<T: Float> CategoricalBatch<T> {
@@ -56,7 +55,7 @@ impl<T: Float> CategoricalBatch<T> {
         }
         let totals = Totals::new(&events.layout, values.shape, &self.batch.shape);
         totals.of_rows(cx, k, Cost::stream::<T>(4 * k), out, &|terms, out, _| {
-            copy_vectors(events.data, events.layout.index(&totals.terms, terms.start), k, out);
+            copy_vectors(events.data, &mut events.layout.index(&totals.terms, terms.start), k, out);
         })?;
         self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }
@@ -69,10 +68,6 @@ impl<T: Float> CategoricalBatch<T> {
         shape: &[usize],
         out: &mut [T],
     ) -> Result<()> {
-        // A longer row would go too long without looking for an interrupt.
-        if count(shape) == count(&self.batch.shape) && self.count < 1 << 20 {
-            return self.gradient_at_one_label_each(cx, labels, shape, out);
-        }
         Totals::new(&labels.layout, shape, &self.batch.shape)
             .of_labels(cx, self.count, labels, out)?;
         self.gradient_at_counts(cx, None, &self.batch.shape, out)
@@ -110,53 +105,8 @@ impl<T: Float> CategoricalBatch<T> {
                 sum_counts(groups, &rows, &counts, &mut kept, &mut partials);
                 partials.iter().zip(&mut sums).for_each(|(partials, sums)| partials.add_up(sums));
                 packing.write(out, &mut spare, |out| {
-                    write_gradients(groups, &rows, rests, &kept, &sums, out)
+                    write_by_parameters(groups, &rows, rests, &kept, &sums, out)
                 });
-            }
-            Ok(())
-        })
-    }
-
-    /// With a single label, the gradient by the logits is −p, but for 1 − p at the label.
-    fn gradient_at_one_label_each<L: Label>(
-        &self,
-        cx: &Context,
-        labels: &View<L>,
-        shape: &[usize],
-        out: &mut [T],
-    ) -> Result<()> {
-        let (k, packing, weights) = (self.count, self.for_writing, self.weights());
-        let rests = self.rests(cx)?;
-        cx.for_each(Rows::new(out, k), Cost::scalar(5) + self.row_cost(), |first, run, cx| {
-            let mut reader = weights.reader(packing, shape, first);
-            let mut index = weights.layout.index(shape, first);
-            let mut rests = self.gather(rests, shape, first);
-            let mut labels = labels.gather(shape, first);
-            let [mut picked, mut factors] =
-                [(); 2].map(|()| vec![T::ZERO; packing.block().min(run.data.len() / k)]);
-            let mut spare = Workspace::default();
-            for out in run.data.chunks_mut(packing.block() * k) {
-                let count = out.len() / k;
-                let (rows, rests, labels) =
-                    (reader.take(count), rests.take(count), labels.take(count));
-                let (picked, factors) = (&mut picked[..count], &mut factors[..count]);
-                pick(&weights, &mut index, labels, picked);
-                unpicked_factors(&rows, rests, picked, factors);
-                if rows.given == Given::Probs {
-                    out.chunks_exact_mut(k)
-                        .zip(&*factors)
-                        .for_each(|(out, &factor)| out.fill(factor));
-                } else {
-                    let groups = packing.groups(cx, count);
-                    packing.write(out, &mut spare, |out| {
-                        write_scaled_weights(groups, &rows, factors, out)
-                    });
-                }
-                to_picked_derivatives(&rows, rests, picked);
-                for ((out, label), &derivative) in out.chunks_exact_mut(k).zip(labels).zip(&*picked)
-                {
-                    label.category(k).inspect(|&j| out[j] = derivative);
-                }
             }
             Ok(())
         })
@@ -211,7 +161,7 @@ fn sum_counts<T: Float>(
 ///
 /// Where one category dominates, its own terms would cancel in those. So at the peak the derivative
 /// by the logit is (cⱼ · rest − the other counts) / (1 + rest).
-fn write_gradients<T: Float>(
+fn write_by_parameters<T: Float>(
     groups: Groups,
     rows: &ParameterBlock<T>,
     rests: &[T],
@@ -242,43 +192,5 @@ fn write_gradients<T: Float>(
                 group.write(gradient, out, at)
             },
         );
-    });
-}
-
-/// The derivative by a category other than the `picked` one: −1/Σx by a probability, and its weight
-/// times −1/Σw by a logit. It is 0 if the picked category is impossible.
-fn unpicked_factors<T: Float>(rows: &ParameterBlock<T>, rests: &[T], picked: &[T], out: &mut [T]) {
-    let ParameterBlock { given, peaks, .. } = *rows;
-    lanewise!(out, |picked, rests, peaks| {
-        given.by_parameter(given.possible(picked).select_or_zero(-1.0 / (rests + 1.0)), peaks)
-    });
-}
-
-/// factor · w, for logits.
-fn write_scaled_weights<T: Float>(
-    groups: Groups,
-    rows: &ParameterBlock<T>,
-    factors: &[T],
-    out: &mut [T],
-) {
-    debug_assert_eq!(rows.given, Given::Logits);
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (peak, factor) = (group.get(rows.peaks), group.get(factors));
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| {
-                let scaled = (x - peak).exp_nonpositive() * factor;
-                group.write(Given::Logits.possible(x).select_or_zero(scaled), out, at)
-            },
-        );
-    });
-}
-
-/// Turns each picked parameter into the derivative by it, from 1 − p = (1 − w + rest) / (1 + rest).
-fn to_picked_derivatives<T: Float>(rows: &ParameterBlock<T>, rests: &[T], picked: &mut [T]) {
-    let ParameterBlock { given, peaks, .. } = *rows;
-    lanewise!(picked, |picked, rests, peaks| {
-        given.by_parameter((1.0 - given.weight(picked, peaks) + rests) / (rests + 1.0), picked)
     });
 }

@@ -7,25 +7,15 @@ use crate::error::Result;
 use crate::math::{Float, Slot, lanewise, write_zeros};
 use crate::support::label::{Label, not_a_label};
 
-/// How the entry that a label picks from its row becomes its result.
-#[derive(Clone, Copy, PartialEq)]
-enum Finish {
-    /// It is a weight, and p = w / (1 + rest).
-    Normalize,
-    /// It is a parameter, and gives p in the same way.
-    Prob,
-    /// It is a parameter, and gives ln p = ln w − ln Σw.
-    LnProb,
-}
-
 /// One call that scores labels.
-pub struct Scorer<'a, T: Float> {
+pub struct LabelScorer<'a, T: Float> {
     batch: &'a CategoricalBatch<T>,
     /// What labels pick from: the parameters, or a table that has taken their place.
     pub weights: Weights<'a, T>,
     /// Each row's ln Σw for logarithms, and else its rest.
     totals: &'a [T],
-    finish: Finish,
+    /// Whether logarithms are wanted.
+    log: bool,
     shape: &'a [usize],
     validate: bool,
 }
@@ -37,7 +27,7 @@ pub struct RowReader<'a, T> {
     totals: Gather<'a, T>,
 }
 
-impl<'a, T: Float> Scorer<'a, T> {
+impl<'a, T: Float> LabelScorer<'a, T> {
     /// With more labels than categories it pays to work on the categories, and keep a table.
     pub fn new(
         cx: &Context,
@@ -46,15 +36,9 @@ impl<'a, T: Float> Scorer<'a, T> {
         validate: bool,
         log: bool,
     ) -> Result<Self> {
-        let (weights, finish) = if log {
-            (batch.ln_weights(cx, count(shape))?, Finish::LnProb)
-        } else if let Some(parameters) = batch.weight_table(cx, count(shape))? {
-            (Weights { given: Given::Probs, parameters, ..batch.weights() }, Finish::Normalize)
-        } else {
-            (batch.weights(), Finish::Prob)
-        };
+        let weights = if log { batch.ln_weights(cx, count(shape))? } else { batch.weights() };
         let totals = if log { batch.ln_totals(cx)? } else { batch.rests(cx)? };
-        Ok(Self { batch, weights, totals, finish, shape, validate })
+        Ok(Self { batch, weights, totals, log, shape, validate })
     }
 
     pub fn score<L: Label>(
@@ -99,29 +83,20 @@ impl<'a, T: Float> Scorer<'a, T> {
         let (given, out) = (self.weights.given, write_zeros(&mut out[done..]));
         let illegal = pick(&self.weights, index, &labels[done..], out);
         let totals = totals.take(out.len());
-        match self.finish {
-            Finish::Normalize => normalize(totals, out),
-            Finish::Prob => to_probs(given, peaks.take(out.len()), totals, out),
-            Finish::LnProb => to_ln_probs(given, peaks.take(out.len()), totals, out),
-        }
+        let finish = if self.log { to_ln_probs } else { to_probs };
+        finish(given, peaks.take(out.len()), totals, out);
         illegal.map(|i| done + i)
     }
 
     /// The quick way, for a single row whose entries need no logarithm or exponential. It says how many
     /// labels it has scored.
     fn score_from_one_row<L: Label>(&self, labels: &[L], out: &mut [Slot<T>]) -> usize {
-        let weights = &self.weights;
-        match (weights.peaks, self.finish, weights.given) {
-            ([_], Finish::Normalize, _) => {
-                let p_max = T::ONE / (self.totals[0] + T::ONE);
-                look_up(weights.row(0), labels, out, move |weight| weight * p_max)
-            }
-            (&[peak], Finish::LnProb, Given::Logits) => {
-                let ln_total = self.totals[0];
-                look_up(weights.row(0), labels, out, move |x| x - peak - ln_total)
-            }
-            _ => 0,
-        }
+        let (&[peak], true, Given::Logits) = (self.weights.peaks, self.log, self.weights.given)
+        else {
+            return 0;
+        };
+        let ln_total = self.totals[0];
+        look_up(self.weights.row(0), labels, out, move |x| x - peak - ln_total)
     }
 }
 
@@ -147,7 +122,7 @@ fn look_up<T: Float, L: Label>(
 /// Writes the entry that each label picks from the next of the `rows`. An illegal label picks an
 /// impossible category, and the place of the first is returned.
 #[inline(never)]
-pub(super) fn pick<T: Float, L: Label>(
+fn pick<T: Float, L: Label>(
     weights: &Weights<T>,
     rows: &mut BroadcastIndex,
     labels: &[L],
@@ -174,11 +149,6 @@ pub(super) fn pick<T: Float, L: Label>(
 fn note_illegal<T: Float>(first: &mut Option<usize>, place: usize, given: Given) -> T {
     first.get_or_insert(place);
     T::of(given.impossible())
-}
-
-/// Turns weights into p = w / (1 + rest).
-fn normalize<T: Float>(rests: &[T], w: &mut [T]) {
-    lanewise!(w, |w, rests| w * (1.0 / (rests + 1.0)));
 }
 
 /// Turns parameters into p = w / (1 + rest).

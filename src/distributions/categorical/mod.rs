@@ -274,7 +274,7 @@ impl<T: Float> Categories<T> for CategoricalBatch<T> {
         log: bool,
         out: &mut [Slot<T>],
     ) -> Result<()> {
-        let scorer = labels::Scorer::new(cx, self, shape, validate, log)?;
+        let scorer = labels::LabelScorer::new(cx, self, shape, validate, log)?;
         match labels {
             Labels::Integers(labels) => scorer.score(cx, labels, out),
             Labels::Indices(labels) => scorer.score(cx, labels, out),

@@ -1,6 +1,6 @@
 //! Reading one-hot vectors as labels, which need no other check and one lookup each.
 
-use crate::batch::{BLOCK, BroadcastIndex, Context, View};
+use crate::batch::{BLOCK, BroadcastIndex, Context, View, copy_vectors};
 use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The entries that make one word of bits.
@@ -31,13 +31,15 @@ impl<'a, T: Float> OneHotReader<'a, T> {
     /// The labels of the next `count` vectors, if all are one-hot.
     pub fn take(&mut self, cx: &Context, count: usize) -> Option<&[usize]> {
         let Self { k, data, ref mut index, ref mut copied, ref mut labels } = *self;
-        let (start, neighbours) = index.run(if index.stride() == k { count } else { 1 });
-        let mut entries = &data[start..][..neighbours * k];
-        if neighbours < count {
-            entries.clone_into(copied);
-            (neighbours..count).for_each(|_| copied.extend_from_slice(&data[index.step()..][..k]));
-            entries = copied;
-        }
+        let (start, neighbours) = index.clone().run(if index.stride() == k { count } else { 1 });
+        let entries = if neighbours == count {
+            index.run(count);
+            &data[start..][..count * k]
+        } else {
+            copied.resize(count * k, T::ZERO);
+            copy_vectors(data, index, k, copied);
+            copied
+        };
         find_labels(cx, k, entries, labels).then(|| &labels[..count])
     }
 }

@@ -1,7 +1,7 @@
 //! Scoring every vector, or every row, under every row: Σ eⱼ ln qⱼ is then a matrix product.
 
 use super::CategoricalBatch;
-use super::weights::Weights;
+use super::weights::{Weights, unscaled};
 use crate::batch::{BLOCK, Chunk, Context, Pairs, View, redo_nans, zeroed};
 use crate::error::Result;
 use crate::family::Values;
@@ -19,8 +19,9 @@ impl<T: Float> CategoricalBatch<T> {
         let weights = self.weights();
         let ln_totals = self.ln_totals(cx)?;
         let vectors = |chunk: Chunk<T>| write_vectors(&values.events, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_ln_probs(&weights, ln_totals, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_half_ln_probs(&weights, ln_totals, chunk);
         pairs.multiply(cx, &vectors, &ln_probs, out, &|first, out, cx| {
+            lanewise!(out, |out| unscaled(out, 0.5));
             redo_nans(first, out, |first, out| {
                 self.score_run(cx, &weights, values, false, first, out)
             })
@@ -42,7 +43,7 @@ impl<T: Float> CategoricalBatch<T> {
         let mut entropies = zeroed(rests.len())?;
         self.entropies(cx, &mut entropies)?;
         let probs = |chunk: Chunk<T>| write_probs(&p, rests, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_ln_probs(&q, ln_totals, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_half_ln_probs(&q, ln_totals, chunk);
         pairs.multiply(cx, &probs, &ln_probs, out, &|first, out, cx| {
             let mut entropies = self.gather(&entropies, shape, first);
             out.chunks_mut(BLOCK)
@@ -86,8 +87,8 @@ fn write_probs<T: Float>(weights: &Weights<T>, rests: &[T], mut chunk: Chunk<T>)
     });
 }
 
-/// ln p = ln w − ln Σw, or 0 for an impossible category.
-fn write_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chunk: Chunk<T>) {
+/// Half of ln p = ln w − ln Σw, which is always in range, or 0 for an impossible category.
+fn write_half_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chunk: Chunk<T>) {
     let Weights { given, count, parameters, peaks, .. } = *weights;
     vectorized!(|simd| for row in chunk.vectors.clone() {
         let (peak, ln_total) = (Pack::splat(simd, peaks[row]), Pack::splat(simd, ln_totals[row]));
@@ -99,15 +100,19 @@ fn write_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chunk: Ch
             #[inline(always)]
             |x| {
                 let possible = given.possible(x);
-                (possible.select_or_zero(given.ln_weight(x, peak) - ln_total), possible)
+                (
+                    possible.select_or_zero(given.scaled_ln_weight(x, peak, 0.5) - ln_total * 0.5),
+                    possible,
+                )
             },
         );
     });
 }
 
-/// Turns Σ p ln q into KL, or into NaN if that is within the most that a product can be off by.
+/// Turns ½ Σ p ln q into KL, or into NaN if that is within the most that a product can be off by.
 fn subtract_entropies<T: Float>(entropies: &[T], products: &mut [T]) {
     lanewise!(products, |products, entropies| {
+        let products = unscaled(products, 0.5);
         let divergence = -products - entropies;
         let rounding = products.mul_add(-256.0 * T::EPSILON, T::TINY / T::EPSILON);
         divergence.ge(rounding).select(divergence, f64::NAN)

@@ -11,7 +11,6 @@ use crate::math::{Float, Pack, Simd, hypot, vectorized};
 pub enum PerCategory {
     Probs,
     LnProbs,
-    Weights,
     LnWeights,
     /// Of a one-hot vector, as is the next.
     Variance,
@@ -42,7 +41,6 @@ impl<T: Float> CategoricalBatch<T> {
                 packing.write(out, &mut spare, |out| match quantity {
                     PerCategory::Probs => write_probs(groups, &rows, totals, out),
                     PerCategory::LnProbs => write_logarithms(groups, &rows, Some(totals), out),
-                    PerCategory::Weights => write_weights(groups, &rows, out),
                     PerCategory::LnWeights => write_logarithms(groups, &rows, None, out),
                     PerCategory::Variance => write_variances(groups, &rows, totals, out),
                     PerCategory::Stddev => write_stddevs(groups, &rows, totals, out),

@@ -14,9 +14,8 @@ use crate::math::{Float, lanewise, vectorized};
 pub struct Tables<T> {
     rests: Cache<Vec<T>>,
     ln_totals: Cache<Vec<T>>,
-    /// How many weights or logarithms have been asked for.
+    /// How many logarithms have been asked for.
     demand: Demand,
-    weights: Cache<Vec<T>>,
     /// The logarithms of the weights, and their peaks, which are 0.
     ln_weights: Cache<[Vec<T>; 2]>,
     pub draws: DrawTables,
@@ -65,15 +64,6 @@ impl<T: Float> CategoricalBatch<T> {
         Ok(self.tables.ln_totals.get_or_make(make)?)
     }
 
-    /// The weights, if a table of them pays for a call that `uses` so many.
-    pub(super) fn weight_table(&self, cx: &Context, uses: usize) -> Result<Option<&[T]>> {
-        let table = &self.tables.weights;
-        if table.get().is_none() && !self.table_pays(uses) {
-            return Ok(None);
-        }
-        Ok(Some(table.get_or_make(|| self.table(cx, PerCategory::Weights))?))
-    }
-
     /// The rows in the form that is quickest for a call that `uses` so many logarithms of weights.
     /// Probabilities become logits once that pays.
     pub fn ln_weights(&self, cx: &Context, uses: usize) -> Result<Weights<'_, T>> {
@@ -81,7 +71,11 @@ impl<T: Float> CategoricalBatch<T> {
         if self.given == Given::Logits || table.get().is_none() && !self.table_pays(uses) {
             return Ok(self.weights());
         }
-        let make = || Ok([self.table(cx, PerCategory::LnWeights)?, zeroed(self.peaks.len())?]);
+        let make = || {
+            let mut logarithms = zeroed(self.parameter.data().len())?;
+            self.tabulate(cx, PerCategory::LnWeights, &mut logarithms)?;
+            Ok([logarithms, zeroed(self.peaks.len())?])
+        };
         let [parameters, peaks] = table.get_or_make(make)?;
         Ok(Weights { given: Given::Logits, parameters, peaks, ..self.weights() })
     }
@@ -89,12 +83,6 @@ impl<T: Float> CategoricalBatch<T> {
     /// Whether this call and the earlier ones use more entries than a table has.
     fn table_pays(&self, uses: usize) -> bool {
         self.tables.demand.add(uses).saturating_add(uses) > self.parameter.data().len()
-    }
-
-    fn table(&self, cx: &Context, quantity: PerCategory) -> Result<Vec<T>> {
-        let mut table = zeroed(self.parameter.data().len())?;
-        self.tabulate(cx, quantity, &mut table)?;
-        Ok(table)
     }
 }
 

@@ -11,7 +11,7 @@
 //! rest apart from the 1 is what gives 1 − p and ln p all their digits when one category dominates.
 
 use crate::batch::{Arranger, Gather, Layout, Packing, VectorBlock, Vectors};
-use crate::math::{Float, Mask, Pack, Simd};
+use crate::math::{Float, Mask, Pack, Simd, vectorized};
 
 /// How the categories' chances are given.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +43,21 @@ impl Given {
         if self == Self::Logits { x - peak } else { x.ln_ratio(peak) }
     }
 
+    /// `scale` · ln w. For a power of two up to ½, it is finite however far apart two logits are.
+    #[inline(always)]
+    pub fn scaled_ln_weight<T: Float, S: Simd>(
+        self,
+        x: Pack<T, S>,
+        peak: Pack<T, S>,
+        scale: f64,
+    ) -> Pack<T, S> {
+        if self == Self::Logits {
+            x.mul_add(scale, peak * -scale)
+        } else {
+            x.ln_ratio(peak) * scale
+        }
+    }
+
     /// A derivative by ln w as one by the parameter, and 0 for an impossible category.
     #[inline(always)]
     pub fn by_parameter<T: Float, S: Simd>(
@@ -59,6 +74,21 @@ impl Given {
 #[inline(always)]
 pub fn times_ln<T: Float, S: Simd>(factor: Pack<T, S>, ln: Pack<T, S>) -> Pack<T, S> {
     factor * factor.ne(0.0).select_or_zero(ln)
+}
+
+/// A scale at which no sum of logarithms of weights overflows. A sum that has overflowed, as one
+/// can under masks of the most negative number, is taken again at this scale.
+pub const SAFE_SCALE: f64 = 1.0 / (1_u64 << 40) as f64;
+
+/// Undoes a `scale`. A result that only rounding has taken past the largest number becomes that.
+#[inline(always)]
+pub fn unscaled<T: Float, S: Simd>(scaled: Pack<T, S>, scale: f64) -> Pack<T, S> {
+    let (whole, limit) = (scaled * (1.0 / scale), T::HUGE * scale * (1.0 + 64.0 * T::EPSILON));
+    scaled.abs().le(limit).select(whole.min(T::HUGE).max(-T::HUGE), whole)
+}
+
+pub fn any_infinite<T: Float>(results: &[T]) -> bool {
+    vectorized!(|_simd| results.iter().fold(false, |any, x| any | x.wide().is_infinite()))
 }
 
 /// All the rows of a batch, with their peaks.

@@ -6,18 +6,24 @@
 //!
 //! so the forms differ only in how those terms are read from a value.
 
-use std::ops::Range;
-
-use super::Lkj;
-use super::reader::{Summaries, Terms, ValueReader};
-use crate::batch::{BLOCK, Context, Cost, Gather, Layout, Rows, broadcast, count, tiles};
-use crate::distributions::scale::{self, LogSpaceTerms};
+use super::terms::{TermReader, Terms};
+use super::{LARGE_CONCENTRATION, Lkj};
+use crate::batch::{Broadcast, Context, Cost, Excerpt, Gather, Reading, broadcast, count};
+use crate::distributions::scale::{LogSpaceTerms, Scorer};
 use crate::error::Result;
 use crate::family::{Family, Values};
 use crate::math::{Float, vectorized};
 
-/// About the most numbers in a table of what has been read from values.
-const TABLE: usize = 1 << 18;
+/// What is kept of a value besides its [`Terms`], for the distributions that score it.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// If it meets only one scale prior, that prior's density is among the terms.
+    Nothing,
+    /// σ and then ln σ, for a value that meets several priors.
+    Scales,
+    /// ln det R from the whole rows of a correlation factor, for the large η.
+    LnDetFromRows,
+}
 
 impl<T: Float> Lkj<T> {
     pub(super) fn log_densities(
@@ -26,180 +32,127 @@ impl<T: Float> Lkj<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        let distinct = values.events.layout.stored_shape();
-        if count(&distinct) < out.len() {
-            return self.score_repeated_values(cx, values, &distinct, out);
-        }
+        let stored = &values.events.layout.stored_shape();
+        let with_priors = broadcast(stored, "scale_prior", &self.priors().distinct)?;
+        let (kept, width) = if count(&with_priors) > count(stored) {
+            (Kept::Scales, 2 * self.dim)
+        } else if self.needs_whole_rows(values) {
+            (Kept::LnDetFromRows, 1)
+        } else {
+            (Kept::Nothing, 0)
+        };
+        let (block, cost) = (self.block_length(), self.reading_cost(values));
+        let reader = |first| self.reader(values, stored, kept, first);
         let normalizers = self.log_normalizers(cx)?;
-        cx.for_each(Rows::new(out, 1), self.reading_cost(values), |first, run, cx| {
-            let mut reader = ValueReader::new(self, values, first);
-            let mut prior = self.prior_scorer(values.shape, first);
-            let mut scorer = Scorer::new(self, normalizers, values.shape, first);
-            for out in run.data.chunks_mut(self.block_length()) {
-                let Summaries { terms, sigma, ln_sigma } = reader.read(cx, out.len(), None)?;
-                prior.iter_mut().for_each(|prior| prior.add(sigma, ln_sigma, terms));
-                scorer.write(terms, out);
-            }
-            Ok(())
-        })
+        let scorer = |first| self.scorer(normalizers, values.shape, kept, first);
+        let scoring_cost = Cost::scalar(1) + Cost::elementary::<T>(2 * width);
+        Reading { shape: stored, width, block, cost, reader }.score(
+            cx,
+            values.shape,
+            out,
+            scoring_cost,
+            scorer,
+        )
     }
 
-    /// The values in a tile, and so in a table.
-    pub(super) fn tile_length(&self) -> usize {
-        (TABLE / (1 + self.sigma_count())).max(BLOCK)
+    /// The batch of the scale priors of whole matrices.
+    pub(super) fn priors(&self) -> Broadcast {
+        self.scale_prior.as_ref().map(|prior| prior.batch().outer()).unwrap_or_default()
     }
 
-    /// Reads each value once, into a table, for all the distributions that score it.
-    fn score_repeated_values(
-        &self,
-        cx: &Context,
-        values: &Values<T>,
-        distinct: &[usize],
-        out: &mut [T],
-    ) -> Result<()> {
-        let once = Values { shape: distinct, events: values.events.clone(), ..*values };
-        // If each value meets only one prior, that term goes into the table too.
-        let prior_varies =
-            count(&self.prior_shape(distinct, |batch| &batch.distinct)?) > count(distinct);
-        for tile in tiles(distinct, values.shape, self.tile_length()) {
-            let table = self.tabulate(cx, &once, tile.operand.clone(), None, |first, block| {
-                if !prior_varies && let Some(mut prior) = self.prior_scorer(distinct, first) {
-                    prior.add(&block.sigma, &block.ln_sigma, &mut block.terms);
+    fn reader<'a>(
+        &'a self,
+        values: &'a Values<'a, T>,
+        stored: &'a [usize],
+        kept: Kept,
+        first: usize,
+    ) -> impl FnMut(&Context, &mut [Terms], &mut [T]) -> Result<()> + 'a {
+        let mut reader = TermReader::new(self, values, stored, first);
+        let mut priors =
+            (kept == Kept::Nothing).then(|| Priors::new(self, stored, first)).flatten();
+        move |cx, terms, details| {
+            reader.read(cx, terms, None)?;
+            let (dim, TermReader { sigma, ln_sigma, .. }) = (self.dim, &reader);
+            match kept {
+                Kept::Nothing => priors.iter_mut().for_each(|it| it.add(sigma, ln_sigma, terms)),
+                Kept::Scales => {
+                    let rows = sigma.chunks_exact(dim).zip(ln_sigma.chunks_exact(dim));
+                    for (out, (sigma, ln_sigma)) in details.chunks_exact_mut(2 * dim).zip(rows) {
+                        out[..dim].copy_from_slice(sigma);
+                        out[dim..].copy_from_slice(ln_sigma);
+                    }
                 }
-            })?;
-            let table = Table { summaries: &table, shape: distinct, first: tile.operand.start };
-            for results in tile.results {
-                self.score_table(
-                    cx,
-                    &table,
-                    prior_varies,
-                    values.shape,
-                    results.clone(),
-                    &mut out[results],
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn score_table(
-        &self,
-        cx: &Context,
-        table: &Table<T>,
-        with_prior: bool,
-        shape: &[usize],
-        results: Range<usize>,
-        out: &mut [T],
-    ) -> Result<()> {
-        let normalizers = self.log_normalizers(cx)?;
-        let cost =
-            Cost::scalar(1) + Cost::elementary::<T>(if with_prior { 4 * self.dim } else { 0 });
-        cx.for_each(Rows::new(out, 1), cost, |first, run, _| {
-            let first = results.start + first;
-            let (mut stored, mut terms) = (table.terms(shape, first), Vec::new());
-            let mut prior = self
-                .prior_scorer(shape, first)
-                .filter(|_| with_prior)
-                .map(|prior| (prior, table.scales(self.dim, shape, first * self.dim)));
-            let mut scorer = Scorer::new(self, normalizers, shape, first);
-            for out in run.data.chunks_mut(if with_prior { self.block_length() } else { BLOCK }) {
-                let Some((prior, [sigma, ln_sigma])) = &mut prior else {
-                    scorer.write(stored.take(out.len()), out);
-                    continue;
-                };
-                stored.take(out.len()).clone_into(&mut terms);
-                prior.add(
-                    sigma.take(out.len() * self.dim),
-                    ln_sigma.take(out.len() * self.dim),
-                    &mut terms,
-                );
-                scorer.write(&terms, out);
+                Kept::LnDetFromRows => {
+                    for (i, (out, terms)) in details.iter_mut().zip(terms).enumerate() {
+                        *out = T::of(reader.ln_det(i, terms, f64::INFINITY));
+                    }
+                }
             }
             Ok(())
-        })
+        }
     }
 
-    /// What values of this shape broadcast to with the scale prior alone, of whose batch `pick`
-    /// chooses the whole shape or the distinct one.
-    pub(super) fn prior_shape(
-        &self,
-        values: &[usize],
-        pick: impl Fn(&crate::batch::Broadcast) -> &[usize],
-    ) -> Result<crate::batch::Shape> {
-        let batch =
-            self.scale_prior.as_ref().map(|prior| prior.batch().outer()).unwrap_or_default();
-        broadcast(values, "scale_prior", pick(&batch))
-    }
-
-    fn prior_scorer(&self, shape: &[usize], first: usize) -> Option<PriorScorer<'_, T>> {
-        let prior = self.scale_prior.as_ref()?.scorer(&self.rows_shape(shape), first * self.dim);
-        Some(PriorScorer { prior, log_densities: Vec::new() })
-    }
-}
-
-/// The summaries of the elements of an array of values of this `shape`, from number `first` on.
-pub(super) struct Table<'a, T> {
-    pub summaries: &'a Summaries<T>,
-    pub shape: &'a [usize],
-    pub first: usize,
-}
-
-impl<'a, T: Float> Table<'a, T> {
-    /// Reads the terms for the elements of `shape` from `first` on.
-    pub fn terms(&self, shape: &[usize], first: usize) -> Gather<'a, Terms> {
-        Gather::new(&self.summaries.terms, &Layout::dense(self.shape), shape, first)
-            .starting_at(self.first)
-    }
-
-    /// Reads σ and ln σ for the rows of the elements of `shape`, from `first_row` of them all on.
-    pub fn scales(&self, dim: usize, shape: &[usize], first_row: usize) -> [Gather<'a, T>; 2] {
-        let with_rows = |shape| crate::batch::join(shape, &[dim]);
-        let (layout, shape) = (Layout::dense(&with_rows(self.shape)), with_rows(shape));
-        [&self.summaries.sigma, &self.summaries.ln_sigma].map(|table| {
-            Gather::new(table, &layout, &shape, first_row).starting_at(self.first * dim)
-        })
+    fn scorer<'a>(
+        &'a self,
+        normalizers: &'a [f64],
+        shape: &'a [usize],
+        kept: Kept,
+        first: usize,
+    ) -> impl FnMut(&Context, Excerpt<Terms, T>, &mut [T]) -> Result<()> + 'a {
+        let mut etas = self.concentration.gather(shape, first);
+        let mut normalizers = Gather::new(normalizers, &self.concentration.layout, shape, first);
+        let mut priors = (kept == Kept::Scales).then(|| Priors::new(self, shape, first)).flatten();
+        let (dim, mut completed, mut scales) = (self.dim, Vec::new(), [Vec::new(), Vec::new()]);
+        move |_, Excerpt { summaries: mut terms, details, starts }, out| {
+            let etas = etas.take(out.len());
+            if let Some(priors) = &mut priors {
+                for (rows, at) in scales.iter_mut().zip([0, dim]) {
+                    rows.clear();
+                    starts
+                        .iter()
+                        .for_each(|start| rows.extend_from_slice(&details[start + at..][..dim]));
+                }
+                terms.clone_into(&mut completed);
+                priors.add(&scales[0], &scales[1], &mut completed);
+                terms = &completed;
+            } else if kept == Kept::LnDetFromRows {
+                terms.clone_into(&mut completed);
+                for ((terms, eta), &start) in completed.iter_mut().zip(etas).zip(starts) {
+                    if eta.wide() > LARGE_CONCENTRATION {
+                        terms.ln_det = details[start].wide();
+                    }
+                }
+                terms = &completed;
+            }
+            add_terms(etas, normalizers.take(out.len()), self.ln_det_origin, terms, out);
+            Ok(())
+        }
     }
 }
 
-/// The scale priors of consecutive results.
-struct PriorScorer<'a, T: Float> {
-    prior: scale::Scorer<'a, T>,
+/// The scale priors of consecutive matrices.
+struct Priors<'a, T: Float> {
+    scorer: Scorer<'a, T>,
     log_densities: Vec<T>,
 }
 
-impl<T: Float> PriorScorer<'_, T> {
+impl<'a, T: Float> Priors<'a, T> {
+    /// For the elements of `shape` from `first` on, if the matrices are covariances.
+    fn new(lkj: &'a Lkj<T>, shape: &[usize], first: usize) -> Option<Self> {
+        let scorer = lkj.scale_prior.as_ref()?.scorer(&lkj.rows_shape(shape), first * lkj.dim);
+        Some(Self { scorer, log_densities: Vec::new() })
+    }
+
     /// Adds Σₖ ln prior(σₖ) to the terms of each of the next matrices.
     fn add(&mut self, sigma: &[T], ln_sigma: &[T], terms: &mut [Terms]) {
         self.log_densities.resize(sigma.len(), T::ZERO);
         let out =
             LogSpaceTerms { log_density: Some(&mut self.log_densities), ..Default::default() };
-        self.prior.in_log_space(sigma, ln_sigma, out);
+        self.scorer.in_log_space(sigma, ln_sigma, out);
         let matrices = self.log_densities.chunks_exact(sigma.len() / terms.len());
         for (terms, rows) in terms.iter_mut().zip(matrices) {
             terms.rest += rows.iter().map(|row| row.wide()).sum::<f64>();
         }
-    }
-}
-
-/// The concentrations of consecutive results.
-struct Scorer<'a, T> {
-    concentrations: Gather<'a, T>,
-    normalizers: Gather<'a, f64>,
-    ln_det_origin: f64,
-}
-
-impl<'a, T: Float> Scorer<'a, T> {
-    fn new(lkj: &'a Lkj<T>, normalizers: &'a [f64], shape: &[usize], first: usize) -> Self {
-        Self {
-            concentrations: lkj.concentration.gather(shape, first),
-            normalizers: Gather::new(normalizers, &lkj.concentration.layout, shape, first),
-            ln_det_origin: lkj.ln_det_origin,
-        }
-    }
-
-    fn write(&mut self, terms: &[Terms], out: &mut [T]) {
-        let etas = self.concentrations.take(out.len());
-        add_terms(etas, self.normalizers.take(out.len()), self.ln_det_origin, terms, out);
     }
 }
 
@@ -216,13 +169,13 @@ fn add_terms<T: Float>(
         let parameters = etas.iter().zip(normalizers);
         for ((out, terms), (eta, normalizer)) in out.iter_mut().zip(terms).zip(parameters) {
             *out = T::of((normalizer + terms.rest) + (eta.wide() - 1.0) * (terms.ln_det - origin));
-            any_singular |= terms.ln_det == f64::NEG_INFINITY;
+            any_singular |= terms.is_singular();
         }
         any_singular
     });
     // A branch for these would keep the loop above from being vectorised.
     if any_singular {
-        let singular = out.iter_mut().zip(terms).filter(|(_, it)| it.ln_det == f64::NEG_INFINITY);
+        let singular = out.iter_mut().zip(terms).filter(|(_, it)| it.is_singular());
         singular.for_each(|(out, _)| *out = T::of(f64::NEG_INFINITY));
     }
 }

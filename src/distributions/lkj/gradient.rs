@@ -1,38 +1,44 @@
 //! Gradients of the summed log-densities. A singular value, whose density is 0, adds nothing.
 //!
-//! However often a value is broadcast, it is read once, and its gradient is written once. That
-//! gradient is linear in η and in the prior's slope, so it needs only their means over the
-//! distributions that score the value.
+//! They are taken over the *pairs* of a value and a scale prior. Where several η score one pair,
+//! its derivatives by the value are linear in η, and so need only their mean.
 
 use std::ops::Range;
 
 use super::constants::Constant;
-use super::density::Table;
-use super::reader::Summaries;
-use super::{Form, Lkj};
+use super::terms::{TermReader, Terms};
+use super::{Form, LARGE_CONCENTRATION, Lkj};
 use crate::batch::{
-    BLOCK, Broadcast, Context, Cost, Gather, Gradient, Layout, Rows, Tile, count, sum_gradients,
-    tiles,
+    ByArgument, Context, Cost, Derivatives, Gather, Layout, Rows, Shape, View, broadcast, count,
+    take_derivatives, write_gradients, zeroed,
 };
-use crate::distributions::scale::{LogSpaceTerms, ScaleFamily};
+use crate::distributions::scale::LogSpaceTerms;
 use crate::error::Result;
 use crate::family::{Family, Values};
+use crate::linalg::Factorizer;
 use crate::math::{Float, lanewise, unrolled, vectorized};
 use crate::support::Support;
 
-/// For each value of a tile, the means over the distributions that score it.
-struct Means<T> {
-    concentration: Vec<T>,
-    /// For each row, the derivative of ln prior(σ) by ln σ.
-    prior_slope: Vec<T>,
+/// The pairs of a call.
+struct Pairing<'a, T> {
+    values: &'a Values<'a, T>,
+    shape: &'a [usize],
+    /// How many η score each, and their mean.
+    repeats: f64,
+    etas: View<'a, T>,
+    /// c′ of each stored η, if the gradient by them is wanted.
+    normalizer_slopes: &'a [f64],
+    /// The numbers in the derivatives by the value, by η, and by the prior's parameters.
+    widths: [usize; 4],
 }
 
 /// One value, and what its gradient depends on.
 struct Point<'a, T> {
     value: &'a [T],
-    /// How many distributions score it.
+    /// How many η score it, and their mean.
     repeats: f64,
     eta: f64,
+    /// For each row of a covariance, the derivative of ln prior(σ) by ln σ, and ln σ.
     prior_slope: &'a [T],
     ln_sigma: &'a [T],
 }
@@ -42,160 +48,197 @@ impl<T: Float> Lkj<T> {
         &self,
         cx: &Context,
         values: &Values<T>,
-        mut by_value: Option<&mut [T]>,
+        by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (shape, own, size) =
-            (values.shape, Broadcast::of(&values.events.layout), self.dim * self.dim);
-        if count(shape) == 0 {
+        if count(values.shape) == 0 {
             return Ok(());
         }
-        let (by_eta, by_prior) = by_parameters.split_at_mut(1);
-        let eta_shape = self.concentration.shape();
-        let mut by_eta =
-            by_eta[0].as_mut().map(|out| Gradient::new(out, eta_shape, 1, shape)).transpose()?;
-        let normalizer_slopes = match by_eta {
+        let (own, size) = (values.events.shape(), self.dim * self.dim);
+        let mut wanted =
+            [by_value.map(|out| ByArgument { out, shape: own, width: size }), None, None, None];
+        for (place, (out, parameter)) in (1..).zip(by_parameters.iter_mut().zip(self.parameters()))
+        {
+            // The last axis of a prior's parameter is that of the rows.
+            let (width, shape) = match parameter.shape().split_last() {
+                Some((&rows, shape)) if place > 1 => (rows, shape),
+                _ => (1, parameter.shape()),
+            };
+            wanted[place] = out.take().map(|out| ByArgument { out, shape, width });
+        }
+        let normalizer_slopes = &match wanted[1] {
             Some(_) => self.tabulate_constant(cx, Constant::LogNormalizerSlope)?,
             None => Vec::new(),
         };
-        let prior_shape = self.prior_shape(&own.shape, |batch| &batch.shape)?;
-        let mut by_prior = match &self.scale_prior {
-            Some(prior) => prior.gradients(by_prior, &self.rows_shape(&prior_shape))?,
-            None => Default::default(),
-        };
-
-        // Values that repeat in memory make one tile, whose table holds only the distinct ones.
-        let repeats = own.distinct != own.shape;
-        let most = if repeats { usize::MAX } else { self.tile_length() };
-        let once = Values { shape: &own.distinct, events: values.events.clone(), ..*values };
-        for (tile, prior_tile) in
-            tiles(&own.shape, shape, most).into_iter().zip(tiles(&own.shape, &prior_shape, most))
-        {
-            let (range, first) = (tile.operand.clone(), tile.operand.start);
-            let mut out = by_value.as_mut().map(|out| &mut out[first * size..range.end * size]);
-            let distinct = if repeats { 0..count(&own.distinct) } else { range.clone() };
-            let summaries =
-                self.read_for_gradients(cx, &once, &own, distinct, out.as_deref_mut())?;
-            let table = Table { summaries: &summaries, shape: &own.distinct, first };
-
-            let mut mean = Gradient::of_tile(range.clone(), &own.shape, shape)?;
-            for results in tile.results {
-                self.add_concentrations(
-                    cx,
-                    values,
-                    &table,
-                    &normalizer_slopes,
-                    results,
-                    [by_eta.as_mut(), Some(&mut mean)],
-                )?;
+        let shape = &broadcast(own, "scale_prior", &self.priors().shape)?;
+        let widths = wanted.each_ref().map(|it| it.as_ref().map_or(0, |it| it.width));
+        let (repeats, etas) =
+            ((count(values.shape) / count(shape)) as f64, self.concentration.view());
+        let mut pairs = Pairing { values, shape, repeats, etas, normalizer_slopes, widths };
+        let means;
+        if repeats > 1.0 {
+            let groups = &self.groups_of_concentrations(shape);
+            if let Some(by_eta) = wanted[1].take() {
+                self.by_grouped_concentrations(cx, &pairs, groups, by_eta.out)?;
             }
-            let mut means = Means { concentration: mean.into_vec(cx)?, prior_slope: Vec::new() };
-            if let Some(prior) = &self.scale_prior {
-                let rows =
-                    PriorRows { prior, table: &table, dim: self.dim, shape: &prior_shape, values };
-                means.prior_slope = rows.add(cx, &prior_tile, &mut by_prior)?;
-            }
-            if let Some(out) = out {
-                self.write_by_value(cx, values, &table, &means, out)?;
-            }
+            means = self.mean_concentrations(cx, groups, repeats)?;
+            pairs.etas = View::dense("", &means, groups);
         }
-        by_prior.into_iter().chain([by_eta]).flatten().try_for_each(|gradient| gradient.finish(cx))
+        let cost = self.reading_cost(values) * 3 + Cost::scalar(4 * self.dim + widths[0] / 2);
+        write_gradients(
+            cx,
+            shape,
+            cost,
+            Factorizer::batch(self.dim),
+            wanted,
+            &|results, outs, cx| self.write_derivatives(cx, &pairs, results, outs),
+        )
     }
 
-    /// The summaries, in which a singular value has σ = 0. A full matrix leaves R⁻¹ in `by_value`.
-    fn read_for_gradients(
+    /// Writes the derivatives of some `results` among the pairs.
+    fn write_derivatives(
         &self,
         cx: &Context,
-        values: &Values<T>,
-        own: &Broadcast,
-        range: Range<usize>,
-        by_value: Option<&mut [T]>,
-    ) -> Result<Summaries<T>> {
-        let mark_singular = |_, block: &mut Summaries<T>| {
-            for (terms, sigma) in block.terms.iter().zip(block.sigma.chunks_exact_mut(self.dim)) {
-                if terms.ln_det == f64::NEG_INFINITY {
-                    sigma.fill(T::ZERO);
-                }
-            }
-        };
-        let Some(out) = by_value.filter(|_| self.form == Form::Full) else {
-            return self.tabulate(cx, values, range, None, mark_singular);
-        };
-        let mut summaries = Summaries::default();
-        own.write(cx, out, |inverses| {
-            summaries = self.tabulate(cx, values, range, Some(inverses), mark_singular)?;
-            Ok(())
-        })?;
-        Ok(summaries)
-    }
-
-    /// Adds ln det R + normaliser′(η) to the gradient by η, and η to its mean for each value.
-    fn add_concentrations(
-        &self,
-        cx: &Context,
-        values: &Values<T>,
-        table: &Table<T>,
-        normalizer_slopes: &[f64],
+        pairs: &Pairing<T>,
         results: Range<usize>,
-        gradients: [Option<&mut Gradient<T>>; 2],
+        mut outs: Derivatives<T, 4>,
     ) -> Result<()> {
-        let (shape, repeats) = (values.shape, repeats(values));
-        sum_gradients(cx, results, Cost::scalar(3), gradients, |results, [by_eta, mean], _| {
-            let first = results.start;
-            let mut terms = table.terms(shape, first);
-            let mut slopes =
-                Gather::new(normalizer_slopes, &self.concentration.layout, shape, first);
-            for out in by_eta.into_iter().flat_map(|out| out.chunks_mut(BLOCK)) {
-                let operands = terms.take(out.len()).iter().zip(slopes.take(out.len()));
-                for (out, (terms, slope)) in out.iter_mut().zip(operands) {
-                    *out = T::of(if terms.ln_det == f64::NEG_INFINITY {
-                        0.0
-                    } else {
-                        terms.ln_det + slope
-                    });
+        let Pairing { values, shape, repeats, .. } = *pairs;
+        let (dim, first) = (self.dim, results.start);
+        let mut reader = TermReader::new(self, values, shape, first);
+        let mut starts = values.events.layout.index(shape, first);
+        let mut etas = pairs.etas.gather(shape, first);
+        let mut slopes =
+            Gather::new(pairs.normalizer_slopes, &self.concentration.layout, shape, first);
+        let mut prior = self
+            .scale_prior
+            .as_ref()
+            .map(|it| it.differentiator(&self.rows_shape(shape), first * dim));
+        let rows = if prior.is_some() { dim } else { 0 };
+        let (mut terms, mut by_rows) = (Vec::new(), [const { Vec::new() }; 3]);
+        for done in results.clone().step_by(self.block_length()) {
+            let count = self.block_length().min(results.end - done);
+            let [mut by_value, by_eta, by_prior @ ..] =
+                take_derivatives(&mut outs, pairs.widths, count);
+            terms.resize(count, Terms::default());
+            reader.read(
+                cx,
+                &mut terms,
+                by_value.as_deref_mut().filter(|_| self.form == Form::Full),
+            )?;
+            let etas = etas.take(count);
+
+            if let Some(out) = by_eta {
+                let slopes = slopes.take(count);
+                for (i, terms) in terms.iter().enumerate().filter(|(_, it)| !it.is_singular()) {
+                    out[i] = T::of(reader.ln_det(i, terms, etas[i].wide()) + slopes[i]);
                 }
             }
-            let mut concentrations = self.concentration.gather(shape, first);
-            for out in mean.into_iter().flat_map(|out| out.chunks_mut(BLOCK)) {
-                let eta = concentrations.take(out.len());
-                lanewise!(out, |eta| eta / repeats);
+            by_rows.iter_mut().for_each(|it| it.resize(count * rows, T::ZERO));
+            let [by_ln_sigma, by_parameters @ ..] = &mut by_rows;
+            if let Some(prior) = &mut prior {
+                let wanted = &mut [0, 1].map(|i| by_prior[i].is_some()).into_iter();
+                let mut by_parameters =
+                    by_parameters.each_mut().map(|it| wanted.next()?.then_some(&mut it[..]));
+                let (by_ln_x, room) = (Some(&mut by_ln_sigma[..]), &mut by_parameters);
+                let out = LogSpaceTerms { log_density: None, by_ln_x, by_parameters: room };
+                prior.in_log_space(&reader.sigma, &reader.ln_sigma, out);
+                for (by_rows, out) in
+                    by_parameters.into_iter().flatten().zip(by_prior.into_iter().flatten())
+                {
+                    collect_rows(&terms, repeats, by_rows, out);
+                }
             }
-            Ok(())
-        })
-    }
-
-    fn write_by_value(
-        &self,
-        cx: &Context,
-        values: &Values<T>,
-        table: &Table<T>,
-        means: &Means<T>,
-        out: &mut [T],
-    ) -> Result<()> {
-        let (dim, rows, events) = (self.dim, self.sigma_count(), &values.events);
-        let cost = Cost::scalar(4 * dim) + Cost::stream::<T>(2 * dim * dim);
-        cx.for_each(Rows::new(out, dim * dim), cost, |first, run, cx| {
-            let mut offsets = events.layout.index(events.shape(), table.first + first);
-            let mut stored = Layout::dense(table.shape).index(events.shape(), table.first + first);
+            let Some(out) = by_value else { continue };
             vectorized!(|_simd| unrolled!(
                 dim,
-                for (i, out) in (first..).zip(run.data.chunks_exact_mut(dim * dim)) {
-                    let stored = stored.step() - table.first;
+                for (i, out) in out.chunks_exact_mut(dim * dim).enumerate() {
                     let point = Point {
-                        value: &events.data[offsets.step()..][..dim * dim],
-                        repeats: repeats(values),
-                        eta: means.concentration[i].wide(),
-                        prior_slope: &means.prior_slope[i * rows..][..rows],
-                        ln_sigma: &table.summaries.ln_sigma[stored * rows..][..rows],
+                        value: &values.events.data[starts.step()..][..dim * dim],
+                        repeats,
+                        eta: etas[i].wide(),
+                        prior_slope: &by_ln_sigma[i * rows..][..rows],
+                        ln_sigma: &reader.ln_sigma[i * rows..][..rows],
                     };
                     match self.support() {
-                        _ if table.summaries.terms[stored].ln_det == f64::NEG_INFINITY => {}
+                        _ if terms[i].is_singular() => {}
                         Support::CorrCholesky => self.by_correlation_factor(dim, &point, out),
                         Support::LowerCholesky => self.by_covariance_factor(cx, &point, out),
                         _ => self.by_matrix(cx, &point, out),
                     }
                 }
             ));
+        }
+        Ok(())
+    }
+
+    /// The shape of η, with each axis cut to 1 along which η scores the same `pairs`.
+    fn groups_of_concentrations(&self, pairs: &[usize]) -> Shape {
+        let mut groups = Shape::from_slice(self.concentration.shape());
+        let pairs = pairs.iter().rev().chain(std::iter::repeat(&1));
+        groups
+            .iter_mut()
+            .rev()
+            .zip(pairs)
+            .for_each(|(length, &other)| *length = other.min(*length));
+        groups
+    }
+
+    /// The mean η of each of the `groups`, which have `size` members.
+    fn mean_concentrations(&self, cx: &Context, groups: &[usize], size: f64) -> Result<Vec<T>> {
+        let (shape, mut means) = (self.concentration.shape(), zeroed(count(groups))?);
+        let wanted = [Some(ByArgument { out: &mut means, shape: groups, width: 1 })];
+        write_gradients(cx, shape, Cost::stream::<T>(2), 1, wanted, &|results, [out], _| {
+            let (out, mut etas) =
+                (out.unwrap_or_default(), self.concentration.gather(shape, results.start));
+            let etas = etas.take(results.len());
+            lanewise!(out, |etas| etas / size);
+            Ok(())
+        })?;
+        Ok(means)
+    }
+
+    /// Σ ln det R + n · c′(η), over the n pairs of η's group that are not singular. The two nearly
+    /// cancel, so the sums are kept in `f64`.
+    fn by_grouped_concentrations(
+        &self,
+        cx: &Context,
+        pairs: &Pairing<T>,
+        groups: &[usize],
+        out: &mut [T],
+    ) -> Result<()> {
+        // Each group has its n, and its sums for a small η and for a large one.
+        let mut totals = zeroed::<f64>(3 * count(groups))?;
+        let wanted = [Some(ByArgument { out: &mut totals, shape: groups, width: 3 })];
+        let (cost, block) = (self.reading_cost(pairs.values), self.block_length());
+        write_gradients(
+            cx,
+            pairs.shape,
+            cost,
+            Factorizer::batch(self.dim),
+            wanted,
+            &|results, [out], cx| {
+                let mut reader = TermReader::new(self, pairs.values, pairs.shape, results.start);
+                for out in out.unwrap_or_default().as_chunks_mut::<3>().0.chunks_mut(block) {
+                    let mut terms = vec![Terms::default(); out.len()];
+                    reader.read(cx, &mut terms, None)?;
+                    for (i, terms) in terms.iter().enumerate().filter(|(_, it)| !it.is_singular()) {
+                        out[i] = [1.0, terms.ln_det, reader.ln_det(i, terms, f64::INFINITY)];
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        let (shape, totals) = (self.concentration.shape(), totals.as_chunks::<3>().0);
+        cx.for_each(Rows::new(out, 1), Cost::scalar(3), |first, run, _| {
+            let mut group = Layout::dense(groups).index(shape, first);
+            let mut stored = self.concentration.layout.index(shape, first);
+            for out in run.data {
+                let ([n, for_small, for_large], at) = (totals[group.step()], stored.step());
+                let is_large = self.concentration.data()[at].wide() > LARGE_CONCENTRATION;
+                let sum = if is_large { for_large } else { for_small };
+                *out = T::of(if n == 0.0 { 0.0 } else { sum + n * pairs.normalizer_slopes[at] });
+            }
             Ok(())
         })
     }
@@ -251,76 +294,14 @@ impl<T: Float> Lkj<T> {
     }
 }
 
-/// How many distributions score each value.
-#[inline(always)]
-fn repeats<T>(values: &Values<T>) -> f64 {
-    (count(values.shape) / count(values.events.shape())) as f64
-}
-
-/// The rows of the values, each beside a scale prior. The concentrations play no part.
-struct PriorRows<'a, T: Float> {
-    prior: &'a ScaleFamily<T>,
-    table: &'a Table<'a, T>,
-    dim: usize,
-    /// What the values and the priors broadcast to.
-    shape: &'a [usize],
-    values: &'a Values<'a, T>,
-}
-
-impl<T: Float> PriorRows<'_, T> {
-    /// Adds a tile to the gradients by the prior's parameters, and returns its mean slopes.
-    fn add(
-        &self,
-        cx: &Context,
-        tile: &Tile,
-        [first, second]: &mut [Option<Gradient<T>>; 2],
-    ) -> Result<Vec<T>> {
-        let (dim, own) = (self.dim, self.values.events.shape());
-        let with_rows = |shape| crate::batch::join(shape, &[dim]);
-        let rows = with_rows(self.shape);
-        let own_rows = tile.operand.start * dim..tile.operand.end * dim;
-        let mut mean = Gradient::of_tile(own_rows, &with_rows(own), &rows)?;
-        // Each pair of a value and a prior stands for so many results, and is this share of its value's.
-        let multiplicity = (count(self.values.shape) / count(self.shape)) as f64;
-        let share = count(own) as f64 / count(self.shape) as f64;
-        for matrices in &tile.results {
-            let gradients = [Some(&mut mean), first.as_mut(), second.as_mut()];
-            sum_gradients(
-                cx,
-                matrices.start * dim..matrices.end * dim,
-                Cost::elementary::<T>(4),
-                gradients,
-                |results, mut outs, _| {
-                    let [mut sigma, mut ln_sigma] =
-                        self.table.scales(dim, self.shape, results.start);
-                    let mut prior = self.prior.differentiator(&rows, results.start);
-                    for start in results.clone().step_by(BLOCK) {
-                        let length = BLOCK.min(results.end - start);
-                        let mut blocks =
-                            outs.each_mut().map(|out| out.as_mut()?.split_off_mut(..length));
-                        let [by_ln_x, by_parameters @ ..] = &mut blocks;
-                        let sigma = sigma.take(length);
-                        let out = LogSpaceTerms {
-                            log_density: None,
-                            by_ln_x: by_ln_x.as_deref_mut(),
-                            by_parameters,
-                        };
-                        prior.in_log_space(sigma, ln_sigma.take(length), out);
-                        for (block, weight) in
-                            blocks.into_iter().zip([share, multiplicity, multiplicity])
-                        {
-                            block.into_iter().for_each(|block| weigh(sigma, weight, block));
-                        }
-                    }
-                    Ok(())
-                },
-            )?;
+/// Turns the derivatives `by_rows` of matrices with these `terms` into those by a parameter that
+/// has a number for each row, or one for all the rows of a matrix.
+fn collect_rows<T: Float>(terms: &[Terms], repeats: f64, by_rows: &[T], out: &mut [T]) {
+    let (dim, width) = (by_rows.len() / terms.len(), out.len() / terms.len());
+    let matrices = by_rows.chunks_exact(dim).zip(out.chunks_exact_mut(width));
+    for (_, (rows, out)) in terms.iter().zip(matrices).filter(|(it, _)| !it.is_singular()) {
+        for (out, rows) in out.iter_mut().zip(rows.chunks_exact(dim / width)) {
+            *out = T::of(repeats * rows.iter().map(|row| row.wide()).sum::<f64>());
         }
-        mean.into_vec(cx)
     }
-}
-
-/// Multiplies derivatives by `weight`, and zeroes those of singular values.
-fn weigh<T: Float>(sigma: &[T], weight: f64, derivatives: &mut [T]) {
-    lanewise!(derivatives, |derivatives, sigma| sigma.ne(0.0).select_or_zero(derivatives * weight));
 }

@@ -14,9 +14,9 @@ mod density;
 mod gradient;
 mod information;
 mod onion;
-mod reader;
 mod rows;
 mod statistics;
+mod terms;
 mod unconstrained;
 
 use std::sync::Arc;
@@ -91,7 +91,7 @@ pub struct Lkj<T: Float> {
 }
 
 /// The density multiplies the rounding of a correlation factor's diagonal by 2η. Above this η that
-/// would show, so a checked density takes the diagonal's distance from 1 from the rest of its row.
+/// would show, so its checked density takes the diagonal's distance from 1 from the rest of its row.
 const LARGE_CONCENTRATION: f64 = 1000.0;
 
 impl<T: Float> Lkj<T> {

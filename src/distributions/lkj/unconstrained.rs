@@ -3,43 +3,12 @@
 //! ln Lₖₖ = −Σⱼ ln cosh xₖⱼ, so density and Jacobian are both weighted sums of ln cosh x.
 
 use super::Lkj;
-use crate::batch::{BLOCK, Context, Cost, Layout, Rows, View, count, zeroed};
+use crate::batch::{BLOCK, Context, Cost, Rows, View, zeroed};
 use crate::bijector::{Bijector, ln_cosh_and_tanh};
 use crate::distributions::scale::{LogSpaceTerms, Scorer};
 use crate::error::Result;
 use crate::family::{Family, Values};
 use crate::math::{Float, lanewise};
-
-/// The most numbers in a table of the points that several distributions score.
-const TABLE: usize = 1 << 20;
-
-/// tanh x and ln cosh x, of every number of consecutive points.
-struct Hyperbolic<T> {
-    tanh: Vec<T>,
-    ln_cosh: Vec<T>,
-}
-
-impl<T: Float> Hyperbolic<T> {
-    fn new(numbers: usize) -> Result<Self> {
-        Ok(Self { tanh: zeroed(numbers)?, ln_cosh: zeroed(numbers)? })
-    }
-
-    /// Of each distinct point, if they are repeated and there is room for them.
-    fn tabulate(cx: &Context, points: &Values<T>, size: usize) -> Result<Option<Self>> {
-        let distinct = points.events.layout.stored_shape();
-        if count(&distinct) >= count(points.shape) || count(&distinct) * size > TABLE {
-            return Ok(None);
-        }
-        let mut table = Self::new(count(&distinct) * size)?;
-        let items = (Rows::new(&mut table.tanh, size), Rows::new(&mut table.ln_cosh, size));
-        cx.for_each(items, Cost::elementary::<T>(3 * size), |first, (tanh, ln_cosh), cx| {
-            copy_points(cx, &points.events, &distinct, first, size, tanh.data);
-            ln_cosh_and_tanh(cx, tanh.data, ln_cosh.data);
-            Ok(())
-        })?;
-        Ok(Some(table))
-    }
-}
 
 /// Copies the points of the elements of `shape` from `first` on.
 fn copy_points<T: Float>(
@@ -76,8 +45,7 @@ impl<T: Float> Lkj<T> {
             jacobian: f64::from(u8::from(jacobian)),
         };
         let (shape, size) = (points.shape, target.bijector.size());
-        let (normalizers, table) =
-            (self.log_normalizers(cx)?, Hyperbolic::tabulate(cx, points, size)?);
+        let normalizers = self.log_normalizers(cx)?;
         let (results, block) =
             ((Rows::new(log_prob, 1), Rows::new(gradient, size)), BLOCK.div_ceil(size));
         cx.for_each(results, Cost::scalar(10 + 4 * size), |first, (log_prob, gradient), cx| {
@@ -91,26 +59,8 @@ impl<T: Float> Lkj<T> {
                     .iter_mut()
                     .for_each(|scales| scales.score(&points.events, shape, first, log_prob.len()));
                 // The gradient starts as tanh x.
-                if let Some(table) = &table {
-                    let layout = Layout::dense(&crate::batch::join(
-                        &points.events.layout.stored_shape(),
-                        &[size],
-                    ))
-                    .outer(1);
-                    let stored = |data| View { name: "", data, layout: layout.clone() };
-                    copy_points(cx, &stored(&table.tanh), shape, first, size, gradient);
-                    copy_points(
-                        cx,
-                        &stored(&table.ln_cosh),
-                        shape,
-                        first,
-                        size,
-                        &mut ln_cosh[..gradient.len()],
-                    );
-                } else {
-                    copy_points(cx, &points.events, shape, first, size, gradient);
-                    ln_cosh_and_tanh(cx, gradient, &mut ln_cosh);
-                }
+                copy_points(cx, &points.events, shape, first, size, gradient);
+                ln_cosh_and_tanh(cx, gradient, &mut ln_cosh);
                 let points = gradient.chunks_exact_mut(size).zip(ln_cosh.chunks_exact(size));
                 for (i, (out, (gradient, ln_cosh))) in log_prob.iter_mut().zip(points).enumerate() {
                     let stored = concentrations.step();

@@ -6,6 +6,7 @@ mod bartlett;
 mod fixed;
 mod full;
 mod quadratic_form;
+mod reader;
 mod small_forms;
 mod split;
 
@@ -17,6 +18,7 @@ pub use self::full::sample_matrices;
 #[cfg(feature = "gpu")]
 pub use self::quadratic_form::quadratic_form_shape;
 pub use self::quadratic_form::sample_quadratic_forms;
+pub use self::reader::MatrixReader;
 pub use self::split::split_covariance;
 use crate::batch::{Context, Rows, clear, zeroed};
 use crate::error::Result;

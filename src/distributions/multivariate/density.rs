@@ -7,8 +7,8 @@
 
 use super::Multivariate;
 use super::student::{Constants, ln_1p_of_square, normal_log_normalizer};
-use super::whitening::Whitener;
-use crate::batch::{BroadcastIndex, Context, Rows};
+use super::whitening::{Positions, Whitener};
+use crate::batch::{BroadcastIndex, Context, Rows, Traversal};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Slot, Wide, pack_starts, vectorized};
@@ -21,57 +21,43 @@ impl<T: Float> Multivariate<T> {
         out: &mut [Slot<T>],
     ) -> Result<()> {
         cx.for_each(Rows::new(out, 1), self.vector_cost(), |first, run, cx| {
-            let mut whitener = Whitener::new(self, values, first);
-            let mut student = StudentTerms::new(self, values.shape, first);
-            let spacing = whitener.best_spacing(run.data.len());
-            for start in 0..spacing {
-                whitener.restart(first + start, spacing);
-                let mut done = start;
-                while done < run.data.len() {
-                    let count =
-                        whitener.next_block(cx, (run.data.len() - done).div_ceil(spacing))?;
-                    let out = Spaced { slots: &mut run.data[done..], spacing };
-                    match &mut student {
-                        Some(student) => self.score_student(&whitener, student, out),
-                        None => self.score_normal(&whitener, out),
-                    }
-                    done += count * spacing;
-                }
-            }
-            Ok(())
+            let mut student = StudentTerms::new(self, &Traversal::natural(values.shape), first);
+            Whitener::new(self, values, first).for_each_block(
+                cx,
+                run.data.len(),
+                |block, places| match &mut student {
+                    Some(student) => self.score_student(block, student, places, run.data),
+                    None => self.score_normal(block, places, run.data),
+                },
+            )
         })
     }
 
-    fn score_normal(&self, block: &Whitener<T>, mut out: Spaced<T>) {
+    fn score_normal(&self, block: &Whitener<T>, places: Positions, out: &mut [Slot<T>]) {
         let normalizer = normal_log_normalizer(self.dim);
         for (i, (&factor, square)) in block.factor_numbers.iter().zip(&block.squares).enumerate() {
             let half_square = match square.wide() {
                 square if block.is_ordinary || square.is_finite() => square / 2.0,
                 _ => block.length(i) / 2.0 * block.length(i),
             };
-            out.set(i, normalizer - self.ln_dets[factor] - half_square);
+            out[places.of(i)].set(T::of(normalizer - self.ln_dets[factor] - half_square));
         }
     }
 
-    fn score_student(&self, block: &Whitener<T>, terms: &mut StudentTerms, mut out: Spaced<T>) {
+    fn score_student(
+        &self,
+        block: &Whitener<T>,
+        terms: &mut StudentTerms,
+        places: Positions,
+        out: &mut [Slot<T>],
+    ) {
         terms.update(block);
         let (half_dim, terms) = (self.dim as f64 / 2.0, terms.constants.iter().zip(&terms.logs));
         for (i, (&factor, (constants, log))) in block.factor_numbers.iter().zip(terms).enumerate() {
             let half_power = constants.df / 2.0 + half_dim;
-            out.set(i, constants.log_normalizer - self.ln_dets[factor] - half_power * log);
+            out[places.of(i)]
+                .set(T::of(constants.log_normalizer - self.ln_dets[factor] - half_power * log));
         }
-    }
-}
-
-/// The places of a block's results.
-struct Spaced<'a, T> {
-    slots: &'a mut [Slot<T>],
-    spacing: usize,
-}
-
-impl<T: Float> Spaced<'_, T> {
-    fn set(&mut self, i: usize, result: f64) {
-        self.slots[i * self.spacing].set(T::of(result));
     }
 }
 
@@ -80,21 +66,21 @@ pub(super) struct StudentTerms<'a> {
     table: &'a [Constants],
     index: BroadcastIndex,
     numbers: Vec<usize>,
-    dfs: Vec<f64>,
+    pub dfs: Vec<f64>,
     pub constants: Vec<Constants>,
     /// ln(1 + ‖y‖²/ν).
     pub logs: Vec<f64>,
 }
 
 impl<'a> StudentTerms<'a> {
-    /// For the elements of `shape` from `first` on, if the `family` has degrees of freedom.
+    /// For a `traversal` from result `first` on, if the `family` has degrees of freedom.
     pub fn new<T: Float>(
         family: &'a Multivariate<T>,
-        shape: &[usize],
+        traversal: &Traversal,
         first: usize,
     ) -> Option<Self> {
         let degrees = family.degrees.as_ref()?;
-        let (table, index) = (&degrees.constants, degrees.index(shape, first));
+        let (table, index) = (&degrees.constants, traversal.index(&degrees.df.layout, first));
         let (numbers, dfs, constants, logs) = Default::default();
         Some(Self { table, index, numbers, dfs, constants, logs })
     }
@@ -121,7 +107,10 @@ impl<'a> StudentTerms<'a> {
         });
         if !all_finite {
             for i in (0..logs.len()).filter(|&i| !(squares[i].wide() / dfs[i]).is_finite()) {
-                logs[i] = ln_1p_of_square(whitener.length(i), dfs[i]);
+                logs[i] = match whitener.length(i) {
+                    f64::INFINITY => 2.0 * whitener.ln_of_infinite_length(i) - libm::log(dfs[i]),
+                    length => ln_1p_of_square(length, dfs[i]),
+                };
             }
         }
     }

@@ -11,17 +11,21 @@ use std::ops::Range;
 
 use super::Multivariate;
 use super::density::StudentTerms;
-use super::product::{Left, Right, multiply};
-use super::student::Constants;
-use super::whitening::Whitener;
-use crate::batch::{Context, Gradient, Workspace, count, join, sum_gradients, zeroed};
+use super::whitening::{Positions, Whitener};
+use crate::batch::{
+    ByArgument, Chunks, Context, Derivatives, Traversal, Workspace, write_gradient_by_chunks,
+    write_gradients,
+};
 use crate::error::Result;
 use crate::family::Values;
+use crate::linalg::{Matrix, multiply_add_lower};
 use crate::math::lanes::scatter_lanes;
 use crate::math::{Float, Pack, hypot, lanewise, vectorized};
 
-/// The vectors under one factor whose outer products are summed as one matrix product.
-const CHUNK: usize = 128;
+/// The vectors that pay for fetching their factor, or the sum of their outer products.
+const MANY_VECTORS: usize = 128;
+/// The most numbers of the vectors that wait for others with the same factor.
+const MOST_WAITING: usize = 1 << 17;
 
 impl<T: Float> Multivariate<T> {
     pub(super) fn gradients(
@@ -31,32 +35,33 @@ impl<T: Float> Multivariate<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (dim, shape) = (self.dim, values.shape);
+        let (dim, shape, locs) = (self.dim, values.shape, self.loc.batch());
         let [by_df @ .., by_loc, by_factor] = by_parameters else { unreachable!() };
         let by_df = by_df.first_mut().and_then(Option::take).zip(self.degrees.as_ref());
-        let mut gradients = [
-            by_value
-                .map(|out| Gradient::new(out, values.events.shape(), dim, shape))
-                .transpose()?,
-            by_loc
-                .take()
-                .map(|out| Gradient::new(out, &self.loc.batch().shape, dim, shape))
-                .transpose()?,
-            by_df
-                .map(|(out, degrees)| Gradient::new(out, degrees.df.shape(), 1, shape))
-                .transpose()?,
+        let wanted = [
+            by_value.map(|out| ByArgument { out, shape: values.events.shape(), width: dim }),
+            by_loc.take().map(|out| ByArgument { out, shape: &locs.shape, width: dim }),
+            by_df.map(|(out, degrees)| ByArgument { out, shape: degrees.df.shape(), width: 1 }),
         ];
-        let wanted = gradients.each_mut().map(Option::as_mut);
-        let any = wanted.iter().any(Option::is_some);
-        sum_gradients(
+        let period = Whitener::new(self, values, 0).factor_period().unwrap_or(1);
+        let together =
+            period.saturating_mul(MANY_VECTORS).min(MOST_WAITING / dim).next_multiple_of(T::LANES);
+        write_gradients(
             cx,
-            0..if any { count(shape) } else { 0 },
+            shape,
             self.vector_cost() * 2,
+            together,
             wanted,
-            |results, outs, cx| self.by_vectors(cx, values, results, outs),
+            &|results, outs, cx| self.by_vectors(cx, values, results, outs),
         )?;
-        gradients.into_iter().flatten().try_for_each(|gradient| gradient.finish(cx))?;
-        by_factor.take().map_or(Ok(()), |out| self.by_factors(cx, values, out))
+        // L has a pass of its own, since a d × d term for each vector would take many times as long
+        // as finding y again. A chunk's sums are no longer than those of a solve, or else short.
+        let Some(out) = by_factor.take() else { return Ok(()) };
+        let factors = ByArgument { out, shape: &self.factors.shape, width: dim * dim };
+        let (cost, longest) = (self.vector_cost() * 3, dim.max(MANY_VECTORS));
+        write_gradient_by_chunks(cx, shape, cost, longest, factors, &|chunks, out, cx| {
+            self.by_factors(cx, values, chunks, out)
+        })
     }
 
     /// The derivatives by x, by μ and by ν of some `results`.
@@ -65,103 +70,160 @@ impl<T: Float> Multivariate<T> {
         cx: &Context,
         values: &Values<T>,
         results: Range<usize>,
-        [mut by_value, mut by_loc, mut by_df]: [Option<&mut [T]>; 3],
+        [mut by_value, mut by_loc, mut by_df]: Derivatives<T, 3>,
     ) -> Result<()> {
-        let (dim, mut done) = (self.dim, 0);
-        let mut scores = Scores::new(self, values, results.start);
-        while done < results.len() {
-            let by_df = by_df.as_mut().map(|out| &mut out[done..]);
-            let count = scores.next_block(cx, results.len() - done, by_df)?;
-            let solved = &mut scores.solved[..scores.whitener.y().len()];
-            scale_lanes(dim, &scores.root_weights, solved);
-            if let Some(out) = &mut by_loc {
-                scatter_lanes(solved, dim, &mut out[done * dim..][..count * dim]);
+        let (dim, mut rows) = (self.dim, Vec::new());
+        let mut scores = Scores::new(self, &Traversal::natural(values.shape), results.start);
+        Whitener::new(self, values, results.start).for_each_block(
+            cx,
+            results.len(),
+            |block, places| {
+                scores.update(cx, block);
+                if let Some(out) = &mut by_df {
+                    scores.write_by_df(places, out);
+                }
+                let solved = &mut scores.solved[..block.y().len()];
+                scale_lanes(dim, &scores.root_weights, solved);
+                if let Some(out) = &mut by_loc {
+                    write_vectors(dim, solved, places, &mut rows, out);
+                }
+                if let Some(out) = &mut by_value {
+                    lanewise!(solved, |solved| -solved);
+                    write_vectors(dim, solved, places, &mut rows, out);
+                }
+            },
+        )
+    }
+
+    /// Writes the derivative by its factor of each of some `chunks`, as a matrix product.
+    fn by_factors(
+        &self,
+        cx: &Context,
+        values: &Values<T>,
+        chunks: Chunks<'_>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (dim, Chunks { traversal, results, lengths }) = (self.dim, chunks);
+        let mut whitener = Whitener::along(self, values, traversal, results.start);
+        let mut scores = Scores::new(self, traversal, results.start);
+        // Row by row, L⁻ᵀ√w y and √w y of the vectors that have been whitened, with their factors.
+        let (mut solved, mut whitened, mut factors) = (Vec::new(), Vec::new(), Vec::<usize>::new());
+        let (mut unread, mut next) = (results.len(), 0);
+        for (length, out) in lengths.into_iter().zip(out.chunks_exact_mut(dim * dim)) {
+            let mut left = length;
+            while left > 0 {
+                if next == factors.len() {
+                    factors.clear();
+                    next = 0;
+                }
+                while next == 0 && unread > 0 && factors.len() < MANY_VECTORS {
+                    unread -= whitener.next_block(cx, unread)?;
+                    scores.update(cx, &mut whitener);
+                    let start = factors.len() * dim;
+                    factors.extend(&whitener.factor_numbers);
+                    let y = whitener.y();
+                    for (groups, rows) in
+                        [(&scores.solved[..y.len()], &mut solved), (y, &mut whitened)]
+                    {
+                        rows.resize(rows.len().max(factors.len() * dim + T::LANES), T::ZERO);
+                        scatter_lanes(groups, dim, &mut rows[start..factors.len() * dim]);
+                    }
+                }
+                let count = left.min(factors.len() - next);
+                let [a, b] =
+                    [&solved, &whitened].map(|rows| Matrix::new(&rows[next * dim..], count, dim));
+                multiply_add_lower(cx, a.transposed(), b, out)?;
+                (left, next) = (left - count, next + count);
             }
-            if let Some(out) = &mut by_value {
-                lanewise!(solved, |solved| -solved);
-                scatter_lanes(solved, dim, &mut out[done * dim..][..count * dim]);
+            let factor = self.factor(factors[next - 1]);
+            for (k, row) in out.chunks_exact_mut(dim).enumerate() {
+                row[k] = T::of(row[k].wide() - length as f64 / factor[k * dim + k].wide());
+                row[k + 1..].fill(T::ZERO);
             }
-            done += count;
         }
         Ok(())
     }
+}
 
-    /// The gradient by L. It is a pass of its own, over chunks of the vectors that share a factor,
-    /// since a d × d term for each vector would take many times as long as finding y again.
-    fn by_factors(&self, cx: &Context, values: &Values<T>, out: &mut [T]) -> Result<()> {
-        let (dim, own) = (self.dim, &self.factors.shape);
-        let sharing_axes = match own.iter().rposition(|&length| length != 1) {
-            Some(last) => own.len() - 1 - last,
-            None => values.shape.len(),
-        };
-        let (outer, sharing) = values.shape.split_at(values.shape.len() - sharing_axes);
-        let (sharing, chunks) = (count(sharing), count(sharing).div_ceil(CHUNK));
-        let shape = join(outer, &[chunks]);
-        let argument = join(&own[..own.len().saturating_sub(sharing_axes)], &[1]);
-        let mut gradient = Gradient::new(out, &argument, dim * dim, &shape)?;
-        let cost = self.vector_cost() * (3 * sharing.min(CHUNK) + dim / 4);
-        sum_gradients(cx, 0..count(&shape), cost, [Some(&mut gradient)], |items, [out], cx| {
-            let start = |item: usize| item / chunks * sharing + item % chunks * CHUNK;
-            let mut products =
-                OuterProducts::new(self, values, start(items.start)..start(items.end))?;
-            for (item, out) in items.zip(out.unwrap_or_default().chunks_exact_mut(dim * dim)) {
-                products.write(cx, start(item + 1) - start(item), out)?;
-            }
-            Ok(())
-        })?;
-        gradient.finish(cx)
+/// Takes the vectors of some `groups` out of their lanes, to their `places` in `out`.
+fn write_vectors<T: Float>(
+    dim: usize,
+    groups: &[T],
+    places: Positions,
+    room: &mut Vec<T>,
+    out: &mut [T],
+) {
+    if places.spacing == 1 {
+        return scatter_lanes(groups, dim, &mut out[places.first * dim..][..places.count * dim]);
+    }
+    room.resize(places.count * dim, T::ZERO);
+    scatter_lanes(groups, dim, room);
+    for (i, vector) in room.chunks_exact(dim).enumerate() {
+        out[places.of(i) * dim..][..dim].copy_from_slice(vector);
     }
 }
 
-/// √w y and L⁻ᵀ√w y of consecutive values, a block at a time.
+/// What the derivatives need of a block of whitened values.
 struct Scores<'a, T: Float> {
-    family: &'a Multivariate<T>,
-    whitener: Whitener<'a, T>,
+    dim: usize,
     student: Option<StudentTerms<'a>>,
-    /// √w of each lane, or none for a normal.
+    /// √w of each lane and w ‖y‖² of each vector, or none for a normal.
     root_weights: Vec<T>,
+    weighted_squares: Vec<f64>,
+    /// L⁻ᵀ√w y, in lanes.
     solved: Workspace<T>,
 }
 
 impl<'a, T: Float> Scores<'a, T> {
-    fn new(family: &'a Multivariate<T>, values: &'a Values<'a, T>, first: usize) -> Self {
-        Self {
-            family,
-            whitener: Whitener::new(family, values, first),
-            student: StudentTerms::new(family, values.shape, first),
-            root_weights: Vec::new(),
-            solved: Workspace::default(),
-        }
+    fn new(family: &'a Multivariate<T>, traversal: &Traversal, first: usize) -> Self {
+        let (root_weights, weighted_squares, solved) = Default::default();
+        let student = StudentTerms::new(family, traversal, first);
+        Self { dim: family.dim, student, root_weights, weighted_squares, solved }
     }
 
-    /// [`Whitener::next_block`]. It also writes the derivatives by ν, if they are wanted.
-    fn next_block(&mut self, cx: &Context, most: usize, by_df: Option<&mut [T]>) -> Result<usize> {
-        let count = self.whitener.next_block(cx, most)?;
-        self.weigh(by_df);
-        let y = self.whitener.y();
-        scale_lanes(self.family.dim, &self.root_weights, y);
+    /// Goes on to the `block` that has just been whitened, and multiplies its y by √w.
+    fn update(&mut self, cx: &Context, block: &mut Whitener<T>) {
+        self.weigh(block);
+        let y = block.y();
+        scale_lanes(self.dim, &self.root_weights, y);
         self.solved.grow(y.len());
         let solved = &mut self.solved[..y.len()];
         solved.copy_from_slice(y);
-        self.whitener.factors().solve_transposed(cx, solved);
-        Ok(count)
+        block.factors().solve_transposed(cx, solved);
     }
 
-    fn solved(&mut self) -> &mut [T] {
-        &mut self.solved[..self.whitener.y().len()]
-    }
-
-    fn weigh(&mut self, mut by_df: Option<&mut [T]>) {
+    fn weigh(&mut self, block: &Whitener<T>) {
         let Some(student) = &mut self.student else { return };
-        student.update(&self.whitener);
-        self.root_weights.resize(self.whitener.squares.len(), T::ONE);
-        for (i, (constants, log)) in student.constants.iter().zip(&student.logs).enumerate() {
-            let (Constants { df, by_ln_df, .. }, length) = (*constants, self.whitener.length(i));
-            let root_weight = (df + self.family.dim as f64).sqrt() / hypot(df.sqrt(), length);
-            self.root_weights[i] = T::of(root_weight);
-            if let Some(out) = &mut by_df {
-                out[i] = T::of((by_ln_df + (root_weight * length).powi(2) / 2.0) / df - log / 2.0);
+        student.update(block);
+        let (dim, count) = (self.dim as f64, student.logs.len());
+        self.root_weights.resize(block.squares.len(), T::ONE);
+        self.weighted_squares.resize(count, 0.0);
+        let operands = || student.dfs.iter().zip(block.squares.iter().map(|square| square.wide()));
+        let is_moderate = |df: f64, square: f64| (df + square > 1e-200) & (df + square <= f64::MAX);
+        let results = self.root_weights.iter_mut().zip(&mut self.weighted_squares);
+        let all_moderate = vectorized!(|_simd| {
+            results.zip(operands()).fold(true, |all, ((root, weighted), (&df, square))| {
+                let weight = (df + dim) / (df + square);
+                (*root, *weighted) = (T::of(weight.sqrt()), weight * square);
+                all & is_moderate(df, square)
+            })
+        });
+        for (i, (&df, square)) in operands().take(if all_moderate { 0 } else { count }).enumerate()
+        {
+            if !is_moderate(df, square) {
+                let root = (df + dim).sqrt() / hypot(df.sqrt(), block.length(i));
+                (self.root_weights[i], self.weighted_squares[i]) =
+                    (T::of(root), (root * block.length(i)).powi(2));
             }
+        }
+    }
+
+    fn write_by_df(&self, places: Positions, out: &mut [T]) {
+        let Some(student) = &self.student else { return };
+        let terms = student.constants.iter().zip(&student.logs).zip(&self.weighted_squares);
+        for (i, ((constants, log), square)) in terms.enumerate() {
+            out[places.of(i)] =
+                T::of((constants.by_ln_df + square / 2.0) / constants.df - log / 2.0);
         }
     }
 }
@@ -174,83 +236,4 @@ fn scale_lanes<T: Float>(dim: usize, weights: &[T], groups: &mut [T]) {
             (Pack::load(simd, pack) * Pack::load(simd, weights)).store(pack);
         }
     });
-}
-
-/// Sums the outer products of consecutive chunks of values.
-struct OuterProducts<'a, T: Float> {
-    scores: Scores<'a, T>,
-    /// The values that have yet to be whitened.
-    left: usize,
-    /// Of those that have been, from number `next` on: L⁻ᵀ√w y, √w y, and the factor's number.
-    solved: Vec<T>,
-    whitened: Vec<T>,
-    factors: Vec<usize>,
-    next: usize,
-}
-
-impl<'a, T: Float> OuterProducts<'a, T> {
-    fn new(
-        family: &'a Multivariate<T>,
-        values: &'a Values<'a, T>,
-        results: Range<usize>,
-    ) -> Result<Self> {
-        let room = (results.len().min(CHUNK + T::LANES)) * family.dim + T::LANES;
-        let (scores, left) = (Scores::new(family, values, results.start), results.len());
-        Ok(Self {
-            scores,
-            left,
-            solved: zeroed(room)?,
-            whitened: zeroed(room)?,
-            factors: Vec::new(),
-            next: 0,
-        })
-    }
-
-    /// Writes the derivative by their factor of the next `count` values.
-    fn write(&mut self, cx: &Context, count: usize, out: &mut [T]) -> Result<()> {
-        self.prepare(cx, count)?;
-        let (dim, start) = (self.scores.family.dim, self.next * self.scores.family.dim);
-        let left = Left {
-            data: &self.solved[start..],
-            rows: dim,
-            terms: count,
-            row_stride: 1,
-            term_stride: dim,
-        };
-        multiply(
-            cx,
-            left,
-            Right { data: &self.whitened[start..], numbers: &[], width: dim, is_upper: false },
-            out,
-        );
-        let factor = self.scores.family.factor(self.factors[self.next]);
-        for (k, row) in out.chunks_exact_mut(dim).enumerate() {
-            row[k] = T::of(row[k].wide() - count as f64 / factor[k * dim + k].wide());
-            row[k + 1..].fill(T::ZERO);
-        }
-        self.next += count;
-        Ok(())
-    }
-
-    /// Whitens whole groups until `count` vectors are ready.
-    fn prepare(&mut self, cx: &Context, count: usize) -> Result<()> {
-        let dim = self.scores.family.dim;
-        if self.factors.len() - self.next >= count {
-            return Ok(());
-        }
-        let kept = self.next * dim..self.factors.len() * dim;
-        self.solved.copy_within(kept.clone(), 0);
-        self.whitened.copy_within(kept, 0);
-        self.factors.drain(..std::mem::take(&mut self.next));
-        while self.factors.len() < count {
-            let most = (count - self.factors.len()).next_multiple_of(T::LANES).min(self.left);
-            let taken = self.scores.next_block(cx, most, None)?;
-            let rows = self.factors.len() * dim..(self.factors.len() + taken) * dim;
-            scatter_lanes(self.scores.solved(), dim, &mut self.solved[rows.clone()]);
-            scatter_lanes(self.scores.whitener.y(), dim, &mut self.whitened[rows]);
-            self.factors.extend(&self.scores.whitener.factor_numbers);
-            self.left -= taken;
-        }
-        Ok(())
-    }
 }

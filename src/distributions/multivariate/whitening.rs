@@ -1,8 +1,10 @@
 //! y = L⁻¹(x − μ), with one vector in each lane.
 
+use std::f64::consts::LN_2;
+
 use super::Multivariate;
 use super::solve::{Factors, SIDE_BY_SIDE, sum_squares};
-use crate::batch::{BLOCK, BroadcastIndex, Context, Violation, Workspace};
+use crate::batch::{BLOCK, BroadcastIndex, Context, Traversal, Violation, Workspace};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, hypot, lanewise, vectorized};
@@ -13,12 +15,17 @@ const FEW_GROUPS: usize = 4;
 /// The results in a block: `count` of them, `spacing` apart.
 #[derive(Clone, Copy)]
 pub(super) struct Positions {
-    first: usize,
-    spacing: usize,
-    count: usize,
+    pub first: usize,
+    pub spacing: usize,
+    pub count: usize,
 }
 
 impl Positions {
+    /// The position of result `i` of the block.
+    pub fn of(self, i: usize) -> usize {
+        self.first + i * self.spacing
+    }
+
     /// Sets `offsets` to this block's in an operand, and says whether it had to. Those of an operand
     /// that never changes are kept from an earlier block, so there may be more than `count` of them.
     /// For a spacing of 1, `index` must be at the block's first result.
@@ -31,7 +38,7 @@ impl Positions {
         }
         offsets.clear();
         offsets.extend((0..self.count).map(|i| {
-            index.seek(self.first + i * self.spacing);
+            index.seek(self.of(i));
             index.step()
         }));
         true
@@ -59,17 +66,29 @@ pub(super) struct Whitener<'a, T: Float> {
     pub squares: Vec<T>,
     /// Whether all of those are finite.
     pub is_ordinary: bool,
+    /// ln ‖y‖ of the lanes whose square is not finite.
+    ln_lengths: Vec<f64>,
 }
 
 impl<'a, T: Float> Whitener<'a, T> {
     pub fn new(family: &'a Multivariate<T>, values: &'a Values<'a, T>, first: usize) -> Self {
+        Self::along(family, values, &Traversal::natural(values.shape), first)
+    }
+
+    /// For the results from number `first` of a `traversal` on.
+    pub fn along(
+        family: &'a Multivariate<T>,
+        values: &'a Values<'a, T>,
+        traversal: &Traversal,
+        first: usize,
+    ) -> Self {
         Self {
             family,
             values,
             block: Positions { first, spacing: 1, count: 0 },
-            value_index: values.events.layout.index(values.shape, first),
-            loc_index: family.loc_index(values.shape, first),
-            factor_index: family.factors.index(values.shape, first),
+            value_index: traversal.index(&values.events.layout, first),
+            loc_index: traversal.index(&family.loc.layout.outer(1), first),
+            factor_index: traversal.index(&family.factors, first),
             starts: Vec::new(),
             loc_starts: Vec::new(),
             factor_numbers: Vec::new(),
@@ -79,21 +98,37 @@ impl<'a, T: Float> Whitener<'a, T> {
             y: Workspace::default(),
             squares: Vec::new(),
             is_ordinary: true,
+            ln_lengths: Vec::new(),
         }
     }
 
-    /// How far apart to take the next `results`, so that a block shares its factor. Large factors
-    /// need that to fill their lanes, when a batch of them has many values.
-    pub fn best_spacing(&self, results: usize) -> usize {
-        let period = self.factor_index.period().filter(|&period| period < results);
-        period
-            .filter(|_| self.family.dim > SIDE_BY_SIDE && self.factor_index.stride() != 0)
-            .unwrap_or(1)
+    /// Whitens the first `length` results, and calls `visit` after each block with the places of
+    /// its results among them. They may be spaced, so that a block shares its factor.
+    pub fn for_each_block(
+        &mut self,
+        cx: &Context,
+        length: usize,
+        mut visit: impl FnMut(&mut Self, Positions),
+    ) -> Result<()> {
+        let first = self.block.first;
+        let spacing = self.factor_period().filter(|&period| period < length).unwrap_or(1);
+        for start in 0..spacing {
+            self.block = Positions { first: first + start, spacing, count: 0 };
+            let mut next = start;
+            while next < length {
+                let count = self.next_block(cx, (length - next).div_ceil(spacing))?;
+                visit(self, Positions { first: next, spacing, count });
+                next += count * spacing;
+            }
+        }
+        Ok(())
     }
 
-    /// Goes on from result `first`, with the [`best_spacing`](Self::best_spacing).
-    pub fn restart(&mut self, first: usize, spacing: usize) {
-        self.block = Positions { first, spacing, count: 0 };
+    /// After how many results the factors come round again, if neighbours have different ones
+    /// that are too large to lie side by side.
+    pub fn factor_period(&self) -> Option<usize> {
+        let takes_turns = self.family.dim > SIDE_BY_SIDE && self.factor_index.stride() != 0;
+        self.factor_index.period().filter(|_| takes_turns)
     }
 
     /// Whitens the next block, of at most `most` vectors, and returns how many it has.
@@ -164,20 +199,42 @@ impl<'a, T: Float> Whitener<'a, T> {
         self.factor_numbers.len()
     }
 
-    /// Near the largest number, x − μ or a partial sum can overflow although y does not. So those
-    /// vectors are solved again, for a fraction of x − μ.
+    /// x − μ or a partial sum can overflow although y does not, and ln ‖y‖ is in range even where
+    /// y is not. So those vectors are solved again, for ever smaller fractions of x − μ.
     #[cold]
     fn redo_overflows(&mut self, cx: &Context) {
-        const FRACTION: f64 = 1.0 / (1_u64 << 40) as f64;
+        const BITS: i32 = 40;
+        const FRACTION: f64 = 1.0 / (1_u64 << BITS) as f64;
         let (dim, count, locs) = (self.family.dim, self.block.count, &self.locs);
         let mut room = Workspace::default();
-        let parts = room.gather(self.values.events.data, &self.starts[..count], dim);
-        lanewise!(parts, |parts, locs| parts * FRACTION - locs * FRACTION);
-        self.factors().solve(cx, parts);
-        for i in (0..count).filter(|&i| !(self.squares[i] <= T::of(T::HUGE))) {
-            places::<T>(dim, i).for_each(|at| self.y[at] = parts[at] / T::of(FRACTION));
+        let residuals = room.gather(self.values.events.data, &self.starts[..count], dim);
+        lanewise!(residuals, |residuals, locs| residuals * FRACTION - locs * FRACTION);
+        let length =
+            |packs: &[T], i| places::<T>(dim, i).map(|at| packs[at].wide()).fold(0.0, hypot);
+        let mut left: Vec<_> =
+            (0..count).filter(|&i| !(self.squares[i] <= T::of(T::HUGE))).collect();
+        self.ln_lengths.resize(count, 0.0);
+        let mut exponent = BITS;
+        while !left.is_empty() {
+            let mut parts = residuals.to_vec();
+            self.factors().solve(cx, &mut parts);
+            left.retain(|&i| {
+                places::<T>(dim, i)
+                    .for_each(|at| self.y[at] = T::of(libm::scalbn(parts[at].wide(), exponent)));
+                self.ln_lengths[i] = libm::log(length(&parts, i)) + f64::from(exponent) * LN_2;
+                let can_shrink = (T::TINY / FRACTION..=T::HUGE).contains(&length(residuals, i));
+                can_shrink && !self.ln_lengths[i].is_finite()
+            });
+            lanewise!(residuals, |residuals| residuals * FRACTION);
+            exponent += BITS;
         }
-        sum_squares(&self.y[..parts.len()], &mut self.squares);
+        sum_squares(&self.y[..residuals.len()], &mut self.squares);
+    }
+
+    /// ln ‖y‖ of a vector whose [`length`](Self::length) is infinite.
+    pub fn ln_of_infinite_length(&self, i: usize) -> f64 {
+        // `min` takes NaN to ∞.
+        self.ln_lengths[i].min(f64::INFINITY)
     }
 
     /// ‖y‖ of one vector, in `f64`: ∞ if y or the value is infinite, and NaN if the value has one.

@@ -28,6 +28,7 @@ impl<T: Float> RelaxedBatch<T> {
             cx,
             values.shape,
             self.categorical.row_cost() * 4,
+            1,
             [by_value, by_temperature, by_weights],
             &|results, outs, cx| self.write_derivatives(cx, &operands, results, outs),
         )

@@ -28,7 +28,7 @@ impl<T: Float> RelaxedBatch<T> {
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
         let (cost, wanted) = (self.categorical.row_cost(), self.by_parameters(by_parameters));
-        write_gradients(cx, draws.shape, cost, wanted, &|results, outs, cx| {
+        write_gradients(cx, draws.shape, cost, 1, wanted, &|results, outs, cx| {
             self.write_pathwise_derivatives(cx, draws, cotangents, results, outs);
             Ok(())
         })

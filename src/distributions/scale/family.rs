@@ -11,7 +11,7 @@ use super::law::ScaleLaw;
 use super::parameters::{MAX_PARAMETERS, Parameters};
 use super::scorer::TermTables;
 use crate::batch::{
-    BLOCK, Broadcast, ByArgument, Context, Cost, Gradient, Parameter, Rows, count, write_gradients,
+    BLOCK, Broadcast, ByArgument, Context, Cost, Parameter, Rows, count, write_gradients,
 };
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
@@ -103,22 +103,6 @@ impl<T: Float> ScaleFamily<T> {
             }
             Ok(())
         })
-    }
-
-    /// The gradient by each parameter that is wanted, when the batch is broadcast to `shape`.
-    pub fn gradients<'a>(
-        &self,
-        outs: &'a mut [Option<&mut [T]>],
-        shape: &[usize],
-    ) -> Result<[Option<Gradient<'a, T>>; MAX_PARAMETERS]> {
-        let mut gradients = [None, None];
-        for ((gradient, out), parameter) in gradients.iter_mut().zip(outs).zip(&self.parameters) {
-            *gradient = out
-                .as_mut()
-                .map(|out| Gradient::new(out, parameter.shape(), 1, shape))
-                .transpose()?;
-        }
-        Ok(gradients)
     }
 
     fn densities(
@@ -224,7 +208,7 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         for ((room, out), it) in wanted[1..].iter_mut().zip(by_parameters).zip(&self.parameters) {
             *room = out.as_mut().map(|out| ByArgument { out, shape: it.shape(), width: 1 });
         }
-        write_gradients(cx, shape, Cost::elementary::<T>(2), wanted, &|results, mut outs, _| {
+        write_gradients(cx, shape, Cost::elementary::<T>(2), 1, wanted, &|results, mut outs, _| {
             let mut x = events.gather(shape, results.start);
             let mut scorer = self.differentiator(shape, results.start);
             for start in results.clone().step_by(BLOCK) {

@@ -58,10 +58,10 @@ impl<T> Clone for Table<T> {
 pub struct Scorer<'a, T> {
     kernels: &'a dyn Kernels<T>,
     parameters: Parameters<'a, T>,
-    terms: Vec<TermReader<'a, T>>,
+    terms: Vec<ParameterTerm<'a, T>>,
     sum: Vec<T>,
     /// Only if the derivatives by the parameters are wanted.
-    derivatives: Vec<TermReader<'a, T>>,
+    derivatives: Vec<ParameterTerm<'a, T>>,
 }
 
 impl<T: Float> ScaleFamily<T> {
@@ -70,7 +70,7 @@ impl<T: Float> ScaleFamily<T> {
     pub fn scorer(&self, shape: &[usize], first: usize) -> Scorer<'_, T> {
         let terms = self.parameters.iter().enumerate().filter_map(|(place, parameter)| {
             let (function, table) = (self.kernels.term(place).value?, &self.tables[place].values);
-            Some(TermReader::new(function, table, parameter, place, shape, first))
+            Some(ParameterTerm::new(function, table, parameter, place, shape, first))
         });
         Scorer {
             kernels: self.kernels,
@@ -86,7 +86,7 @@ impl<T: Float> ScaleFamily<T> {
         let derivatives = self.parameters.iter().enumerate().filter_map(|(place, parameter)| {
             let function = self.kernels.term(place).derivative?;
             let table = &self.tables[place].derivatives;
-            Some(TermReader::new(function, table, parameter, place, shape, first))
+            Some(ParameterTerm::new(function, table, parameter, place, shape, first))
         });
         Scorer {
             kernels: self.kernels,
@@ -141,7 +141,7 @@ impl<T: Float> Scorer<'_, T> {
 }
 
 fn add_derivatives<T: Float>(
-    derivatives: &mut [TermReader<T>],
+    derivatives: &mut [ParameterTerm<T>],
     parameters: Blocks<T>,
     by_parameters: &mut [Option<&mut [T]>],
 ) {
@@ -165,7 +165,7 @@ fn zero_outside<T: Float>(support: Support, x: &[T], out: &mut [T]) {
 }
 
 /// Reads consecutive blocks of a function of one parameter.
-struct TermReader<'a, T> {
+struct ParameterTerm<'a, T> {
     /// That of the parameter, among the law's.
     place: usize,
     function: OfParameter<T>,
@@ -174,7 +174,7 @@ struct TermReader<'a, T> {
     block: Vec<T>,
 }
 
-impl<'a, T: Float> TermReader<'a, T> {
+impl<'a, T: Float> ParameterTerm<'a, T> {
     fn new(
         function: OfParameter<T>,
         table: &'a Table<T>,

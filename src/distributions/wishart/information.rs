@@ -2,8 +2,8 @@
 
 use super::Wishart;
 use super::factors::block_length;
-use super::loss::SteinLoss;
-use crate::batch::{BroadcastIndex, Context, Cost, Rows};
+use super::loss::{Mismatch, SteinLoss};
+use crate::batch::{Context, Cost, Excerpt, Gather, Reading, Rows, broadcast};
 use crate::error::Result;
 use crate::linalg::Operands;
 use crate::math::Float;
@@ -38,40 +38,61 @@ impl<T: Float> Wishart<T> {
     ) -> Result<()> {
         let normalizers = [self.log_normalizers(cx)?, other.log_normalizers(cx)?];
         let mean_losses = self.mean_losses(cx)?;
-        cx.for_each(Rows::new(out, 1), SteinLoss::cost(self.dim), |first, run, cx| {
-            let mut stein = SteinLoss::new(self.dim);
-            let mut df_index = [self, other].map(|law| law.df.layout.index(shape, first));
-            let mut scale_index = [self, other].map(|law| law.scale_starts(shape, first));
-            for out in run.data.chunks_mut(block_length(self.dim)) {
-                let [at_df1, at_df2] = df_index.each_mut().map(|index| offsets(index, out.len()));
-                let [at_s1, at_s2] = scale_index.each_mut().map(|index| offsets(index, out.len()));
-                let dfs = |i: usize| {
-                    (self.df.data()[at_df1[i]].wide(), other.df.data()[at_df2[i]].wide())
-                };
-                let mut losses: Vec<f64> =
-                    (0..out.len()).map(dfs).map(|(df1, df2)| df2 / df1).collect();
-                let own = Operands { data: &self.factors.matrices, starts: &at_s1 };
-                let others = Operands { data: &other.factors.matrices, starts: &at_s2 };
-                stein.measure(cx, self.p_and_q(own, others), &mut losses)?;
+        let pairs = &broadcast(&self.scale.batch().distinct, "q", &other.scale.batch().distinct)?;
+        let (block, cost) = (block_length(self.dim), SteinLoss::cost(self.dim));
+        let reader = |first| self.comparer(other, pairs, first);
+        let scorer = |first| {
+            let (mut stein, mut losses) = (SteinLoss::new(self.dim), Vec::new());
+            let [mut dfs1, mut dfs2] = [self, other].map(|it| it.df.gather(shape, first));
+            let mut constants =
+                [(self, &mean_losses[..]), (self, normalizers[0]), (other, normalizers[1])]
+                    .map(|(it, table)| Gather::new(table, &it.df.layout, shape, first));
+            move |_: &Context, mismatches: Excerpt<Mismatch, f64>, out: &mut [T]| {
+                let (dfs1, dfs2) = (dfs1.take(out.len()), dfs2.take(out.len()));
+                let [slopes, c1, c2] = constants.each_mut().map(|it| it.take(out.len()));
+                losses.clear();
+                losses.extend(dfs1.iter().zip(dfs2).map(|(df1, df2)| df2.wide() / df1.wide()));
+                stein.measure(mismatches.summaries, &mut losses);
                 for (i, out) in out.iter_mut().enumerate() {
-                    let (df1, df2) = dfs(i);
-                    let from_df = (df2 - df1) / 2.0 * mean_losses[at_df1[i]]
-                        - (normalizers[1][at_df2[i]] - normalizers[0][at_df1[i]]);
-                    let is_same = df1 == df2 && self.scale_at(at_s1[i]) == other.scale_at(at_s2[i]);
-                    *out = T::of(if is_same {
-                        0.0
-                    } else {
-                        (df2 / 2.0 * losses[i] + from_df).max(0.0)
-                    });
+                    let (a1, a2) = (dfs1[i].wide() / 2.0, dfs2[i].wide() / 2.0);
+                    let from_df = (a2 - a1) * slopes[i] - (c2[i] - c1[i]);
+                    *out = T::of((a2 * losses[i] + from_df).max(0.0));
+                }
+                Ok(())
+            }
+        };
+        Reading { shape: pairs, width: 0, block, cost, reader }.score(
+            cx,
+            shape,
+            out,
+            Cost::scalar(8),
+            scorer,
+        )
+    }
+
+    /// Compares the two scales of each element of `shape`, from `first` on.
+    fn comparer<'a>(
+        &'a self,
+        other: &'a Self,
+        shape: &[usize],
+        first: usize,
+    ) -> impl FnMut(&Context, &mut [Mismatch], &mut [f64]) -> Result<()> + use<'a, T> {
+        let mut stein = SteinLoss::new(self.dim);
+        let mut scales = [self, other].map(|it| (it.scale_starts(shape, first), Vec::new()));
+        move |cx, out, _| {
+            scales.iter_mut().for_each(|(index, starts)| index.steps(out.len(), starts));
+            let own = Operands { data: &self.factors.matrices, starts: &scales[0].1 };
+            let others = Operands { data: &other.factors.matrices, starts: &scales[1].1 };
+            stein.compare(cx, self.p_and_q(own, others), out)?;
+            // Rounding must not keep KL(p, p) from being 0.
+            for (out, (&at_own, &at_other)) in
+                out.iter_mut().zip(own.starts.iter().zip(others.starts))
+            {
+                if self.scale_at(at_own) == other.scale_at(at_other) {
+                    *out = [1.0, 0.0];
                 }
             }
             Ok(())
-        })
+        }
     }
-}
-
-fn offsets(index: &mut BroadcastIndex, count: usize) -> Vec<usize> {
-    let mut offsets = Vec::new();
-    index.steps(count, &mut offsets);
-    offsets
 }

@@ -316,3 +316,29 @@ def test_a_one_that_strays_into_the_next_vector_is_refused(k, row):
     vectors[row] = 1
     with pytest.raises(ValueError, match=rf"value\[{row}\] sums to {k}"):
         dist.log_prob(vectors)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("count", [4, 300])
+@pytest.mark.parametrize("copies", [1, 50], ids=["one pair", "all pairs"])
+@pytest.mark.parametrize("peak", [0.0, 0.5], ids=["mask in range", "gap out of range"])
+def test_masks_of_the_most_negative_number_do_not_overflow(dtype, count, copies, peak):
+    huge = float(np.finfo(dtype).max)
+    logits = np.tile(np.repeat([peak * huge, -huge], count // 2), (copies, 1))
+    q = el.OneHotCategorical(logits=logits, dtype=dtype)
+    uniform = np.full((copies, 1, count), 1 / count, dtype)
+    expected = np.full((copies, copies), (1 + peak) / 2 * huge)
+    tolerance = 50 * np.finfo(dtype).eps
+    for p in [{"probs": uniform}, {"logits": uniform}]:
+        divergence = el.kl_divergence(el.OneHotCategorical(**p, dtype=dtype), q)
+        np.testing.assert_allclose(divergence, expected, rtol=tolerance)
+    np.testing.assert_allclose(q.log_prob(uniform), -expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("count", [3, 7, 100])
+def test_a_divergence_of_just_the_largest_number_is_finite(dtype, count):
+    huge = float(np.finfo(dtype).max)
+    p = el.Categorical([0] + [1] * count, dtype=dtype)
+    q = el.Categorical(logits=[0] + [-huge] * count, dtype=dtype)
+    assert el.kl_divergence(p, q) == pytest.approx(huge, rel=100 * float(np.finfo(dtype).eps))

@@ -183,3 +183,20 @@ def test_the_density_integrates_to_the_entropy_and_to_kl(dim):
     mass, ln_p, ln_q = volume * p.prob(factors), p.log_prob(factors), q.log_prob(factors)
     assert -mass @ ln_p == pytest.approx(p.entropy(), abs=1e-12)
     assert mass @ (ln_p - ln_q) == pytest.approx(el.kl_divergence(p, q), abs=1e-12)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shared", [False, True], ids=["own values", "shared values"])
+def test_a_large_concentration_changes_no_digit_of_the_others(dtype, shared):
+    etas = [0.7, 30.0, 1e7]
+    batch = el.LKJCholesky(5, etas, dtype=dtype)
+    values = batch.sample(40, rng=1)
+    if shared:
+        values = values[:, 2:]
+    densities = batch.log_prob(values)
+    for i, eta in enumerate(etas):
+        alone, own = el.LKJCholesky(5, eta, dtype=dtype), values[:, 0 if shared else i]
+        np.testing.assert_array_equal(densities[:, i], alone.log_prob(own))
+    slopes = batch.log_prob_grad(values)["concentration"]
+    without = el.LKJCholesky(5, [0.7, 30.0, 2.0], dtype=dtype).log_prob_grad(values)
+    np.testing.assert_array_equal(slopes[:2], without["concentration"][:2])

@@ -308,3 +308,28 @@ def test_labels_are_aligned():
         loc, scale_tril=pd.DataFrame(np.linalg.cholesky(cov), order, order)
     )
     assert el.kl_divergence(dist, other) < 1e-14
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_student_density_is_finite_where_whitening_overflows(dtype):
+    huge = float(np.finfo(dtype).max)
+    wide = float(np.dtype(dtype).type(huge**0.75))
+    factor = [[0.25, 0, 0], [wide, wide, 0], [wide, wide, wide]]
+    dist = el.MultivariateStudentT(0.0625, np.zeros(3), scale_tril=factor, dtype=dtype)
+    # y = (4, −4, 0) · huge, and ν is nothing beside its squared length.
+    ln_square = np.log(32) + 2 * np.log(huge)
+    fall = (0.0625 + 3) / 2 * (ln_square - np.log(0.0625))
+    assert_allclose(dist.log_prob([huge, 0, 0]), dist.log_prob(np.zeros(3)) - fall, rtol=1e-6)
+
+
+@pytest.mark.parametrize("df", DFS)
+@pytest.mark.parametrize("dim", [1, 3, 20, 150])
+@pytest.mark.parametrize("rows", [1, 3, 301])
+def test_gradients_under_many_factors_are_those_under_each(df, dim, rows):
+    rng = np.random.default_rng(1)
+    loc, factor, values = rng.normal(size=dim), factors(dim, 5), rng.normal(size=(rows, 1, dim))
+    together = make(df, loc, factor).log_prob_grad(values)
+    apart = [make(df, loc, one).log_prob_grad(values) for one in factor]
+    for name, gradient in together.items():
+        parts = np.array([each[name] for each in apart])
+        assert_allclose(gradient, parts if name == "scale_tril" else parts.sum(0), 1e-11, 1e-11)

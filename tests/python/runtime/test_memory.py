@@ -125,13 +125,17 @@ def test_all_pairs_of_rows_need_only_their_result():
 def excess_of_large_broadcast_arguments():
     many, two = np.full(5_000_000, 0.5, np.float32), np.float32([[1], [2]])
     rows, scale = many.reshape(-1, 100) / 50, np.eye(10)
-    matrices = np.tile(scale, (50_000, 1, 1))
+    matrices, vectors = np.tile(scale, (50_000, 1, 1)), np.ones((1_000_000, 10))
     calls = {
         "scale": (el.HalfNormal(many), two),
         "scale's value": (el.HalfNormal(two), many),
         "logits": (el.RelaxedOneHotCategorical(two, logits=rows[None]), rows[0]),
         "relaxed value": (el.RelaxedOneHotCategorical(two, logits=rows[0]), rows),
         "repeated matrices": (el.Wishart(12, scale), repeated(matrices, 2)),
+        "vectors": (el.MultivariateNormal(np.zeros((2, 1, 10)), scale_tril=scale), vectors),
+        "means": (el.MultivariateStudentT(two, vectors[None], scale_tril=scale), vectors[0]),
+        "factors": (el.MultivariateNormal(scale[0], scale_tril=matrices), vectors[:2, None]),
+        "Wishart's scale": (el.Wishart(12, matrices[:12_000]), matrices[:2, None]),
     }
     return excess((name, partial(dist.log_prob_grad, x)) for name, (dist, x) in calls.items())
 

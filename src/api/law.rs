@@ -8,7 +8,7 @@ use super::kind::{Density, Divergence, Entropy, Moments, Numeric, Unconstrainabl
 use super::{Real, call, collect, draws_to_fill, uniform, values};
 use crate::batch::{Layout, Parameter, Unchecked, View};
 use crate::bijector::Bijector;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::family::calls::{self, Out, Score};
 use crate::family::{Arguments, Checks, Definition, NO_DERIVATIVE, Shared, Statistic};
 use crate::math::slots;
@@ -69,7 +69,8 @@ impl<T: Real, K> Law<T, K> {
             Unchecked::new(declaration, Layout::dense(shape), numbers.to_vec(), None)
         };
         let parameters: Vec<_> = definition.parameters.iter().zip(given).map(unchecked).collect();
-        let arguments = Arguments { definition, dim, inner, parameters: parameters.into_iter() };
+        let parameters = parameters.into_iter();
+        let arguments = Arguments { definition, dim, inner, is_widened: false, parameters };
         let family = call(|cx| T::constructor(definition)(cx, arguments))?;
         Ok(Self { family, kind: PhantomData })
     }
@@ -199,9 +200,14 @@ impl<T: Real, K: Numeric> Law<T, K> {
 }
 
 impl<T: Real, K: Entropy> Law<T, K> {
-    /// The entropy, in nats.
+    /// The entropy, in nats. That of a distribution with a singular covariance is −∞.
     pub fn entropy(&self) -> T {
-        collect(|cx, out| calls::entropy(cx, &*self.family, out))[0]
+        let mut entropy = [T::ZERO];
+        match call(|cx| calls::entropy(cx, &*self.family, &mut &mut entropy[..])) {
+            Ok(()) => entropy[0],
+            Err(Error::Singular { .. }) => T::of(f64::NEG_INFINITY),
+            Err(error) => panic!("{error}"),
+        }
     }
 }
 

@@ -3,8 +3,11 @@
 use super::kind::{Matrix, Multivariate, Normal, StudentT};
 use super::{Law, Real, draws_to_fill};
 use crate::batch::events_in;
-use crate::distributions::multivariate::{NORMAL, STUDENT_T};
+use crate::distributions::multivariate::{
+    NORMAL, NORMAL_FROM_COVARIANCE, STUDENT_T, STUDENT_T_FROM_COVARIANCE,
+};
 use crate::error::{Error, Result};
+use crate::family::Definition;
 use crate::random::Seed;
 
 /// The normal distribution with mean `loc` and covariance L Lᵀ, for a lower Cholesky factor L.
@@ -26,21 +29,26 @@ pub type MultivariateStudentT<T> = Law<T, Multivariate<StudentT>>;
 impl<T: Real> MultivariateNormal<T> {
     /// `scale_tril` is L, row by row: 0 above its diagonal, and positive on it.
     pub fn new(loc: &[T], scale_tril: &[T]) -> Result<Self> {
-        let square = square(loc, scale_tril)?;
-        Self::build(&NORMAL, 0, None, &[(loc, &square[..1]), (scale_tril, &square)])
+        Self::from_matrix(&NORMAL, &[], loc, scale_tril)
+    }
+
+    /// `covariance_matrix` is symmetric, row by row. If it is singular, up to rounding, draws and
+    /// moments work, densities and KL return [`Error::Singular`], and the entropy is −∞.
+    pub fn from_covariance(loc: &[T], covariance_matrix: &[T]) -> Result<Self> {
+        Self::from_matrix(&NORMAL_FROM_COVARIANCE, &[], loc, covariance_matrix)
     }
 }
 
 impl<T: Real> MultivariateStudentT<T> {
-    /// `df` is positive and finite, and the rest is as for [`MultivariateNormal`].
+    /// `df` is positive, with ∞ for the normal distribution, and the rest is as for [`MultivariateNormal`].
     pub fn new(df: T, loc: &[T], scale_tril: &[T]) -> Result<Self> {
-        let square = square(loc, scale_tril)?;
-        Self::build(
-            &STUDENT_T,
-            0,
-            None,
-            &[(&[df], &[]), (loc, &square[..1]), (scale_tril, &square)],
-        )
+        Self::from_matrix(&STUDENT_T, &[df], loc, scale_tril)
+    }
+
+    /// `covariance_matrix` is the true covariance, so `df` must be above 2. It may be singular, as
+    /// for [`MultivariateNormal`].
+    pub fn from_covariance(df: T, loc: &[T], covariance_matrix: &[T]) -> Result<Self> {
+        Self::from_matrix(&STUDENT_T_FROM_COVARIANCE, &[df], loc, covariance_matrix)
     }
 
     /// ν.
@@ -50,6 +58,22 @@ impl<T: Real> MultivariateStudentT<T> {
 }
 
 impl<T: Real, Tails> Law<T, Multivariate<Tails>> {
+    /// A normal distribution has an empty `df`.
+    fn from_matrix(
+        definition: &'static Definition,
+        df: &[T],
+        loc: &[T],
+        matrix: &[T],
+    ) -> Result<Self> {
+        let (dim, name) = (loc.len(), definition.parameters[df.len() + 1].name);
+        if dim.checked_mul(dim) != Some(matrix.len()) {
+            let expected = format!("it must hold {dim} rows of {dim}, since loc has {dim} numbers");
+            return Err(Error::Shape { name, shape: vec![matrix.len()], expected });
+        }
+        let given = [(df, &[][..]), (loc, &[dim]), (matrix, &[dim, dim])];
+        Self::build(definition, 0, None, &given[1 - df.len()..])
+    }
+
     /// The centre.
     pub fn loc(&self) -> &[T] {
         self.parameter(self.family.parameters().len() - 2)
@@ -59,16 +83,6 @@ impl<T: Real, Tails> Law<T, Multivariate<Tails>> {
     pub fn scale_tril(&self) -> &[T] {
         self.parameter(self.family.parameters().len() - 1)
     }
-}
-
-/// The shape of a factor for this `loc`, if `scale_tril` has it.
-fn square<T>(loc: &[T], scale_tril: &[T]) -> Result<[usize; 2]> {
-    let dim = loc.len();
-    if dim.checked_mul(dim) != Some(scale_tril.len()) {
-        let expected = format!("it must hold {dim} rows of {dim}, since loc has {dim} numbers");
-        return Err(Error::Shape { name: "scale_tril", shape: vec![scale_tril.len()], expected });
-    }
-    Ok([dim, dim])
 }
 
 impl<T: Real, K: Matrix> Law<T, K> {

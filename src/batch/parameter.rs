@@ -31,17 +31,18 @@ pub enum Constraint {
     /// Finite, or NaN for a number that is not known.
     FiniteOrUnknown,
     Positive,
+    PositiveOrInfinite,
     NonNegative,
     /// Finite, or −∞.
     Logit,
 }
 
 impl Constraint {
-    /// The least legal number. The greatest is always the largest finite one.
+    /// The least legal number. The greatest finite one is always legal.
     pub fn lowest<T: Float>(self) -> f64 {
         match self {
             Self::Finite | Self::FiniteOrUnknown => -T::HUGE,
-            Self::Positive => T::TINY * T::EPSILON,
+            Self::Positive | Self::PositiveOrInfinite => T::TINY * T::EPSILON,
             Self::NonNegative => 0.0,
             Self::Logit => f64::NEG_INFINITY,
         }
@@ -52,6 +53,7 @@ impl Constraint {
             Self::Finite => "it must be finite",
             Self::FiniteOrUnknown => "it must be finite, or NaN if it is not known",
             Self::Positive => "it must be positive and finite",
+            Self::PositiveOrInfinite => "it must be positive",
             Self::NonNegative => "it must be finite and at least 0",
             Self::Logit => "it must be finite, or -inf to mask its category",
         }
@@ -59,13 +61,14 @@ impl Constraint {
 
     /// Refuses the first number of `array` that is not legal.
     pub fn require<T: Float>(self, cx: &Context, array: &View<T>) -> Result<()> {
-        let (lowest, highest) = (T::of(self.lowest::<T>()), T::of(T::HUGE));
+        let highest = if self == Self::PositiveOrInfinite { f64::INFINITY } else { T::HUGE };
+        let (lowest, highest) = (T::of(self.lowest::<T>()), T::of(highest));
         let takes_nan = self == Self::FiniteOrUnknown;
         let legal = |x: T| (x >= lowest) & (x <= highest) | takes_nan & x.wide().is_nan();
         array.require(cx, legal, |x| Violation::entry(&[], x, self.rule()))
     }
 
-    /// The numbers to keep, and whether all are legal and none is NaN. If there is room for a `copy`,
+    /// The numbers to keep, and whether all are legal and none is NaN or +∞. If there is room for a `copy`,
     /// the same pass makes it, and those are the numbers.
     pub fn check_and_copy<'a, T: Float>(
         self,

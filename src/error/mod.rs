@@ -42,6 +42,33 @@ pub enum Error {
         /// The first such matrix in it.
         index: Vec<usize>,
     },
+    /// A matrix is further from having no negative eigenvalue than rounding can explain.
+    #[error(
+        "{name}{} is not positive semidefinite, even up to rounding: mend it with nearest_covariance",
+        Index(index)
+    )]
+    Indefinite {
+        /// The argument.
+        name: &'static str,
+        /// The first such matrix in it.
+        index: Vec<usize>,
+    },
+    /// A distribution lies in a subspace, and was asked for something that needs a density.
+    #[error(
+        "{name}{} has rank {rank} of {dim}, up to rounding, so there is no density, entropy, KL \
+         divergence or precision matrix: drop the variables that the others determine",
+        Index(index)
+    )]
+    Singular {
+        /// The argument.
+        name: &'static str,
+        /// The first singular matrix in it.
+        index: Vec<usize>,
+        /// The dimension of the subspace.
+        rank: usize,
+        /// The number of variables.
+        dim: usize,
+    },
     /// A size or a count is outside its limits.
     #[error("{name} is {value}, but must be from {min} to {max}")]
     Limit {

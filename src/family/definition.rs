@@ -30,6 +30,8 @@ pub struct Arguments<'a, T> {
     pub dim: usize,
     /// The family that this one is built on, such as a covariance's scale prior.
     pub inner: Option<Shared<T>>,
+    /// Whether the parameters are those of an `f32` family, and so are rounded as in that type.
+    pub is_widened: bool,
     /// One for each declaration, in order.
     pub parameters: std::vec::IntoIter<Unchecked<'a, T>>,
 }

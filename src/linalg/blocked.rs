@@ -11,6 +11,8 @@ use crate::math::{Float, Pack, lanewise, vectorized};
 /// Factors one matrix at a time, as R = UᵀU.
 pub struct Blocked {
     dim: usize,
+    /// What is taken off the diagonal of every R.
+    pub shift: f64,
     upper: Panels<f64>,
     /// Uₖₖ² − 1, and 1/Uₖₖ.
     pivots: Vec<f64>,
@@ -29,6 +31,7 @@ impl Blocked {
     pub fn new(dim: usize) -> Result<Self> {
         Ok(Self {
             dim,
+            shift: 0.0,
             upper: Panels::new(dim)?,
             pivots: zeroed(dim)?,
             inverse_diagonal: zeroed(dim)?,
@@ -58,7 +61,7 @@ impl Blocked {
             return Ok(false);
         }
         lanewise!(scales, |scales| 1.0 / scales.sqrt());
-        load_scaled(cx, matrix, &self.inverse_scales, 0.0, &mut self.upper)?;
+        load_scaled(cx, matrix, &self.inverse_scales, self.shift, &mut self.upper)?;
         self.upper.factor(cx, &mut self.pivots, &mut self.inverse_diagonal)
     }
 
@@ -69,7 +72,7 @@ impl Blocked {
             return Ok(true);
         }
         let shifted = spare(&mut self.spare, self.dim)?;
-        load_scaled(cx, matrix, &self.inverse_scales, margin, shifted)?;
+        load_scaled(cx, matrix, &self.inverse_scales, self.shift + margin, shifted)?;
         shifted.factor(cx, &mut zeroed(self.dim)?, &mut zeroed(self.dim)?)
     }
 

@@ -17,6 +17,14 @@ pub fn margin<T: Float>(dim: usize) -> f64 {
     (dim * (dim + 8)) as f64 * T::EPSILON / 2.0
 }
 
+/// The least eigenvalue of R that a Cholesky routine in `T` needs, beyond the [`margin`]. It is
+/// measured, not proved: 8 · 2⁻²⁴ in `f32`, and more where many variables move together, so that
+/// their rounding errors add up. The size of such a `cluster` is maxᵢ Σⱼ Rᵢⱼ².
+pub fn clearance<T: Float>(cluster: f64) -> f64 {
+    let multiple = ((cluster / 5.0).ceil() as usize).next_power_of_two();
+    if T::EPSILON > f64::EPSILON { 4.0 * T::EPSILON * multiple as f64 } else { 0.0 }
+}
+
 /// Some matrices that lie in `data` row by row. Each stands for its symmetric part.
 #[derive(Clone, Copy)]
 pub struct Matrices<'a, T> {
@@ -35,13 +43,19 @@ impl<'a, T> Matrices<'a, T> {
 /// Room to factor matrices of one size. It is allocated on first use.
 pub struct Factorizer {
     dim: usize,
+    /// It takes R − `shift` · I for R, and so tells whether every eigenvalue is above `shift`.
+    pub shift: f64,
     side_by_side: Workspace<f64>,
     blocked: Option<Blocked>,
 }
 
 impl Factorizer {
     pub fn new(dim: usize) -> Self {
-        Self { dim, side_by_side: Workspace::default(), blocked: None }
+        Self::shifted(dim, 0.0)
+    }
+
+    pub fn shifted(dim: usize, shift: f64) -> Self {
+        Self { dim, shift, side_by_side: Workspace::default(), blocked: None }
     }
 
     pub fn cost(dim: usize) -> Cost {
@@ -142,10 +156,12 @@ impl Factorizer {
     }
 
     fn blocked(&mut self) -> Result<&mut Blocked> {
-        Ok(match &mut self.blocked {
+        let blocked = match &mut self.blocked {
             Some(blocked) => blocked,
             none => none.insert(Blocked::new(self.dim)?),
-        })
+        };
+        blocked.shift = self.shift;
+        Ok(blocked)
     }
 
     /// After each group, calls `then` with its ln det R, its triangles and the room of its factors.
@@ -161,7 +177,7 @@ impl Factorizer {
         let (triangles, room) = self.side_by_side.split_at_mut(triangles_size(dim));
         for (starts, ln_dets) in matrices.starts.chunks(LANES).zip(ln_dets.chunks_mut(LANES)) {
             transpose(dim, matrices.data, starts, triangles);
-            ln_determinants(dim, margin::<f64>(dim), triangles, room, ln_dets);
+            ln_determinants(dim, self.shift, triangles, room, ln_dets);
             then(ln_dets, triangles, room);
         }
     }

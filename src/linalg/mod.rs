@@ -9,6 +9,7 @@ mod panels;
 mod plain;
 #[allow(dead_code)]
 mod product;
+mod semidefinite;
 mod side_by_side;
 mod transpose;
 mod triangular;
@@ -16,12 +17,13 @@ mod triangular;
 mod view;
 
 pub use condition::ConditionScreen;
-pub use definite::{Factorizer, Matrices, margin};
+pub use definite::{Factorizer, Matrices, clearance, margin};
 pub use lower::{Lower, group_of_rows};
 pub use panels::Panels;
 pub use plain::{Operands, Quotients, add_row_sums, diagonals};
 #[allow(unused_imports)]
 pub use product::{multiply, multiply_add, multiply_add_lower, multiply_symmetric};
+pub use semidefinite::{factor_singular, triangulate};
 pub use transpose::mirror;
 pub use triangular::{Operation, apply_side_by_side, gram_side_by_side};
 pub use view::{Matrix, Triangle};

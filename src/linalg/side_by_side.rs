@@ -1,6 +1,6 @@
 //! Factoring small matrices with one in each lane, where a matrix by itself would leave lanes idle.
 
-use super::below_diagonal;
+use super::{below_diagonal, margin};
 use crate::math::lanes::dot;
 use crate::math::{Float, Mask, Pack, Simd, Wide, unrolled, vectorized};
 
@@ -74,24 +74,25 @@ pub fn entries<T: Float, S: Simd>(simd: S, matrices: [&[T]; LANES], at: usize) -
     Pack::load_widened(simd, &lanes)
 }
 
-/// Writes ln det R for each lane of `triangles`, or −∞ unless R − `margin` · I is positive definite.
-/// R is the matrix scaled to a unit diagonal. `room` is twice the [`room_size`], and is left
-/// starting with the factors of R.
+/// Writes ln det R for each lane of `triangles`, or −∞ unless R − δI is positive definite.
+/// R is the matrix scaled to a unit diagonal, less `shift` · I. `room` is twice the [`room_size`],
+/// and is left starting with the factors of R.
 pub fn ln_determinants(
     dim: usize,
-    margin: f64,
+    shift: f64,
     triangles: &[f64],
     room: &mut [f64],
     out: &mut [f64],
 ) {
-    let (factors, room) = room.split_at_mut(room_size(dim));
+    let (margin, (factors, room)) = (margin::<f64>(dim), room.split_at_mut(room_size(dim)));
     vectorized!(|simd| {
         let Factored { ln_det, mut definite, inverse_trace } =
-            factor(simd, dim, 0.0, triangles, factors);
+            factor(simd, dim, shift, triangles, factors);
         // The smallest eigenvalue is above 1 / trace R⁻¹, so most matrices are factored only once.
         let doubtful = definite & !inverse_trace.lt(0.25 / margin);
         if doubtful.any() {
-            definite = definite & (!doubtful | factor(simd, dim, margin, triangles, room).definite);
+            definite = definite
+                & (!doubtful | factor(simd, dim, shift + margin, triangles, room).definite);
         }
         definite.select(ln_det, f64::NEG_INFINITY).store(out);
     });

@@ -6,10 +6,11 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::arguments::{integer, unknown};
 use super::input::{Input, Precision, Readable, typed};
+use super::output::NewArray;
 use super::parameter::{choose_precision, descriptor, take_in};
 use super::{Object, call};
 use crate::api::Real;
-use crate::batch::{Cache, Context, Shape};
+use crate::batch::{Cache, Context, Output, Shape};
 use crate::distributions::definitions;
 use crate::error::Error;
 use crate::family::{Arguments, Definition, Family, Shared};
@@ -77,7 +78,7 @@ impl Held for f64 {
         };
         let inputs = (0..definition.parameters.len()).map(input).collect::<PyResult<_>>()?;
         let inner = inner.as_ref().map(|inner| inner.clone_ref(py));
-        let (wide, _) = build::<f64>(cx, py, definition, *dim, inner, inputs)?;
+        let (wide, _) = build::<f64>(cx, py, definition, *dim, inner, inputs, true)?;
         Ok(twin.get_or_make(|| Ok(wide))?)
     }
 }
@@ -89,6 +90,7 @@ fn build<'py, T: Held>(
     dim: usize,
     inner: Option<Py<PyFamily>>,
     mut inputs: Vec<Input<'py>>,
+    is_widened: bool,
 ) -> PyResult<(Shared<T>, Recipe)> {
     let (mut unchecked, mut parameters) = (Vec::new(), Vec::new());
     for (declaration, input) in definition.parameters.iter().zip(&mut inputs) {
@@ -101,6 +103,7 @@ fn build<'py, T: Held>(
         definition,
         dim,
         inner: inner.as_ref().map(|inner| T::find(cx, py, inner.get()).cloned()).transpose()?,
+        is_widened,
         parameters: unchecked.into_iter(),
     };
     Ok((T::constructor(definition)(cx, arguments)?, Recipe { definition, dim, inner, parameters }))
@@ -161,7 +164,8 @@ impl PyFamily {
         let inputs: Vec<_> =
             pairs.map(|(it, (_, value))| Input::new(it.name, &value)).collect::<PyResult<_>>()?;
         typed!(choose_precision(dtype, &inputs)?, |T| {
-            let (family, recipe) = call(|cx| build::<T>(cx, py, definition, dim, inner, inputs))?;
+            let (family, recipe) =
+                call(|cx| build::<T>(cx, py, definition, dim, inner, inputs, false))?;
             Ok(Self { recipe, built: T::hold(family) })
         })
     }
@@ -172,7 +176,21 @@ impl PyFamily {
         name: &str,
     ) -> PyResult<Object<'py>> {
         let place = self.recipe.definition.parameters.iter().position(|it| it.name == name);
-        self.recipe.parameter(py, place.ok_or_else(|| unknown("parameter", name))?)
+        if let Some(place) = place {
+            return self.recipe.parameter(py, place);
+        }
+        // One that the family worked out from those that it was given is copied.
+        call(|cx| {
+            typed!(self.precision(), |T| {
+                let own =
+                    self.get::<T>(cx, py)?.parameters().into_iter().find(|it| it.name() == name);
+                let (own, mut copy) =
+                    (own.ok_or_else(|| unknown("parameter", name))?, NewArray::<T>::new(py));
+                let stored = own.layout.stored_events(own.declaration.event_rank);
+                copy.zeros(cx, &stored)?.copy_from_slice(own.data());
+                py.import("numpy")?.call_method1("broadcast_to", (copy.into_object()?, own.shape()))
+            })
+        })
     }
 
     pub(super) fn descriptor<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDescr> {

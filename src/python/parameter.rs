@@ -62,7 +62,7 @@ pub fn require_in_range<T: Float>(
         return Ok(());
     }
     let overflows = |x: f64| x.is_finite() & (x as f32).is_infinite();
-    let vanishes = |x: f64| (constraint == Constraint::Positive) & (x > 0.0) & (x as f32 == 0.0);
+    let vanishes = |x: f64| (constraint.lowest::<T>() > 0.0) & (x > 0.0) & (x as f32 == 0.0);
     let violation = |x| {
         let rule = if overflows(x) { "that is inf in float32" } else { "that is 0.0 in float32" };
         Violation::entry(&[], x, rule)

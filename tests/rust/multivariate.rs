@@ -1,14 +1,41 @@
-//! Data under a matrix law, and code that is generic over distributions.
+//! Normals from a covariance, data under a matrix law, and code that is generic over distributions.
 
 use elliptope::*;
 
 use crate::subject::*;
 
 in_both_precisions!(
+    a_covariance_is_not_a_factor,
+    a_singular_covariance_has_draws_but_no_density,
     data_come_with_the_factors_of_sample_cholesky,
     data_must_fill_whole_rows,
     laws_of_any_kind_share_a_trait_object,
 );
+
+fn a_covariance_is_not_a_factor<T: Float>() {
+    let (loc, covariance) = ([T::near(0.0); 2], [4.0, 0.0, 0.0, 16.0].map(T::near));
+    let normal = MultivariateNormal::from_covariance(&loc, &covariance).unwrap();
+    assert_eq!(widen(normal.scale_tril()), [2.0, 0.0, 0.0, 4.0]);
+    for df in [4.0, f64::INFINITY] {
+        let student =
+            MultivariateStudentT::from_covariance(T::near(df), &loc, &covariance).unwrap();
+        assert!((widen(&student.variance())[1] - 16.0).abs() <= 16.0 * T::TOLERANCE);
+    }
+    let short = MultivariateNormal::from_covariance(&loc, &covariance[1..]);
+    assert!(matches!(short, Err(Error::Shape { name: "covariance_matrix", .. })));
+    let indefinite = MultivariateNormal::from_covariance(&loc, &[1.0, 2.0, 2.0, 1.0].map(T::near));
+    assert!(matches!(indefinite, Err(Error::Indefinite { .. })));
+}
+
+fn a_singular_covariance_has_draws_but_no_density<T: Float>() {
+    let normal =
+        MultivariateNormal::from_covariance(&[T::near(0.0); 2], &[T::near(1.0); 4]).unwrap();
+    let draw = written(2, |out| normal.sample_into(7, 0, out));
+    assert_eq!(draw[0], draw[1]);
+    let singular = Error::Singular { name: "covariance_matrix", index: vec![], rank: 1, dim: 2 };
+    assert_eq!(normal.log_prob_into(&draw, &mut blank(1)), Err(singular));
+    assert_eq!(widen(&[normal.entropy()]), [f64::NEG_INFINITY]);
+}
 
 fn data_come_with_the_factors_of_sample_cholesky<T: Float>() {
     const ROWS: usize = 20_000;

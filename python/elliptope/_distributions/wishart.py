@@ -111,7 +111,7 @@ class Wishart(_Covariance):
 
     Args:
         df: The degrees of freedom: any real number above d − 1.
-        scale: Positive definite matrices of shape ``(..., d, d)``, with d from 2 to 32,768. Their
+        scale: Positive definite matrices of shape ``(..., d, d)``, with d from 1 to 32,768. Their
             labels name the variables. One triangle may be NaN.
         validate_args: ``False`` skips the check of values.
         dtype: float32 or float64. By default, float32 only if the array parameters are.

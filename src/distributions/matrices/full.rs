@@ -8,10 +8,10 @@ use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw, RowBlock};
 use crate::linalg::{
-    ConditionScreen, Factorizer, Matrices, Panels, Triangle, gram_side_by_side, margin,
+    ConditionScreen, Factorizer, Matrices, Panels, Triangle, clearance, gram_side_by_side, margin,
 };
 use crate::math::lanes::{evenly_spaced, gather_lanes, scatter_lanes};
-use crate::math::{Float, Slot, unrolled, vectorized};
+use crate::math::{Float, Pack, Slot, unrolled, vectorized};
 use crate::random::Draws;
 
 /// The largest matrices that are multiplied one number at a time.
@@ -19,7 +19,7 @@ const SMALL: usize = 7;
 /// The largest that are multiplied side by side, which leaves no lane idle.
 const MEDIUM: usize = 16;
 /// The longest step toward a center. One is that long only if the fixed entries are themselves
-/// within a hundred roundings of singular, and then the moves would bend the law.
+/// within a hundred clearances of singular, and then the moves would bend the distribution.
 const LONGEST_STEP: f64 = 0.01;
 
 pub fn sample_matrices<T: Float>(
@@ -102,7 +102,7 @@ impl<'a, T: Float> Products<'a, T> {
         if dim <= SMALL {
             // So few rows leave a fixed entry within a few roundings of its value.
             let moved = self.fixed.map_or(0.0, |_| 4.0 * margin::<T>(dim));
-            let safe = self.screen.safe_diagonal_product(moved);
+            let safe = self.screen.safe_diagonal_product(moved + clearance::<T>(dim as f64));
             multiply_small(dim, &strip.rows[..out.len()], safe, out, &mut self.suspects);
             self.arrange(cx, out);
         } else if dim <= MEDIUM {
@@ -117,13 +117,18 @@ impl<'a, T: Float> Products<'a, T> {
                 }
                 self.upper.gram(cx, Triangle::Upper, &mut out[start..])?;
                 let moved = self.arrange(cx, &mut out[start..start + size]);
-                if !self.screen.passes(cx, &self.upper, moved) {
+                if !self.screen.passes(cx, &self.upper, moved + clearance_of(dim, &out[start..])) {
                     self.suspects.push(start);
                 }
             }
         }
+        let with_clearance = |start| (clearance_of(dim, &out[start..]), start);
+        let mut suspects: Vec<_> = self.suspects.drain(..).map(with_clearance).collect();
         finish(cx, dim, &mut self.sigmas, out)?;
-        self.repair(cx, out)
+        suspects.sort_by(|a, b| a.0.total_cmp(&b.0));
+        suspects.chunk_by(|a, b| a.0 == b.0).try_for_each(|alike| {
+            self.repair(cx, alike[0].0, alike.iter().map(|&(_, start)| start).collect(), out)
+        })
     }
 
     /// Multiplies, arranges and screens as many factors as a pack has lanes, from a `start` on.
@@ -137,7 +142,7 @@ impl<'a, T: Float> Products<'a, T> {
         let diagonal_products = gram_side_by_side(self.dim, lanes, products);
         scatter_lanes(products, size, out);
         let moved = self.arrange(cx, out);
-        let safe = self.screen.safe_diagonal_product(moved);
+        let safe = self.screen.safe_diagonal_product(moved + clearance::<T>(self.dim as f64));
         let doubtful = starts.iter().zip(diagonal_products).filter(|&(_, it)| !(it > safe));
         self.suspects.extend(doubtful.map(|(start, _)| start));
     }
@@ -152,19 +157,26 @@ impl<'a, T: Float> Products<'a, T> {
         self.fixed.map_or(0.0, |fixed| restore_fixed(cx, fixed, matrices))
     }
 
-    /// Moves each suspect that is not positive definite toward its diagonal, or toward the center of
-    /// a law with fixed entries, by a step the size of the rounding, and then by longer ones. A step
-    /// of 1 would go all the way.
-    fn repair(&mut self, cx: &Context, out: &mut [T]) -> Result<()> {
-        let (dim, mut step) = (self.dim, T::EPSILON + 1.5 * margin::<f64>(self.dim));
-        while !self.suspects.is_empty() {
-            let mut ln_dets = vec![0.0; self.suspects.len()];
-            let matrices = Matrices { data: out, starts: &self.suspects, symmetric: true };
+    /// Moves each matrix at `starts` that lacks this `clearance` toward its diagonal, or toward the
+    /// center of a distribution with fixed entries, by a step the size of the rounding, and then by
+    /// longer ones. A step of 1 would go all the way.
+    fn repair(
+        &mut self,
+        cx: &Context,
+        clearance: f64,
+        mut starts: Vec<usize>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (dim, mut step) = (self.dim, T::EPSILON + 1.5 * (clearance + margin::<f64>(self.dim)));
+        self.factorizer.shift = clearance;
+        while !starts.is_empty() {
+            let mut ln_dets = vec![0.0; starts.len()];
+            let matrices = Matrices { data: out, starts: &starts, symmetric: true };
             self.factorizer.factor(cx, matrices, &mut ln_dets, None)?;
             cx.check()?;
             let mut ln_dets = ln_dets.into_iter();
-            self.suspects.retain(|_| ln_dets.next() == Some(f64::NEG_INFINITY));
-            for &start in &self.suspects {
+            starts.retain(|_| ln_dets.next() == Some(f64::NEG_INFINITY));
+            for &start in &starts {
                 let (kept, matrix) = (T::of(1.0 - step), &mut out[start..][..dim * dim]);
                 match self.fixed {
                     Some(_) if step > LONGEST_STEP => return Err(too_singular(step)),
@@ -176,6 +188,25 @@ impl<'a, T: Float> Products<'a, T> {
         }
         Ok(())
     }
+}
+
+/// The [`clearance`] of the correlation matrix that `data` starts with.
+fn clearance_of<T: Float>(dim: usize, data: &[T]) -> f64 {
+    if clearance::<T>(dim as f64) == clearance::<T>(1.0) {
+        return clearance::<T>(1.0);
+    }
+    clearance::<T>(vectorized!(|simd| {
+        let mut largest = Pack::splat(simd, T::ONE);
+        for left in (0..dim).step_by(T::LANES) {
+            let mut squares = Pack::zero(simd);
+            for row in 0..dim {
+                let entries = Pack::load(simd, &data[row * dim + left..]);
+                squares += entries * entries;
+            }
+            largest = largest.max(squares.zero_from(dim - left));
+        }
+        largest.to_array()[..T::LANES].iter().fold(1.0, |most, it| it.wide().max(most))
+    }))
 }
 
 #[cold]

@@ -29,7 +29,7 @@ impl<'a, T: Float> Portfolios<'a, T> {
     pub fn write_forms(&self, strip: &Strip<T>, out: &mut [T]) {
         let (dim, count) = (self.dim, self.weights.len() / self.dim);
         vectorized!(|simd| unrolled!(
-            dim in [2, 3, 4, 5, 6],
+            dim in [1, 2, 3, 4, 5, 6],
             if self.groups.is_empty() {
                 for (p, weights) in self.weights.chunks_exact(dim).enumerate() {
                     for (i, out) in out[p..].iter_mut().step_by(count).enumerate() {
@@ -45,7 +45,7 @@ impl<'a, T: Float> Portfolios<'a, T> {
                     }
                 }
             },
-            unreachable!("a factor has from 2 to MAX_DIM rows")
+            unreachable!("a factor has from 1 to MAX_DIM rows")
         ));
     }
 }

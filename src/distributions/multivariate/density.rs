@@ -54,9 +54,11 @@ impl<T: Float> Multivariate<T> {
         terms.update(block);
         let (half_dim, terms) = (self.dim as f64 / 2.0, terms.constants.iter().zip(&terms.logs));
         for (i, (&factor, (constants, log))) in block.factor_numbers.iter().zip(terms).enumerate() {
-            let half_power = constants.df / 2.0 + half_dim;
-            out[places.of(i)]
-                .set(T::of(constants.log_normalizer - self.ln_dets[factor] - half_power * log));
+            let fall = match constants.is_normal {
+                true => block.length(i) / 2.0 * block.length(i),
+                false => (constants.df / 2.0 + half_dim) * log,
+            };
+            out[places.of(i)].set(T::of(constants.log_normalizer - self.ln_dets[factor] - fall));
         }
     }
 }

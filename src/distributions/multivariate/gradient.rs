@@ -222,8 +222,9 @@ impl<'a, T: Float> Scores<'a, T> {
         let Some(student) = &self.student else { return };
         let terms = student.constants.iter().zip(&student.logs).zip(&self.weighted_squares);
         for (i, ((constants, log), square)) in terms.enumerate() {
+            let direct = (constants.by_ln_df + square / 2.0) / constants.df - log / 2.0;
             out[places.of(i)] =
-                T::of((constants.by_ln_df + square / 2.0) / constants.df - log / 2.0);
+                T::of(direct + (square - self.dim as f64) * constants.ln_scale_by_df);
         }
     }
 }

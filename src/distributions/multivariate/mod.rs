@@ -1,13 +1,15 @@
-//! The multivariate normal and Student-t distributions, by the Cholesky factor L of their scale.
+//! The multivariate normal and Student-t distributions, with a lower triangular L as their scale.
 //!
 //! ```text
 //! x = μ + L z · √(ν / χ²(ν))        z ~ Normal(0, I)
 //! ```
 //!
 //! The normal distribution is the limit of infinitely many degrees of freedom ν, and leaves out the
-//! last factor. Both densities depend on x only through the length of y = L⁻¹(x − μ).
+//! last factor. Both densities depend on x only through the length of y = L⁻¹(x − μ). A singular
+//! matrix has an L with zeros on its diagonal, which gives draws and moments but no density.
 
 mod density;
+mod factor;
 mod gradient;
 mod product;
 mod sample;
@@ -18,6 +20,7 @@ mod whitening;
 
 use std::sync::Arc;
 
+use self::factor::{factor_matrices, shrink_to_scale};
 pub use self::sample::sample_data;
 use self::student::Degrees;
 use crate::batch::{
@@ -26,29 +29,29 @@ use crate::batch::{
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
-use crate::linalg::MAX_DIM;
+use crate::linalg::{MAX_DIM, clearance};
 use crate::math::{Float, Slot, lanewise};
 use crate::random::Draws;
 use crate::support::Support;
 
-const DF: Declaration = Declaration::scalar("df", Constraint::Positive);
+const DF: Declaration = Declaration::scalar("df", Constraint::PositiveOrInfinite);
 const LOC: Declaration = Declaration { name: "loc", event_rank: 1, constraint: Constraint::Finite };
 const SCALE_TRIL: Declaration =
     Declaration { name: "scale_tril", event_rank: 2, constraint: Constraint::Finite };
+const COVARIANCE: Declaration = Declaration { name: "covariance_matrix", ..SCALE_TRIL };
+const PRECISION: Declaration = Declaration { name: "precision_matrix", ..SCALE_TRIL };
+const SCALE: Declaration = Declaration { name: "scale_matrix", ..SCALE_TRIL };
 
-pub static NORMAL: Definition = Definition {
-    name: "MultivariateNormal",
-    parameters: &[LOC, SCALE_TRIL],
-    single: Multivariate::normal,
-    double: Multivariate::normal,
-};
+pub static NORMAL: Definition = define("MultivariateNormal", &[LOC, SCALE_TRIL]);
+pub static NORMAL_FROM_COVARIANCE: Definition = define(NORMAL.name, &[LOC, COVARIANCE]);
+pub static NORMAL_FROM_PRECISION: Definition = define(NORMAL.name, &[LOC, PRECISION]);
+pub static STUDENT_T: Definition = define("MultivariateStudentT", &[DF, LOC, SCALE_TRIL]);
+pub static STUDENT_T_FROM_COVARIANCE: Definition = define(STUDENT_T.name, &[DF, LOC, COVARIANCE]);
+pub static STUDENT_T_FROM_SCALE: Definition = define(STUDENT_T.name, &[DF, LOC, SCALE]);
 
-pub static STUDENT_T: Definition = Definition {
-    name: "MultivariateStudentT",
-    parameters: &[DF, LOC, SCALE_TRIL],
-    single: Multivariate::student_t,
-    double: Multivariate::student_t,
-};
+const fn define(name: &'static str, parameters: &'static [Declaration]) -> Definition {
+    Definition { name, parameters, single: Multivariate::build, double: Multivariate::build }
+}
 
 /// Normal distributions or, given degrees of freedom, Student-t distributions.
 #[derive(Debug)]
@@ -60,46 +63,50 @@ pub struct Multivariate<T: Float> {
     batch: Broadcast,
     /// The batch axes of `scale_tril`, with strides in stored factors.
     factors: Layout,
-    /// ln det L of each stored factor.
+    /// ln det L of each stored factor, unless one is singular.
     ln_dets: Vec<f64>,
+    /// Why there is no density, if there is none.
+    singular: Option<Error>,
     /// What draws multiply by.
     transposes: Cache<Vec<T>>,
 }
 
 impl<T: Float> Multivariate<T> {
-    fn normal(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
-        Self::build(cx, None, arguments)
-    }
-
-    fn student_t(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
-        Self::build(cx, Some(arguments.checked(cx)?), arguments)
-    }
-
-    fn build(
-        cx: &Context,
-        df: Option<Parameter<T>>,
-        mut arguments: Arguments<T>,
-    ) -> Result<Shared<T>> {
-        let loc = arguments.checked(cx)?;
-        let scale_tril = arguments.checked(cx)?;
-        let dim = match scale_tril.shape() {
+    fn build(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+        let is_student = arguments.definition.name == STUDENT_T.name;
+        let df = is_student.then(|| arguments.checked(cx)).transpose()?;
+        let (loc, matrix) = (arguments.checked(cx)?, arguments.checked(cx)?);
+        let dim = match matrix.shape() {
             [.., rows, columns] if rows == columns && *rows > 0 => *rows,
             _ => {
-                return Err(scale_tril.view().wrong_shape(
+                return Err(matrix.view().wrong_shape(
                     "its last two axes must be those of square matrices that are not empty".into(),
                 ));
             }
         };
         Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;
         loc.view().events(&[dim])?;
-        let mut batch = loc.batch().with(scale_tril.name(), &scale_tril.batch())?;
+        let mut batch = loc.batch().with(matrix.name(), &matrix.batch())?;
         if let Some(df) = &df {
             batch = batch.with(df.name(), &df.batch())?;
         }
-        let ln_dets = ln_determinants(cx, &scale_tril.view().events(&[dim, dim])?, dim)?;
+        let fixes_covariance = matrix.name() == COVARIANCE.name;
+        let (mut scale_tril, singular) =
+            match (matrix.name() == SCALE_TRIL.name, arguments.is_widened) {
+                (true, _) => (matrix, None),
+                (false, true) => factor_matrices(cx, &matrix, dim, clearance::<f32>(1.0))?,
+                (false, false) => factor_matrices(cx, &matrix, dim, clearance::<T>(1.0))?,
+            };
+        if let Some(df) = df.as_ref().filter(|_| fixes_covariance) {
+            scale_tril = shrink_to_scale(cx, df, &scale_tril, dim)?;
+        }
+        let ln_dets = match singular {
+            None => ln_determinants(cx, &scale_tril.view().events(&[dim, dim])?, dim)?,
+            Some(_) => Vec::new(),
+        };
         let mut factors = scale_tril.layout.outer(2);
         factors.strides.iter_mut().for_each(|stride| *stride /= dim * dim);
-        let degrees = df.map(|df| Degrees::new(cx, df, dim)).transpose()?;
+        let degrees = df.map(|df| Degrees::new(cx, df, dim, fixes_covariance)).transpose()?;
         Ok(Arc::new(Self {
             dim,
             degrees,
@@ -108,8 +115,13 @@ impl<T: Float> Multivariate<T> {
             batch,
             factors,
             ln_dets,
+            singular,
             transposes: Cache::default(),
         }))
+    }
+
+    fn require_density(&self) -> Result<()> {
+        self.singular.clone().map_or(Ok(()), Err)
     }
 
     /// Where the mean of each element of `shape` starts.
@@ -186,6 +198,7 @@ impl<T: Float> Family<T> for Multivariate<T> {
     }
 
     fn log_prob(&self, cx: &Context, values: &Values<T>, out: &mut [Slot<T>]) -> Result<()> {
+        self.require_density()?;
         self.log_densities(cx, values, out)
     }
 
@@ -196,10 +209,12 @@ impl<T: Float> Family<T> for Multivariate<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
+        self.require_density()?;
         self.gradients(cx, values, by_value, by_parameters)
     }
 
     fn entropy(&self, cx: &Context, out: &mut [T]) -> Result<()> {
+        self.require_density()?;
         self.entropies(cx, out)
     }
 
@@ -215,11 +230,13 @@ impl<T: Float> Family<T> for Multivariate<T> {
         out: &mut [T],
     ) -> Result<()> {
         let other: &Self = crate::family::same_family(other)?;
-        if self.degrees.is_some() || other.degrees.is_some() {
+        let mut dfs = self.degrees.iter().chain(&other.degrees).flat_map(|it| it.df.data());
+        if dfs.any(|df| df.wide().is_finite()) {
             return Err(Error::Unsupported(
                 "the KL divergence of Student-t distributions has no closed form",
             ));
         }
+        self.require_density().and(other.require_density())?;
         self.divergences(cx, other, shape, out)
     }
 }

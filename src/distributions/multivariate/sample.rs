@@ -84,7 +84,7 @@ pub fn sample_data<T: Float>(
 ) -> Result<()> {
     let (dim, shape) = (law.dim(), draws_shape(law, draws));
     if let Some(df) = df {
-        Constraint::Positive.require(cx, &View::dense("df", &[df], &[]))?;
+        Constraint::PositiveOrInfinite.require(cx, &View::dense("df", &[df], &[]))?;
     }
     let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, dim * dim);
     let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, rows * dim);
@@ -205,11 +205,13 @@ impl<T: Float> VectorSampler<T> {
     /// y would overflow, so that every draw has a density.
     fn stretch(&mut self, dfs: &[T], out: &mut [T]) {
         let (dim, longest) = (self.dim, T::HUGE / (16.0 * (self.dim as f64).sqrt()));
-        self.gammas.set_shapes(dfs.len(), |shapes| lanewise!(shapes, |dfs| dfs * 0.5));
+        self.gammas.set_shapes(dfs.len(), |shapes| lanewise!(shapes, |dfs| dfs.min(T::HUGE) * 0.5));
         self.stretches.resize(dfs.len().next_multiple_of(T::LANES), T::ZERO);
         self.gammas.draw(dfs.len(), &mut self.stretches);
         let roots = &mut self.stretches[..dfs.len()];
-        lanewise!(roots, |roots, dfs| (dfs.sqrt() / (roots * SQRT_2)).min(longest));
+        lanewise!(roots, |roots, dfs| {
+            dfs.le(T::HUGE).select((dfs.sqrt() / (roots * SQRT_2)).min(longest), 1.0)
+        });
         vectorized!(|_simd| unrolled!(
             dim,
             for (vector, &stretch) in out.chunks_exact_mut(dim).zip(&*roots) {

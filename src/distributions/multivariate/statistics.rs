@@ -3,9 +3,10 @@
 use super::Multivariate;
 use super::solve::sum_squares;
 use super::student::normal_log_normalizer;
-use crate::batch::{Context, Cost, Rows, Workspace};
+use super::whitening::Whitener;
+use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, Workspace};
 use crate::error::Result;
-use crate::family::Statistic;
+use crate::family::{Checks, Statistic, Values};
 use crate::linalg::Lower;
 use crate::math::{Float, Pack, length, vectorized};
 
@@ -17,45 +18,64 @@ impl<T: Float> Multivariate<T> {
         statistic: Statistic,
         out: &mut [T],
     ) -> Result<()> {
-        let (dim, shape) = (self.dim, &self.batch.distinct);
-        cx.for_each(Rows::new(out, dim), self.vector_cost() * 2, |first, run, cx| {
-            let (mut locs, mut factors) =
-                (self.loc_index(shape, first), self.factors.index(shape, first));
-            let mut degrees =
-                self.degrees.as_ref().map(|it| (&it.constants, it.index(shape, first)));
-            for out in run.data.chunks_exact_mut(dim) {
-                let (loc, factor) =
-                    (&self.loc.data()[locs.step()..][..dim], self.factor(factors.step()));
-                let df =
-                    degrees.as_mut().map_or(f64::INFINITY, |(table, index)| table[index.step()].df);
-                match statistic {
-                    Statistic::Mode => out.copy_from_slice(loc),
-                    _ if df <= 1.0 => out.fill(T::of(f64::NAN)),
-                    Statistic::Mean => out.copy_from_slice(loc),
-                    _ if df <= 2.0 => out.fill(T::of(f64::INFINITY)),
-                    _ => spreads(cx, factor, df, statistic == Statistic::Variance, out),
+        let is_spread = matches!(statistic, Statistic::Variance | Statistic::Stddev);
+        let result = self.varying_with(if is_spread { &self.scale_tril } else { &self.loc })?;
+        let (dim, shape) = (self.dim, &result.distinct);
+        let cost = if is_spread { self.vector_cost() * 2 } else { Cost::scalar(4 + dim / 4) };
+        result.write(cx, out, |out| {
+            cx.for_each(Rows::new(out, dim), cost, |first, run, cx| {
+                let mut index = if is_spread {
+                    self.factors.index(shape, first)
+                } else {
+                    self.loc_index(shape, first)
+                };
+                let mut dfs = self.degrees.as_ref().map(|it| it.df.gather(shape, first));
+                for out in run.data.chunks_exact_mut(dim) {
+                    let (at, df) = (
+                        index.step(),
+                        dfs.as_mut().map_or(f64::INFINITY, |it| it.take(1)[0].wide()),
+                    );
+                    match statistic {
+                        _ if df <= 1.0 && statistic != Statistic::Mode => out.fill(T::of(f64::NAN)),
+                        Statistic::Mean | Statistic::Mode => {
+                            out.copy_from_slice(&self.loc.data()[at..][..dim])
+                        }
+                        _ if df <= 2.0 => out.fill(T::of(f64::INFINITY)),
+                        _ => {
+                            spreads(cx, self.factor(at), df, statistic == Statistic::Variance, out)
+                        }
+                    }
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })
     }
 
     /// The entropy at L = I, plus ln det L.
     pub(super) fn entropies(&self, cx: &Context, out: &mut [T]) -> Result<()> {
-        let (dim, shape) = (self.dim, &self.batch.distinct);
+        let result = self.varying_with(&self.scale_tril)?;
+        let (dim, shape) = (self.dim, &result.distinct);
         let normal = dim as f64 / 2.0 - normal_log_normalizer(dim);
-        cx.for_each(Rows::new(out, 1), Cost::scalar(4), |first, run, _| {
-            let mut factors = self.factors.index(shape, first);
-            let mut degrees =
-                self.degrees.as_ref().map(|it| (&it.constants, it.index(shape, first)));
-            for out in run.data {
-                let standard = degrees
-                    .as_mut()
-                    .map_or(normal, |(table, index)| table[index.step()].entropy(dim));
-                *out = T::of(standard + self.ln_dets[factors.step()]);
-            }
-            Ok(())
+        result.write(cx, out, |out| {
+            cx.for_each(Rows::new(out, 1), Cost::scalar(4), |first, run, _| {
+                let mut factors = self.factors.index(shape, first);
+                let mut degrees =
+                    self.degrees.as_ref().map(|it| (&it.constants, it.index(shape, first)));
+                for out in run.data {
+                    let standard = degrees
+                        .as_mut()
+                        .map_or(normal, |(table, index)| table[index.step()].entropy(dim));
+                    *out = T::of(standard + self.ln_dets[factors.step()]);
+                }
+                Ok(())
+            })
         })
+    }
+
+    /// A result for the distinct batch that depends only on one `parameter` and on ν.
+    fn varying_with(&self, parameter: &Parameter<T>) -> Result<Broadcast> {
+        let df = self.degrees.as_ref().map(|it| it.df.batch()).unwrap_or_default();
+        Ok(Broadcast::repeating(&parameter.batch().with("df", &df)?.distinct, &self.batch.distinct))
     }
 
     /// For normals with the factors P and Q: ½ (‖Q⁻¹(P − Q)‖² + ‖Q⁻¹(μ₁ − μ₂)‖²) + Σₖ (rₖ − 1 − ln rₖ),
@@ -67,32 +87,37 @@ impl<T: Float> Multivariate<T> {
         shape: &[usize],
         out: &mut [T],
     ) -> Result<()> {
-        let dim = self.dim;
-        cx.for_each(Rows::new(out, 1), self.vector_cost() * (dim + T::LANES), |first, run, cx| {
-            let mut indices = [self, other]
-                .map(|it| (it, it.loc_index(shape, first), it.factors.index(shape, first)));
-            let mut packs = Workspace::new(dim * T::LANES)?;
-            // The part from the factors is kept for as long as they stay the same.
-            let mut last = None;
-            for out in run.data {
-                let [(p_loc, p), (q_loc, q)] = indices.each_mut().map(|(it, locs, factors)| {
-                    (&it.loc.data()[locs.step()..][..dim], factors.step())
-                });
-                let of_factors = match last {
-                    Some((pair, part)) if pair == (p, q) => part,
-                    _ => factor_divergence(cx, self.factor(p), other.factor(q), &mut packs),
-                };
-                last = Some(((p, q), of_factors));
-                packs.fill(T::ZERO);
-                for (pack, (&p, &q)) in
-                    packs.chunks_exact_mut(T::LANES).zip(p_loc.iter().zip(q_loc))
-                {
-                    pack[0] = p - q;
+        let pairs = &self.scale_tril.batch().with("q", &other.scale_tril.batch())?.distinct;
+        let cost = self.vector_cost() * (self.dim + T::LANES);
+        Broadcast::repeating(pairs, shape).write(cx, out, |out| {
+            cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
+                let [mut p, mut q] = [self, other].map(|it| it.factors.index(pairs, first));
+                let mut packs = Workspace::new(self.dim * T::LANES)?;
+                for out in run.data {
+                    let (p, q) = (self.factor(p.step()), other.factor(q.step()));
+                    *out = T::of(factor_divergence(cx, p, q, &mut packs));
                 }
-                let of_means = solved_squares(cx, Lower::new(dim, other.factor(q)), &mut packs);
-                *out = T::of(of_factors + of_means / 2.0);
-            }
-            Ok(())
+                Ok(())
+            })
+        })?;
+        let array = &self.loc.view();
+        let means = Values {
+            array,
+            events: array.events(&[self.dim])?,
+            shape,
+            checks: Checks::new::<T>(false),
+        };
+        cx.for_each(Rows::new(out, 1), self.vector_cost(), |first, run, cx| {
+            Whitener::new(other, &means, first).for_each_block(
+                cx,
+                run.data.len(),
+                |block, places| {
+                    for i in 0..places.count {
+                        let (out, length) = (&mut run.data[places.of(i)], block.length(i));
+                        *out = T::of(out.wide() + length / 2.0 * length);
+                    }
+                },
+            )
         })
     }
 }

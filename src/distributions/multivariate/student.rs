@@ -27,14 +27,18 @@ pub(super) struct Degrees<T: Float> {
 
 #[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub(super) struct Constants {
+    /// Whether ν is ∞, for which `df` is the largest number.
+    pub is_normal: bool,
     pub df: f64,
     pub log_normalizer: f64,
     /// ν · c′(ν).
     pub by_ln_df: f64,
+    /// The derivative of ln L by ν, which is not 0 if it is the covariance that stays fixed.
+    pub ln_scale_by_df: f64,
 }
 
 impl<T: Float> Degrees<T> {
-    pub fn new(cx: &Context, df: Parameter<T>, dim: usize) -> Result<Self> {
+    pub fn new(cx: &Context, df: Parameter<T>, dim: usize, fixes_covariance: bool) -> Result<Self> {
         let stored = View::dense("", df.data(), &[df.data().len()]);
         let mut constants = zeroed(stored.data.len())?;
         map(
@@ -44,7 +48,9 @@ impl<T: Float> Degrees<T> {
             &mut constants,
             Cost::scalar(100 + 10 * dim),
             |[df], out| {
-                out.iter_mut().zip(df).for_each(|(out, df)| *out = Constants::new(df.wide(), dim));
+                out.iter_mut()
+                    .zip(df)
+                    .for_each(|(out, df)| *out = Constants::new(df.wide(), dim, fixes_covariance));
             },
         )?;
         Ok(Self { df, constants })
@@ -57,7 +63,8 @@ impl<T: Float> Degrees<T> {
 }
 
 impl Constants {
-    fn new(df: f64, dim: usize) -> Self {
+    fn new(df: f64, dim: usize, fixes_covariance: bool) -> Self {
+        let (is_normal, df) = (df == f64::INFINITY, df.min(f64::MAX));
         let (mut log_normalizer, mut by_ln_df) = (normal_log_normalizer(dim), 0.0);
         if dim % 2 == 1 {
             log_normalizer += half_df::excess(df);
@@ -67,7 +74,8 @@ impl Constants {
             log_normalizer += ln_1p_of_square(k.sqrt(), df);
             by_ln_df -= k / (df + k);
         }
-        Self { df, log_normalizer, by_ln_df }
+        let ln_scale_by_df = if fixes_covariance { 1.0 / (df * (df - 2.0)) } else { 0.0 };
+        Self { is_normal, df, log_normalizer, by_ln_df, ln_scale_by_df }
     }
 
     /// The entropy at L = I: −c + (ν + d)/2 · (ψ((ν + d)/2) − ψ(ν/2)).

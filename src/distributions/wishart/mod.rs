@@ -104,13 +104,20 @@ impl<T: Float> Wishart<T> {
         let df = arguments.checked(cx)?;
         let scale = arguments.checked(cx)?;
         let dim = match *scale.shape() {
-            [.., rows, columns] if rows == columns => rows,
+            [.., rows, columns]
+                if rows == columns && (rows > 1 || variant != Variant::Correlation) =>
+            {
+                rows
+            }
+            [.., 1, 1] => {
+                return Err(scale.view().wrong_shape("a correlation needs two variables".into()));
+            }
             _ => {
                 let expected = "its last two axes must be those of square matrices";
                 return Err(scale.view().wrong_shape(expected.into()));
             }
         };
-        Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
+        Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;
         let rule = "it must be above d - 1, for matrices of d rows";
         let is_legal = |df: T| df.wide() > (dim - 1) as f64;
         df.view().require(cx, is_legal, |df| Violation::entry(&[], df, rule))?;

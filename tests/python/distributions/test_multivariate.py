@@ -175,6 +175,47 @@ def test_a_far_outlier_keeps_its_gradients(dtype):
     assert_allclose(gradients["scale_tril"], [[4, 0], [0, -1]], rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dim", [2, 5, 19])
+def test_infinite_degrees_of_freedom_give_the_normal(dim, dtype):
+    factor = factors(dim).astype(dtype)
+    mixed, normal = make([3.0, np.inf], 1.0, factor, dtype=dtype), make(None, 1.0, factor)
+    values, close = normal.sample(50, rng=1), {"rtol": 0, "atol": 2000 * np.finfo(dtype).eps}
+    assert_allclose(mixed.log_prob(values[:, None])[:, 1], normal.log_prob(values), **close)
+    assert_allclose(mixed.entropy()[1], normal.entropy(), **close)
+    assert_same(mixed.variance[1], normal.variance)
+    draws = mixed.sample(20_000, rng=2) - 1
+    assert_radial_law(3.0, factor, draws[:, 0])
+    assert_radial_law(None, factor, draws[:, 1])
+
+    limit = make(np.inf, 1.0, factor)
+    assert el.kl_divergence(limit, limit) == 0
+    expected = normal.log_prob_grad(values) | {"df": 0}
+    for name, gradient in limit.log_prob_grad(values).items():
+        assert_allclose(gradient, expected[name], **close)
+    prior = el.LKJ(dim + 1, dtype=dtype)
+    assert_same(prior.sample_data(9, df=np.inf, rng=3)[1], prior.sample_data(9, rng=3)[1])
+
+
+def test_the_standard_normal_as_a_student_t():
+    dist = el.MultivariateStudentT(np.inf, [1], scale_tril=[[1]])
+    assert_allclose(dist.log_prob([[1], [1e150]]), [-0.9189385332, -5e299])
+
+
+def test_what_does_not_depend_on_loc_is_repeated_into_place():
+    rng = np.random.default_rng(5)
+    loc, p, q = rng.normal(size=(4, 1, 5, 3)), factors(3, 2, 1), factors(3, 5, seed=2)
+
+    def results(loc, p, q):
+        first, student = make(None, loc, p), make([[3.0], [9.0]], loc, q)
+        divergence = el.kl_divergence(first, make(None, 0.5, q))
+        return first.stddev, first.entropy(), divergence, student.variance, student.mean
+
+    in_full = (np.broadcast_to(it, (4, 2, 5, 3, 3)).copy() for it in (p, q))
+    for actual, expected in zip(results(loc, p, q), results(loc, *in_full), strict=True):
+        assert_allclose(actual, expected, rtol=1e-14)
+
+
 def test_one_number_as_loc_has_one_gradient():
     value, factor = np.array([[1.0, 2.0], [0.5, -1.0]]), factors(2)
     shared, spelled_out = (
@@ -208,7 +249,7 @@ def test_draws_follow_the_law(dim, df, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_draws_with_hardly_any_degrees_of_freedom_have_densities(dtype):
-    dist = el.MultivariateStudentT(1e-3, 0.0, factors(3), dtype=dtype)
+    dist = el.MultivariateStudentT(1e-3, 0.0, scale_tril=factors(3), dtype=dtype)
     assert np.isfinite(dist.log_prob(dist.sample(2000, rng=1))).all()
 
 
@@ -275,7 +316,7 @@ def test_no_rows_still_give_the_factors():
         (lambda: make(0.0, 0, np.eye(2)), "df is 0.0"),
         (lambda: make(None, 0, np.eye(2)).log_prob([[0, 0], [0, np.nan]]), r"value\[1, 1\] is NaN"),
         (lambda: el.LKJ(2).sample_data(-1), "rows is -1"),
-        (lambda: el.LKJ(2).sample_data(1, df=np.inf), "df is inf"),
+        (lambda: el.LKJ(2).sample_data(1, df=np.nan), "df is NaN"),
         (lambda: el.LKJ(2).sample_data(1, df=[1, 2]), "df has shape"),
     ],
 )

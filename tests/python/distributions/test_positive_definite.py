@@ -6,10 +6,13 @@ import elliptope as el
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import require
+from scipy import linalg
 
 DTYPES = ["float32", "float64"]
 # Both sides of each size at which the method changes.
 DIMS = [2, 3, 7, 8, 16, 17, 32, 33, 50]
+CLEARANCE = {"float32": 8 * 2.0**-24, "float64": 0}
 
 
 def margin(dim):
@@ -141,18 +144,49 @@ def test_a_draw_moves_by_no_more_than_rounding(dim, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_only_a_draw_that_is_outside_is_moved(dtype):
+def test_only_a_draw_that_is_all_but_singular_is_moved(dtype):
     # At d = 2 the product is exact: it is the factor's entry.
     dist = el.LKJ(2, 0.05, dtype=dtype)
     r = dist.sample_cholesky(5000, rng=1)[:, 1, 0]
     unmoved = np.where(np.eye(2), 1, r[:, None, None]).astype(dtype)
     moved = (dist.sample(5000, rng=1) != unmoved).any(axis=(1, 2))
     assert moved.any()
-    assert_array_equal(moved, ~dist.support.check(unmoved))
+    least = 1 - abs(r.astype(float))
+    assert_array_equal(moved, ~dist.support.check(unmoved) | (least <= CLEARANCE[dtype]))
 
 
-@pytest.mark.parametrize("dim", [3, 20, 50])
+def float32_draws():
+    known = np.full((12, 12), np.nan)
+    known[-1, :4] = 0.3
+    yield el.LKJ(10, 0.5, dtype="float32").sample(10_000, rng=1)
+    yield el.LKJ(50, 0.1, dtype="float32").sample(500, rng=2)
+    yield el.LKJCov(5, 0.1, el.HalfCauchy(1.0), dtype="float32").sample(2000, rng=3)
+    yield el.Wishart(50, np.eye(50), dtype="float32").sample(2000, rng=4)
+    yield el.InverseWishart(19.2, np.eye(20), dtype="float32").sample(1000, rng=5)
+    yield el.InverseWishart(99.3, np.eye(100), dtype="float32").sample(50, rng=8)
+    yield el.WishartCorrelation(19.2, np.eye(20), dtype="float32").sample(1000, rng=6)
+    yield el.ConditionalLKJ(known, 0.1, dtype="float32").sample(2000, rng=7)
+
+
+def test_float32_draws_pass_scipys_float32_cholesky():
+    for draws in float32_draws():
+        sigma = np.sqrt(draws.diagonal(0, 1, 2).astype(float))
+        least = np.linalg.eigvalsh(draws / sigma[:, None] / sigma[..., None])[:, 0]
+        assert least.min() > CLEARANCE["float32"]
+        assert not any(linalg.lapack.spotrf(draw)[1] for draw in draws)
+
+
+def test_float32_draws_pass_pytorchs_float32_cholesky():
+    torch = require("torch")
+    for draws in float32_draws():
+        assert not torch.linalg.cholesky_ex(torch.from_numpy(draws)).info.any()
+
+
+@pytest.mark.parametrize("dim", [3, 12, 20, 50])
 def test_a_moved_draw_does_not_depend_on_its_neighbours(dim):
-    dist = el.LKJCov(dim, 0.05, el.HalfCauchy(1.0), dtype="float32")
-    one_by_one = [dist.sample(rng=7, start=i) for i in range(60)]
-    assert_array_equal(dist.sample(60, rng=7), one_by_one)
+    for dist in (
+        el.LKJCov(dim, 0.05, el.HalfCauchy(1.0), dtype="float32"),
+        el.InverseWishart(dim - 0.7, np.eye(dim), dtype="float32"),
+    ):
+        one_by_one = [dist.sample(rng=7, start=i) for i in range(60)]
+        assert_array_equal(dist.sample(60, rng=7), one_by_one)

@@ -8,8 +8,10 @@ import elliptope as el
 import numpy as np
 import pytest
 from cases import WISHARTS, assert_same
+from lkj_checks import assert_binomial
 from numpy.testing import assert_allclose
 from optional import require
+from scipy import stats
 from wishart_checks import PAIR, covariance, parameter
 from workloads import repeated
 
@@ -27,7 +29,7 @@ NAMES = ["oil", "gas", "gold"]
         (lambda: el.Wishart(2, np.eye(3)), "df is 2.0: it must be above d - 1"),
         (lambda: el.InverseWishart([3, 1], np.eye(2)), "df[1] is 1.0"),
         (lambda: el.Wishart(1 + 1e-9, np.eye(2), dtype="float32"), "df is 1.0"),
-        (lambda: el.Wishart(3, [[2.0]]), "dim is 1"),
+        (lambda: el.WishartCorrelation(3, [[1.0]]), "center has shape (1, 1)…two variables"),
         (lambda: el.Wishart(3, np.ones((2, 3))), "scale has shape (2, 3)"),
         (lambda: el.Wishart([3, 4], [np.eye(2)] * 3), "scale has shape (3,)…(2,)"),
         (lambda: el.Wishart(3, [[1, 0], [0.5, 1]]), "Cholesky factor"),
@@ -198,3 +200,27 @@ def test_a_malformed_value_is_refused_by_its_index(family):
         for method in ("log_prob", "log_prob_grad"):
             with pytest.raises(ValueError, match=r"^value\[2, 1, 0\].*symmetric"):
                 getattr(family(df, np.eye(3)), method)(values)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("df", [0.01, 9.0])
+@pair
+def test_one_variable_has_a_gamma_distribution_or_its_inverse(family, df, dtype):
+    dist, is_direct = family(df, [[3.0]], dtype=dtype), family is el.Wishart
+    exact = stats.gamma(df / 2, scale=6) if is_direct else stats.invgamma(df / 2, scale=1.5)
+    x = np.array([0.01, 0.5, 4.0, 30.0])
+    assert_allclose(dist.log_prob(x[:, None, None]), exact.logpdf(x), rtol=1e-6)
+    slope = (df / 2 - 1) / x - 1 / 6 if is_direct else 1.5 / x**2 - (df / 2 + 1) / x
+    assert_allclose(dist.log_prob_grad(x[:, None, None])["value"].ravel(), slope, rtol=1e-5)
+    assert_allclose(dist.entropy(), exact.entropy(), rtol=1e-6)
+    assert_allclose([dist.mean.item(), dist.variance.item()], exact.stats(), rtol=1e-6)
+
+    draws = dist.sample(20_000, rng=1)
+    assert dist.support.check(draws).all()
+    assert_binomial("cdf", (draws[:, 0] < x).sum(0), len(draws), exact.cdf(x))
+    ordinary = (draws > 1e-30) & (draws < 1e30)
+    factors, data = dist.sample_data(2, len(draws), rng=1)
+    assert data.shape == (len(draws), 2, 1)
+    assert_allclose(factors[ordinary] ** 2, draws[ordinary], rtol=1e-6)
+    forms = dist.sample_quadratic_form([2.0], len(draws), rng=1)
+    assert_allclose(forms[ordinary.ravel()], 4 * draws[ordinary], rtol=1e-6)

@@ -74,6 +74,7 @@ _KNOWN = {
 }
 _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
 _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
+_LOCS = [[[1, -2]], [[0, 3]]]
 _SCALES = [[[[4, 1], [1, 3]], [[2, -2], [-2, 5]], [[1, 0], [0, 6]]]]
 
 # Each class has a single distribution and a batch. Every parameter is a small whole number, which
@@ -93,6 +94,7 @@ _TABLE = [
     (COVARIANCES, {"concentration": [[2.0], [3.0]], "scale": np.transpose(_GRID)}, (2, 3), (2, 2)),
     (WISHARTS[:2], {"df": 7.0, "scale": [[4, 1, -2], [1, 3, 0], [-2, 0, 5]]}, (), (3, 3)),
     (WISHARTS[:2], {"df": [[3.0], [8.0]], "scale": _SCALES}, (2, 3), (2, 2)),
+    (WISHARTS[:2], {"df": np.add(_GRID, 4), "scale": [[3]]}, (2, 3), (1, 1)),
     ([el.WishartCorrelation], {"df": 4.0, "center": np.eye(3)}, (), (3, 3)),
     ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": [[np.eye(5)]]}, (2, 3), (5, 5)),
     ([el.ConditionalLKJ], {"concentration": 2.0}, (), (3, 3)),
@@ -100,7 +102,7 @@ _TABLE = [
     ([el.MultivariateNormal], {"loc": _GRID[0], "scale_tril": np.tri(3)}, (), (3,)),
     (
         [el.MultivariateNormal],
-        {"loc": [[[1, -2]], [[0, 3]]], "scale_tril": np.tril(_SCALES)},
+        {"loc": _LOCS, "scale_tril": np.tril(_SCALES)},
         (2, 3),
         (2,),
     ),
@@ -108,6 +110,14 @@ _TABLE = [
     (
         [el.MultivariateStudentT],
         {"df": [[3.0], [8.0]], "loc": [1, -2], "scale_tril": np.tril(_SCALES)},
+        (2, 3),
+        (2,),
+    ),
+    ([el.MultivariateNormal], {"loc": _LOCS, "covariance_matrix": _SCALES}, (2, 3), (2,)),
+    ([el.MultivariateNormal], {"loc": _LOCS, "precision_matrix": _SCALES}, (2, 3), (2,)),
+    (
+        [el.MultivariateStudentT],
+        {"df": [[3.0], [8.0]], "loc": [1, -2], "covariance_matrix": _SCALES},
         (2, 3),
         (2,),
     ),

@@ -100,7 +100,9 @@ def element(case, index):
     own = {}
     for name, array in case.arrays().items():
         per_entry = name in ("probs", "logits") or (name in ("loc", "scale") and case.event_shape)
-        is_matrix = name == "scale_tril" or (name == "scale" and case.family in WISHARTS)
+        is_matrix = name.endswith(("_tril", "_matrix")) or (
+            name == "scale" and case.family in WISHARTS
+        )
         rank = 2 if is_matrix else int(bool(per_entry))
         shape = case.batch_shape + array.shape[array.ndim - rank :]
         own[name] = np.broadcast_to(array, shape)[index]

@@ -23,8 +23,10 @@ def refused(message, error=ValueError):
 def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
     for name, array in case.arrays().items():
         special = {"logits": [NAN, INF], "loc": [NAN, INF], "probs": [NAN, INF, -2]}
+        if case.family is el.MultivariateStudentT:
+            special["df"] = [NAN, -INF, -2, 0]
         illegal = special.get(name, [NAN, INF, -2, 0])
-        if name == "scale_tril" or (case.family in WISHARTS and name != "df"):
+        if name.endswith(("_tril", "_matrix")) or (case.family in WISHARTS and name != "df"):
             continue  # What is wrong with a matrix is not told by one entry.
         index = [n - 1 for n in array.shape[:-1]] + [0] * (array.ndim > 0)
         for number in illegal:
@@ -125,7 +127,7 @@ def test_a_result_too_large_to_allocate_is_a_memory_error(case):
 def test_a_value_of_the_wrong_shape_is_refused(case):
     shapes = [(7, *case.event_shape)] if case.batch_shape else []
     if case.event_shape:
-        shapes += [(), (*case.event_shape[:-1], 1), (*case.event_shape[:-1], 9)]
+        shapes += [(), *((*case.event_shape[:-1], n) for n in {1, 9} - {case.event_shape[-1]})]
     for shape in shapes:
         with refused("value has shape"):
             case.make(validate_args=False).log_prob(np.ones(shape))

@@ -18,6 +18,8 @@ mod posterior;
 #[cfg(feature = "python")]
 mod python;
 mod random;
+#[cfg(feature = "repair")]
+pub mod repair;
 mod support;
 
 pub use api::{

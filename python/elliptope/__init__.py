@@ -22,9 +22,9 @@ from ._distributions.multivariate import MultivariateNormal, MultivariateStudent
 from ._distributions.relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._distributions.scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
 from ._distributions.wishart import InverseWishart, Wishart, WishartCorrelation
-from ._nearest import nearest_correlation
 from ._plots.distributions import plot
 from ._posterior import CovariancePosterior
+from ._repair import nearest_correlation
 
 __all__ = [
     "LKJ",

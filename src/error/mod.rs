@@ -3,12 +3,16 @@
 //! Every module imports this one, so it imports no other. What a variant holds is plain data, and
 //! is defined here.
 
+#[cfg(feature = "repair")]
+mod conflict;
 #[cfg(feature = "gpu")]
 mod fault;
 mod flaw;
 
 use std::fmt;
 
+#[cfg(feature = "repair")]
+pub use self::conflict::Conflict;
 #[cfg(feature = "gpu")]
 pub use self::fault::Fault;
 pub use self::flaw::Flaw;
@@ -29,6 +33,20 @@ pub enum Error {
         index: Vec<usize>,
         /// What `value` measures there, such as "is" or "sums to".
         measure: &'static str,
+        /// The offending number.
+        value: f64,
+        /// The rule.
+        rule: &'static str,
+    },
+    /// An entry of a matrix breaks a rule.
+    #[error("{}", self.describe(&|variable| variable.to_string()))]
+    Entry {
+        /// The argument.
+        name: &'static str,
+        /// The first such matrix in it.
+        index: Vec<usize>,
+        /// The entry's row and column.
+        entry: [usize; 2],
         /// The offending number.
         value: f64,
         /// The rule.
@@ -111,6 +129,19 @@ pub enum Error {
         /// Any mass above this could have that bound.
         least_mass: f64,
     },
+    /// What a repair must keep to cannot all hold.
+    #[cfg(feature = "repair")]
+    #[error("{}", .0.describe(&|variable| variable.to_string()))]
+    Conflict(Conflict),
+    /// A repair found no answer, although there is one.
+    #[cfg(feature = "repair")]
+    #[error("the solver did not converge for matrix{} with min_eigenvalue {floor:?}", Index(index))]
+    NotConverged {
+        /// The first such matrix in the argument.
+        index: Vec<usize>,
+        /// The least eigenvalue that was asked for.
+        floor: f64,
+    },
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {
@@ -139,8 +170,26 @@ impl Error {
     pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
         match self {
             Self::Known(flaw) => flaw.describe(name),
+            Self::Entry { name: argument, index, entry: [i, j], value, rule } => {
+                let (row, column, value) = (name(*i), name(*j), shortest(*value));
+                format!("{argument}{}[{row}, {column}] is {value}: {rule}", Index(index))
+            }
+            #[cfg(feature = "repair")]
+            Self::Conflict(conflict) => conflict.describe(name),
             _ => self.to_string(),
         }
+    }
+
+    /// An error about one matrix, with that matrix's `place` in its batch.
+    #[cfg(feature = "repair")]
+    pub(crate) fn in_matrix(mut self, place: Vec<usize>) -> Self {
+        if let Self::Entry { index, .. }
+        | Self::NotConverged { index, .. }
+        | Self::Conflict(Conflict { index, .. }) = &mut self
+        {
+            *index = place;
+        }
+        self
     }
 
     pub(crate) fn check_limit(name: &'static str, value: i128, min: u64, max: u64) -> Result<()> {

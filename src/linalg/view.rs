@@ -68,6 +68,12 @@ impl<'a, T: Copy> Matrix<'a, T> {
         Self::strided(data, [rows.len(), columns.len()], [self.row_stride, self.column_stride])
     }
 
+    /// The number of rows, and of columns.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
     #[inline(always)]
     pub fn get(&self, row: usize, column: usize) -> T {
         self.data[row * self.row_stride + column * self.column_stride]

@@ -35,6 +35,7 @@ fn value_error(py: Python, error: Error) -> PyResult<PyErr> {
             details.setattr("missing", missing)?;
         }
         Error::Known(Flaw::NotDefinite { variables }) => details.setattr("variables", variables)?,
+        Error::Conflict(conflict) => details.setattr("variables", conflict.variables)?,
         _ => {}
     }
     Ok(exception)

@@ -15,6 +15,7 @@ mod methods;
 mod output;
 mod parameter;
 mod posterior;
+mod repair;
 mod threads;
 
 use pyo3::prelude::*;
@@ -118,7 +119,7 @@ mod _core {
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{arguments::integer, input::can_read, parameter::choose_dtype};
+    use super::{arguments::integer, input::can_read, parameter::choose_dtype, repair::repair};
     #[pymodule_export]
     use super::{check, explain, in_default_float_mode, instruction_set, split_covariance};
 

@@ -11,6 +11,8 @@ mod generators;
 mod gpu;
 mod known_values;
 mod multivariate;
+#[cfg(feature = "repair")]
+mod repair;
 mod reproducibility;
 mod subject;
 mod wishart;

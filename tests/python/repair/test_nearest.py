@@ -1,14 +1,11 @@
 """nearest_correlation is optimal, keeps what it must, and names what cannot hold."""
 
 import re
-import signal
-import threading
 
 import elliptope as el
 import numpy as np
 import pytest
-from children import in_child, needs_linux, peak_growth, wait_for
-from elliptope._nearest import newton
+from children import in_child, needs_linux, peak_growth
 from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
 
@@ -150,7 +147,7 @@ def test_variables_fixed_as_one_share_their_mean_correlation():
 def test_a_ring_that_cannot_hold_is_named(dim, room):
     matrix, fixed = with_cycle(dim, room)
     fixed[0, 3] = True
-    with pytest.raises(ValueError, match="variables 1, 2, 4, 5 cannot all hold") as error:
+    with pytest.raises(ValueError, match="variables 1, 2, 4 and 5 cannot all hold") as error:
         el.nearest_correlation(matrix, fixed=fixed)
     assert room * 1.001 <= float(re.search(r"eigenvalue of (\S+)", str(error.value))[1]) < 0
 
@@ -158,7 +155,7 @@ def test_a_ring_that_cannot_hold_is_named(dim, room):
 @pytest.mark.parametrize("room", [0, FLOOR - 1e-10, FLOOR, FLOOR + 1e-13])
 def test_a_ring_without_room_is_named(room):
     matrix, fixed = with_cycle(8, room)
-    with pytest.raises(ValueError, match=r"variables 1, 2, 4, 5 (leave too little|cannot all)"):
+    with pytest.raises(ValueError, match=r"variables 1, 2, 4 and 5 (leave too little|cannot all)"):
         el.nearest_correlation(matrix, fixed=fixed)
 
 
@@ -167,20 +164,22 @@ def test_blocks_and_entries_that_cannot_hold_are_named():
     block[1:4, 1:4] = equal_correlations(3, -0.8)
     matrix, fixed = with_block(uniform(9), block)
     stack = np.stack([np.eye(9), matrix])
-    with pytest.raises(ValueError, match=r"matrix\[1\] among the variables 1, 2, 3 .* of -0.6 or"):
+    with pytest.raises(
+        ValueError, match=r"matrix\[1\] among the variables 1, 2 and 3 .* of -0.6 or"
+    ):
         el.nearest_correlation(stack, fixed=fixed)
     matrix, fixed = with_block(uniform(9), np.ones((2, 2)))
-    with pytest.raises(ValueError, match=r"variables 0, 1 cannot all hold: .* of 0 or less"):
+    with pytest.raises(ValueError, match=r"variables 0 and 1 cannot all hold: .* of 0 or less"):
         el.nearest_correlation(matrix, fixed=fixed, min_eigenvalue=0)
     matrix, fixed = with_block(uniform(9), equal_correlations(3, 0.95))
     with pytest.raises(ValueError, match=r"below 0.1: .* of 0.05 or less.* lower min_eigenvalue"):
         el.nearest_correlation(matrix, fixed=fixed, min_eigenvalue=0.1)
 
 
-def test_an_unfinished_answer_is_never_returned(monkeypatch):
-    monkeypatch.setattr(newton, "_MOST_STEPS", 7)
-    with pytest.raises(ValueError, match=r"did not converge for matrix\[1\]"):
-        el.nearest_correlation([np.eye(30), uniform(30)], min_eigenvalue=0.9999)
+@pytest.mark.parametrize("floor", [1 - 1e-4, 1 - 1e-12])
+def test_a_floor_near_one(floor):
+    matrix = uniform(30)
+    assert_is_valid(el.nearest_correlation(matrix, min_eigenvalue=floor), matrix, None, floor)
 
 
 def test_a_valid_matrix_keeps_every_bit_in_a_new_array():
@@ -203,7 +202,7 @@ def test_a_stack_is_its_matrices_one_by_one(dim):
     assert_array_equal(stack, before)
     assert_array_equal(result[1, 1], valid)
     for index in np.ndindex(stack.shape[:2]):
-        assert_allclose(result[index], el.nearest_correlation(stack[index]), rtol=0, atol=1e-10)
+        assert_array_equal(result[index], el.nearest_correlation(stack[index]))
     assert (np.linalg.eigvalsh(result) >= FLOOR).all()
 
 
@@ -228,7 +227,7 @@ def test_a_table_gives_a_table_and_its_mask_is_aligned():
     expected = pd.DataFrame(el.nearest_correlation(matrix, fixed=fixed), names, names)
     result = el.nearest_correlation(table[moved], fixed=mask.loc[moved])
     pd.testing.assert_frame_equal(result, expected, check_exact=True)
-    with pytest.raises(ValueError, match="variables 'a', 'b' cannot all hold"):
+    with pytest.raises(ValueError, match="variables 'a' and 'b' cannot all hold"):
         el.nearest_correlation(table, fixed=mask, min_eigenvalue=0.2)
     with pytest.raises(ValueError, match="'z' only in the rows of fixed"):
         el.nearest_correlation(table, fixed=mask.rename({"a": "z"}))
@@ -237,14 +236,14 @@ def test_a_table_gives_a_table_and_its_mask_is_aligned():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"min_eigenvalue": -0.1}, "min_eigenvalue is -0.1, but must be one number from 0 to 1"),
+        ({"min_eigenvalue": -0.1}, "min_eigenvalue is -0.1: it must be from 0 to 1"),
         ({"min_eigenvalue": 1.5}, "min_eigenvalue is 1.5"),
-        ({"min_eigenvalue": np.nan}, "min_eigenvalue is nan"),
+        ({"min_eigenvalue": np.nan}, "min_eigenvalue is NaN"),
         ({"min_eigenvalue": [0.1, 0.2]}, "must be one number"),
         ({"fixed": np.eye(4)}, r"fixed has shape \(4, 4\), but matrix has shape \(2, 3, 3\)"),
         ({"fixed": np.ones((3, 3, 3))}, r"fixed has shape \(3, 3, 3\)"),
         ({"fixed": equal_correlations(3, 0.5)}, r"fixed\[0, 1\] is 0.5, but must be True or"),
-        ({"matrix": [[1, 1e300], [1e300, 1]]}, r"matrix\[0, 1\] is 1e\+300, which is no corr"),
+        ({"matrix": [[1, 1e300], [1e300, 1]]}, r"matrix\[0, 1\] is 1e300: an entry must be"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
@@ -252,23 +251,18 @@ def test_bad_arguments_are_named(options, message):
         el.nearest_correlation(**{"matrix": uniform(3, 2), **options})
 
 
-def test_ctrl_c_does_not_wait_for_lapack(monkeypatch):
-    calls, heard, eigh = [], threading.Event(), np.linalg.eigh
+def test_a_matrix_past_the_limit_is_refused_before_it_is_copied():
+    with pytest.raises(ValueError, match=r"40,?000"):
+        el.nearest_correlation(np.broadcast_to(1.0, (40_000, 40_000)))
 
-    def deaf(matrices):
-        calls.append(threading.current_thread())
-        signal.raise_signal(signal.SIGINT)
-        heard.wait(60)
-        return eigh(matrices)
 
-    monkeypatch.setattr(np.linalg, "eigh", deaf)
-    with pytest.raises(KeyboardInterrupt):
-        el.nearest_correlation(uniform(400))
-    assert calls[0] is not threading.main_thread()
-    assert calls[0].is_alive()
-    heard.set()
-    wait_for(lambda: not calls[0].is_alive())
-    assert len(calls) == 1
+def test_threads_do_not_change_the_result():
+    results = []
+    for count in 1, 3:
+        el.set_num_threads(count)
+        results.append([el.nearest_correlation(it) for it in (uniform(8, 200), uniform(200))])
+    for alone, shared in zip(*results, strict=True):
+        assert_array_equal(alone, shared)
 
 
 def extra_mebibytes():

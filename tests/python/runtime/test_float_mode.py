@@ -56,6 +56,7 @@ def digests_in(mode):
             lkj.sample(100_000, rng=7),
             lkj.sample_quadratic_form([0.1, 0.3], 100_000, rng=7),
             el.Categorical(logits=np.float32([0, -100])).probs,
+            el.nearest_correlation([[1, 0.9, 0.7], [0.9, 1, -0.4], [0.7, -0.4, 1]]),
         ]
     # Out of the mode again, the pool must not have kept it either.
     results.append(relaxed.sample(200_000, rng=7))

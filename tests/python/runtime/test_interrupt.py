@@ -143,6 +143,8 @@ LONG_CALLS = {
     "Wishart's scale": lambda: partial(el.Wishart, DIM, np.eye(DIM)),
     "matrix's support": lambda: partial(el.constraints.corr_matrix.check, np.eye(DIM)),
     "known entries": lambda: partial(el.ConditionalLKJ, np.eye(DIM // 4) / 2 + 0.5),
+    "repair": lambda: partial(el.nearest_correlation, 2 * np.eye(1500) - 1),
+    "repairs": lambda: partial(el.nearest_correlation, np.tile(2 * np.eye(99) - 1, (500, 1, 1))),
     "reordered factor": lambda: el.ConditionalLKJ(star(DIM // 4)).sample_cholesky,
     "quadratic form": lambda: partial(el.LKJ(32_768).sample_quadratic_form, np.ones(32_768)),
     "row's draws": lambda: partial(el.Categorical(logits=logits()).sample, 10),

@@ -10,13 +10,12 @@ that the fit can be compared with the truth. The model is
 Each distribution gives its own gradient, and a bijector carries that back to the sampler's
 coordinates. All that is differentiated by hand is a sum of squares.
 
-Needs the extra `posterior`, for nutpie.
+The sampler is a plain Hamiltonian Monte Carlo, so that it needs only NumPy. Any other that takes a
+log-density and its gradient can stand in its place.
 """
 
 import elliptope as el
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
 
 #: A row for each day: what multiplies the intercept, and what multiplies the slope.
 DESIGN = np.column_stack([np.ones(10), np.arange(10)])
@@ -28,6 +27,8 @@ TRUTH = {
     "their correlation": 0.5,
     "noise": 20.0,
 }
+
+WARM_UP = 600
 
 FACTOR_PRIOR = el.LKJCholeskyCov(2, 2.0, el.HalfNormal.from_quantile([100.0, 20.0], 0.9))
 NOISE_PRIOR = el.HalfNormal.from_quantile(100.0, 0.9)
@@ -74,29 +75,44 @@ def initial_point(times):
     return np.concatenate([x_factor, x_noise, lines.mean(axis=0), lines.ravel()])
 
 
-def nuts(log_density, start, draws, seed):
-    """Draws of x with shape (chains, draws, size), and how many of them diverged."""
-    model = from_pyfunc(
-        len(start),
-        # A sampler's first steps may go far enough to overflow, and it rejects those.
-        make_logp_fn=lambda: np.errstate(all="ignore")(log_density),
-        make_expand_fn=lambda *seeds: lambda x: {"x": x},
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).normal(start, 0.3),
-        expanded_dtypes=[np.dtype(np.float64)],
-        expanded_shapes=[start.shape],
-        expanded_names=["x"],
-    )
-    # Python callbacks hold the GIL, so more cores would only take turns.
-    trace = nutpie.sample(model, draws=draws, chains=2, cores=1, seed=seed, progress_bar=False)
-    return trace.posterior["x"].values, int(trace.sample_stats["diverging"].sum())
+# The first steps may go far enough to overflow, and are then rejected.
+@np.errstate(all="ignore")
+def hmc(log_density, x, draws, rng):
+    """A chain of draws from x on, with shape (draws, size), and how many of them diverged."""
+    value, gradient = log_density(x)
+    step, widths, chain, divergences = 0.01, np.ones_like(x), [], 0
+    for i in range(WARM_UP + draws):
+        momentum = rng.normal(size=x.shape)
+        energy = momentum @ momentum / 2 - value
+        y, slope, stride = x, gradient, step * widths
+        for _ in range(rng.integers(1, 21)):
+            momentum += stride * slope / 2
+            y = y + stride * momentum
+            proposed, slope = log_density(y)
+            momentum += stride * slope / 2
+        error = np.nan_to_num(momentum @ momentum / 2 - proposed - energy, nan=np.inf)
+        acceptance = np.exp(-max(error, 0))
+        if rng.random() < acceptance:
+            x, value, gradient = y, proposed, slope
+        chain.append(x)
+
+        # The warm-up learns each coordinate's width, and a step of which 9 in 10 are accepted.
+        if i >= WARM_UP:
+            divergences += int(error > 1000)
+        else:
+            step *= np.exp((acceptance - 0.9) * (1 - i / WARM_UP))
+        if i in (100, 200, 400):
+            widths = np.std(chain[i // 2 :], axis=0)
+    return np.array(chain[WARM_UP:]), divergences
 
 
-def main(people=40, draws=1000, seed=1):
+def main(people=40, draws=2000, seed=1):
     """Print a summary, and return the draws of each quantity in `TRUTH`."""
-    times = simulate(people, np.random.default_rng(seed))
-    x, divergences = nuts(lambda x: log_posterior(x, times), initial_point(times), draws, seed)
+    rng = np.random.default_rng(seed)
+    times = simulate(people, rng)
+    x, divergences = hmc(lambda x: log_posterior(x, times), initial_point(times), draws, rng)
 
-    x_factor, x_noise, mean, _ = unpack(np.concatenate(x))
+    x_factor, x_noise, mean, _ = unpack(x)
     factor = TO_FACTOR.forward(x_factor)
     sigma, corr = el.split_covariance(factor @ factor.swapaxes(1, 2))
     quantities = (*mean.T, *sigma.T, corr[:, 1, 0], TO_NOISE.forward(x_noise))

@@ -13,8 +13,8 @@ mod family;
 pub mod gpu;
 mod linalg;
 mod math;
-#[cfg(feature = "python")]
-mod posterior;
+#[cfg(feature = "posterior")]
+pub mod posterior;
 #[cfg(feature = "python")]
 mod python;
 mod random;

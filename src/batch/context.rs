@@ -76,7 +76,6 @@ impl Context<'_> {
 
     /// Calls `work`, which may wait for long, on this thread but as a job. So its context hears
     /// interrupts, and has the spare threads that parts with this total `cost` are worth.
-    #[cfg(feature = "gpu")]
     pub fn blocking(
         &self,
         cost: Cost,

@@ -8,6 +8,8 @@ mod conflict;
 #[cfg(feature = "gpu")]
 mod fault;
 mod flaw;
+#[cfg(feature = "posterior")]
+mod obstacle;
 
 use std::fmt;
 
@@ -16,6 +18,8 @@ pub use self::conflict::Conflict;
 #[cfg(feature = "gpu")]
 pub use self::fault::Fault;
 pub use self::flaw::Flaw;
+#[cfg(feature = "posterior")]
+pub use self::obstacle::Obstacle;
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -142,6 +146,10 @@ pub enum Error {
         /// The least eigenvalue that was asked for.
         floor: f64,
     },
+    /// A covariance cannot be fitted to some data.
+    #[cfg(feature = "posterior")]
+    #[error("{}", .0.describe(&|column| column.to_string()))]
+    Fit(Obstacle),
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {
@@ -176,6 +184,8 @@ impl Error {
             }
             #[cfg(feature = "repair")]
             Self::Conflict(conflict) => conflict.describe(name),
+            #[cfg(feature = "posterior")]
+            Self::Fit(obstacle) => obstacle.describe(name),
             _ => self.to_string(),
         }
     }

@@ -1,49 +1,42 @@
-//! Small matrices of `f64`, whose rows are padded with zeros to whole packs.
+//! Square matrices of `f64`, whose rows are padded with zeros to whole packs.
 
 use std::ops::{Index, IndexMut};
+
+use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::math::{Float, Pack, pack_starts, vectorized};
 
 const LANES: usize = <f64 as Float>::LANES;
-/// The rows of a product that are summed side by side.
-const TILE: usize = 4;
 
 /// `matrix[i]` is row i, with its padding.
-#[derive(Clone)]
 pub struct Dense {
-    rows: usize,
+    dim: usize,
     stride: usize,
     data: Vec<f64>,
 }
 
 impl Dense {
-    pub fn zeros(rows: usize, columns: usize) -> Self {
-        let stride = columns.next_multiple_of(LANES);
-        Self { rows, stride, data: vec![0.0; rows.next_multiple_of(TILE) * stride] }
+    pub fn zeros(dim: usize) -> Self {
+        let stride = dim.next_multiple_of(LANES);
+        Self { dim, stride, data: vec![0.0; dim * stride] }
     }
 
-    pub fn square(dim: usize) -> Self {
-        Self::zeros(dim, dim)
+    pub fn dim(&self) -> usize {
+        self.dim
     }
 
-    /// From `dim` × `dim` numbers in C order.
-    pub fn from_square(dim: usize, entries: &[f64]) -> Self {
-        let mut matrix = Self::square(dim);
-        for (i, row) in entries.chunks_exact(dim).enumerate() {
-            matrix[i][..dim].copy_from_slice(row);
-        }
-        matrix
+    pub fn view(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice_with_stride(&self.data, self.dim, self.dim, self.stride)
     }
 
-    /// The opposite of [`from_square`](Self::from_square).
-    pub fn write_square(&self, out: &mut [f64]) {
-        for (i, row) in out.chunks_exact_mut(self.rows).enumerate() {
-            row.copy_from_slice(&self[i][..self.rows]);
-        }
+    pub fn view_mut(&mut self) -> MatMut<'_, f64> {
+        let padded = MatMut::from_row_major_slice_mut(&mut self.data, self.dim, self.stride);
+        padded.subcols_mut(0, self.dim)
     }
 
-    pub fn rows(&self) -> usize {
-        self.rows
+    /// Its entries row by row, without the padding.
+    pub fn to_vec(&self) -> Vec<f64> {
+        self.data.chunks(self.stride).flat_map(|row| &row[..self.dim]).copied().collect()
     }
 
     pub fn clear(&mut self) {
@@ -56,34 +49,9 @@ impl Dense {
         (&mut before[i * self.stride..][..self.stride], &mut after[..self.stride])
     }
 
-    /// Becomes the transpose of a square matrix, and returns itself.
-    pub fn transpose_of(&mut self, other: &Self) -> &Self {
-        for i in 0..self.rows {
-            let column = other.data[i..].iter().step_by(other.stride).take(other.rows);
-            self[i].iter_mut().zip(column).for_each(|(to, from)| *to = *from);
-        }
-        self
-    }
-
     /// Becomes the product A B.
-    pub fn product_of(&mut self, a: &Self, b: &Self) {
-        debug_assert!(self.rows == a.rows && self.stride == b.stride && b.rows <= a.stride);
-        let tiles = self.data.chunks_exact_mut(TILE * b.stride);
-        vectorized!(|simd| for (out, left) in tiles.zip(a.data.chunks_exact(TILE * a.stride)) {
-            let left: [_; TILE] = std::array::from_fn(|i| &left[i * a.stride..][..b.rows]);
-            for at in (0..b.stride).step_by(LANES) {
-                let mut sums = [Pack::zero(simd); TILE];
-                for k in 0..b.rows {
-                    let right = Pack::load(simd, &b.data[k * b.stride + at..][..LANES]);
-                    for (sum, left) in sums.iter_mut().zip(left) {
-                        *sum = right.mul_add(Pack::splat(simd, left[k]), *sum);
-                    }
-                }
-                for (i, sum) in sums.into_iter().enumerate() {
-                    sum.store(&mut out[i * b.stride + at..][..LANES]);
-                }
-            }
-        });
+    pub fn product_of(&mut self, a: MatRef<f64>, b: MatRef<f64>) {
+        faer::linalg::matmul::matmul(self.view_mut(), Accum::Replace, a, b, 1.0, Par::Seq);
     }
 }
 

@@ -1,135 +1,152 @@
-//! The posterior of a covariance matrix Σ = L Lᵀ, given normal rows and an LKJ prior.
-//!
-//! The rows enter through their degrees of freedom m and a lower-triangular root C of their scatter
-//! matrix S = C Cᵀ, so no cost here depends on their number. The likelihood is proportional to
-//!
-//! ```text
-//! det(L)^−m · exp(−‖L⁻¹ C‖² / 2)
-//! ```
-//!
-//! [`Posterior`] has the density in the coordinates of the prior's bijector. A sampler does far
-//! better in those of [`Whitened`].
+//! The posterior of a covariance matrix, given normal rows. Start at [`CovariancePosterior`].
+
+// In the order that a fit goes through them:
+//
+//     scatter        reduces the data to a root of their scatter matrix, or refuses them
+//     whitened       has the log-density in coordinates that suit a sampler, with split and prior
+//     nuts           runs one chain on any log-density
+//     fit            shares the chains among threads, and keeps their draws
+//     diagnostics    judges whether the chains agree
+//
+// `mode` and `unconstrained` serve the other methods. `dense` and `orthonormal` are linear algebra.
 
 mod dense;
-mod orthogonal;
-mod scales;
+mod diagnostics;
+mod fit;
+mod mode;
+mod nuts;
+mod orthonormal;
+mod prior;
+mod scatter;
 mod split;
+mod unconstrained;
 mod whitened;
 
-pub use self::dense::Dense;
-use self::dense::{add_multiple, dot, scale};
-pub use self::orthogonal::extend_root;
-pub use self::whitened::{Whitened, Workspace};
-use crate::batch::{Context, Cost, Rows, View, join};
+pub use self::diagnostics::r_hat;
+pub use self::fit::{Fit, Quantity, Sampling};
+pub use self::nuts::{Progress, Transition};
+pub(crate) use self::prior::Prior;
+pub(crate) use self::scatter::Scatter;
+use self::whitened::Whitened;
+use crate::api::{LKJCov, call};
+use crate::batch::{Context, View};
+pub use crate::error::Obstacle;
 use crate::error::{Error, Result};
-use crate::family::Shared;
-use crate::family::calls::{self, Out};
+use crate::family::calls::Out;
+use crate::math::Float;
+use crate::random::Seed;
 
-/// The most variables. One gradient takes a tenth of a second there, and cannot be interrupted.
-pub const MAX_VARIABLES: u64 = 500;
-
-pub struct Posterior {
-    /// One `LKJCholeskyCov`.
-    prior: Shared<f64>,
-    root: Dense,
-    freedom: f64,
-    /// The logarithm of the likelihood's constant factor.
-    constant: f64,
+/// The posterior of Σ, when each row of some data is normal with covariance Σ.
+///
+/// It keeps only a root of the data's scatter matrix, so once it is built no cost depends on the
+/// number of rows.
+///
+/// ```
+/// use elliptope::posterior::{CovariancePosterior, Sampling};
+/// use elliptope::{HalfNormal, LKJCov};
+///
+/// let prior = LKJCov::new(2, 2.0, &[HalfNormal::new(1.0)?])?;
+/// let data = [[0.1, 0.3], [1.2, 0.8], [-0.7, -1.1], [0.4, 0.9], [-1.0, -0.6]];
+/// let posterior = CovariancePosterior::new(&prior, data.as_flattened(), None)?;
+///
+/// let fit = posterior.sample(7, Sampling::default())?;
+/// fit.warnings(&|variable| variable.to_string()).iter().for_each(|it| eprintln!("{it}"));
+/// let positive = fit.corr.chunks(4).filter(|corr| corr[1] > 0.0).count();
+/// assert!(positive > 3000 && posterior.mode()?[1] > 0.0);
+/// # Ok::<(), elliptope::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CovariancePosterior {
+    prior: Prior,
+    pub(crate) scatter: Scatter,
 }
 
-impl Posterior {
-    pub fn new(prior: Shared<f64>, root: &View<f64>, freedom: f64, constant: f64) -> Result<Self> {
-        let dim = prior.matrix_law()?.dim();
-        Error::check_limit("dim", dim as i128, 2, MAX_VARIABLES)?;
-        let root = Dense::from_square(dim, one_square(root, dim)?);
-        Ok(Self { prior, root, freedom, constant })
+impl CovariancePosterior {
+    /// The posterior given `data`, which holds one row after another. There may be fewer rows than
+    /// variables, of which the prior may have 500.
+    ///
+    /// `loc` is the mean of the rows. With `None` it has a flat prior and is integrated out, which
+    /// costs one degree of freedom. Data that leave no posterior give an [`Obstacle`].
+    pub fn new(prior: &LKJCov<f64>, data: &[f64], loc: Option<&[f64]>) -> Result<Self> {
+        let prior = Prior::new(prior.family.clone())?;
+        let data = View::batch("data", data, &[prior.dim])?;
+        let loc = loc.map(|loc| View::dense("loc", loc, &[loc.len()]));
+        call(|cx| Self::from_data(cx, prior, &data, loc.as_ref(), f64::EPSILON))
     }
 
+    /// The number of variables.
     pub fn dim(&self) -> usize {
-        self.root.rows()
+        self.prior.dim
     }
 
-    /// The log-likelihood of one factor L. Writes its gradient by L, which with W = L⁻¹ C is the
-    /// lower triangle of L⁻ᵀ (W Wᵀ − m I).
-    pub fn log_likelihood(&self, factor: &[f64], gradient: &mut [f64]) -> f64 {
-        let dim = self.dim();
-        let entry = |i: usize, j: usize| factor[i * dim + j];
-        let (mut white, mut total) = (self.root.clone(), self.constant);
-        for i in 0..dim {
-            for j in 0..i {
-                let (earlier, row) = white.two_rows(j, i);
-                add_multiple(row, -entry(i, j), earlier);
-            }
-            scale(&mut white[i], 1.0 / entry(i, i));
-            total -= self.freedom * libm::log(entry(i, i)) + dot(&white[i], &white[i]) / 2.0;
-        }
-        let mut excess = Dense::square(dim);
-        excess.product_of(&white, Dense::square(dim).transpose_of(&white));
-        for i in (0..dim).rev() {
-            excess[i][i] -= self.freedom;
-            for j in i + 1..dim {
-                let (row, later) = excess.two_rows(i, j);
-                add_multiple(row, -entry(j, i), later);
-            }
-            scale(&mut excess[i], 1.0 / entry(i, i));
-        }
-        (0..dim).for_each(|i| excess[i][i + 1..].fill(0.0));
-        excess.write_square(gradient);
-        total
+    /// Draws by the No-U-Turn Sampler, with nothing to tune. Read [`Fit::warnings`] before use.
+    ///
+    /// The chains share the current rayon pool. On one machine a seed gives one result, at any
+    /// number of threads.
+    pub fn sample(&self, seed: impl Into<Seed>, sampling: Sampling) -> Result<Fit> {
+        self.sample_on_current_pool(seed.into(), sampling)
     }
 
-    /// ln prior + ln likelihood at each point of the prior's bijector, and its gradient.
-    pub fn unconstrained(
+    /// Not generic, so that a dependent crate compiles none of it.
+    #[inline(never)]
+    fn sample_on_current_pool(&self, seed: Seed, sampling: Sampling) -> Result<Fit> {
+        call(|cx| self.fit(cx, seed, sampling))
+    }
+
+    /// The Σ at which the density of ln σ and the correlation matrix is greatest, row by row.
+    ///
+    /// It takes a row for each variable, and one more without `loc`.
+    pub fn mode(&self) -> Result<Vec<f64>> {
+        call(|cx| self.find_mode(cx))
+    }
+
+    pub(crate) fn fit(&self, cx: &Context, seed: Seed, sampling: Sampling) -> Result<Fit> {
+        Fit::new(cx, &Whitened::new(cx, &self.prior, &self.scatter)?, seed, sampling)
+    }
+
+    pub(crate) fn find_mode(&self, cx: &Context) -> Result<Vec<f64>> {
+        let Scatter { rows, freedom, rank, .. } = self.scatter;
+        if rank < self.dim() {
+            return Err(Obstacle::NoMode { rows, needed: self.dim() + rows - freedom }.into());
+        }
+        mode::find(cx, &self.prior, &self.scatter, &self.central_factor(cx)?)
+    }
+
+    /// The Cholesky factor of a Σ near the middle of the posterior.
+    pub(crate) fn central_factor(&self, cx: &Context) -> Result<Vec<f64>> {
+        Ok(Whitened::new(cx, &self.prior, &self.scatter)?.central_factor())
+    }
+
+    /// Writes the log-density at each point `x` of the prior's bijector, and its gradient.
+    pub(crate) fn unconstrained(
         &self,
         cx: &Context,
         x: &View<f64>,
         jacobian: bool,
-        log_prob: Out<f64>,
-        gradient: Out<f64>,
+        outs: [Out<f64>; 2],
     ) -> Result<()> {
-        let (dim, size) = (self.dim(), self.prior.bijector()?.size());
-        let points = x.events(&[size])?;
-        let results = (
-            Rows::new(log_prob.zeros(cx, points.shape())?, 1),
-            Rows::new(gradient.zeros(cx, &join(points.shape(), &[size]))?, size),
-        );
-        let cost = Cost::microseconds(2) + Cost::stream::<f64>(2 * dim.pow(3));
-        cx.for_each(results, cost, |first, (log_prob, gradient), cx| {
-            let mut index = points.layout.index(points.shape(), first);
-            for (log_prob, gradient) in log_prob.data.iter_mut().zip(gradient.data.chunks_mut(size))
-            {
-                *log_prob =
-                    self.at(cx, &points.data[index.step()..][..size], jacobian, gradient)?;
-            }
-            Ok(())
-        })
+        unconstrained::log_densities(cx, (&self.prior, &self.scatter), x, jacobian, outs)
     }
 
-    fn at(&self, cx: &Context, x: &[f64], jacobian: bool, gradient: &mut [f64]) -> Result<f64> {
-        let (dim, bijector) = (self.dim(), self.prior.bijector()?);
-        let point = View::dense("x", x, &[x.len()]);
-        let [mut log_prior, mut by_prior, mut factor] = [const { Vec::new() }; 3];
-        calls::unconstrained(cx, &*self.prior, &point, jacobian, &mut log_prior, &mut by_prior)?;
-        bijector.forward(cx, &point, &mut factor)?;
-        let mut by_factor = vec![0.0; dim * dim];
-        let log_likelihood = self.log_likelihood(&factor, &mut by_factor);
-        bijector.vjp(cx, &point, &View::dense("", &by_factor, &[dim, dim]), &mut &mut *gradient)?;
-        gradient.iter_mut().zip(by_prior).for_each(|(sum, term)| *sum += term);
-        let log_density = log_prior[0] + log_likelihood;
-        // L⁻¹ C or the gradient overflows only long after the density has underflowed.
-        let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
-        if !is_finite && !x.iter().any(|x| x.is_nan()) {
-            gradient.fill(0.0);
-            return Ok(f64::NEG_INFINITY);
+    /// `epsilon` is the relative spacing of the numbers that the data were first stored in.
+    pub(crate) fn from_data<T: Float>(
+        cx: &Context,
+        prior: Prior,
+        data: &View<T>,
+        loc: Option<&View<f64>>,
+        epsilon: f64,
+    ) -> Result<Self> {
+        let scatter = Scatter::of(cx, prior.dim, data, loc, epsilon)?;
+        Self::from_scatter(prior, scatter)
+    }
+
+    pub(crate) fn from_scatter(prior: Prior, scatter: Scatter) -> Result<Self> {
+        let Scatter { freedom, rank, .. } = scatter;
+        Error::check_limit("rank", rank as i128, 1, prior.dim.min(freedom) as u64)?;
+        // Near a singular Σ the likelihood would grow faster than the prior falls.
+        if rank < prior.dim && 2.0 * prior.concentration <= (freedom - rank) as f64 {
+            return Err(Obstacle::Repeated { freedom, rank }.into());
         }
-        Ok(log_density)
+        Ok(Self { prior, scatter })
     }
-}
-
-/// The entries of an array whose last two axes are dense, if it is one `dim` × `dim` matrix.
-pub fn one_square<'a>(matrix: &View<'a, f64>, dim: usize) -> Result<&'a [f64]> {
-    if matrix.shape() != [dim, dim] {
-        return Err(matrix.wrong_shape(format!("it must be ({dim}, {dim})")));
-    }
-    Ok(&matrix.data[..dim * dim])
 }

@@ -71,9 +71,9 @@ pub struct Split {
 impl Split {
     pub fn new(dim: usize) -> Self {
         Self {
-            z: Dense::square(dim),
-            w: Dense::square(dim),
-            by_w: Dense::square(dim),
+            z: Dense::zeros(dim),
+            w: Dense::zeros(dim),
+            by_w: Dense::zeros(dim),
             lines: vec![Line::default(); below_diagonal(dim)],
             remainders: vec![0.0; dim],
         }

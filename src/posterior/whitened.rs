@@ -1,7 +1,8 @@
 //! Coordinates in which the posterior is close to a standard normal, whatever the data are.
 //!
 //! In the prior's own coordinates, strong correlations make narrow curved ridges, and fewer rows
-//! than variables make funnels. These follow the data instead, in three steps.
+//! than variables make funnels. These follow the data instead, through their scatter matrix
+//! S = C Cᵀ and its m degrees of freedom, in three steps.
 //!
 //! 1. An LKJ matrix is the correlation matrix of A ~ Wishart(ν, I), with ν = d + 2η − 1. So let
 //!    Σ = T A T, for a diagonal T of units tₖ = σₖ / √Aₖₖ. That makes d more unknowns than Σ has.
@@ -21,22 +22,21 @@
 //!
 //! A point holds d coordinates for ln t, and then those of the split.
 
-use super::Posterior;
+use faer::Mat;
+
 use super::dense::{Dense, dot, scale};
-use super::orthogonal::{orthonormalize, singular_directions};
-use super::scales::{Scales, separate_modes};
+use super::nuts::LogDensity;
+use super::orthonormal::{orthonormalize, singular_directions};
+use super::prior::{Prior, Scales, separate_modes};
+use super::scatter::Scatter;
 use super::split::{Pivot, Split};
-use crate::batch::{Context, Cost, Rows, View, join};
-use crate::distributions::lkj::Lkj;
-use crate::distributions::matrices::multiply_factor;
-use crate::distributions::scale::ScaleFamily;
-use crate::error::{Error, Result};
-use crate::family::calls::Out;
-use crate::family::same_family;
+use crate::batch::Context;
+use crate::error::{Obstacle, Result};
 use crate::linalg::below_diagonal;
 
-pub struct Whitened {
-    scale_prior: ScaleFamily<f64>,
+/// What is fixed about the coordinates of one posterior.
+pub struct Whitened<'a> {
+    prior: &'a Prior,
     freedom: f64,
     /// ln t at the origin.
     ln_units: Vec<f64>,
@@ -45,12 +45,70 @@ pub struct Whitened {
     /// The singular values of T⁻¹ C at the origin that are not 0, largest first.
     spreads: Vec<f64>,
     /// Its left singular vectors, as rows in that order.
-    directions: Dense,
+    directions: Mat<f64>,
     pivots: Vec<Pivot>,
 }
 
-/// What one point stands for, and room for its gradient.
-pub struct Workspace {
+impl<'a> Whitened<'a> {
+    pub fn new(cx: &Context, prior: &'a Prior, scatter: &Scatter) -> Result<Self> {
+        let (dim, eta, freedom) = (prior.dim, prior.concentration, scatter.freedom as f64);
+        let wishart_freedom = (dim - 1) as f64 + 2.0 * eta;
+
+        let mut ln_units = separate_modes(prior, scatter);
+        ln_units.iter_mut().for_each(|ln_unit| *ln_unit -= libm::log(wishart_freedom) / 2.0);
+        let root = Mat::from_fn(dim, dim, |i, j| scatter.root[(i, j)] * libm::exp(-ln_units[i]));
+        let (mut spreads, directions) = singular_directions(cx, root.as_ref())?;
+        spreads.truncate(scatter.rank);
+        // Only a prior that holds some σ very far from the data's loses a direction in rounding.
+        if !(spreads[scatter.rank - 1] > 32.0 * f64::EPSILON * spreads[0]) {
+            return Err(Obstacle::Unsolved { task: "scaling the data by the prior" }.into());
+        }
+
+        let pivot = |k: usize| {
+            let spread = spreads.get(dim - 1 - k).copied().unwrap_or(0.0);
+            // ν − k − m, in an order that keeps a tiny η.
+            Pivot::new(((dim - 1 - k) as f64 - freedom) + 2.0 * eta, spread, scatter.rank)
+        };
+        let pivots = (0..dim).map(pivot).collect();
+        let unit_width = (0.5 / freedom + 0.5 / wishart_freedom).sqrt();
+        Ok(Self { prior, freedom, ln_units, unit_width, spreads, directions, pivots })
+    }
+
+    pub fn dim(&self) -> usize {
+        self.prior.dim
+    }
+
+    /// The length of a point.
+    fn size(&self) -> usize {
+        2 * self.dim() + below_diagonal(self.dim())
+    }
+
+    /// How many directions the data do not vary in.
+    fn nulls(&self) -> usize {
+        self.dim() - self.spreads.len()
+    }
+
+    /// The acceptance rate that a sampler should set its step size for.
+    ///
+    /// With few rows, a conditional variance can be free over several powers of ten and then meet a
+    /// steep wall, which takes steps of about a quarter. In many dimensions they are that short anyway.
+    pub fn acceptance_rate(&self) -> f64 {
+        let has_walls = self.freedom < (2 * self.dim() + 20) as f64;
+        if has_walls { (1.0 - 0.004 * (self.size() as f64).sqrt()).max(0.8) } else { 0.8 }
+    }
+
+    /// The Cholesky factor of Σ at the origin, which is near the middle of the posterior.
+    pub fn central_factor(&self) -> Vec<f64> {
+        let mut sigma = vec![0.0; self.dim()];
+        let mut factor = Evaluator::new(self).constrain(&vec![0.0; self.size()], &mut sigma);
+        factor.chunks_mut(self.dim()).zip(sigma).for_each(|(row, sigma)| scale(row, sigma));
+        factor
+    }
+}
+
+/// One thread's room for what a point stands for. A field `by_x` is the gradient by x.
+pub struct Evaluator<'a> {
+    whitened: &'a Whitened<'a>,
     q: Dense,
     g: Dense,
     split: Split,
@@ -61,179 +119,94 @@ pub struct Workspace {
     scales: Scales,
     by_g: Dense,
     by_z: Dense,
-    spare: [Dense; 3],
+    spare: [Dense; 2],
 }
 
-impl Workspace {
-    pub fn new(dim: usize) -> Self {
-        let square = || Dense::square(dim);
-        Self {
-            q: square(),
-            g: square(),
-            split: Split::new(dim),
-            root: square(),
-            squares: vec![0.0; dim],
-            scales: Scales::new(dim),
-            by_g: square(),
-            by_z: square(),
-            spare: [square(), square(), square()],
-        }
+impl LogDensity for Evaluator<'_> {
+    fn size(&self) -> usize {
+        self.whitened.size()
     }
 
-    pub fn dim(&self) -> usize {
-        self.q.rows()
+    fn evaluate(&mut self, point: &[f64], gradient: &mut [f64]) -> Option<f64> {
+        let &Whitened { prior, freedom, unit_width, .. } = self.whitened;
+        let of_split = self.forward(point);
+        self.scales.score(prior);
+        let of_scales = (self.scales.log_prior.iter().zip(point))
+            .map(|(log_prior, of_unit)| log_prior - freedom * unit_width * of_unit);
+        let total = of_split + of_scales.sum::<f64>();
+        self.backward(point, gradient);
+        if total.is_finite() && gradient.iter().all(|slope| slope.is_finite()) {
+            return Some(total);
+        }
+        // A NaN may have reached the padding of a matrix, which must be 0.
+        *self = Self::new(self.whitened);
+        None
     }
 }
 
-impl Whitened {
-    /// For a scatter matrix of this `rank`.
-    pub fn new(cx: &Context, posterior: &Posterior, rank: usize) -> Result<Self> {
-        let (dim, freedom) = (posterior.dim(), posterior.freedom);
-        Error::check_limit("rank", rank as i128, 1, dim as u64)?;
-        let prior: &Lkj<f64> = same_family(&*posterior.prior)?;
-        let Some(scale_prior) = prior.scale_prior.clone() else {
-            return Err(Error::Unsupported("a posterior needs a scale prior"));
-        };
-        let eta = prior.concentration.data()[0];
-        let wishart_freedom = (dim - 1) as f64 + 2.0 * eta;
-
-        let mut ln_units = separate_modes(&scale_prior, posterior);
-        let mut root = posterior.root.clone();
-        for (k, ln_unit) in ln_units.iter_mut().enumerate() {
-            *ln_unit -= libm::log(wishart_freedom) / 2.0;
-            scale(&mut root[k], libm::exp(-*ln_unit));
-        }
-        let mut found = [(Vec::new(), Dense::square(dim))];
-        cx.for_each(Rows::new(&mut found, 1), Cost::scalar(10 * dim.pow(3)), |_, run, cx| {
-            run.data[0] = singular_directions(cx, root.clone());
-            Ok(())
-        })?;
-        let [(mut spreads, directions)] = found;
-        spreads.truncate(rank);
-
-        let pivot = |k: usize| {
-            let spread = spreads.get(dim - 1 - k).copied().unwrap_or(0.0);
-            // ν − k − m, in an order that keeps a tiny η.
-            Pivot::new(((dim - 1 - k) as f64 - freedom) + 2.0 * eta, spread, rank)
-        };
-        let pivots = (0..dim).map(pivot).collect();
-        let unit_width = (0.5 / freedom + 0.5 / wishart_freedom).sqrt();
-        Ok(Self { scale_prior, freedom, ln_units, unit_width, spreads, directions, pivots })
+impl<'a> Evaluator<'a> {
+    pub fn new(whitened: &'a Whitened) -> Self {
+        let dim = whitened.dim();
+        let [q, g, root, by_g, by_z, spare @ ..] = [dim; 7].map(Dense::zeros);
+        let (split, squares, scales) = (Split::new(dim), vec![0.0; dim], Scales::new(dim));
+        Self { whitened, q, g, split, root, squares, scales, by_g, by_z, spare }
     }
 
-    pub fn dim(&self) -> usize {
-        self.pivots.len()
-    }
-
-    /// The length of a point.
-    pub fn size(&self) -> usize {
-        2 * self.dim() + below_diagonal(self.dim())
-    }
-
-    /// How many directions the data do not vary in.
-    fn nulls(&self) -> usize {
-        self.dim() - self.spreads.len()
-    }
-
-    /// The log-density of a point, up to a constant. Writes its gradient.
-    pub fn log_density(&self, work: &mut Workspace, point: &[f64], gradient: &mut [f64]) -> f64 {
-        let (of_units, of_split) = point.split_at(self.dim());
-        let (by_units, by_split) = gradient.split_at_mut(self.dim());
-        let mut total = self.forward(work, point);
-        work.scales.score(&self.scale_prior);
-        for (k, of_unit) in of_units.iter().enumerate() {
-            total += work.scales.log_prior[k] - self.freedom * self.unit_width * of_unit;
-        }
-
-        let Workspace { q, g, split, root, squares, scales, by_g, by_z, spare } = work;
-        // ln σₖ = ln tₖ + ln ‖row k of the root‖, so this turns the root into the gradient by it.
-        (0..self.dim()).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
-        by_z.product_of(spare[0].transpose_of(q), root);
-        split.backward(&self.pivots, self.nulls(), (g, by_g), (of_split, by_split), by_z);
-        work.pull_back_axes(by_units);
-        for (by_unit, slope) in by_units.iter_mut().zip(&work.scales.slope) {
-            *by_unit = self.unit_width * (*by_unit + slope - self.freedom);
-        }
-        total
-    }
-
-    /// Writes the σ, the correlation matrix and the covariance matrix of each point.
-    pub fn matrices(&self, cx: &Context, points: &View<f64>, outs: [Out<f64>; 3]) -> Result<()> {
-        let (dim, points) = (self.dim(), points.events(&[self.size()])?);
-        let (shape, [sigma, corr, cov]) = (points.shape(), outs);
-        let sigma = Rows::new(sigma.zeros(cx, &join(shape, &[dim]))?, dim);
-        let corr = Rows::new(corr.zeros(cx, &join(shape, &[dim, dim]))?, dim * dim);
-        let cov = Rows::new(cov.zeros(cx, &join(shape, &[dim, dim]))?, dim * dim);
-        let cost = Cost::microseconds(1) + Cost::stream::<f64>(3 * dim.pow(3));
-        cx.for_each((sigma, (corr, cov)), cost, |first, (sigma, (corr, cov)), cx| {
-            let mut index = points.layout.index(shape, first);
-            let (mut work, mut factor) = (Workspace::new(dim), vec![0.0; dim * dim]);
-            let matrices = corr.data.chunks_mut(dim * dim).zip(cov.data.chunks_mut(dim * dim));
-            for (sigma, (corr, cov)) in sigma.data.chunks_mut(dim).zip(matrices) {
-                let point = &points.data[index.step()..][..self.size()];
-                self.constrain(&mut work, point, sigma, &mut factor);
-                multiply_factor(cx, dim, &factor, &[], corr)?;
-                multiply_factor(cx, dim, &factor, sigma, cov)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Writes the Cholesky factor of Σ at the origin, which is near the middle of the posterior.
-    pub fn central_factor(&self, factor: &mut [f64]) {
-        let (dim, mut sigma) = (self.dim(), vec![0.0; self.dim()]);
-        self.constrain(&mut Workspace::new(dim), &vec![0.0; self.size()], &mut sigma, factor);
-        factor.chunks_mut(dim).zip(sigma).for_each(|(row, sigma)| scale(row, sigma));
-    }
-
-    /// Writes σ and the Cholesky factor of the correlation matrix that a point stands for.
-    fn constrain(
-        &self,
-        work: &mut Workspace,
-        point: &[f64],
-        sigma: &mut [f64],
-        factor: &mut [f64],
-    ) {
-        self.forward(work, point);
-        sigma.copy_from_slice(&work.scales.sigma);
-        (0..self.dim()).for_each(|k| scale(&mut work.root[k], work.squares[k].sqrt().recip()));
-        orthonormalize(&mut work.root, &mut work.spare[0]);
-        work.spare[0].write_square(factor);
+    /// Writes the σ that a point stands for, and returns the Cholesky factor of its correlations.
+    pub fn constrain(&mut self, point: &[f64], sigma: &mut [f64]) -> Vec<f64> {
+        self.forward(point);
+        sigma.copy_from_slice(&self.scales.sigma);
+        (0..sigma.len()).for_each(|k| scale(&mut self.root[k], self.squares[k].sqrt().recip()));
+        orthonormalize(&mut self.root, &mut self.spare[0]);
+        self.spare[0].to_vec()
     }
 
     /// Works out everything up to σ, and returns the log-density of the split.
-    fn forward(&self, work: &mut Workspace, point: &[f64]) -> f64 {
-        let (of_units, of_split) = point.split_at(self.dim());
-        self.carry_axes(work, of_units);
-        let log_density = work.split.forward(&self.pivots, self.nulls(), &work.g, of_split);
-        work.root.product_of(&work.q, &work.split.z);
-        for (k, (ln_unit, of_unit)) in self.ln_units.iter().zip(of_units).enumerate() {
-            work.squares[k] = dot(&work.root[k], &work.root[k]);
-            let ln_sigma = ln_unit + self.unit_width * of_unit + libm::log(work.squares[k]) / 2.0;
-            work.scales.set(k, ln_sigma);
+    fn forward(&mut self, point: &[f64]) -> f64 {
+        let Whitened { ln_units, unit_width, pivots, .. } = self.whitened;
+        let (of_units, of_split) = point.split_at(ln_units.len());
+        self.carry_axes(of_units);
+        let log_density = self.split.forward(pivots, self.whitened.nulls(), &self.g, of_split);
+        self.root.product_of(self.q.view(), self.split.z.view());
+        for (k, (ln_unit, of_unit)) in ln_units.iter().zip(of_units).enumerate() {
+            self.squares[k] = dot(&self.root[k], &self.root[k]);
+            self.scales.set(k, ln_unit + unit_width * of_unit + libm::log(self.squares[k]) / 2.0);
         }
         log_density
     }
 
+    /// Writes the gradient at the point that was last worked out and scored.
+    fn backward(&mut self, point: &[f64], gradient: &mut [f64]) {
+        let Self { whitened, q, g, split, root, squares, scales, by_g, by_z, .. } = self;
+        let Whitened { freedom, unit_width, pivots, .. } = *whitened;
+        let (by_units, by_split) = gradient.split_at_mut(q.dim());
+        // ln σₖ = ln tₖ + ln ‖row k of the root‖, so this turns the root into the gradient by it.
+        (0..q.dim()).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
+        by_z.product_of(q.view().transpose(), root.view());
+        split.backward(pivots, whitened.nulls(), (g, by_g), (&point[q.dim()..], by_split), by_z);
+        self.pull_back_axes(by_units);
+        for (by_unit, slope) in by_units.iter_mut().zip(&self.scales.slope) {
+            *by_unit = unit_width * (*by_unit + slope - freedom);
+        }
+    }
+
     /// Finds Q and G for these units. Their order is the reverse of that of the `directions`.
-    fn carry_axes(&self, work: &mut Workspace, of_units: &[f64]) {
-        let Workspace { q, g, spare: [axes, lower, _], .. } = work;
-        let last = self.dim() - 1;
+    fn carry_axes(&mut self, of_units: &[f64]) {
+        let Self { whitened, q, g, spare: [axes, lower], .. } = self;
+        let last = q.dim() - 1;
         for (k, of_unit) in of_units.iter().enumerate() {
-            let shrinkage = libm::exp(-self.unit_width * of_unit);
-            (0..=last).for_each(|i| axes[i][k] = self.directions[i][k] * shrinkage);
+            let shrinkage = libm::exp(-whitened.unit_width * of_unit);
+            let directions = whitened.directions.col_as_slice(k).iter().enumerate();
+            directions.for_each(|(i, entry)| axes[i][k] = entry * shrinkage);
         }
         orthonormalize(axes, lower);
-        q.transpose_of(axes);
-        (0..=last).for_each(|k| q[k][..=last].reverse());
+        q.view_mut().copy_from(axes.view().reverse_rows().transpose());
         g.clear();
-        for (j, spread) in self.spreads.iter().enumerate() {
+        for (j, spread) in whitened.spreads.iter().enumerate() {
             (0..=j).for_each(|i| g[last - i][last - j] = lower[j][i] * spread);
         }
     }
-}
 
-impl Workspace {
     /// Writes the gradient by ln t that passes through Q and G.
     ///
     /// With K = −Qᵀ diag(d ln t) Q, and K₋ its part below the diagonal,
@@ -242,16 +215,49 @@ impl Workspace {
     /// dQ = Q (K₋ᵀ − K₋)        dG = (2 K₋ + diag K) G
     /// ```
     fn pull_back_axes(&mut self, by_ln_units: &mut [f64]) {
-        let Self { q, g, split, by_g, by_z, spare: [by_k, by_turn, spare], .. } = self;
-        by_k.product_of(by_g, spare.transpose_of(g));
-        by_turn.product_of(by_z, spare.transpose_of(&split.z));
-        for i in 0..q.rows() {
+        let Self { q, g, split, by_g, by_z, spare: [by_k, by_turn], .. } = self;
+        by_k.product_of(by_g.view(), g.view().transpose());
+        by_turn.product_of(by_z.view(), split.z.view().transpose());
+        for i in 0..q.dim() {
             (0..i).for_each(|j| by_k[i][j] = 2.0 * by_k[i][j] + by_turn[j][i] - by_turn[i][j]);
             by_k[i][i + 1..].fill(0.0);
         }
-        spare.product_of(q, by_k);
+        let q_by_k = by_turn;
+        q_by_k.product_of(q.view(), by_k.view());
         for (k, by_ln_unit) in by_ln_units.iter_mut().enumerate() {
-            *by_ln_unit = -dot(&spare[k], &q[k]);
+            *by_ln_unit = -dot(&q_by_k[k], &q[k]);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::posterior::CovariancePosterior;
+    use crate::{HalfNormal, LKJCov};
+
+    #[test]
+    fn the_gradient_is_that_of_the_density() -> Result<()> {
+        let scattered = |count| (1..=count).map(|i| libm::sin((i * i) as f64)).collect::<Vec<_>>();
+        for (dim, rows) in [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10)] {
+            let prior = LKJCov::new(dim, 1.3, &[HalfNormal::new(2.0)?])?;
+            let posterior = CovariancePosterior::new(&prior, &scattered(rows * dim), None)?;
+            let whitened =
+                crate::api::call(|cx| Whitened::new(cx, &posterior.prior, &posterior.scatter))?;
+            let (mut density, point) = (Evaluator::new(&whitened), scattered(whitened.size()));
+            let (mut gradient, mut unused) = (point.clone(), point.clone());
+            // A step that diverges must leave nothing behind.
+            assert_eq!(density.evaluate(&vec![1e6; point.len()], &mut unused), None);
+            density.evaluate(&point, &mut gradient);
+            for (k, slope) in gradient.iter().enumerate() {
+                let [above, below] = [1e-5, -1e-5].map(|step| {
+                    let mut moved = point.clone();
+                    moved[k] += step;
+                    density.evaluate(&moved, &mut unused).unwrap()
+                });
+                assert!(((above - below) / 2e-5 - slope).abs() < 1e-7, "{dim}, {rows}, {k}");
+            }
+        }
+        Ok(())
     }
 }

@@ -115,7 +115,7 @@ mod _core {
     #[pymodule_export]
     use super::gpu::{gpu_adapters, gpu_sample, gpu_time_stages};
     #[pymodule_export]
-    use super::posterior::{PyPosterior, PyTarget, extend_root};
+    use super::posterior::{PyPosterior, PyProgress};
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
@@ -131,7 +131,6 @@ mod _core {
         module.add("MAX_CATEGORIES", crate::distributions::categorical::MAX_CATEGORIES)?;
         module.add("MAX_DIM", crate::linalg::MAX_DIM)?;
         module.add("MAX_DRAWS", crate::random::Draws::LIMIT)?;
-        module.add("MAX_VARIABLES", crate::posterior::MAX_VARIABLES)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -1,59 +1,65 @@
-//! `_core.Posterior`, and `_core.Target`, which a sampler's own threads call without the GIL.
+//! `_core.Posterior`, and `_core.Progress`, which another thread reads while it samples.
 
-use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-
+use faer::Mat;
+use numpy::prelude::*;
+use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::family::{Held, PyFamily};
-use super::input::Input;
+use super::input::{Input, Precision, typed};
 use super::output::NewArray;
 use super::{Object, call};
 use crate::batch::Output;
-use crate::math::DefaultFloatMode;
-use crate::posterior::{self, Dense, Posterior, Whitened, Workspace, one_square};
-
-/// The lower-triangular root of `root @ root.T + rows.T @ rows`.
-#[pyfunction]
-pub fn extend_root<'py>(root: &Object<'py>, rows: &Object<'py>) -> PyResult<Object<'py>> {
-    let mut out = NewArray::<f64>::new(root.py());
-    let (mut root, mut rows) = (Input::new("root", root)?, Input::new("rows", rows)?);
-    call(|cx| -> PyResult<()> {
-        let rows = rows.view::<f64>(cx, 2)?;
-        let &[count, dim @ (1..)] = rows.shape() else {
-            return Err(rows.wrong_shape("it must be a table".into()).into());
-        };
-        let mut root = Dense::from_square(dim, one_square(&root.view(cx, 2)?, dim)?);
-        posterior::extend_root(&mut root, &rows.data[..count * dim]);
-        root.write_square(out.zeros(cx, &[dim, dim])?);
-        Ok(())
-    })?;
-    out.into_object()
-}
+use crate::posterior::{CovariancePosterior, Fit, Prior, Progress, Sampling, Scatter, Transition};
 
 #[pyclass(name = "Posterior", module = "elliptope._core", frozen)]
-pub struct PyPosterior(Posterior);
+pub struct PyPosterior(CovariancePosterior);
+
+/// The root of a scatter matrix, its rows, its degrees of freedom and its rank.
+type ScatterFields<'py> = (Object<'py>, usize, usize, usize);
 
 #[pymethods]
 impl PyPosterior {
+    /// `epsilon` is the relative spacing of the numbers in the dtype of `data`.
     #[new]
-    fn new(prior: &PyFamily, root: &Object, freedom: f64, constant: f64) -> PyResult<Self> {
-        let (py, mut root) = (root.py(), Input::new("root", root)?);
+    fn new(prior: &PyFamily, data: &Object, loc: Option<&Object>, epsilon: f64) -> PyResult<Self> {
+        let (py, mut data) = (data.py(), Input::new("data", data)?);
+        let mut loc = loc.map(|loc| Input::new("loc", loc)).transpose()?;
+        let precision = if data.precision() == Precision::Single {
+            Precision::Single
+        } else {
+            Precision::Double
+        };
         call(|cx| {
-            let prior = f64::find(cx, py, prior)?.clone();
-            Ok(Self(Posterior::new(prior, &root.view(cx, 2)?, freedom, constant)?))
+            let prior = Prior::new(f64::find(cx, py, prior)?.clone())?;
+            let loc = loc.as_mut().map(|loc| loc.view(cx, 1)).transpose()?;
+            Ok(Self(typed!(precision, |T| {
+                let data = data.view::<T>(cx, 0)?;
+                CovariancePosterior::from_data(cx, prior, &data, loc.as_ref(), epsilon)?
+            })))
         })
     }
 
-    /// The log-likelihood of one Cholesky factor, and its gradient.
-    fn log_likelihood<'py>(&self, factor: &Object<'py>) -> PyResult<(f64, Object<'py>)> {
-        let (dim, mut gradient) = (self.0.dim(), NewArray::<f64>::new(factor.py()));
-        let mut factor = Input::new("factor", factor)?;
+    #[staticmethod]
+    fn from_scatter(prior: &PyFamily, scatter: ScatterFields) -> PyResult<Self> {
+        let (root, rows, freedom, rank) = scatter;
+        let (py, mut root) = (root.py(), Input::new("root", &root)?);
         call(|cx| {
-            let factor = one_square(&factor.view(cx, 2)?, dim)?;
-            let value = self.0.log_likelihood(factor, gradient.zeros(cx, &[dim, dim])?);
-            Ok((value, gradient.into_object()?))
+            let (prior, root) = (Prior::new(f64::find(cx, py, prior)?.clone())?, root.view(cx, 2)?);
+            let (dim, root) = (prior.dim, root.events(&[prior.dim; 2])?.data);
+            let root = Mat::from_fn(dim, dim, |i, j| root[i * dim + j]);
+            Ok(Self(CovariancePosterior::from_scatter(
+                prior,
+                Scatter { root, rows, freedom, rank },
+            )?))
         })
+    }
+
+    fn scatter<'py>(&self, py: Python<'py>) -> PyResult<ScatterFields<'py>> {
+        let Scatter { root, rows, freedom, rank } = &self.0.scatter;
+        let entries = root.row_iter().flat_map(|row| row.iter().copied()).collect();
+        Ok((adopt(py, entries, &[self.0.dim(); 2])?, *rows, *freedom, *rank))
     }
 
     fn unconstrained<'py>(
@@ -64,140 +70,78 @@ impl PyPosterior {
         let (mut log_prob, mut gradient) = (NewArray::new(x.py()), NewArray::new(x.py()));
         let mut x = Input::new("x", x)?;
         call(|cx| {
-            self.0.unconstrained(cx, &x.view(cx, 1)?, jacobian, &mut log_prob, &mut gradient)?;
+            self.0.unconstrained(cx, &x.view(cx, 1)?, jacobian, [&mut log_prob, &mut gradient])?;
             Ok((log_prob.into_object()?, gradient.into_object()?))
         })
     }
-}
-
-/// A posterior in its whitened coordinates, for one run of a sampler.
-#[pyclass(name = "Target", module = "elliptope._core", frozen)]
-pub struct PyTarget {
-    whitened: Whitened,
-    recorded: AtomicUsize,
-    is_stopped: AtomicBool,
-}
-
-#[pymethods]
-impl PyTarget {
-    #[new]
-    fn new(posterior: &PyPosterior, rank: usize) -> PyResult<Self> {
-        let whitened = call(|cx| Whitened::new(cx, &posterior.0, rank))?;
-        Ok(Self { whitened, recorded: 0.into(), is_stopped: false.into() })
-    }
-
-    #[getter]
-    fn size(&self) -> usize {
-        self.whitened.size()
-    }
-
-    /// How many draws the chains have made, those of the warm-up included.
-    #[getter]
-    fn recorded(&self) -> usize {
-        self.recorded.load(Relaxed)
-    }
-
-    /// The addresses of [`log_density`], of [`record`], and of the last argument of both.
-    fn addresses(&self) -> (usize, usize, usize) {
-        let (log_density, record) = (log_density as *const (), record as *const ());
-        let target = std::ptr::from_ref(self);
-        (log_density.expose_provenance(), record.expose_provenance(), target.expose_provenance())
-    }
-
-    /// Makes the draws in progress end at once, since a cancelled sampler still finishes them. The
-    /// density becomes a normal so narrow that any step diverges. A callback that failed instead
-    /// could make nutpie panic.
-    fn stop(&self) {
-        self.is_stopped.store(true, Relaxed);
-    }
 
     fn central_factor<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let mut factor = NewArray::<f64>::new(py);
-        let shape = [self.whitened.dim(); 2];
-        call(|cx| factor.zeros(cx, &shape).map(|out| self.whitened.central_factor(out)))?;
-        factor.into_object()
+        adopt(py, call(|cx| self.0.central_factor(cx))?, &[self.0.dim(); 2])
     }
 
-    /// σ, the correlation matrix and the covariance matrix of each point.
-    fn matrices<'py>(&self, points: &Object<'py>) -> PyResult<Vec<Object<'py>>> {
-        let [mut sigma, mut corr, mut cov] = [(); 3].map(|()| NewArray::<f64>::new(points.py()));
-        let mut points = Input::new("points", points)?;
-        call(|cx| -> PyResult<()> {
-            Ok(self.whitened.matrices(
-                cx,
-                &points.view(cx, 1)?,
-                [&mut sigma, &mut corr, &mut cov],
-            )?)
-        })?;
-        [sigma, corr, cov].into_iter().map(NewArray::into_object).collect()
+    fn mode<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        adopt(py, call(|cx| self.0.find_mode(cx))?, &[self.0.dim(); 2])
+    }
+
+    /// σ, R and Σ; the sampler's records; and warnings, which call the variables by their `names`.
+    fn sample<'py>(
+        &self,
+        draws: usize,
+        chains: usize,
+        key: [u8; 32],
+        names: Vec<String>,
+        progress: &Bound<'py, PyProgress>,
+    ) -> PyResult<([Object<'py>; 3], Bound<'py, PyDict>, Vec<String>)> {
+        let (py, progress) = (progress.py(), Some(&progress.get().0));
+        let fit = call(|cx| self.0.fit(cx, key.into(), Sampling { draws, chains, progress }))?;
+        let (records, warnings) = (records(py, &fit)?, fit.warnings(&|k| names[k].clone()));
+        let shape = [chains, draws, fit.dim, fit.dim];
+        let sigma = adopt(py, fit.sigma, &shape[..3])?;
+        Ok(([sigma, adopt(py, fit.corr, &shape)?, adopt(py, fit.cov, &shape)?], records, warnings))
     }
 }
 
-/// What nutpie makes of a callback's result.
-#[repr(i64)]
-enum Status {
-    Fatal = -1,
-    Done = 0,
-    Diverged = 1,
+/// An array that takes over a vector's memory.
+fn adopt<'py>(py: Python<'py>, numbers: Vec<f64>, shape: &[usize]) -> PyResult<Object<'py>> {
+    Ok(PyArray1::from_vec(py, numbers).reshape(shape)?.into_any())
 }
 
-/// nutpie's callback for a log-density and its gradient.
-///
-/// # Safety
-///
-/// `point` and `gradient` must be separate arrays of `size` numbers.
-unsafe extern "C" fn log_density(
-    size: usize,
-    point: *const f64,
-    gradient: *mut f64,
-    value: &mut f64,
-    target: &PyTarget,
-) -> Status {
-    thread_local!(static WORKSPACE: RefCell<Option<Workspace>> = const { RefCell::new(None) });
-    let whitened = &target.whitened;
-    if size != whitened.size() {
-        return Status::Fatal;
+/// Each field of the transitions, under the name that ArviZ has for it.
+fn records<'py>(py: Python<'py>, fit: &Fit) -> PyResult<Bound<'py, PyDict>> {
+    fn column<'py, E: Element + Copy + Default>(
+        py: Python<'py>,
+        fit: &Fit,
+        field: fn(&Transition) -> E,
+    ) -> PyResult<Object<'py>> {
+        let mut out = NewArray::<E>::new(py);
+        let slots = out.slots(&[fit.chains, fit.draws])?;
+        slots.iter_mut().zip(&fit.transitions).for_each(|(slot, it)| slot.set(field(it)));
+        out.into_object()
     }
-    // SAFETY: the caller promises these.
-    let (point, gradient) = unsafe {
-        (std::slice::from_raw_parts(point, size), std::slice::from_raw_parts_mut(gradient, size))
-    };
-    if target.is_stopped.load(Relaxed) {
-        const PRECISION: f64 = 1e30;
-        *value = -PRECISION * point.iter().map(|x| x * x).sum::<f64>() / 2.0;
-        gradient.iter_mut().zip(point).for_each(|(slope, x)| *slope = -PRECISION * x);
-        return Status::Done;
-    }
-    *value = WORKSPACE.with_borrow_mut(|work| {
-        work.take_if(|work| work.dim() != whitened.dim());
-        let work = work.get_or_insert_with(|| Workspace::new(whitened.dim()));
-        DefaultFloatMode::run(|| whitened.log_density(work, point, gradient))
-    });
-    if value.is_finite() && gradient.iter().all(|slope| slope.is_finite()) {
-        return Status::Done;
-    }
-    // A NaN may have reached the padding of a matrix, which must be 0.
-    WORKSPACE.set(None);
-    Status::Diverged
+    let records = PyDict::new(py);
+    records.set_item("energy", column(py, fit, |it| it.energy)?)?;
+    records.set_item("lp", column(py, fit, |it| it.log_density)?)?;
+    records.set_item("acceptance_rate", column(py, fit, |it| it.acceptance_rate)?)?;
+    records.set_item("step_size", column(py, fit, |it| it.step_size)?)?;
+    records.set_item("n_steps", column(py, fit, |it| u64::from(it.steps))?)?;
+    records.set_item("tree_depth", column(py, fit, |it| u64::from(it.depth))?)?;
+    records.set_item("reached_max_treedepth", column(py, fit, |it| it.reached_max_depth)?)?;
+    records.set_item("diverging", column(py, fit, |it| it.diverged)?)?;
+    Ok(records)
 }
 
-/// nutpie's callback for what to keep of a draw, which is the point itself.
-///
-/// # Safety
-///
-/// `point` and `kept` must be separate arrays of `size` and `kept_size` numbers.
-unsafe extern "C" fn record(
-    size: usize,
-    kept_size: usize,
-    point: *const f64,
-    kept: *mut f64,
-    target: &PyTarget,
-) -> Status {
-    if size != kept_size {
-        return Status::Fatal;
+#[pyclass(name = "Progress", module = "elliptope._core", frozen)]
+pub struct PyProgress(Progress);
+
+#[pymethods]
+impl PyProgress {
+    #[new]
+    fn new() -> Self {
+        Self(Progress::default())
     }
-    // SAFETY: the caller promises this.
-    unsafe { kept.copy_from_nonoverlapping(point, size) };
-    target.recorded.fetch_add(1, Relaxed);
-    Status::Done
+
+    /// The transitions that have been made, and those that are planned.
+    fn counts(&self) -> (usize, usize) {
+        (self.0.done(), self.0.total())
+    }
 }

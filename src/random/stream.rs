@@ -77,6 +77,8 @@ pub enum Purpose {
     Gumbel = 9,
     /// The fixed vectors that estimate how near a matrix is to singular.
     Probe = 10,
+    /// The key of the generator that a chain of NUTS runs on.
+    ChainKey = 11,
     /// Another try at a variate that fell far into a tail.
     TailRedraw = 16,
 }

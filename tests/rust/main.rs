@@ -11,6 +11,8 @@ mod generators;
 mod gpu;
 mod known_values;
 mod multivariate;
+#[cfg(feature = "posterior")]
+mod posterior;
 #[cfg(feature = "repair")]
 mod repair;
 mod reproducibility;

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core
-from .._data import inputs
+from .._data import alignment, inputs
 from .._data.alignment import UNLABELLED, Labelling
 from .._distributions.lkj import LKJCholeskyCov, LKJCov
 from .._distributions.matrix import split_covariance
 from .._distributions.scale import ScaleDistribution
-from . import diagnostics, nuts
-from .groups import Draws, data_tree
-from .mode import likeliest
-from .scatter import Scatter, summarize
+from .._extras import needs
+from .progress import followed
+from .tree import data_tree
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -27,10 +26,9 @@ if TYPE_CHECKING:
     from .._types import Array, ArrayLike, Rng
 
 _PICKLE_FORMAT = 1
+_SCATTER_FIELDS = ("root", "rows", "freedom", "rank")
 _MOST_CHAINS = 4096
 _MOST_DRAWS = 10**8
-#: The log-density has terms of the order of η, whose rounding must stay far below 1.
-_MOST_CONCENTRATION = 1e12
 
 
 class CovariancePosterior:
@@ -40,8 +38,8 @@ class CovariancePosterior:
     number of rows. It computes in float64, is immutable, and pickles.
 
     Args:
-        prior: One `LKJCov` or `LKJCholeskyCov`, with a law for its scales, up to 500 variables,
-            and a concentration of up to 10¹².
+        prior: One `LKJCov` or `LKJCholeskyCov`, with a distribution for its scales, up to 500
+            variables, and a concentration of up to 10¹².
         data: Shape ``(n, d)``. There may be fewer rows than columns. The columns of a DataFrame
             name the variables, and are aligned with the prior's `labels` if it has any.
         loc: The mean of the rows, as one number or d of them. By default it is unknown, has a
@@ -56,22 +54,20 @@ class CovariancePosterior:
         self, prior: LKJCov | LKJCholeskyCov, data: ArrayLike, *, loc: ArrayLike | None = None
     ) -> None:
         _check_prior(prior)
-        self._build(prior, *summarize(prior, data, loc))
+        table, mean, labelling = _read(prior, data, loc)
+        self._keep(prior, labelling)
+        epsilon = np.finfo(table.dtype if table.dtype.kind == "f" else np.float64).eps
+        try:
+            self._core = _core.Posterior(self._factors._core, table, mean, float(epsilon))
+        except ValueError as error:
+            raise labelling.variables.labelled(error) from None
 
-    def _build(
-        self, prior: LKJCov | LKJCholeskyCov, scatter: Scatter, labelling: Labelling
-    ) -> None:
-        self._prior, self._scatter = prior, scatter
+    def _keep(self, prior: LKJCov | LKJCholeskyCov, labelling: Labelling) -> None:
+        self._prior = prior
         self._factors = LKJCholeskyCov(
             prior.dim, prior.concentration, prior.scale_prior, False, dtype=np.float64
         )
         self._factors._keep_labels(labelling)
-        constant = -scatter.freedom * math.log(2 * math.pi)
-        if scatter.freedom < scatter.rows:
-            constant -= math.log(scatter.rows)
-        self._core = _core.Posterior(
-            self._factors._core, scatter.root, scatter.freedom, prior.dim * constant / 2
-        )
 
     @property
     def prior(self) -> LKJCov | LKJCholeskyCov:
@@ -106,26 +102,20 @@ class CovariancePosterior:
 
     def initial_point(self) -> Array:
         """An x near the middle of the posterior, to start an optimiser or a sampler from."""
-        return self.bijector.inverse(self._target().central_factor())
+        return self.bijector.inverse(self._core.central_factor())
 
     def mode(self) -> Array:
-        """The Σ whose Cholesky factor has the greatest density, over its lower triangle.
+        """The Σ at which the density of ln σ and the correlation matrix is greatest.
 
-        It needs SciPy, and raises ``ValueError`` if the scatter matrix is singular.
+        It does not depend on the order of the columns. It raises ``ValueError`` if the scatter
+        matrix is singular.
         """
-        if self._scatter.rank < self._prior.dim:
-            needed = self._prior.dim + self._scatter.rows - self._scatter.freedom
-            raise ValueError(
-                f"data has {self._scatter.rows} rows, but mode needs {needed}: with fewer the "
-                "scatter matrix is singular, and the density may have no maximum. Use sample"
-            )
-        start = self._target().central_factor()
-        return likeliest(self._factors, self._core, self._scatter.freedom, start)
+        return self._core.mode()
 
     def sample(
         self, draws: int = 1000, *, chains: int = 4, rng: Rng = None, progress: bool | None = None
     ) -> DataTree:
-        """Draws by nutpie's NUTS, as an ``xarray.DataTree`` that ArviZ and `plot` read.
+        """Draws by NUTS, as an ``xarray.DataTree`` that ArviZ and `plot` read.
 
         Its ``posterior`` group has ``sigma``, ``corr`` and ``cov``, with the dimensions ``chain``,
         ``draw``, ``variate`` and, for the matrices, ``other_variate``. ``prior`` has one chain of
@@ -133,57 +123,47 @@ class CovariancePosterior:
         ``RuntimeWarning`` tells of divergences, or of an R-hat above 1.01. If R-hat is only just
         above that, the chains first run again for twice as long, and every other draw is kept.
 
-        It needs ``pip install 'elliptope[posterior]'``.
+        It needs xarray, which the extra ``posterior`` installs.
 
         Args:
             draws: In each chain, after a warm-up that is not returned.
             chains: They run on up to `get_num_threads` threads, which does not change the result.
             rng: As in `Distribution.sample`.
-            progress: Show a bar. By default, only on a terminal.
+            progress: Show a tqdm bar. By default, only on a terminal, and if tqdm is installed.
         """
         draws = inputs.integer("draws", draws, 1, _MOST_DRAWS)
         chains = inputs.integer("chains", chains, 1, _MOST_CHAINS)
-        # nutpie would end the process where this raises MemoryError.
-        np.empty((2, chains, nuts.WARM_UP + draws, self._prior.dim, self._prior.dim))
-        target = self._target()
-        acceptance = nuts.acceptance_rate(target.size, self._prior.dim, self._scatter.freedom)
-        seeds = np.random.SeedSequence(list(inputs.key(rng))).generate_state(2, np.uint64).tolist()
-        for stride in (1, 2):
-            points, records = nuts.run(
-                target, draws, stride, chains, acceptance, seeds[0], progress
-            )
-            posterior = Draws(*target.matrices(points))
-            diagnosis = diagnostics.diagnose(
-                records["diverging"], posterior.sigma, posterior.corr, self.labels
-            )
-            if not diagnosis.may_be_chance():
-                break
-        diagnosis.warn()
-        return data_tree(posterior, self._prior_draws(draws, seeds[1]), records, self.labels)
+        with needs("sample", "xarray"):
+            import xarray  # noqa: F401
 
-    def _prior_draws(self, draws: int, seed: int) -> Draws:
-        prior = self._factors
-        cov = LKJCov(prior.dim, prior.concentration, prior.scale_prior).sample((1, draws), rng=seed)
-        return Draws(*split_covariance(cov), cov)
-
-    def _target(self) -> _core.Target:
-        return _core.Target(self._core, self._scatter.rank)
+        prior, key = self._factors, inputs.key(rng)
+        names = [prior._labelling.variables.name(k) for k in range(prior.dim)]
+        with followed(progress) as counts:
+            posterior, records, doubts = self._core.sample(draws, chains, key, names, counts)
+        for doubt in doubts:
+            warnings.warn(doubt, RuntimeWarning, stacklevel=2)
+        cov = LKJCov(prior.dim, prior.concentration, prior.scale_prior).sample((1, draws), rng=key)
+        return data_tree(posterior, (*split_covariance(cov), cov), records, self.labels)
 
     def __repr__(self) -> str:
-        return f"<CovariancePosterior of {self._prior!r} given {self._scatter.rows:,} rows>"
+        _, rows, _, _ = self._core.scatter()
+        return f"<CovariancePosterior of {self._prior!r} given {rows:,} rows>"
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         labelling = self._factors._labelling
         axes = None if labelling is UNLABELLED else labelling.as_builtins()
-        return _PICKLE_FORMAT, {"prior": self._prior, "axes": axes, **self._scatter._asdict()}
+        scatter = dict(zip(_SCATTER_FIELDS, self._core.scatter(), strict=True))
+        return _PICKLE_FORMAT, {"prior": self._prior, "axes": axes, **scatter}
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         version, fields = state
         if version != _PICKLE_FORMAT:
             raise ValueError(f"this pickle has format {version}, which needs a newer elliptope")
-        scatter = Scatter(*(fields[name] for name in Scatter._fields))
         labelling = Labelling.from_builtins(fields["axes"]) if fields["axes"] else UNLABELLED
-        self._build(fields["prior"], scatter, labelling)
+        self._keep(fields["prior"], labelling)
+        root, *counts = (fields[name] for name in _SCATTER_FIELDS)
+        scatter = (inputs.real("root", root), *counts)
+        self._core = _core.Posterior.from_scatter(self._factors._core, scatter)
 
 
 def _check_prior(prior: object) -> None:
@@ -194,14 +174,24 @@ def _check_prior(prior: object) -> None:
         )
     if not isinstance(prior.scale_prior, ScaleDistribution):
         raise ValueError(
-            "prior has known standard deviations, but a posterior needs a law for them: "
+            "prior has known standard deviations, but a posterior needs a prior for them: "
             "give scale_prior a narrow one, such as LogNormal(np.log(sigma), 0.05)"
         )
     if prior.batch_shape:
         raise ValueError(f"prior has batch shape {prior.batch_shape}, but must be one distribution")
-    if prior.concentration > _MOST_CONCENTRATION:
-        raise ValueError(
-            f"prior.concentration is {prior.concentration:g}, but must be at most "
-            f"{_MOST_CONCENTRATION:g}"
-        )
-    inputs.integer("prior.dim", prior.dim, 2, _core.MAX_VARIABLES)
+
+
+def _read(
+    prior: LKJCov | LKJCholeskyCov, data: ArrayLike, loc: ArrayLike | None
+) -> tuple[Array, Array | None, Labelling]:
+    """The data and their mean in one order of the variables, and the labels of those."""
+    given = {"data": data} if loc is None else {"data": data, "loc": loc}
+    known = prior._labelling.owned_by("prior")
+    try:
+        arrays, labelling, _ = alignment.align_all(given, {"data": 1, "loc": 1}, known)
+    except TypeError:
+        # Refuse it again, by the name of the column.
+        for name, column in getattr(data, "items", tuple)():
+            inputs.real(f"data[{name!r}]", column)
+        raise
+    return arrays["data"], arrays.get("loc"), Labelling((), labelling.variables)

@@ -1,7 +1,6 @@
 """Priors under a real optimiser and sampler, and the examples that show how."""
 
 import runpy
-import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from differences import jacobian
 from lkj_forms import FACTORS, build, gram
+from numpy.random import default_rng
 from numpy.testing import assert_allclose
 from optional import require
 from scipy import stats
@@ -24,15 +24,11 @@ def example(name):
 
 @pytest.fixture(scope="module")
 def slopes():
-    with warnings.catch_warnings():
-        # ArviZ, which nutpie imports, announces its next version once a day.
-        warnings.simplefilter("ignore", FutureWarning)
-        require("nutpie")
     return example("varying_slopes")
 
 
 def assert_uniform(levels):
-    """Chains of shape (chains, draws, quantities), within five of their own standard errors."""
+    """A chain of shape (draws, quantities), within five of its own standard errors."""
     batches = levels.reshape(40, -1, levels.shape[-1], 1)
     shares = (batches < LEVELS).mean(axis=1)
     error = shares.std(axis=0, ddof=1) / np.sqrt(len(shares))
@@ -42,10 +38,10 @@ def assert_uniform(levels):
 
 @pytest.mark.parametrize("form", FACTORS)
 @pytest.mark.parametrize(("dim", "eta"), [(3, 0.7), (5, 2.0)])
-def test_nuts_recovers_the_marginals_of_an_lkj_prior(slopes, form, dim, eta):
+def test_a_sampler_recovers_the_marginals_of_an_lkj_prior(slopes, form, dim, eta):
     prior = build(form, dim, eta)
     start = np.zeros(prior.bijector.size)
-    x, divergences = slopes.nuts(prior.unconstrained_log_prob_and_grad, start, 3000, 1)
+    x, divergences = slopes.hmc(prior.unconstrained_log_prob_and_grad, start, 6000, default_rng(1))
     assert divergences == 0
     sigma, corr = el.split_covariance(gram(prior.bijector.forward(x)))
     assert_uniform(prior.marginal().cdf(corr[..., *np.tril_indices(dim, -1)]))
@@ -53,9 +49,9 @@ def test_nuts_recovers_the_marginals_of_an_lkj_prior(slopes, form, dim, eta):
         assert_uniform(prior.scale_prior.cdf(sigma))
 
 
-def test_nuts_recovers_a_half_cauchy(slopes):
+def test_a_sampler_recovers_a_half_cauchy(slopes):
     prior = el.HalfCauchy(2.5)
-    x, _ = slopes.nuts(prior.unconstrained_log_prob_and_grad, np.zeros(1), 3000, 1)
+    x, _ = slopes.hmc(prior.unconstrained_log_prob_and_grad, np.zeros(1), 6000, default_rng(1))
     assert_uniform(prior.cdf(prior.bijector.forward(x))[..., None])
 
 
@@ -78,15 +74,14 @@ def test_the_varying_slopes_model_is_the_one_it_describes(slopes):
 
 
 def test_the_varying_slopes_fit_finds_the_truth(slopes, capsys):
-    for name, drawn in slopes.main(draws=300).items():
+    for name, drawn in slopes.main(draws=600).items():
         assert abs(drawn.mean() - slopes.TRUTH[name]) < 3.5 * drawn.std(), name
         assert drawn.std() < 0.5 * slopes.TRUTH[name], name
     assert "600 draws, 0 divergent" in capsys.readouterr().out
 
 
-@pytest.mark.usefixtures("slopes")
 def test_the_iris_posterior_surrounds_the_data(tmp_path, capsys):
-    for package in ("sklearn", "matplotlib"):
+    for package in ("sklearn", "matplotlib", "xarray"):
         require(package)
     mode, draws = example("iris_posterior").main(tmp_path / "iris.png")
     require("matplotlib.pyplot").close("all")

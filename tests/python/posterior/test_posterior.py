@@ -1,7 +1,7 @@
 """A covariance's posterior without its sampler: the density, the mode, labels and refusals."""
 
-import ctypes
 import pickle
+from pathlib import Path
 
 import elliptope as el
 import mpmath
@@ -92,45 +92,54 @@ def test_a_far_point_has_a_finite_gradient():
     assert np.isfinite(values[:50]).all()
 
 
-@pytest.mark.parametrize(("dim", "rows"), [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10)])
-def test_the_samplers_gradient_is_that_of_its_density(dim, rows):
-    prior = el.LKJCov(dim, 1.3, el.HalfNormal(2.0))
-    target = el.CovariancePosterior(prior, equicorrelated(rows, dim, 0.9))._target()
-    address, _, user_data = target.addresses()
-    callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, *[ctypes.c_void_p] * 4)(address)
-
-    def evaluate(point):
-        value, gradient = np.empty(()), np.empty_like(point)
-        arrays = (array.ctypes.data for array in (point, gradient, value))
-        return callback(len(point), *arrays, user_data), value, gradient
-
-    point = np.random.default_rng(0).normal(size=target.size)
-    # A step that diverges must leave nothing behind.
-    assert evaluate(1e6 * point)[0] == 1
-    assert evaluate(point)[0] == 0
-    assert_allclose(evaluate(point)[2], jacobian(lambda x: evaluate(x)[1], point), atol=1e-7)
-
-
 @pytest.mark.parametrize("scale_prior", SCALE_PRIORS, ids=repr)
-def test_the_mode_is_the_greatest_density_of_the_factor(scale_prior):
-    prior, data = el.LKJCholeskyCov(3, 2.0, scale_prior), DATA[:5]
+@pytest.mark.parametrize("eta", [0.3, 2.0, 30.0])
+def test_the_mode_is_the_greatest_density_of_ln_sigma_and_the_correlations(scale_prior, eta):
+    prior, data = el.LKJCholeskyCov(3, eta, scale_prior), DATA[:5]
 
     def loss(x):
-        factor = prior.bijector.forward(x)
-        return -prior.log_prob(factor) - stats.wishart.logpdf(4 * np.cov(data.T), 4, gram(factor))
+        cov = gram(prior.bijector.forward(x))
+        sigma, corr = el.split_covariance(cov)
+        log_prior = (scale_prior.log_prob(sigma) + np.log(sigma)).sum() + el.LKJ(3, eta).log_prob(
+            corr
+        )
+        return -log_prior - stats.wishart.logpdf(4 * np.cov(data.T), 4, cov)
 
     expected = gram(prior.bijector.forward(optimize.minimize(loss, np.zeros(6)).x))
     assert_allclose(el.CovariancePosterior(prior, data).mode(), expected, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize(("dim", "rows"), [(2, 10**6), (20, 21), (50, 2000)])
-def test_the_mode_is_found_whatever_the_units_and_correlations(dim, rows):
+@pytest.mark.parametrize(
+    ("dim", "rows", "eta", "rate"),
+    [
+        (2, 10**6, 1.0, 1.0),
+        (20, 21, 1.0, 1.0),
+        (50, 2000, 1.0, 1.0),
+        (4, 9, 1e6, 1.0),
+        (4, 30, 2.0, 1e6),
+    ],
+)
+def test_the_mode_is_found_whatever_the_units_and_correlations(dim, rows, eta, rate):
     data = equicorrelated(rows, dim, 0.999, 1e8)
-    posterior = el.CovariancePosterior(el.LKJCov(dim, 1.0, el.HalfCauchy(1.0)), data)
-    x = posterior.bijector.inverse(np.linalg.cholesky(posterior.mode()))
-    gradient = posterior.unconstrained_log_prob_and_grad(x, jacobian=False)[1]
-    # In these coordinates the curvature is about rows / (1 − ρ²).
-    assert abs(gradient).max() < 1e-3 * np.sqrt(rows / (1 - 0.999**2))
+    mode = el.CovariancePosterior(el.LKJCov(dim, eta, el.Exponential(rate)), data).mode()
+    # The gradient by X of the log-density of (L + L X)(L + L X)ᵀ, where the mode is L Lᵀ.
+    factor, sigma = np.linalg.cholesky(mode), np.sqrt(np.diag(mode))
+    unit, white = factor / sigma[:, None], np.linalg.solve(factor, (data - data.mean(0)).T)
+    gradient = unit.T * (1 - rate * sigma - 2 * (eta - 1)) @ unit + white @ white.T
+    gradient += (2 * (eta - 1) - (rows - 1)) * np.eye(dim)
+    assert abs(gradient).max() < 1e-4 * np.sqrt(rows + eta)
+
+
+@pytest.mark.parametrize("scale_prior", [el.HalfCauchy(1.0), el.LogNormal(2.0, 0.02)], ids=repr)
+def test_the_mode_does_not_depend_on_the_order_of_the_columns(scale_prior):
+    """Scales that are held far above the data's give the density many peaks."""
+    prior, data, order = (
+        el.LKJCov(6, 1.0, scale_prior),
+        equicorrelated(9, 6, 0.0),
+        [3, 5, 0, 4, 2, 1],
+    )
+    mode, moved = (el.CovariancePosterior(prior, it).mode() for it in (data, data[:, order]))
+    assert_allclose(moved, mode[order][:, order], atol=1e-6 * mode.max())
 
 
 def test_the_mode_is_not_a_saddle():
@@ -138,6 +147,15 @@ def test_the_mode_is_not_a_saddle():
     data = [[1, 1], [1, -1], [-1, 1], [-1, -1]] * 5
     mode = el.CovariancePosterior(el.LKJCov(2, 1.0, el.LogNormal(3.0, 0.01)), data).mode()
     assert abs(el.split_covariance(mode)[1][1, 0]) > 0.99
+
+
+@pytest.mark.parametrize("scale_prior", [el.LogNormal(0.0, 0.05), el.HalfNormal(1.0)], ids=repr)
+def test_a_prior_that_is_absurd_for_the_units_gives_no_mode(scale_prior):
+    data = equicorrelated(30, 3, 0.9, 1e40)
+    with pytest.raises(ValueError, match="check that the prior suits the data's units"):
+        el.CovariancePosterior(el.LKJCov(3, 1.0, scale_prior), data).mode()
+    suited = el.LKJCov(3, 1.0, el.HalfNormal(data.std(axis=0)))
+    assert_allclose(el.CovariancePosterior(suited, data).mode(), np.cov(data.T), rtol=0.4)
 
 
 def test_a_singular_scatter_has_no_mode():
@@ -178,6 +196,22 @@ def test_labels_are_kept_and_aligned(frame):
     assert_array_equal(density(frame, loc=loc), density(DATA, loc=[1, 2, 3]))
     with pytest.raises(ValueError, match="'z' only in data and 'a' only in prior"):
         el.CovariancePosterior(prior, frame.rename(columns={"a": "z"}))
+
+
+def test_a_mean_without_labels_is_refused_between_two_orders(frame):
+    prior = el.LKJCov(3, 1.5, el.HalfCauchy(require("pandas").Series(1.0, ["c", "a", "b"])))
+    with pytest.raises(ValueError, match="loc has no labels, and prior and data have theirs in"):
+        el.CovariancePosterior(prior, frame, loc=[1, 2, 3])
+    in_order = frame[["c", "a", "b"]]
+    assert_array_equal(density(frame, prior, loc=2), density(in_order, prior, loc=[2, 2, 2]))
+
+
+def test_a_pickle_of_0_2_0_opens(frame):
+    old = pickle.loads((Path(__file__).parents[1] / "pickles/posteriors-0.2.0.pickle").read_bytes())
+    for posterior, data, loc in zip(old, (frame, DATA[:2]), (None, 1.0), strict=True):
+        values, _ = posterior.unconstrained_log_prob_and_grad(POINTS)
+        assert_allclose(values, density(data, loc=loc), rtol=1e-13)
+    assert [posterior.labels for posterior in old] == [("a", "b", "c"), None]
 
 
 @pytest.mark.parametrize("loc", [None, 1.0])
@@ -225,6 +259,22 @@ def test_dependent_columns_are_found_among_many_rows():
         el.CovariancePosterior(PRIOR, data)
 
 
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_a_slight_difference_of_two_columns_is_measured_or_refused(rows):
+    x, noise = equicorrelated(rows, 2, 0.0).T
+    prior, refused = el.LKJCov(2, 1.0, el.HalfCauchy(1.0)), []
+    for size in np.geomspace(1e-15, 1e-9, 61):
+        try:
+            posterior = el.CovariancePosterior(prior, np.column_stack([x, x + size * noise]))
+        except ValueError:
+            refused.append(size)
+        else:
+            root = posterior.__getstate__()[1]["root"]
+            residual = np.linalg.qr(np.column_stack([np.ones(rows), x, noise]), "r")[2, 2]
+            assert_allclose(abs(root[1, 1]), size * abs(residual), rtol=0.01)
+    assert 1e-14 < max(refused) < 1e-11
+
+
 def test_repeated_rows_are_refused_only_if_they_leave_no_posterior():
     prior, data = el.LKJCov(8, 1.0, el.HalfCauchy(1.0)), equicorrelated(3, 8)
     assert np.isfinite(el.CovariancePosterior(prior, data[[0, 1, 2, 2]]).initial_point()).all()
@@ -244,9 +294,9 @@ def test_a_column_of_text_is_named(frame):
         (el.LKJCov(3, 1.0, [1.0, 2.0, 3.0]), None, ValueError, "known standard deviations"),
         (el.LKJCov(3, [1.0, 2.0], el.HalfCauchy(1.0)), None, ValueError, r"batch shape \(2,\)"),
         (el.LKJCov(501, 1.0, el.HalfCauchy(1.0)), None, ValueError, "prior.dim is 501"),
-        (el.LKJCov(3, 1e16, el.HalfCauchy(1.0)), None, ValueError, r"concentration is 1e\+16"),
+        (el.LKJCov(3, 1e16, el.HalfCauchy(1.0)), None, ValueError, r"concentration is 1e16"),
         (PRIOR, [0, 1], ValueError, r"loc has shape \(2,\)"),
-        (PRIOR, [0, np.nan, 1], ValueError, r"loc\[1\] is nan"),
+        (PRIOR, [0, np.nan, 1], ValueError, r"loc\[1\] is NaN"),
     ],
 )
 def test_bad_arguments_are_refused(prior, loc, error, message):

@@ -1,6 +1,9 @@
-"""The draws of a covariance's posterior: their law, their convergence, and how they are run."""
+"""The draws of a covariance's posterior: their distribution, and how their chains are run."""
 
 import _thread
+import contextlib
+import os
+import subprocess
 import sys
 import threading
 import warnings
@@ -8,8 +11,8 @@ import warnings
 import elliptope as el
 import numpy as np
 import pytest
-from children import wait_for
-from elliptope._posterior import diagnostics, nuts
+from children import in_child, memory, needs_linux, peak_growth, wait_for
+from elliptope import _core, _posterior
 from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
 from posterior_checks import (
@@ -22,10 +25,10 @@ from posterior_checks import (
 )
 
 with warnings.catch_warnings():
-    # ArviZ, which nutpie imports, announces its next version once a day.
+    # ArviZ announces its next version once a day.
     warnings.simplefilter("ignore", FutureWarning)
-    require("nutpie")
-arviz, pandas = require("arviz"), require("pandas")
+    arviz = require("arviz")
+pandas = require("pandas")
 
 NAMES = ["height", "$ per $", "age"]
 PRIOR = el.LKJCov(3, 2.0, el.HalfNormal(2.0))
@@ -36,6 +39,19 @@ LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 @pytest.fixture(scope="module")
 def draws():
     return POSTERIOR.sample(rng=1)
+
+
+@pytest.fixture
+def progress(monkeypatch):
+    """What the chains of the next calls count their transitions in."""
+    progress = _core.Progress()
+    monkeypatch.setattr(_posterior, "followed", lambda _: contextlib.nullcontext(progress))
+    return progress
+
+
+def quietly(posterior, *arguments, **options):
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return posterior.sample(*arguments, **options)
 
 
 @pytest.fixture
@@ -135,13 +151,30 @@ def test_one_seed_gives_one_result(draws):
     assert not np.isin(sigma[0], sigma[1:]).any()
 
 
+def test_the_records_agree_with_each_other(draws):
+    stats = {name: array.values for name, array in draws.sample_stats.items()}
+    assert np.all(2 ** stats["tree_depth"] - 1 <= stats["n_steps"])
+    assert np.all(stats["n_steps"] < 2 ** (stats["tree_depth"] + 1))
+    assert not stats["reached_max_treedepth"].any()
+    assert 0.75 < stats["acceptance_rate"].mean() < 0.95
+    assert np.all((stats["step_size"] > 0.2) & (stats["step_size"] < 2))
+    # The kinetic energy is half a χ² over the sampler's 9 coordinates.
+    assert_allclose((stats["energy"] + stats["lp"]).mean(), 4.5, atol=0.25)
+
+
 def test_r_hat_is_that_of_arviz():
-    chains = np.random.default_rng(0).standard_cauchy((4, 201, 3))
-    chains[0, :, 1] += 1
-    chains[2, :, 2] *= 3
-    expected = arviz.rhat(as_dataset(chains[:, :200])).x
-    assert_allclose(diagnostics.r_hat(chains[:, :200]), expected, rtol=1e-12)
-    assert diagnostics.r_hat(chains)[1:].min() > 1.02
+    with pytest.warns(RuntimeWarning, match="R-hat") as caught:
+        posterior = POSTERIOR.sample(12, rng=0).posterior
+    expected = arviz.rhat(as_dataset(quantities(posterior["sigma"], posterior["corr"]))).x.max()
+    assert f"R-hat is {float(expected):.4f} for" in str(caught[0].message)
+
+
+def test_tied_draws_share_their_rank():
+    x, noise = equicorrelated(200, 2, 0.0).T
+    prior, data = el.LKJCov(2, 1.0, el.HalfCauchy(1.0)), np.column_stack([x, x + 1e-8 * noise])
+    # A warning about R-hat would fail the test.
+    corr = el.CovariancePosterior(prior, data).sample(rng=0).posterior["corr"]
+    assert len(np.unique(corr[..., 1, 0])) < 20
 
 
 def test_chains_that_disagree_give_a_warning():
@@ -152,22 +185,25 @@ def test_chains_that_disagree_give_a_warning():
         POSTERIOR.sample(1, rng=0)
 
 
-def test_a_marginal_r_hat_brings_a_longer_run(monkeypatch):
-    r_hats, longer = iter([1.011, 1.002]), POSTERIOR.sample(2000, rng=1)
-    monkeypatch.setattr(diagnostics, "r_hat", lambda _: next(r_hats))
-    again = POSTERIOR.sample(rng=1)
+def test_a_marginal_r_hat_brings_a_longer_run(progress):
+    """One chain often has such an R-hat, among so many quantities."""
+    posterior = el.CovariancePosterior(el.LKJCov(8, 1.0, PRIOR.scale_prior), equicorrelated(50, 8))
+    for seed in range(50):
+        before, _ = progress.counts()
+        again = quietly(posterior, chains=1, rng=seed)
+        if progress.counts()[0] - before > 1400:
+            break
+    assert progress.counts() == (before + 1400 + 2400,) * 2
+    longer = posterior.sample(2000, chains=1, rng=seed)
     assert_array_equal(again.posterior["cov"], longer.posterior["cov"][:, 1::2])
     assert_array_equal(again.sample_stats["lp"], longer.sample_stats["lp"][:, 1::2])
 
 
-def test_divergences_give_a_warning(monkeypatch):
-    monkeypatch.setattr(nuts, "acceptance_rate", lambda *_: 0.5)
-    posterior = el.CovariancePosterior(
-        el.LKJCov(2, 1.0, PRIOR.scale_prior), equicorrelated(4, 2, 0.999)
-    )
+def test_divergences_give_a_warning():
+    posterior = el.CovariancePosterior(PRIOR, 1e20 * equicorrelated(4, 3))
     with pytest.warns(RuntimeWarning) as caught:
-        diverged = int(posterior.sample(rng=0).sample_stats["diverging"].sum())
-    assert f"{diverged:,} of 4,000 draws diverged" in str(caught[0].message)
+        diverged = int(posterior.sample(200, rng=0).sample_stats["diverging"].sum())
+    assert f"{diverged} of 800 draws diverged" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(
@@ -181,23 +217,30 @@ def test_progress_shows_on_a_terminal(capsys, monkeypatch, progress, is_terminal
     assert "5600/5600" in printed if is_shown else printed == ""
 
 
-def test_ctrl_c_ends_the_chains(monkeypatch, draws):
-    target = POSTERIOR._target()
+def test_only_a_bar_that_is_asked_for_needs_tqdm(monkeypatch, draws):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    for name in ("tqdm", "tqdm.auto"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert POSTERIOR.sample(rng=1).identical(draws)
+    with pytest.raises(ImportError, match="progress=True needs tqdm: pip install 'tqdm'"):
+        POSTERIOR.sample(progress=True)
 
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_ends_the_chains(draws, progress, threads):
     def interrupt():
-        wait_for(lambda: target.recorded > 0)
+        wait_for(lambda: progress.counts()[0] > 0)
         _thread.interrupt_main()
 
+    el.set_num_threads(threads)
     thread = threading.Thread(target=interrupt)
-    with monkeypatch.context() as patch:
-        patch.setattr(POSTERIOR, "_target", lambda: target)
-        thread.start()
-        with pytest.raises(KeyboardInterrupt):
-            POSTERIOR.sample(10**6)
+    thread.start()
+    with pytest.raises(KeyboardInterrupt):
+        POSTERIOR.sample(10**6)
     thread.join()
-    recorded = target.recorded
+    done, _ = progress.counts()
     assert POSTERIOR.sample(rng=1).identical(draws)
-    assert target.recorded == recorded < 10**6
+    assert progress.counts()[0] - 5600 == done < 10**6
 
 
 @pytest.mark.parametrize("name", ["draws", "chains"])
@@ -211,10 +254,77 @@ def test_too_many_draws_are_refused_at_once():
         POSTERIOR.sample(10**8, chains=4096)
 
 
-def test_a_missing_sampler_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "nutpie", None)
-    with pytest.raises(ImportError, match=r"pip install 'elliptope\[posterior\]'"):
+def pair():
+    posterior = el.CovariancePosterior(el.LKJCov(2, 1.0, PRIOR.scale_prior), equicorrelated(40, 2))
+    quietly(posterior, 10)
+    return posterior
+
+
+def sample_in_little_address_space():
+    import resource
+
+    posterior = pair()
+    resource.setrlimit(resource.RLIMIT_AS, (memory("VmSize") + (4 << 30),) * 2)
+    with pytest.raises(MemoryError):
+        posterior.sample(10**7)
+    return quietly(posterior, 10).posterior["cov"].shape
+
+
+@needs_linux
+def test_running_out_of_memory_is_an_error():
+    assert in_child(sample_in_little_address_space) == (4, 10, 2, 2)
+
+
+def memory_of_fit(draws, chains):
+    posterior = pair()
+    tree, growth = peak_growth(lambda: quietly(posterior, draws, chains=chains, rng=0))
+    return growth, tree.nbytes
+
+
+@needs_linux
+@pytest.mark.parametrize(("draws", "chains"), [(10, 512), (25_000, 4)])
+def test_a_fit_needs_little_more_than_its_result(draws, chains):
+    growth, result = in_child(memory_of_fit, draws, chains)
+    assert growth < 1.5 * result + (4 << 20)
+
+
+def test_a_fit_needs_no_cache_directory_and_no_other_library(tmp_path):
+    (home := tmp_path / "a file").touch()
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['arviz', 'scipy', 'tqdm']))\n"
+        "import elliptope as el\n"
+        "prior = el.LKJCov(2, 2.0, el.HalfNormal(1.0))\n"
+        "posterior = el.CovariancePosterior(prior, [[0, 1], [1, 3], [2, 2]])\n"
+        "posterior.sample(rng=0), posterior.mode()"
+    )
+    environment = {**os.environ, "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_a_missing_xarray_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    with pytest.raises(ImportError, match="sample needs xarray: pip install 'xarray'"):
         POSTERIOR.sample()
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        (pandas.MultiIndex.from_tuples([("a", "x"), ("a", "y")]), ["('a', 'x')", "('a', 'y')"]),
+        (pandas.period_range("2020", periods=2, freq="Y"), ["2020", "2021"]),
+        (["a", 7], ["a", "7"]),
+        ([30, 7], [30, 7]),
+    ],
+    ids=["tuples", "periods", "mixed", "integers"],
+)
+def test_a_fit_goes_into_a_netcdf_file(tmp_path, columns, names):
+    require("netCDF4")
+    data = pandas.DataFrame(equicorrelated(40, 2), columns=columns)
+    tree = el.CovariancePosterior(el.LKJCov(2, 1.0, PRIOR.scale_prior), data).sample(rng=0)
+    tree.to_netcdf(tmp_path / "fit.nc")
+    with require("xarray").open_datatree(tmp_path / "fit.nc") as read:
+        assert read.equals(tree)
+        assert list(read.posterior["variate"].values) == names
 
 
 def test_the_plot_has_both_groups_and_the_names(draws, pyplot):

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[3]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 #: What samples may need beyond NumPy, directly or through elliptope.
-EXTRAS = {"dask", "matplotlib", "nutpie", "pandas", "scipy", "torch", "tqdm"}
+EXTRAS = {"dask", "matplotlib", "pandas", "scipy", "torch", "tqdm", "xarray"}
 
 DOCUMENTED = ast.Module | ast.ClassDef | ast.FunctionDef
 PACKAGE = Path(el.__file__).parent
@@ -101,10 +101,8 @@ def test_the_readme_links_to_every_page():
     assert set(ROOT.glob("docs/*.md")) <= linked
 
 
-# ArviZ, which nutpie imports, announces its next version once a day.
-@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_the_demos_fit_finds_the_truth(capsys):
-    require("nutpie")
+    require("xarray")
     runpy.run_path(str(ROOT / "examples/demo.py"))["fit"]()
     for line in capsys.readouterr().out.splitlines()[-2:]:
         mean, deviation, truth, _ = map(float, line.split()[-4:])

@@ -94,7 +94,7 @@ _TABLE = [
     (COVARIANCES, {"concentration": [[2.0], [3.0]], "scale": np.transpose(_GRID)}, (2, 3), (2, 2)),
     (WISHARTS[:2], {"df": 7.0, "scale": [[4, 1, -2], [1, 3, 0], [-2, 0, 5]]}, (), (3, 3)),
     (WISHARTS[:2], {"df": [[3.0], [8.0]], "scale": _SCALES}, (2, 3), (2, 2)),
-    (WISHARTS[:2], {"df": np.add(_GRID, 4), "scale": [[3]]}, (2, 3), (1, 1)),
+    (WISHARTS[:2], {"df": np.add(_GRID, 4), "scale": [[[[3]]]]}, (2, 3), (1, 1)),
     ([el.WishartCorrelation], {"df": 4.0, "center": np.eye(3)}, (), (3, 3)),
     ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": [[np.eye(5)]]}, (2, 3), (5, 5)),
     ([el.ConditionalLKJ], {"concentration": 2.0}, (), (3, 3)),

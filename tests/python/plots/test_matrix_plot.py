@@ -86,3 +86,10 @@ def test_many_variables_get_heat_maps():
     assert_allclose(width, 3.29 * (1 - center**2) / np.sqrt(1000), rtol=0.05)
     assert texts(ax.get_xticklabels()) == names * 2
     ax.figure.savefig(io.BytesIO())
+
+
+@pytest.mark.parametrize("family", [el.Wishart, el.InverseWishart])
+def test_one_variable_has_one_cell(family):
+    ax = el.plot(family(5, [[2.0]]))
+    assert ax.has_data()
+    assert texts(ax.get_yticklabels()) == ["variable 0"]

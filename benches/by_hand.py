@@ -14,6 +14,8 @@ rng = np.random.default_rng()
 
 def dot(x, y):
     """Along the last axis. Unlike ``(x * y).sum(-1)`` it is quick when that axis is short."""
+    if x.ndim == 3 and x.shape[1] == 1 and y.ndim == 2:
+        return x[:, 0] @ y.T  # All pairs.
     return np.einsum("...k,...k->...", x, y)
 
 
@@ -126,7 +128,7 @@ class Categorical:
     logs = cached_property(lambda self: np.log(self.weights))
     total = cached_property(lambda self: total(self.weights))
     cumulative = cached_property(lambda self: self.weights.cumsum(-1))
-    normalized_logs = cached_property(lambda self: self.logs - np.log(self.total))
+    normalized_logs = cached_property(lambda self: self.logs - np.log(self.total)[..., None])
 
     def sample(self, shape):
         cumulative = self.cumulative
@@ -147,6 +149,8 @@ class Categorical:
         return np.log(self.total) - dot(self.weights, self.logs) / self.total
 
     def kl(self, other):
+        if self.weights.ndim > other.weights.ndim:
+            return -dot(self.weights, other.normalized_logs) / self.total - self.entropy()
         if self.from_probs:
             log_ratio = in_place(np.log, self.weights / other.weights)
         else:

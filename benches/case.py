@@ -68,6 +68,11 @@ def weights(given: str, *shape: int) -> Input:
     return Input(str(list(shape)), make)
 
 
+def one_hot(*shape: int) -> Input:
+    count = shape[-1]
+    return Input(str(list(shape)), lambda rng: np.eye(count)[rng.integers(count, size=shape[:-1])])
+
+
 def correlations(dim: int, *batch: int) -> Input:
     """Well conditioned, so that every side agrees in float32."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
-from case import Case, Values, correlations, factors, indefinite, known, uniform, weights
+from case import Case, Values, correlations, factors, indefinite, known, one_hot, uniform, weights
 
 Rows = Iterator[tuple[str, Case]]
 
@@ -134,6 +134,14 @@ def _choices(sizes: Sizes) -> Rows:
             yield "Categoricals, entropy and KL", law("entropy")
             peers = ARRAYS if given == "probs" else ("numpy", "torch")  # NumPyro's KL takes probs.
             yield "Categoricals, entropy and KL", law("kl", (weights(given, *shape),), peers=peers)
+    for k in (32, 200):
+        each, rows = weights("logits", n // 3200 + 8, 1, k), weights("logits", 100, k)
+        pairs = partial(case, "OneHotCategorical", peers=("numpy",))
+        yield "Categoricals, all pairs", pairs({"logits": each}, "kl", (rows,))
+        yield (
+            "Categoricals, all pairs",
+            pairs({"logits": rows}, "log_prob", (one_hot(n // 3200 + 8, 1, k),)),
+        )
     for name, shape in product(("RelaxedOneHotCategorical", "ExpRelaxedCategorical"), batches):
         parameters = {"temperature": 0.7, "logits": weights("logits", *shape)}
         law = partial(case, name, parameters, peers=("numpy", "torch"))

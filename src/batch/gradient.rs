@@ -149,7 +149,9 @@ impl<T: Float, const N: usize> Pass<'_, T, N> {
         let block = block.next_multiple_of(together);
         let totals: usize = summed().map(|it| it.out.len()).sum();
         let most_parts = (PARTIAL_SUMS / totals.max(1)).clamp(1, MOST_PARTS);
-        let part_count = (cost * results.len()).fits(SHORTEST_PART).clamp(1, most_parts);
+        // A part must also pay for making its sums and for adding them up.
+        let shortest = SHORTEST_PART + Cost::scalar(8 * totals);
+        let part_count = (cost * results.len()).fits(shortest).clamp(1, most_parts);
         let part = results.len().div_ceil(part_count).next_multiple_of(together);
 
         let mut tasks: Vec<_> =

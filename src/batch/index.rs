@@ -78,6 +78,14 @@ impl BroadcastIndex {
         (outermost.stride == 0).then(|| lengths.product())
     }
 
+    /// The step between elements that are `spacing` apart, if it is always the same.
+    pub fn stride_across(&self, spacing: usize) -> Option<usize> {
+        let mut axes = self.outer.iter().rev().chain([&self.inner]);
+        let outermost = axes.next()?;
+        let within: usize = axes.map(|axis| axis.length).product();
+        spacing.is_multiple_of(within).then(|| spacing / within * outermost.stride)
+    }
+
     /// Takes up to `most` elements along the inner axis: the first offset, and how many.
     #[inline(always)]
     pub fn run(&mut self, most: usize) -> (usize, usize) {

@@ -13,14 +13,14 @@ use super::Multivariate;
 use super::density::StudentTerms;
 use super::whitening::{Positions, Whitener};
 use crate::batch::{
-    ByArgument, Chunks, Context, Derivatives, Traversal, Workspace, write_gradient_by_chunks,
-    write_gradients,
+    ByArgument, Chunks, Context, Derivatives, Traversal, Workspace, count,
+    write_gradient_by_chunks, write_gradients,
 };
 use crate::error::Result;
 use crate::family::Values;
 use crate::linalg::{Matrix, multiply_add_lower};
 use crate::math::lanes::scatter_lanes;
-use crate::math::{Float, Pack, hypot, lanewise, vectorized};
+use crate::math::{Float, Pack, hypot, lanewise, unrolled, vectorized};
 
 /// The vectors that pay for fetching their factor, or the sum of their outer products.
 const MANY_VECTORS: usize = 128;
@@ -38,10 +38,16 @@ impl<T: Float> Multivariate<T> {
         let (dim, shape, locs) = (self.dim, values.shape, self.loc.batch());
         let [by_df @ .., by_loc, by_factor] = by_parameters else { unreachable!() };
         let by_df = by_df.first_mut().and_then(Option::take).zip(self.degrees.as_ref());
+        let mut factors = by_factor.take().map(|out| ByArgument {
+            out,
+            shape: &self.factors.shape,
+            width: dim * dim,
+        });
         let wanted = [
             by_value.map(|out| ByArgument { out, shape: values.events.shape(), width: dim }),
             by_loc.take().map(|out| ByArgument { out, shape: &locs.shape, width: dim }),
             by_df.map(|(out, degrees)| ByArgument { out, shape: degrees.df.shape(), width: 1 }),
+            factors.take_if(|it| dim <= 2 || count(it.shape) == count(shape)),
         ];
         let period = Whitener::new(self, values, 0).factor_period().unwrap_or(1);
         let together =
@@ -54,23 +60,22 @@ impl<T: Float> Multivariate<T> {
             wanted,
             &|results, outs, cx| self.by_vectors(cx, values, results, outs),
         )?;
-        // L has a pass of its own, since a d × d term for each vector would take many times as long
-        // as finding y again. A chunk's sums are no longer than those of a solve, or else short.
-        let Some(out) = by_factor.take() else { return Ok(()) };
-        let factors = ByArgument { out, shape: &self.factors.shape, width: dim * dim };
+        // Any other L has a pass of its own, since a d × d term for each vector would take many times
+        // as long as finding y again. A chunk's sums are no longer than those of a solve, or else short.
+        let Some(factors) = factors else { return Ok(()) };
         let (cost, longest) = (self.vector_cost() * 3, dim.max(MANY_VECTORS));
         write_gradient_by_chunks(cx, shape, cost, longest, factors, &|chunks, out, cx| {
             self.by_factors(cx, values, chunks, out)
         })
     }
 
-    /// The derivatives by x, by μ and by ν of some `results`.
+    /// The derivatives by x, by μ, by ν and by L of some `results`.
     fn by_vectors(
         &self,
         cx: &Context,
         values: &Values<T>,
         results: Range<usize>,
-        [mut by_value, mut by_loc, mut by_df]: Derivatives<T, 3>,
+        [mut by_value, mut by_loc, mut by_df, mut by_factor]: Derivatives<T, 4>,
     ) -> Result<()> {
         let (dim, mut rows) = (self.dim, Vec::new());
         let mut scores = Scores::new(self, &Traversal::natural(values.shape), results.start);
@@ -81,6 +86,9 @@ impl<T: Float> Multivariate<T> {
                 scores.update(cx, block);
                 if let Some(out) = &mut by_df {
                     scores.write_by_df(places, out);
+                }
+                if let Some(out) = &mut by_factor {
+                    self.write_outer_products(block, &scores.solved, places, out);
                 }
                 let solved = &mut scores.solved[..block.y().len()];
                 scale_lanes(dim, &scores.root_weights, solved);
@@ -93,6 +101,33 @@ impl<T: Float> Multivariate<T> {
                 }
             },
         )
+    }
+
+    /// Writes the derivative by its factor of each vector of a `block`.
+    fn write_outer_products(
+        &self,
+        block: &mut Whitener<T>,
+        solved: &[T],
+        places: Positions,
+        out: &mut [T],
+    ) {
+        let dim = self.dim;
+        unrolled!(
+            dim,
+            for i in 0..places.count {
+                let (factor, first) = (
+                    self.factor(block.factor_numbers[i]),
+                    i / T::LANES * dim * T::LANES + i % T::LANES,
+                );
+                let (y, out) =
+                    (&block.y()[first..], &mut out[places.of(i) * dim * dim..][..dim * dim]);
+                for (k, row) in out.chunks_exact_mut(dim).enumerate() {
+                    let left = solved[first + k * T::LANES];
+                    (0..=k).for_each(|j| row[j] = left * y[j * T::LANES]);
+                    row[k] = T::of(row[k].wide() - 1.0 / factor[k * dim + k].wide());
+                }
+            }
+        );
     }
 
     /// Writes the derivative by its factor of each of some `chunks`, as a matrix product.

@@ -37,10 +37,15 @@ impl Positions {
             return true;
         }
         offsets.clear();
-        offsets.extend((0..self.count).map(|i| {
+        let stride = index.stride_across(self.spacing);
+        let mut offset_of = |i| {
             index.seek(self.of(i));
             index.step()
-        }));
+        };
+        match (stride, offset_of(0)) {
+            (Some(stride), first) => offsets.extend((0..self.count).map(|i| first + i * stride)),
+            _ => offsets.extend((0..self.count).map(offset_of)),
+        }
         true
     }
 }
@@ -111,7 +116,9 @@ impl<'a, T: Float> Whitener<'a, T> {
         mut visit: impl FnMut(&mut Self, Positions),
     ) -> Result<()> {
         let first = self.block.first;
-        let spacing = self.factor_period().filter(|&period| period < length).unwrap_or(1);
+        // Small factors can lie side by side instead, unless each has many vectors.
+        let fewest = if self.family.dim > SIDE_BY_SIDE { 2 } else { FEW_GROUPS * T::LANES };
+        let spacing = self.factor_period().filter(|&it| it <= length / fewest).unwrap_or(1);
         for start in 0..spacing {
             self.block = Positions { first: first + start, spacing, count: 0 };
             let mut next = start;
@@ -125,9 +132,9 @@ impl<'a, T: Float> Whitener<'a, T> {
     }
 
     /// After how many results the factors come round again, if neighbours have different ones
-    /// that are too large to lie side by side.
+    /// that take longer to gather than spaced vectors do.
     pub fn factor_period(&self) -> Option<usize> {
-        let takes_turns = self.family.dim > SIDE_BY_SIDE && self.factor_index.stride() != 0;
+        let takes_turns = self.family.dim > 4 && self.factor_index.stride() != 0;
         self.factor_index.period().filter(|_| takes_turns)
     }
 

@@ -11,42 +11,46 @@
 use std::f64::consts::{PI, TAU};
 
 use super::Wishart;
-use crate::batch::{Context, Cost, Rows, zeroed};
+use crate::batch::{Context, Cost, View, map, zeroed};
 use crate::error::Result;
-use crate::math::Float;
 use crate::math::stirling::{digamma_deficit, ln_gamma_remainder};
+use crate::math::{Float, lanewise};
 
 impl<T: Float> Wishart<T> {
     /// c, for each stored ν.
     pub(super) fn log_normalizers(&self, cx: &Context) -> Result<&[f64]> {
-        Ok(self.log_normalizers.get_or_make(|| self.sum_over_rows(cx, log_normalizer_term))?)
+        Ok(self.log_normalizers.get_or_make(|| self.sum_over_rows(cx, add_log_normalizer_terms))?)
     }
 
     /// c′, for each stored ν.
     pub(super) fn mean_losses(&self, cx: &Context) -> Result<Vec<f64>> {
-        self.sum_over_rows(cx, mean_loss_term)
+        self.sum_over_rows(cx, add_mean_loss_terms)
     }
 
-    fn sum_over_rows(&self, cx: &Context, term: fn(f64, f64) -> f64) -> Result<Vec<f64>> {
-        let dfs = self.df.data();
-        let mut table = zeroed(dfs.len())?;
-        cx.for_each(Rows::new(&mut table, 1), Cost::scalar(40 * self.dim), |first, run, _| {
-            for (out, df) in run.data.iter_mut().zip(&dfs[first..]) {
-                *out = (0..self.dim).map(|k| term(df.wide() / 2.0, k as f64 / 2.0)).sum();
+    /// Has `add(k/2, b, sums)` add the term of each row k to the sums of a block of ν.
+    fn sum_over_rows(&self, cx: &Context, add: fn(f64, &[f64], &mut [f64])) -> Result<Vec<f64>> {
+        let dfs = View::dense("", self.df.data(), &[self.df.data().len()]);
+        let mut table = zeroed(dfs.data.len())?;
+        map(cx, dfs.shape(), [&dfs], &mut table, Cost::scalar(10 * self.dim), |[dfs], sums| {
+            let mut b = vec![0.0; dfs.len()];
+            for half_k in (0..self.dim).map(|k| k as f64 / 2.0) {
+                b.iter_mut().zip(dfs).for_each(|(b, df)| *b = df.wide() / 2.0 - half_k);
+                add(half_k, &b, sums);
             }
-            Ok(())
         })?;
         Ok(table)
     }
 }
 
-fn log_normalizer_term(a: f64, half_k: f64) -> f64 {
-    let b = a - half_k;
-    let powers = (half_k + 0.5) * libm::log(b) - half_k * libm::log(PI) - 0.5 * libm::log(TAU);
-    (a * libm::log1p(half_k / b) - half_k) + powers - ln_gamma_remainder(b)
+fn add_log_normalizer_terms(half_k: f64, b: &[f64], sums: &mut [f64]) {
+    let constant = half_k * (1.0 + libm::log(PI)) + 0.5 * libm::log(TAU);
+    lanewise!(sums, |sums, b| {
+        sums + ((b + half_k) * (half_k / b).ln_1p() + b.ln() * (half_k + 0.5) - constant)
+    });
+    sums.iter_mut().zip(b).for_each(|(sum, &b)| *sum -= ln_gamma_remainder(b));
 }
 
-fn mean_loss_term(a: f64, half_k: f64) -> f64 {
-    let b = a - half_k;
-    libm::log1p(half_k / b) + digamma_deficit(b)
+fn add_mean_loss_terms(half_k: f64, b: &[f64], sums: &mut [f64]) {
+    lanewise!(sums, |sums, b| sums + (half_k / b).ln_1p());
+    sums.iter_mut().zip(b).for_each(|(sum, &b)| *sum += digamma_deficit(b));
 }

@@ -42,7 +42,9 @@ impl<T: Float> Wishart<T> {
             by_scale.take().map(|out| ByArgument { out, shape: &scales.shape, width: size }),
             by_df.take().map(|out| ByArgument { out, shape: self.df.shape(), width: 1 }),
         ];
-        let (mean_losses, precisions) = (self.mean_losses(cx)?, inverses(cx, &self.scale)?);
+        let (mean_losses, mut precisions) = (self.mean_losses(cx)?, inverses(cx, &self.scale)?);
+        // A small product is quickest if whole packs can be read past the end of a matrix.
+        precisions.extend([0.0; f64::LANES]);
         let cost = Factorizer::cost(dim) * 3
             + Cost::scalar(6 * size)
             + Cost::multiply_adds::<f64>(2 * size * dim);
@@ -68,13 +70,13 @@ impl<T: Float> Wishart<T> {
                         let (start, at) = (scale_starts.step(), df_index.step());
                         let value = Side {
                             matrix: &values.events.data[value_start..],
-                            inverse: &inverses[i * size..][..size],
+                            inverse: &inverses[i * size..],
                             ln_det: ln_dets[i],
                             power: -((dim + 1) as f64),
                         };
                         let scale = Side {
                             matrix: self.scale_at(start),
-                            inverse: &precisions[start..][..size],
+                            inverse: &precisions[start..],
                             ln_det: self.factors.ln_dets[start / size],
                             power: 0.0,
                         };
@@ -131,9 +133,9 @@ fn sandwich<'a, T: Float>(
     room: &'a mut Vec<f64>,
 ) -> Result<&'a [f64]> {
     if room.is_empty() {
-        *room = zeroed(2 * dim * dim)?;
+        *room = zeroed(2 * dim * dim + f64::LANES)?;
     }
-    let (whole, half) = room.split_at_mut(dim * dim);
+    let (half, whole) = room.split_at_mut(dim * dim);
     write_symmetric_part(cx, dim, inner, whole);
     let outer = Matrix::square(outer, dim);
     multiply(cx, outer, Matrix::square(whole, dim), half)?;

@@ -26,8 +26,8 @@ impl<T: Float> Wishart<T> {
         cx.for_each(Rows::new(out, size), Cost::scalar(4 + size), |first, run, cx| {
             let (mut dfs, mut starts) =
                 (self.df.layout.index(shape, first), self.scale_starts(shape, first));
-            // √Sₖₖ and its inverse, of the scale that starts at `known`.
-            let (mut roots, mut inverses, mut known) = (vec![0.0; dim], vec![0.0; dim], usize::MAX);
+            // √Sₖₖ, of the scale that starts at `known`.
+            let (mut roots, mut known) = (vec![0.0; dim], usize::MAX);
             vectorized!(|_simd| unrolled!(
                 dim,
                 for out in run.data.chunks_exact_mut(dim * dim) {
@@ -37,34 +37,13 @@ impl<T: Float> Wishart<T> {
                         self.write_center(statistic, df, scale, out);
                         continue;
                     }
+                    let roots = &mut roots[..dim];
                     if std::mem::replace(&mut known, start) != start {
-                        for k in 0..dim {
-                            roots[k] = scale[k * dim + k].wide().sqrt();
-                            inverses[k] = 1.0 / roots[k];
-                        }
+                        (0..dim).for_each(|k| roots[k] = scale[k * dim + k].wide().sqrt());
                     }
-                    let Some([factor, constant, slope]) = self.spread(df) else {
-                        out.fill(T::of(f64::INFINITY));
-                        continue;
-                    };
-                    for i in cx.rows(dim) {
-                        let row = out[i * dim..][..dim].iter_mut().zip(&scale[i * dim..][..dim]);
-                        for ((out, entry), (root, inverse)) in
-                            row.zip(roots[..dim].iter().zip(&inverses[..dim]))
-                        {
-                            // The order of the operations keeps each step in range if the result is.
-                            let rho = entry.wide()
-                                * inverses[i].min(*inverse)
-                                * inverses[i].max(*inverse);
-                            let (unit, spread) =
-                                (roots[i] * root * factor, constant + slope * (rho * rho));
-                            let is_root = statistic == Statistic::Stddev;
-                            *out = T::of(if is_root {
-                                unit * spread.sqrt()
-                            } else {
-                                unit * spread * unit
-                            });
-                        }
+                    match self.spread(df) {
+                        Some(spread) => write_spread(cx, statistic, spread, roots, scale, out),
+                        None => out.fill(T::of(f64::INFINITY)),
                     }
                 }
             ));
@@ -123,6 +102,36 @@ impl<T: Float> Wishart<T> {
             Ok(())
         })?;
         Ok(parts.into())
+    }
+}
+
+/// Writes the variance or the standard deviation, given f, a and b and the `roots` of the diagonal
+/// of the `scale`. The order of the operations keeps each step in range if the result is.
+#[inline(always)]
+fn write_spread<T: Float>(
+    cx: &Context,
+    statistic: Statistic,
+    [f, a, b]: [f64; 3],
+    roots: &[f64],
+    scale: &[T],
+    out: &mut [T],
+) {
+    let dim = roots.len();
+    for (i, own) in roots.iter().enumerate() {
+        let row = out[i * dim..][..dim].iter_mut().zip(&scale[i * dim..][..dim]).zip(roots);
+        if i % 64 == 63 && cx.check().is_err() {
+            return;
+        } else if statistic == Statistic::Variance {
+            for ((out, entry), other) in row {
+                let (unit, entry) = (own * other * f, entry.wide() * f);
+                *out = T::of(unit * a * unit + entry * b * entry);
+            }
+        } else {
+            for ((out, entry), other) in row {
+                let rho = entry.wide() / (own * other);
+                *out = T::of(own * other * f * (a + b * rho * rho).sqrt());
+            }
+        }
     }
 }
 

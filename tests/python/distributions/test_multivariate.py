@@ -364,7 +364,7 @@ def test_a_student_density_is_finite_where_whitening_overflows(dtype):
 
 
 @pytest.mark.parametrize("df", DFS)
-@pytest.mark.parametrize("dim", [1, 3, 20, 150])
+@pytest.mark.parametrize("dim", [1, 3, 6, 20, 150])
 @pytest.mark.parametrize("rows", [1, 3, 301])
 def test_gradients_under_many_factors_are_those_under_each(df, dim, rows):
     rng = np.random.default_rng(1)

@@ -7,7 +7,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import erf, erfinv, gammaln, ndtr, ndtri, stdtr, stdtrit
 
 rng = np.random.default_rng()
 
@@ -63,6 +63,14 @@ class HalfNormal(Scale):
         y -= np.log(self.scale * math.sqrt(math.pi / 2))
         return y
 
+    def cdf(self, x):
+        return in_place(erf, x / (self.scale * math.sqrt(2)))
+
+    def icdf(self, p):
+        return in_place(np.multiply, erfinv(p), self.scale * math.sqrt(2))
+
+    variance = property(lambda self: self.scale**2 * (1 - 2 / math.pi))
+
 
 class Exponential:
     def __init__(self, rate):
@@ -95,6 +103,14 @@ class LogNormal:
         y -= np.log(self.scale * math.sqrt(2 * math.pi))
         return y
 
+    def cdf(self, x):
+        return in_place(ndtr, (np.log(x) - self.loc) / self.scale)
+
+    def icdf(self, p):
+        return in_place(np.exp, ndtri(p) * self.scale + self.loc)
+
+    variance = property(lambda self: np.expm1(self.scale**2) * np.exp(2 * self.loc + self.scale**2))
+
 
 class HalfStudentT(HalfNormal):
     def __init__(self, df, scale):
@@ -112,6 +128,12 @@ class HalfStudentT(HalfNormal):
         y *= -(df + 1) / 2
         y += gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(width * math.sqrt(math.pi / 4))
         return y
+
+    def cdf(self, x):
+        return 2 * stdtr(self.df, x / self.scale) - 1
+
+    def icdf(self, p):
+        return stdtrit(self.df, (1 + p) / 2) * self.scale
 
 
 class Categorical:

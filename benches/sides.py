@@ -53,6 +53,9 @@ class Side:
         """The call to time, with the parameters and arguments already in the library's arrays."""
         return self.bind([self.array(x) if isinstance(x, np.ndarray) else x for x in inputs])
 
+    def variance(self, law):
+        return law.variance
+
     def kl(self, law, *other):
         return self.module.kl_divergence(law, self.build(*other))
 

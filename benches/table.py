@@ -116,6 +116,12 @@ def _scales(sizes: Sizes) -> Rows:
             case = partial(Case, law, dict.fromkeys(names, parameter), peers=peers)
             yield "Other scale laws, sample", case("sample", (shape,))
             yield "Other scale laws, log_prob", case("log_prob", (Values(shape),))
+            row, case = "Other scale laws, cdf, icdf and variance", partial(case, peers=("numpy",))
+            if law != "Exponential":
+                yield row, case("cdf", (Values(shape),))
+                yield row, case("icdf", (uniform(0.001, 0.999, n),))
+            if batched and law in ("HalfNormal", "LogNormal"):
+                yield row, case("variance")
 
 
 def _choices(sizes: Sizes) -> Rows:

@@ -58,7 +58,8 @@ pub fn concentrations(
             let (mut bounds, mut masses) = (bound.gather(shape, first), mass.gather(shape, first));
             for (start, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK)) {
                 let (bounds, masses) = (bounds.take(out.len()), masses.take(out.len()));
-                out.iter_mut().zip(masses).for_each(|(z, &p)| *z = normal::size_quantile(p, false));
+                lanewise!(out, |masses| hazard::from_probability(masses, false));
+                normal::invert_hazards(out);
                 lanewise!(out, |bounds, masses, out| df_for(bounds, masses, out));
                 for (i, eta) in out.iter_mut().enumerate() {
                     *eta = *eta / 2.0 - marginal_shape(dim, 0.0);

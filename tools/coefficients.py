@@ -58,6 +58,12 @@ FITS = {
 }
 
 
+def normal_tail(difference: Any) -> Any:
+    q, t = (1 + difference) / 2, (1 - difference) / 2
+    z = 5 * q / t
+    return (mp.exp(z * z / 2) * mp.erfc(z / mp.sqrt(2)) / t - 1) / q
+
+
 def main() -> None:
     print("//! Chebyshev fits, lowest power first. Written by `tools/coefficients.py`.\n")
     print("/// The polynomials P of one precision.\npub struct Coefficients {")
@@ -70,6 +76,9 @@ def main() -> None:
             fit = mp.chebyfit(function, interval, single if dtype is np.float32 else double)
             print(f"    {name}: &[{', '.join(str(dtype(c)) for c in reversed(fit))}],")
         print("};")
+    fit = mp.chebyfit(normal_tail, (-1, 35 / 45), 21)
+    print("\n/// exp(z²/2)·erfc(z/√2) = t·(1 + q·P(q − t)) for z ≤ 40, with q = z/(z + 5) = 1 − t.")
+    print(f"pub const NORMAL_TAIL: &[f64] = &{[float(c) for c in reversed(fit)]};")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,9 @@
 
 use super::{Simd, Wide};
 
+/// The hazard of any probability that is not 0 is below this.
+pub const MOST_HAZARD: f64 = 750.0;
+
 /// P(X ≤ x), or P(X > x) if `upper`.
 #[inline(always)]
 pub fn to_probability<S: Simd>(hazard: Wide<S>, upper: bool) -> Wide<S> {

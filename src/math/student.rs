@@ -12,6 +12,7 @@
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
 use super::half_df::excess_of;
+use super::hazard::MOST_HAZARD;
 use super::{Float, Pack, Simd, Wide, hazard, lanewise};
 
 /// Beyond this, the distribution is normal to the last digit.
@@ -22,8 +23,6 @@ const SMALL_DF: f64 = 1.0 / 32.0;
 const LEAST_ANGLE: f64 = 1e-30;
 /// Beyond this angle, no scale brings T into range.
 const MOST_ANGLE: f64 = 2000.0;
-/// The hazard of any probability that is not 0 is below this.
-const MOST_HAZARD: f64 = 750.0;
 
 /// ln C = ν Σ LN_C[k] (−ν)ᵏ, whose coefficients are Dirichlet's η(k + 1)/(k + 1).
 const LN_C: [f64; 10] = [
@@ -92,8 +91,8 @@ impl<S: Simd> StudentT<S> {
         hazard.lt(MOST_HAZARD).select(x, hazard)
     }
 
-    /// The θ that has this H, within the limits on angles. H is convex, so Newton's method descends
-    /// to the root from the nearer of two bounds: H ≥ f(0) θ, and H ≥ ν (√(1 + θ²) − 1).
+    /// The θ that has this H, within the limits on angles. H is convex, so Halley's method reaches
+    /// the root from the nearer of two bounds: H ≥ f(0) θ, and H ≥ ν (√(1 + θ²) − 1).
     #[inline(always)]
     pub fn angle_at(self, hazard: Wide<S>) -> Wide<S> {
         let wanted = hazard.lt(MOST_HAZARD).select(hazard, MOST_HAZARD);
@@ -105,8 +104,13 @@ impl<S: Simd> StudentT<S> {
             let (ln_cosh, tanh) = angle.ln_cosh();
             let found = self.hazard(ln_cosh, tanh);
             let slope = self.peak * (found - self.df * ln_cosh).exp();
-            let next = (angle - (found - wanted) / slope).max(LEAST_ANGLE).min(MOST_ANGLE);
-            let has_moved = (next - angle).abs().gt(angle * 1e-7);
+            let step = (found - wanted) / slope;
+            // H″/H′ = H′ − ν tanh θ. Where the root is out of range, this is only noise.
+            let bend = step * (slope - self.df * tanh) * 0.5;
+            let next = (angle - step / (1.0 - bend.abs().lt(0.5).select_or_zero(bend)))
+                .max(LEAST_ANGLE)
+                .min(MOST_ANGLE);
+            let has_moved = (next - angle).abs().gt(angle * 1e-5);
             (angle, unsettled) = (unsettled.select(next, angle), unsettled & has_moved);
             if !unsettled.any() {
                 break;

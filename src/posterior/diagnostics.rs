@@ -114,5 +114,7 @@ impl Halves {
 
 /// Blom's estimate of the normal of this `rank`, from 0, among `count`.
 fn normal_score(rank: f64, count: usize) -> f64 {
-    normal::quantile((rank + 0.625) / (count as f64 + 0.25))
+    let mut score = [(rank + 0.625) / (count as f64 + 0.25)];
+    normal::quantiles(&mut score);
+    score[0]
 }

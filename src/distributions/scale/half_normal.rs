@@ -7,7 +7,7 @@ use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
 use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
 use crate::family::{Curve, Definition};
-use crate::math::{Float, Magnitude, Pack, Simd, Wide, lanewise, normal};
+use crate::math::{Float, Magnitude, Pack, Simd, Wide, hazard, lanewise, normal};
 use crate::random::{Address, FineTails, Owner, Purpose};
 
 /// ln √(2/π).
@@ -15,7 +15,7 @@ pub const LN_PEAK: f64 = -0.22579135264472744;
 /// E ln z = −(γ + ln 2)/2.
 pub const MEAN_LOG: f64 = -0.6351814227307391;
 /// The moments of z, whose mean is √(2/π) and whose variance is 1 − 2/π.
-const STANDARD: Moments = Moments::new(0.7978845608028654, 0.602810274989087, 1.0, SQRT_2);
+const STANDARD: Moments = Moments::new(normal::PEAK, 0.602810274989087, 1.0, SQRT_2);
 
 pub static HALF_NORMAL: Definition = definition::<HalfNormalLaw, 1>("HalfNormal");
 
@@ -24,7 +24,7 @@ pub struct HalfNormalLaw;
 impl ScaleLaw<1> for HalfNormalLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("scale", Constraint::Positive)];
     const OWNERS: [Owner; 2] = [Owner(64), Owner(65)];
-    const CURVE_COST: Cost = Cost::scalar(10);
+    const CURVE_COST: Cost = Cost::scalar(4);
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
         let mut normals = FineTails::normal(first, purpose);
@@ -94,11 +94,13 @@ impl ScaleLaw<1> for HalfNormalLaw {
 }
 
 fn probabilities(x: &mut [f64], [s]: [&[f64]; 1], upper: bool) {
-    x.iter_mut().zip(s).for_each(|(x, s)| *x = normal::size_probability(*x / s, upper));
+    lanewise!(x, |x, s| hazard::to_probability(normal::hazard_and_slope(x / s).0, upper));
 }
 
 fn quantiles(p: &mut [f64], [s]: [&[f64]; 1], upper: bool) {
-    p.iter_mut().zip(s).for_each(|(p, s)| *p = normal::size_quantile(*p, upper) * s);
+    lanewise!(p, |p| hazard::from_probability(p, upper));
+    normal::invert_hazards(p);
+    lanewise!(p, |p, s| p * s);
 }
 
 #[inline(always)]

@@ -24,7 +24,7 @@ impl ScaleLaw<2> for LogNormalLaw {
         Declaration::scalar("scale", Constraint::Positive),
     ];
     const OWNERS: [Owner; 2] = [Owner(70), Owner(71)];
-    const CURVE_COST: Cost = Cost::scalar(10);
+    const CURVE_COST: Cost = Cost::scalar(4);
     const SUPPORT: Support = Support::Positive;
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
@@ -122,11 +122,11 @@ impl ScaleLaw<2> for LogNormalLaw {
 
 fn probabilities(x: &mut [f64], [loc, s]: [&[f64]; 2], upper: bool) {
     lanewise!(x, |x, loc, s| x.ln_and_gap(loc).1 / if upper { -s } else { s });
-    x.iter_mut().for_each(|z| *z = normal::cdf(*z));
+    lanewise!(x, |x| normal::cdf(x));
 }
 
 fn quantiles(p: &mut [f64], [loc, s]: [&[f64]; 2], upper: bool) {
-    p.iter_mut().for_each(|p| *p = normal::quantile(*p));
+    normal::quantiles(p);
     lanewise!(p, |p, loc, s| p.mul_add(if upper { -s } else { s }, loc).exp());
 }
 

@@ -207,6 +207,14 @@ def test_a_student_t_is_accurate_where_its_formulas_meet(df):
     assert_allclose(smaller, x, rtol=1e-12)
 
 
+def test_the_normal_curves_are_accurate_at_every_distance():
+    z, dist = np.linspace(0.01, 37.5, 400), el.HalfNormal(1.0)
+    above = [mp.erfc(exact(z) / mp.sqrt(2)) for z in z]
+    assert_relative("sf", dist.sf(z), above)
+    assert_relative("cdf", dist.cdf(z), [1 - p for p in above])
+    assert_allclose(dist.isf(np.array(above, float)), z, rtol=1e-13)
+
+
 @laws()
 @pytest.mark.parametrize("name", ["cdf", "sf", "icdf", "isf"])
 def test_a_curve_does_not_depend_on_its_neighbours(law, name):

@@ -14,7 +14,6 @@ mod gradient;
 mod group;
 mod index;
 mod items;
-mod job;
 mod layout;
 mod memory;
 mod packing;
@@ -27,7 +26,9 @@ mod traversal;
 mod view;
 
 pub use broadcast::Broadcast;
-pub use context::Context;
+#[cfg(feature = "python")]
+pub use context::Job;
+pub use context::{Context, current_pool};
 pub use cost::Cost;
 pub use elementwise::{BLOCK, Gather, map};
 pub use gradient::{
@@ -36,9 +37,6 @@ pub use gradient::{
 pub use group::Groups;
 pub use index::BroadcastIndex;
 pub use items::Rows;
-#[cfg(feature = "python")]
-pub use job::Job;
-pub use job::current_pool;
 pub use layout::{Layout, Shape, broadcast, count, join, unravel};
 pub use memory::{Cache, Demand, Output, Workspace, clear, zeroed};
 pub use packing::{Arranger, Packing, VectorBlock, Vectors, copy_vectors};

@@ -2,7 +2,8 @@
 
 use pyo3::prelude::*;
 
-use super::input::{Input, Precision, typed};
+use super::array::{Precision, typed};
+use super::input::Input;
 use super::output::NewArray;
 use super::{Object, call};
 use crate::bijector::Bijector;

@@ -5,7 +5,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::arguments::{integer, unknown};
-use super::input::{Input, Precision, Readable, typed};
+use super::array::{Precision, typed};
+use super::input::{Input, Readable};
 use super::output::NewArray;
 use super::parameter::{choose_precision, descriptor, take_in};
 use super::{Object, call};

@@ -6,8 +6,9 @@ use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PySystemExit, PyValueError
 use pyo3::prelude::*;
 
 use super::arguments::Request;
+use super::array::Precision;
 use super::family::PyFamily;
-use super::input::{Input, Precision};
+use super::input::Input;
 use super::output::NewArray;
 use super::parameter::require_in_range;
 use super::{Object, call};

@@ -5,9 +5,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::arguments::{self, Request, unknown};
+use super::array::{Precision, typed};
 use super::bijector::PyBijector;
 use super::family::{Held, PyFamily};
-use super::input::{Input, Precision, typed};
+use super::input::Input;
 use super::output::NewArray;
 use super::parameter::{positive_number, require_in_range};
 use super::{Object, call};

@@ -3,6 +3,7 @@
 //! Calls go one way: the Python layer converts what this module cannot read before it calls.
 
 mod arguments;
+mod array;
 mod beliefs;
 mod bijector;
 mod entropy;
@@ -20,7 +21,8 @@ mod threads;
 
 use pyo3::prelude::*;
 
-use self::input::{Input, Precision, typed};
+use self::array::{Precision, typed};
+use self::input::Input;
 use self::output::NewArray;
 use crate::batch::{Context, Output};
 use crate::distributions::matrices;

@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
-use super::input::{Precision, locate};
+use super::array::{Precision, locate};
 use super::{Object, raise};
 use crate::batch::{Context, Cost, Output, View, map};
 use crate::error::{Error, Result, Tuple};

@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::Object;
-use super::input::{Array, Input, Precision, Readable, locate};
+use super::array::{Array, Precision, locate};
+use super::input::{Input, Readable};
 use super::output::empty;
 use crate::batch::{Constraint, Context, Declaration, Memory, Unchecked, Violation};
 use crate::distributions::categorical::MAX_CATEGORIES;

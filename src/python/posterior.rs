@@ -6,8 +6,9 @@ use numpy::{Element, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use super::array::{Precision, typed};
 use super::family::{Held, PyFamily};
-use super::input::{Input, Precision, typed};
+use super::input::Input;
 use super::output::NewArray;
 use super::{Object, call};
 use crate::batch::Output;

@@ -18,7 +18,6 @@ mod layout;
 mod memory;
 mod packing;
 mod parameter;
-mod product;
 mod reduction;
 mod table;
 mod tile;
@@ -43,7 +42,6 @@ pub use packing::{Arranger, Packing, VectorBlock, Vectors, copy_vectors};
 #[cfg(feature = "python")]
 pub use parameter::Memory;
 pub use parameter::{Constraint, Declaration, Parameter, Unchecked};
-pub use product::{Chunk, Pairs, redo_nans};
 pub use reduction::{Partials, Reductions};
 pub use table::{Excerpt, Reading};
 pub use traversal::Traversal;

@@ -4,7 +4,7 @@
 
 use std::f64::consts::E;
 
-use super::{Panels, margin};
+use super::{PanelMatrix, margin};
 use crate::batch::{Context, Workspace};
 use crate::math::lanes::dot;
 use crate::math::{Float, vectorized};
@@ -29,7 +29,7 @@ impl<T: Float> Probes<T> {
         &mut self,
         cx: &Context,
         floor: f64,
-        upper: &Panels<T>,
+        upper: &PanelMatrix<T>,
         inverse_diagonal: &[T],
     ) -> bool {
         let size = upper.panel_size();
@@ -73,7 +73,7 @@ impl<T: Float> ConditionScreen<T> {
     }
 
     /// Whether the factor whose transpose is `upper` is safe.
-    pub fn passes(&mut self, cx: &Context, upper: &Panels<T>, moved: f64) -> bool {
+    pub fn passes(&mut self, cx: &Context, upper: &PanelMatrix<T>, moved: f64) -> bool {
         let diagonal = (0..self.dim).map(|k| upper.get(k, k));
         if diagonal.clone().fold(T::ONE, |product, entry| product * entry)
             > self.safe_diagonal_product(moved)

@@ -4,8 +4,9 @@
 //! if the Cholesky factorisation of R − δI runs to its end, where δ is the [`margin`]. Since δ
 //! exceeds all the rounding in that, no singular matrix passes (Rump, 2006).
 
-use super::blocked::{Blocked, Matrix};
-use super::side_by_side::{self, LANES};
+use super::cholesky::large::{Input, LargeFactorizer};
+use super::cholesky::side_by_side::{self, LANES};
+use super::thresholds::CHOLESKY_SIDE_BY_SIDE;
 use crate::batch::{Context, Cost, Workspace, clear};
 use crate::error::Result;
 use crate::math::lanes::scatter_lanes;
@@ -35,7 +36,7 @@ pub struct Matrices<'a, T> {
 }
 
 impl<'a, T> Matrices<'a, T> {
-    fn get(&self, i: usize) -> Matrix<'a, T> {
+    fn get(&self, i: usize) -> Input<'a, T> {
         (&self.data[self.starts[i]..], self.symmetric)
     }
 }
@@ -46,7 +47,7 @@ pub struct Factorizer {
     /// It takes R − `shift` · I for R, and so tells whether every eigenvalue is above `shift`.
     pub shift: f64,
     side_by_side: Workspace<f64>,
-    blocked: Option<Blocked>,
+    large: Option<LargeFactorizer>,
 }
 
 impl Factorizer {
@@ -55,7 +56,7 @@ impl Factorizer {
     }
 
     pub fn shifted(dim: usize, shift: f64) -> Self {
-        Self { dim, shift, side_by_side: Workspace::default(), blocked: None }
+        Self { dim, shift, side_by_side: Workspace::default(), large: None }
     }
 
     pub fn cost(dim: usize) -> Cost {
@@ -64,7 +65,7 @@ impl Factorizer {
 
     /// The matrices to take at once.
     pub fn batch(dim: usize) -> usize {
-        if dim <= side_by_side::MAX_DIM { LANES } else { 1 }
+        if dim <= CHOLESKY_SIDE_BY_SIDE { LANES } else { 1 }
     }
 
     /// Writes ln det R of each matrix, or −∞ if it is not positive definite. If `inverses` are
@@ -82,9 +83,9 @@ impl Factorizer {
             self.factor_side_by_side(matrices, ln_dets, &mut |_, _, _| ());
             return Ok(());
         }
-        let blocked = self.blocked()?;
+        let large = self.large()?;
         for (i, ln_det) in ln_dets.iter_mut().enumerate() {
-            *ln_det = blocked.decide(cx, matrices.get(i))?;
+            *ln_det = large.decide(cx, matrices.get(i))?;
         }
         Ok(())
     }
@@ -110,13 +111,13 @@ impl Factorizer {
             });
             return Ok(());
         }
-        let blocked = self.blocked()?;
+        let large = self.large()?;
         for (i, (ln_det, out)) in
             ln_dets.iter_mut().zip(inverses.chunks_exact_mut(size)).enumerate()
         {
-            *ln_det = blocked.decide(cx, matrices.get(i))?;
+            *ln_det = large.decide(cx, matrices.get(i))?;
             match *ln_det > f64::NEG_INFINITY {
-                true => blocked.invert(cx, out)?,
+                true => large.invert(cx, out)?,
                 false => clear(cx, slots(out)).map(drop)?,
             }
         }
@@ -143,25 +144,25 @@ impl Factorizer {
             });
             return Ok(());
         }
-        let blocked = self.blocked()?;
+        let large = self.large()?;
         for (i, (ln_det, out)) in ln_dets.iter_mut().zip(out.chunks_exact_mut(size)).enumerate() {
-            *ln_det = blocked.decide(cx, matrices.get(i))?;
-            blocked.write_cholesky(cx, out)?;
+            *ln_det = large.decide(cx, matrices.get(i))?;
+            large.write_cholesky(cx, out)?;
         }
         Ok(())
     }
 
     fn is_small(&self) -> bool {
-        self.dim <= side_by_side::MAX_DIM
+        self.dim <= CHOLESKY_SIDE_BY_SIDE
     }
 
-    fn blocked(&mut self) -> Result<&mut Blocked> {
-        let blocked = match &mut self.blocked {
-            Some(blocked) => blocked,
-            none => none.insert(Blocked::new(self.dim)?),
+    fn large(&mut self) -> Result<&mut LargeFactorizer> {
+        let large = match &mut self.large {
+            Some(large) => large,
+            none => none.insert(LargeFactorizer::new(self.dim)?),
         };
-        blocked.shift = self.shift;
-        Ok(blocked)
+        large.shift = self.shift;
+        Ok(large)
     }
 
     /// After each group, calls `then` with its ln det R, its triangles and the room of its factors.
@@ -171,12 +172,12 @@ impl Factorizer {
         ln_dets: &mut [f64],
         then: &mut AfterGroup,
     ) {
-        use side_by_side::{ln_determinants, room_size, transpose, triangles_size};
+        use side_by_side::{gather_triangles, ln_determinants, room_size, triangles_size};
         let dim = self.dim;
         self.side_by_side.grow(triangles_size(dim) + 2 * room_size(dim));
         let (triangles, room) = self.side_by_side.split_at_mut(triangles_size(dim));
         for (starts, ln_dets) in matrices.starts.chunks(LANES).zip(ln_dets.chunks_mut(LANES)) {
-            transpose(dim, matrices.data, starts, triangles);
+            gather_triangles(dim, matrices.data, starts, triangles);
             ln_determinants(dim, self.shift, triangles, room, ln_dets);
             then(ln_dets, triangles, room);
         }

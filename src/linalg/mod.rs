@@ -1,31 +1,57 @@
-//! Triangular products, Cholesky factors, triangular solves, and what positive definite means.
+//! The one matrix layer.
+//!
+//! | In | Job |
+//! |---|---|
+//! | [`view`] | [`Matrix`], which says where a matrix lies in memory. Read it first. |
+//! | [`transpose`] | Copies, transposes, and making a matrix symmetric |
+//! | [`product`] | A B, for any shapes and strides |
+//! | [`solve`](mod@solve) | L⁻¹b and L⁻ᵀb, for a triangular L and many vectors |
+//! | [`cholesky`] | The two kernels of the Cholesky factorisation |
+//! | [`definite`] | [`Factorizer`], which calls those and decides what is positive definite |
+//! | [`semidefinite`] | The factor of a singular matrix |
+//! | [`condition`] | Telling from a factor that its matrix is far from singular |
+//! | [`gram`], [`apply`], [`quotient`] | L Lᵀ; C Z and C Z⁻¹; and the size of Q⁻¹P, all of triangular matrices |
+//! | [`diagonal`] | The diagonals of many matrices |
+//! | [`panels`] | The storage in which a large triangular matrix is made and used |
+//! | [`microkernel`] | The inner loops that the products and solves share |
+//! | [`thresholds`] | The sizes at which an operation changes its kernel |
+//!
+//! These are the crate's own, and not a BLAS, for two reasons. Seeded draws need each sum to be taken
+//! in one order, whatever the processor and the threads. And Ctrl-C needs a way in, which is the
+//! [`Context`](crate::batch::Context) that long operations take.
 
-mod blocked;
+mod apply;
 mod cholesky;
 mod condition;
 mod definite;
-mod lower;
+mod diagonal;
+mod gram;
+mod microkernel;
 mod panels;
-mod plain;
 #[allow(dead_code)]
 mod product;
+mod quotient;
 mod semidefinite;
-mod side_by_side;
+mod solve;
+pub mod thresholds;
 mod transpose;
-mod triangular;
-#[allow(dead_code)]
 mod view;
 
+pub use apply::{Operation, apply_side_by_side};
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, clearance, margin};
-pub use lower::{Lower, group_of_rows};
-pub use panels::Panels;
-pub use plain::{Operands, Quotients, add_row_sums, diagonals};
+pub use diagonal::{add_row_sums, diagonals};
+pub use gram::gram_side_by_side;
+pub use microkernel::Order;
+pub use panels::PanelMatrix;
 #[allow(unused_imports)]
-pub use product::{multiply, multiply_add, multiply_add_lower, multiply_symmetric};
+pub use product::{
+    multiply, multiply_add, multiply_add_lower, multiply_each, multiply_mapped, multiply_symmetric,
+};
+pub use quotient::{Operands, Quotients};
 pub use semidefinite::{factor_singular, triangulate};
-pub use transpose::mirror;
-pub use triangular::{Operation, apply_side_by_side, gram_side_by_side};
+pub use solve::{solve, solve_side_by_side};
+pub use transpose::{mirror, transpose_each};
 pub use view::{Matrix, Triangle};
 
 /// The most rows that a matrix may have.

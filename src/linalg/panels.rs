@@ -1,27 +1,24 @@
-//! A square matrix that is stored for the microkernels, and the products of triangular ones.
-//!
-//! The threads of a call may share one matrix. Each entry is still one sum, in one order.
+//! A square matrix that is stored as *panels*: first the columns that one pack spans, from the top
+//! row to the bottom one, and then the next such columns. A microkernel then reads memory in order.
 
 use std::ops::Range;
 
-use super::Triangle;
-use super::transpose::mirror_off_diagonal;
+use super::microkernel::GROUP;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::math::lanes::{evenly_spaced, gather_lanes};
-use crate::math::microkernel::{GROUP, groups, products, store_group};
-use crate::math::{Float, Pack, Simd, vectorized};
+use crate::math::{Float, Pack, Simd};
 
 /// The rows that are finished together, so that each panel is fetched once for them all.
 pub(super) const STRIP: usize = 32;
 
-/// A square workspace, stored as panels one pack wide so that products read it in order.
-pub struct Panels<T> {
+/// A square workspace, stored as panels.
+pub struct PanelMatrix<T> {
     dim: usize,
     pub(super) data: Workspace<T>,
 }
 
-impl<T: Float> Panels<T> {
+impl<T: Float> PanelMatrix<T> {
     pub fn new(dim: usize) -> Result<Self> {
         Ok(Self { dim, data: Workspace::new(dim * dim.next_multiple_of(T::LANES))? })
     }
@@ -101,49 +98,6 @@ impl<T: Float> Panels<T> {
             let starts = evenly_spaced((columns.start - first) * dim, dim);
             gather_lanes(rows, &starts[..columns.len()], packs);
         })
-    }
-
-    /// Writes selfᵀ · self, exactly symmetric, for a triangular matrix.
-    pub fn gram(&self, cx: &Context, triangle: Triangle, out: &mut [T]) -> Result<()> {
-        let (dim, out) = (self.dim, &mut out[..self.dim * self.dim]);
-        if dim <= STRIP {
-            self.gram_strip(cx, triangle, 0, out);
-        } else {
-            // No strip takes longer than this, so none is left waiting behind others in a run.
-            let cost = Cost::multiply_adds::<T>(STRIP * dim * dim / 2);
-            cx.for_each(Rows::new(out, STRIP * dim), cost, |first, run, cx| {
-                for (strip, out) in (first..).zip(run.data.chunks_mut(STRIP * dim)) {
-                    self.gram_strip(cx, triangle, strip * STRIP, out);
-                }
-                Ok(())
-            })?;
-        }
-        mirror_off_diagonal(cx, dim, 0, out)
-    }
-
-    /// Writes the rows from `first` on, as far as the panel of their diagonal.
-    fn gram_strip(&self, cx: &Context, triangle: Triangle, first: usize, out: &mut [T]) {
-        // Packs overrun the ends of rows, so the right-hand panels go first and the rows in order.
-        vectorized!(|simd| {
-            let (dim, end) = (self.dim, self.dim.min(first + STRIP));
-            let panels = end.div_ceil(T::LANES);
-            for left in cx.rows(panels).map(|done| (panels - 1 - done) * T::LANES) {
-                for group in groups(first.max(left)..end) {
-                    let terms = match triangle {
-                        Triangle::Upper => 0..group.end.min(left + T::LANES),
-                        Triangle::Lower => group.start..dim,
-                    };
-                    let own = columns(self.panel_of(group.start), group.start);
-                    let sums = products(simd, group.len(), terms, own, self.panel_of(left));
-                    store_group(
-                        sums,
-                        group.len(),
-                        dim,
-                        &mut out[(group.start - first) * dim + left..],
-                    );
-                }
-            }
-        });
     }
 }
 

@@ -3,7 +3,7 @@
 //! ```text
 //! for each band of C's rows                         threads share these
 //!     for each range of DEPTH terms k               the band's block of A stays in the second cache
-//!         for each few packs of C's columns         their block of B stays in the first
+//!         for each pack or two of columns           their block of B stays in the first
 //!             for each strip of the band's rows     this tile of C stays in registers
 //!                 for each k:  Cᵢⱼ += Aᵢₖ Bₖⱼ
 //! ```
@@ -13,21 +13,20 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
-
+use super::microkernel::{add_products, each_row, is_one_register};
 use super::{Matrix, mirror};
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
-use crate::math::{Float, Pack, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The terms that are added to a tile before it goes back to memory.
 const DEPTH: usize = 256;
-/// The rows of a tile.
+/// The rows of a tile. Its sums take two registers in each row, and so 12 of the 16 that AVX2 has.
 const STRIP: usize = 6;
 
 /// Writes A B to `out`, row by row.
 pub fn multiply<T: Float>(cx: &Context, a: Matrix<T>, b: Matrix<T>, out: &mut [T]) -> Result<()> {
-    Product { a, b, adds: false, lower_only: false }.write(cx, out)
+    Product::of(a, b).write(cx, out)
 }
 
 /// Adds A B to `out`. A sum that is made in several calls rounds as it would in one.
@@ -37,7 +36,7 @@ pub fn multiply_add<T: Float>(
     b: Matrix<T>,
     out: &mut [T],
 ) -> Result<()> {
-    Product { a, b, adds: true, lower_only: false }.write(cx, out)
+    Product { adds: true, ..Product::of(a, b) }.write(cx, out)
 }
 
 /// Adds the lower triangle of A B to a square `out`, whose other entries then mean nothing.
@@ -47,7 +46,7 @@ pub fn multiply_add_lower<T: Float>(
     b: Matrix<T>,
     out: &mut [T],
 ) -> Result<()> {
-    Product { a, b, adds: true, lower_only: true }.write(cx, out)
+    Product { adds: true, lower_only: true, ..Product::of(a, b) }.write(cx, out)
 }
 
 /// Writes a product A B that is known to be symmetric, such as A Aᵀ. Only its lower triangle is
@@ -59,42 +58,100 @@ pub fn multiply_symmetric<T: Float>(
     out: &mut [T],
 ) -> Result<()> {
     assert_eq!(a.rows, b.columns, "a symmetric product is square");
-    Product { a, b, adds: false, lower_only: true }.write(cx, out)?;
+    Product { lower_only: true, ..Product::of(a, b) }.write(cx, out)?;
     mirror(cx, a.rows, out)
+}
+
+/// Writes A f(B), where f works on each entry and keeps zeros. `map` applies it to one block of B
+/// at a time, so f(B) is never whole in memory.
+pub fn multiply_mapped<T: Float>(
+    cx: &Context,
+    a: Matrix<T>,
+    b: Matrix<T>,
+    map: fn(&mut [T]),
+    out: &mut [T],
+) -> Result<()> {
+    Product { map: Some(map), ..Product::of(a, b) }.write(cx, out)
+}
+
+/// Writes the product of each row of A with an upper triangular matrix of its own, with the sums of
+/// [`multiply`]. Those start at `starts` in `uppers`, where a pack of numbers follows the last.
+/// Everything lies row by row.
+pub fn multiply_each<T: Float>(
+    cx: &Context,
+    a: Matrix<T>,
+    uppers: &[T],
+    starts: &[usize],
+    out: &mut [T],
+) {
+    // A tile of one row needs four packs, or each sum would wait for its last multiply-add.
+    let (dim, width) = (a.columns, 4 * T::LANES);
+    vectorized!(|simd| for left in
+        cx.rows(dim.div_ceil(width)).map(|done| ((dim - 1) / width - done) * width)
+    {
+        let right = dim.min(left + width);
+        for (i, &start) in starts.iter().enumerate() {
+            let a = Matrix::new(&a.data[i * a.row_stride..], 1, right);
+            let b = Matrix::strided(&uppers[start + left..], [right, right - left], [dim, 1]);
+            let (tile, out) =
+                (Tile { a, b, from_zero: true, stride: dim }, &mut out[i * dim + left..]);
+            match tile.packs() {
+                1 => tile.add::<_, 1, 1>(simd, out),
+                2 => tile.add::<_, 1, 2>(simd, out),
+                3 => tile.add::<_, 1, 3>(simd, out),
+                _ => tile.add::<_, 1, 4>(simd, out),
+            }
+        }
+    });
 }
 
 struct Product<'a, T> {
     a: Matrix<'a, T>,
     b: Matrix<'a, T>,
+    /// What is done to the entries of B.
+    map: Option<fn(&mut [T])>,
     /// Whether the sums start from what C holds, and not from 0.
     adds: bool,
     /// Whether tiles above the diagonal are left out.
     lower_only: bool,
 }
 
-impl<T: Float> Product<'_, T> {
+impl<'a, T: Float> Product<'a, T> {
+    fn of(a: Matrix<'a, T>, b: Matrix<'a, T>) -> Self {
+        assert_eq!(a.columns, b.rows, "A must have a column for each row of B");
+        Self { a, b, map: None, adds: false, lower_only: false }
+    }
+
     fn write(&self, cx: &Context, out: &mut [T]) -> Result<()> {
         let (rows, terms, columns) = (self.a.rows, self.a.columns, self.b.columns);
-        assert_eq!(terms, self.b.rows, "A must have a column for each row of B");
-        let out = &mut out[..rows * columns];
-        // Each band reads all of B, so bands are as high as leaves several to share out.
-        let band = (rows / (8 * STRIP)).clamp(8, 32) * STRIP;
+        // Each band reads all of B, so bands are as high as leaves several to share out. Short rows
+        // make a higher one.
+        let band = (rows / 8).clamp(96, 192).max(16_384 / (terms + columns + 1));
+        let band = band.next_multiple_of(STRIP);
         let cost = Cost::multiply_adds::<T>(band.min(rows) * terms * columns);
-        cx.for_each(Rows::new(out, band * columns), cost, |first, run, cx| {
-            let mut copies = [Workspace::default(), Workspace::default()];
-            for (top, out) in
-                (first * band..).step_by(band).zip(run.data.chunks_mut(band * columns))
-            {
-                let rows = top..rows.min(top + band);
-                for start in (0..terms.max(1)).step_by(DEPTH) {
-                    if start > 0 {
-                        cx.check()?;
+        cx.for_each(
+            Rows::new(&mut out[..rows * columns], band * columns),
+            cost,
+            |first, run, cx| {
+                let mut copies = [Workspace::default(), Workspace::default()];
+                for (number, out) in (first..).zip(run.data.chunks_mut(band * columns)) {
+                    let rows = number * band..rows.min((number + 1) * band);
+                    for start in (0..terms.max(1)).step_by(DEPTH) {
+                        if start > 0 {
+                            cx.check()?;
+                        }
+                        self.add_terms(
+                            cx,
+                            &rows,
+                            start..terms.min(start + DEPTH),
+                            &mut copies,
+                            out,
+                        );
                     }
-                    self.add_terms(cx, &rows, start..terms.min(start + DEPTH), &mut copies, out);
                 }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 
     /// Adds some `terms` to the band of C that has these `rows`.
@@ -106,17 +163,15 @@ impl<T: Float> Product<'_, T> {
         [a_copy, b_copy]: &mut [Workspace<T>; 2],
         out: &mut [T],
     ) {
-        let stride = self.b.columns;
-        let from_zero = terms.start == 0 && !self.adds;
+        let (stride, from_zero) = (self.b.columns, terms.start == 0 && !self.adds);
         let terms = overlap(&terms, &self.a.nonzero_columns(rows));
         let mut a = self.a.block(rows.clone(), terms.clone());
         if a.column_stride != 1 || terms.is_empty() {
-            a = copied(a, a.columns, a_copy);
+            a = Matrix::new(copy(a, a.columns, a_copy), a.rows, a.columns);
         }
         let end = if self.lower_only { rows.end } else { stride };
         vectorized!(|simd| {
-            // A tile takes 24 of the 32 registers of AVX-512, and 12 of the 16 of AVX2.
-            let width = if is_one_register(simd) { 4 * T::LANES } else { T::LANES };
+            let width = if is_one_register(simd) { 2 * T::LANES } else { T::LANES };
             let blocks = end.div_ceil(width);
             // From the right, since a tile's packs may overrun into the starts of the next rows.
             for left in cx.rows(blocks).map(|done| (blocks - 1 - done) * width) {
@@ -125,29 +180,41 @@ impl<T: Float> Product<'_, T> {
                 if b_terms.is_empty() && !from_zero {
                     continue;
                 }
-                let b = in_whole_packs(self.b.block(b_terms.clone(), columns), rows.len(), b_copy);
+                let b = self.readable(self.b.block(b_terms.clone(), columns), b_copy);
                 for top in rows.clone().step_by(STRIP) {
                     let strip = top..rows.end.min(top + STRIP);
                     if self.lower_only && strip.end <= left {
                         continue;
                     }
                     let own = overlap(&b_terms, &self.a.nonzero_columns(&strip));
-                    let tile = Tile {
-                        a: a.block(within(&strip, rows), within(&own, &terms)),
-                        b: b.block(within(&own, &b_terms), 0..b.columns),
-                        from_zero,
-                        stride,
-                    };
+                    let a = a.block(within(&strip, rows), within(&own, &terms));
+                    let b = b.block(within(&own, &b_terms), 0..b.columns);
+                    let tile = Tile { a, b, from_zero, stride };
                     let out = &mut out[(top - rows.start) * stride + left..];
-                    match b.columns.div_ceil(T::LANES) {
-                        4 if is_one_register(simd) => tile.add::<_, 4>(simd, out),
-                        3 if is_one_register(simd) => tile.add::<_, 3>(simd, out),
-                        2 if is_one_register(simd) => tile.add::<_, 2>(simd, out),
-                        _ => tile.add::<_, 1>(simd, out),
+                    match is_one_register(simd) && tile.packs() == 2 {
+                        true => tile.add::<_, STRIP, 2>(simd, out),
+                        false => tile.add::<_, STRIP, 1>(simd, out),
                     }
                 }
             }
         });
+    }
+
+    /// A `block` of B, or else a copy of it in `room`, whose rows are quick to read as whole packs.
+    #[inline(always)]
+    fn readable<'b>(&self, block: Matrix<'b, T>, room: &'b mut Workspace<T>) -> Matrix<'b, T> {
+        /// Rows that are spread over more bytes than this evict each other from the first cache.
+        const COMPACT: usize = 32 << 10;
+        let width = block.columns.next_multiple_of(T::LANES);
+        let extent = block.rows.saturating_sub(1) * block.row_stride + width;
+        let has_whole_packs = block.column_stride == 1 && extent <= block.data.len();
+        let is_quick = self.a.rows <= STRIP || extent * size_of::<T>() <= COMPACT;
+        if has_whole_packs && is_quick && self.map.is_none() {
+            return block;
+        }
+        let entries = copy(block, width, room);
+        self.map.inspect(|map| map(entries));
+        Matrix::strided(entries, [block.rows, block.columns], [width, 1])
     }
 }
 
@@ -161,72 +228,43 @@ struct Tile<'a, T> {
 
 impl<T: Float> Tile<'_, T> {
     #[inline(always)]
-    fn add<S: Simd, const PACKS: usize>(&self, simd: S, out: &mut [T]) {
+    fn packs(&self) -> usize {
+        self.b.columns.div_ceil(T::LANES)
+    }
+
+    /// Adds the blocks' product to the tile that `out` starts with.
+    #[inline(always)]
+    fn add<S: Simd, const ROWS: usize, const PACKS: usize>(&self, simd: S, out: &mut [T]) {
         let Self { a, b, from_zero, stride } = *self;
-        let mut sums = [[Pack::zero(simd); PACKS]; STRIP];
-        // A short strip repeats its last row, so that every loop has a constant length.
-        let mut rows = [a.data; STRIP];
-        for (i, (row, sums)) in rows.iter_mut().zip(&mut sums).enumerate() {
-            let i = i.min(a.rows - 1);
-            *row = a.row(i);
-            for (p, sum) in sums.iter_mut().enumerate().filter(|_| !from_zero) {
-                *sum = Pack::load(simd, &out[i * stride + p * T::LANES..]);
-            }
-        }
-        for k in 0..a.columns {
-            let packs = &b.data[k * b.row_stride..][..PACKS * T::LANES];
-            for (row, sums) in rows.iter().zip(&mut sums) {
-                let entry = Pack::splat(simd, row[k]);
-                for (p, sum) in sums.iter_mut().enumerate() {
-                    *sum = Pack::load(simd, &packs[p * T::LANES..]).mul_add(entry, *sum);
+        let (mut rows, mut sums) = ([a.data; ROWS], [[Pack::zero(simd); PACKS]; ROWS]);
+        each_row!(i in ROWS, {
+            // A short strip repeats its last row, so that every loop has a constant length.
+            let row = i.min(a.rows - 1);
+            rows[i] = a.row(row);
+            if !from_zero {
+                for p in 0..PACKS {
+                    sums[i][p] = Pack::load(simd, &out[row * stride + p * T::LANES..]);
                 }
             }
-        }
-        for (i, sums) in sums.into_iter().enumerate().filter(|&(i, _)| i < a.rows) {
+        });
+        let right = (0..a.columns).map(|k| (k, &b.data[k * b.row_stride..][..PACKS * T::LANES]));
+        add_products(simd, |i, k| rows[i][k], right, &mut sums);
+        each_row!(i in ROWS.min(a.rows), {
             // Whole packs are quicker to store, and may cover entries that are not yet written.
             let row = &mut out[i * stride..];
             let row = if from_zero { row } else { &mut row[..b.columns] };
-            for (p, sum) in sums.into_iter().enumerate() {
-                sum.store(&mut row[p * T::LANES..]);
+            for p in 0..PACKS {
+                sums[i][p].store(&mut row[p * T::LANES..]);
             }
-        }
+        });
     }
 }
 
-/// Whether a pack fits in one register.
-#[inline(always)]
-fn is_one_register<S: Simd>(_: S) -> bool {
-    S::f64s::LEN == f64::LANES
-}
-
-/// A block of B whose rows can be read as whole packs, and quickly by so many rows of A.
-#[inline(always)]
-fn in_whole_packs<'a, T: Float>(
-    b: Matrix<'a, T>,
-    readers: usize,
-    room: &'a mut Workspace<T>,
-) -> Matrix<'a, T> {
-    /// Rows that are spread over more bytes than this evict each other from the first cache.
-    const COMPACT: usize = 32 << 10;
-    let width = b.columns.next_multiple_of(T::LANES);
-    let extent = b.rows.saturating_sub(1) * b.row_stride + width;
-    let is_quick = readers <= STRIP || extent * size_of::<T>() <= COMPACT;
-    if b.column_stride == 1 && extent <= b.data.len() && is_quick {
-        b
-    } else {
-        copied(b, width, room)
-    }
-}
-
-/// A copy of a `block` that lies row by row, with this `stride`.
-fn copied<'a, T: Float>(
-    block: Matrix<T>,
-    stride: usize,
-    room: &'a mut Workspace<T>,
-) -> Matrix<'a, T> {
+/// Copies a `block` to the start of `room`, with its rows `stride` apart.
+fn copy<'a, T: Float>(block: Matrix<T>, stride: usize, room: &'a mut Workspace<T>) -> &'a mut [T] {
     room.grow(block.rows * stride);
     block.copy_to(room, stride);
-    Matrix::strided(room, [block.rows, block.columns], [stride, 1])
+    &mut room[..block.rows * stride]
 }
 
 /// The part of `range` that is also in `other`. Even if it is empty, it lies within `range`.

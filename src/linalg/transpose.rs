@@ -3,7 +3,7 @@
 use super::Matrix;
 use crate::batch::{Context, Cost, Rows};
 use crate::error::Result;
-use crate::math::{Float, Pack, vectorized};
+use crate::math::{Float, Pack, unrolled, vectorized};
 
 impl<T: Float> Matrix<'_, T> {
     /// Writes the rows to `out`, `stride` apart. `a.transposed().copy_to(..)` writes Aᵀ.
@@ -15,11 +15,36 @@ impl<T: Float> Matrix<'_, T> {
         } else if self.row_stride == 1 && self.rows >= T::QUARTER && self.columns >= T::LANES {
             transpose_by_packs(self.transposed(), out, stride);
         } else {
-            for j in 0..self.columns {
-                (0..self.rows).for_each(|i| out[i * stride + j] = self.get(i, j));
-            }
+            self.copy_singly(out, stride);
         }
     }
+
+    #[inline(always)]
+    fn copy_singly(self, out: &mut [T], stride: usize) {
+        for j in 0..self.columns {
+            (0..self.rows).for_each(|i| out[i * stride + j] = self.get(i, j));
+        }
+    }
+}
+
+/// Writes the transposes of consecutive square `matrices`.
+pub fn transpose_each<T: Float>(cx: &Context, dim: usize, matrices: &[T], out: &mut [T]) {
+    /// The rows that are written at once, and so between two looks for an interrupt.
+    const STRIP: usize = 64;
+    unrolled!(
+        dim,
+        for (matrix, out) in matrices.chunks(dim * dim).zip(out.chunks_exact_mut(dim * dim)) {
+            Matrix::square(matrix, dim).transposed().copy_singly(out, dim);
+        },
+        for (matrix, out) in matrices.chunks(dim * dim).zip(out.chunks_exact_mut(dim * dim)) {
+            let transpose = Matrix::square(matrix, dim).transposed();
+            for top in cx.rows(dim).step_by(STRIP) {
+                transpose
+                    .block(top..dim.min(top + STRIP), 0..dim)
+                    .copy_to(&mut out[top * dim..], dim);
+            }
+        }
+    );
 }
 
 /// outⱼᵢ = sourceᵢⱼ, a pack of rows i and a quarter of a pack of columns j at a time. The last of

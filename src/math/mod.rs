@@ -12,7 +12,6 @@ pub mod hazard;
 pub mod lanes;
 mod length;
 mod magnitude;
-pub mod microkernel;
 pub mod normal;
 mod pack;
 mod slot;

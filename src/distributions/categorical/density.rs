@@ -1,11 +1,12 @@
 //! The log-probability Σ eⱼ ln pⱼ of a point e of the simplex, such as a one-hot vector.
 
 use super::CategoricalBatch;
+use super::inner_products::Pairs;
 use super::labels::LabelScorer;
 use super::one_hot::OneHotReader;
 use super::weights::{ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled};
 use crate::batch::{
-    Context, Cost, Groups, Pairs, Partials, Rows, VectorBlock, Vectors, View, clear, count, zeroed,
+    Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, clear, count, zeroed,
 };
 use crate::error::Result;
 use crate::family::Values;

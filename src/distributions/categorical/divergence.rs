@@ -2,10 +2,11 @@
 
 use super::CategoricalBatch;
 use super::entropy::WeightedSums;
+use super::inner_products::Pairs;
 use super::weights::{
     Given, ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled,
 };
-use crate::batch::{Context, Groups, Pairs, Reductions, Rows};
+use crate::batch::{Context, Groups, Reductions, Rows};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
 

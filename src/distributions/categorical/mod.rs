@@ -8,6 +8,7 @@ mod density;
 mod divergence;
 mod entropy;
 mod gradient;
+mod inner_products;
 mod labels;
 mod one_hot;
 mod pairs;

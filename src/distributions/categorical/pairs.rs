@@ -1,8 +1,9 @@
 //! Scoring every vector, or every row, under every row: Σ eⱼ ln qⱼ is then a matrix product.
 
 use super::CategoricalBatch;
+use super::inner_products::{Chunk, Pairs, redo_nans};
 use super::weights::{Weights, unscaled};
-use crate::batch::{BLOCK, Chunk, Context, Pairs, View, redo_nans, zeroed};
+use crate::batch::{BLOCK, Context, View, zeroed};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Pack, lanewise, vectorized};

@@ -10,7 +10,7 @@ use crate::batch::{Context, zeroed};
 use crate::distributions::matrices::unpivot;
 use crate::error::Result;
 use crate::family::FixedEntries;
-use crate::linalg::{Panels, Triangle};
+use crate::linalg::{PanelMatrix, Triangle};
 use crate::math::Float;
 
 /// The known entries and their completion, if that is positive definite once rounded to `T`.
@@ -33,7 +33,7 @@ pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<Fi
 fn completion(cx: &Context, plan: &Plan) -> Result<Vec<f64>> {
     let dim = plan.steps.len();
     let mut growth = Growth::new(plan, Lanes::Entries)?;
-    let mut upper = Panels::new(dim)?;
+    let mut upper = PanelMatrix::new(dim)?;
     let zeros = vec![0.0; dim + f64::LANES];
     for (k, step) in plan.steps.iter().enumerate() {
         cx.check()?;

@@ -7,17 +7,15 @@ use super::{Strip, for_each_strip};
 use crate::batch::{Context, Cost, Rows, Workspace, clear, zeroed};
 use crate::error::{Error, Result};
 use crate::family::{FixedEntries, MatrixLaw, RowBlock};
+use crate::linalg::thresholds::{GRAM_SIDE_BY_SIDE, GRAM_SINGLY};
 use crate::linalg::{
-    ConditionScreen, Factorizer, Matrices, Panels, Triangle, clearance, gram_side_by_side, margin,
+    ConditionScreen, Factorizer, Matrices, PanelMatrix, Triangle, clearance, gram_side_by_side,
+    margin,
 };
 use crate::math::lanes::{evenly_spaced, gather_lanes, scatter_lanes};
 use crate::math::{Float, Pack, Slot, unrolled, vectorized};
 use crate::random::Draws;
 
-/// The largest matrices that are multiplied one number at a time.
-const SMALL: usize = 7;
-/// The largest that are multiplied side by side, which leaves no lane idle.
-const MEDIUM: usize = 16;
 /// The longest step toward a center. One is that long only if the fixed entries are themselves
 /// within a hundred clearances of singular, and then the moves would bend the distribution.
 const LONGEST_STEP: f64 = 0.01;
@@ -64,7 +62,7 @@ struct Products<'a, T> {
     /// A group of medium factors, and their products.
     side_by_side: Workspace<T>,
     /// Lᵀ, of a large factor.
-    upper: Panels<T>,
+    upper: PanelMatrix<T>,
     sigmas: Vec<T>,
     screen: ConditionScreen<T>,
     /// Where those matrices of a block start that the screen did not pass.
@@ -84,7 +82,7 @@ impl<'a, T: Float> Products<'a, T> {
             pivoted: zeroed(pivots.map_or(0, |_| dim * dim))?,
             fixed,
             side_by_side: Workspace::default(),
-            upper: Panels::new(if dim > MEDIUM { dim } else { 0 })?,
+            upper: PanelMatrix::new(if dim > GRAM_SIDE_BY_SIDE { dim } else { 0 })?,
             sigmas: Vec::new(),
             screen: ConditionScreen::new(dim),
             suspects: Vec::new(),
@@ -99,13 +97,13 @@ impl<'a, T: Float> Products<'a, T> {
             self.sigmas.clear();
         }
         self.sigmas.extend_from_slice(strip.sigmas);
-        if dim <= SMALL {
+        if dim <= GRAM_SINGLY {
             // So few rows leave a fixed entry within a few roundings of its value.
             let moved = self.fixed.map_or(0.0, |_| 4.0 * margin::<T>(dim));
             let safe = self.screen.safe_diagonal_product(moved + clearance::<T>(dim as f64));
             multiply_small(dim, &strip.rows[..out.len()], safe, out, &mut self.suspects);
             self.arrange(cx, out);
-        } else if dim <= MEDIUM {
+        } else if dim <= GRAM_SIDE_BY_SIDE {
             for start in (0..out.len()).step_by(size * T::LANES) {
                 self.multiply_group(cx, strip.rows, start, out);
             }
@@ -240,7 +238,7 @@ fn multiply_small<T: Float>(
         }
         (1..dim).fold(T::ONE, |product, k| product * l[k * dim + k])
     }
-    debug_assert!(dim <= SMALL);
+    debug_assert!(dim <= GRAM_SINGLY);
     unrolled!(dim in [2, 3, 4, 5, 6, 7], {
         let pairs = factors.chunks_exact(dim * dim).zip(out.chunks_exact_mut(dim * dim));
         for (i, (l, out)) in pairs.enumerate() {
@@ -282,7 +280,7 @@ fn finish_rows<T: Float>(dim: usize, rows: Range<usize>, sigmas: &[T], out: &mut
         }
     }
     vectorized!(|_simd| out.iter_mut().for_each(|r| *r = r.within(-1.0, 1.0)));
-    if dim > SMALL {
+    if dim > GRAM_SINGLY {
         for out in out.chunks_exact_mut(rows.len() * dim) {
             out[rows.start..].iter_mut().step_by(dim + 1).for_each(|r| *r = T::ONE);
         }

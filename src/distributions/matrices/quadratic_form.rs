@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::small_forms::{self, Portfolios, exposure};
+use super::small_forms::{Portfolios, exposure};
 use super::{Strip, for_each_strip};
 use crate::batch::{Constraint, Context, Cost, Rows, Shape, View, Workspace, join};
 use crate::error::Result;
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
+use crate::linalg::thresholds::QUADRATIC_FORM_SINGLY;
 use crate::math::{Float, Pack, Simd, vectorized};
 use crate::random::Draws;
 
@@ -99,7 +100,7 @@ impl<'a, T: Float> Forms<'a, T> {
         };
         let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
         let weights = pivoted.as_deref().unwrap_or(weights);
-        let small = (dim <= small_forms::MAX_DIM).then(|| Portfolios::new(dim, weights));
+        let small = (dim <= QUADRATIC_FORM_SINGLY).then(|| Portfolios::new(dim, weights));
         let mut source = self.law.pivoted_rows(self.draws, factors.start)?;
         for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];

@@ -2,11 +2,9 @@
 
 use super::Strip;
 use crate::batch::Workspace;
+use crate::linalg::thresholds::QUADRATIC_FORM_SINGLY;
 use crate::math::lanes::pack_at;
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
-
-/// The largest factors that are worked on here.
-pub const MAX_DIM: usize = 6;
 
 /// Weights, which lie in lanes too if there are enough portfolios to fill them.
 pub struct Portfolios<'a, T> {
@@ -45,7 +43,7 @@ impl<'a, T: Float> Portfolios<'a, T> {
                     }
                 }
             },
-            unreachable!("a factor has from 1 to MAX_DIM rows")
+            unreachable!("a factor has from 1 to QUADRATIC_FORM_SINGLY rows")
         ));
     }
 }
@@ -82,7 +80,7 @@ fn lane_forms<T: Float, S: Simd>(
     weights: &[T],
     sigmas: Option<&[T]>,
 ) -> Pack<T, S> {
-    let mut y = [Pack::zero(simd); MAX_DIM];
+    let mut y = [Pack::zero(simd); QUADRATIC_FORM_SINGLY];
     for (k, row) in factor[..dim * dim].chunks_exact(dim).enumerate() {
         let mut exposure = pack_at(simd, weights, k);
         if let Some(sigmas) = sigmas {

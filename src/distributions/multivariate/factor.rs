@@ -6,7 +6,7 @@ use crate::batch::{
     zeroed,
 };
 use crate::error::{Error, Result};
-use crate::linalg::{Factorizer, Lower, Matrices, factor_singular};
+use crate::linalg::{Factorizer, Matrices, Matrix, Order, factor_singular, solve};
 use crate::math::Float;
 use crate::math::lanes::scatter_lanes;
 use crate::support::Support;
@@ -91,7 +91,7 @@ fn invert_reversed(cx: &Context, dim: usize, factor: &mut [f64]) -> Result<()> {
     (0..dim).for_each(|k| identity[(k / LANES * dim + k) * LANES + k % LANES] = 1.0);
     let cost = Cost::multiply_adds::<f64>(LANES * dim * dim / 2);
     cx.for_each(Rows::new(&mut identity, dim * LANES), cost, |_, panels, cx| {
-        Lower::new(dim, factor).solve(cx, panels.data);
+        solve(cx, Matrix::square(factor, dim), Order::Forward, panels.data);
         Ok(())
     })?;
     scatter_lanes(&identity, dim, factor);

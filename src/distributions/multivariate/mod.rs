@@ -11,7 +11,6 @@
 mod density;
 mod factor;
 mod gradient;
-mod product;
 mod sample;
 mod solve;
 mod statistics;
@@ -24,8 +23,8 @@ use self::factor::{factor_matrices, shrink_to_scale};
 pub use self::sample::sample_data;
 use self::student::Degrees;
 use crate::batch::{
-    Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Layout, Parameter,
-    Rows, View, Violation, count, zeroed,
+    Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Demand, Layout,
+    Parameter, Rows, View, Violation, count, zeroed,
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
@@ -67,8 +66,9 @@ pub struct Multivariate<T: Float> {
     ln_dets: Vec<f64>,
     /// Why there is no density, if there is none.
     singular: Option<Error>,
-    /// What draws multiply by.
+    /// √2 · Lᵀ of each, for vectors that are drawn singly, and how many of those there have been.
     transposes: Cache<Vec<T>>,
+    single_draws: Demand,
 }
 
 impl<T: Float> Multivariate<T> {
@@ -117,6 +117,7 @@ impl<T: Float> Multivariate<T> {
             ln_dets,
             singular,
             transposes: Cache::default(),
+            single_draws: Demand::default(),
         }))
     }
 

@@ -5,7 +5,6 @@
 use std::f64::consts::SQRT_2;
 
 use super::Multivariate;
-use super::product::{Left, Right, multiply};
 use crate::batch::{
     BroadcastIndex, Constraint, Context, Cost, Layout, Rows, View, clear, count, join, zeroed,
 };
@@ -13,7 +12,9 @@ use crate::distributions::matrices::write_factors;
 use crate::error::Result;
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
-use crate::math::{Float, Pack, Slot, lanewise, unrolled, vectorized};
+use crate::linalg::thresholds::TRANSPOSE_FOR_ONE_VECTOR;
+use crate::linalg::{Matrix, Triangle, multiply_each, multiply_mapped, transpose_each};
+use crate::math::{Float, Slot, lanewise, unrolled, vectorized};
 use crate::random::gamma::GammaRoots;
 use crate::random::{Address, Draws, Owner, Purpose, Reader};
 
@@ -21,9 +22,14 @@ const NORMAL: Owner = Owner(5);
 const STUDENT_T: Owner = Owner(6);
 const DATA: Owner = Owner(7);
 
-/// The vectors that are made at once.
+/// The vectors that are made at once. Long ones are enough to repay reading their factor.
 fn block_length(dim: usize) -> usize {
-    (4096 / dim).max(4).next_multiple_of(4)
+    (4096 / dim).max(96)
+}
+
+/// Whether so many vectors under one factor are quicker as one matrix product than singly.
+fn is_worth_a_product(dim: usize, vectors: usize) -> bool {
+    vectors >= 12 && vectors * dim >= 256
 }
 
 fn draw_cost<T>(dim: usize) -> Cost {
@@ -32,21 +38,20 @@ fn draw_cost<T>(dim: usize) -> Cost {
 
 impl<T: Float> Multivariate<T> {
     pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
-        let (dim, shape, transposes) = (self.dim, draws_shape(self, draws), self.transposes(cx)?);
+        let (dim, shape) = (self.dim, draws_shape(self, draws));
         let owner = if self.degrees.is_some() { STUDENT_T } else { NORMAL };
-        cx.for_each(Rows::new(out, dim), draw_cost::<T>(dim), |first, run, cx| {
+        let factors = self.factors_for(cx, &shape)?;
+        let item = factors.vectors_to_share(out.len() / dim);
+        cx.for_each(Rows::new(out, item * dim), draw_cost::<T>(dim) * item, |first, run, cx| {
+            let first = first * item;
             let address = draws.address(owner, count(&self.batch.shape), first);
             let mut sampler = VectorSampler::new(dim, address, self.factors.index(&shape, first));
             let mut dfs = self.degrees.as_ref().map(|degrees| degrees.df.gather(&shape, first));
             let mut locs = self.loc.gather(&join(&shape, &[dim]), first * dim);
             for out in run.data.chunks_mut(block_length(dim) * dim) {
                 let out = clear(cx, out)?;
-                sampler.fill(
-                    cx,
-                    transposes,
-                    dfs.as_mut().map(|dfs| dfs.take(out.len() / dim)),
-                    out,
-                );
+                let dfs = dfs.as_mut().map(|dfs| dfs.take(out.len() / dim));
+                sampler.fill(cx, factors, dfs, out)?;
                 let locs = locs.take(out.len());
                 lanewise!(out, |out, locs| (out + locs).min(T::HUGE).max(-T::HUGE));
             }
@@ -54,8 +59,21 @@ impl<T: Float> Multivariate<T> {
         })
     }
 
-    fn transposes(&self, cx: &Context) -> Result<&[T]> {
+    /// The quicker form of the factors for draws of this `shape`. Making the table of transposes
+    /// takes about as long as a few vectors under each factor take without it.
+    fn factors_for(&self, cx: &Context, shape: &[usize]) -> Result<Factors<'_, T>> {
         let (size, factors) = (self.dim * self.dim, self.scale_tril.data());
+        let (vectors, mut index) = (count(shape), self.factors.index(shape, 0));
+        let sharing = if index.stride() == 0 { index.run(vectors).1 } else { 1 };
+        let is_early = || {
+            let products = vectors / sharing.max(1);
+            self.single_draws.add(products) + products < 8 * factors.len() / size
+        };
+        if is_worth_a_product(self.dim, sharing)
+            || self.dim > TRANSPOSE_FOR_ONE_VECTOR && is_early()
+        {
+            return Ok(Factors::Lower(factors));
+        }
         let table = self.transposes.get_or_make(|| {
             let mut table = zeroed(factors.len() + T::LANES)?;
             cx.for_each(
@@ -68,7 +86,7 @@ impl<T: Float> Multivariate<T> {
             )?;
             Ok(table)
         });
-        Ok(table?)
+        Ok(Factors::Transposed(table?))
     }
 }
 
@@ -88,21 +106,27 @@ pub fn sample_data<T: Float>(
     }
     let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, dim * dim);
     let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, rows * dim);
+    let singly = dim <= TRANSPOSE_FOR_ONE_VECTOR && !is_worth_a_product(dim, rows);
     let together = (RowBlock::most_rows(dim) / dim).max(1);
     cx.for_each(
         (factors, data),
         law.row_cost() * dim + draw_cost::<T>(dim) * rows,
         |first, (factors, mut data), cx| {
             let mut source = law.factor_rows(draws, first)?;
-            let mut transposes = zeroed(factors.data.len().min(together * dim * dim) + T::LANES)?;
+            let room = factors.data.len().min(together * dim * dim) + T::LANES;
+            let mut transposes = zeroed(if singly { room } else { 0 })?;
             for (first, factors) in
                 (first..).step_by(together).zip(factors.data.chunks_mut(together * dim * dim))
             {
                 write_factors(cx, &mut *source, dim, factors)?;
-                transpose(cx, dim, factors, &mut transposes);
                 let address = draws.address(DATA, count(&law.batch().shape), first);
                 let out = data.data.split_off_mut(..factors.len() / dim * rows).unwrap_or_default();
-                write_rows(cx, dim, address, (rows, df), &transposes, out)?;
+                let mut form = Factors::Lower(factors);
+                if singly {
+                    transpose(cx, dim, factors, &mut transposes);
+                    form = Factors::Transposed(&transposes);
+                }
+                write_rows(cx, dim, address, (rows, df), form, out)?;
             }
             Ok(())
         },
@@ -115,52 +139,50 @@ fn write_rows<T: Float>(
     dim: usize,
     factor: Address,
     (rows, df): (usize, Option<T>),
-    transposes: &[T],
+    factors: Factors<T>,
     out: &mut [T],
 ) -> Result<()> {
     let shape = [out.len() / (rows * dim).max(1), rows];
-    cx.for_each(Rows::new(out, dim), draw_cost::<T>(dim), |first, run, cx| {
-        let factors = Layout::dense(&[shape[0], 1]).index(&shape, first);
-        let mut sampler = VectorSampler::new(dim, factor.part(rows, first), factors);
+    let item = factors.vectors_to_share(out.len() / dim);
+    cx.for_each(Rows::new(out, item * dim), draw_cost::<T>(dim) * item, |first, run, cx| {
+        let index = Layout::dense(&[shape[0], 1]).index(&shape, first * item);
+        let mut sampler = VectorSampler::new(dim, factor.part(rows, first * item), index);
         let dfs = df.map(|df| vec![df; block_length(dim).min(run.data.len() / dim)]);
         for out in run.data.chunks_mut(block_length(dim) * dim) {
-            sampler.fill(cx, transposes, dfs.as_ref().map(|dfs| &dfs[..out.len() / dim]), out);
+            sampler.fill(cx, factors, dfs.as_ref().map(|dfs| &dfs[..out.len() / dim]), out)?;
         }
         Ok(())
     })
 }
 
-/// Writes the upper triangle of √2 · Lᵀ for each factor. The √2 makes up for the normals' variance.
-fn transpose<T: Float>(cx: &Context, dim: usize, factors: &[T], out: &mut [T]) {
-    if dim >= T::LANES {
-        let pairs = factors.chunks_exact(dim * dim).zip(out.chunks_exact_mut(dim * dim));
-        return pairs.for_each(|(factor, out)| transpose_by_packs(cx, dim, factor, out));
-    }
-    unrolled!(
-        dim,
-        for (factor, out) in factors.chunks_exact(dim * dim).zip(out.chunks_exact_mut(dim * dim)) {
-            for (j, row) in cx.rows(dim).zip(factor.chunks_exact(dim)) {
-                for (k, &entry) in row[..=j].iter().enumerate() {
-                    out[k * dim + j] = (entry * T::of(SQRT_2)).within(-T::HUGE, T::HUGE);
-                }
-            }
-        }
-    );
+/// Consecutive factors, in one of two forms that give the same draws.
+#[derive(Clone, Copy)]
+enum Factors<'a, T> {
+    /// L, for a matrix product with all the consecutive vectors that share it.
+    Lower(&'a [T]),
+    /// √2 · Lᵀ, for a vector by itself. A pack of numbers to ignore follows the last.
+    Transposed(&'a [T]),
 }
 
-/// The same for one factor, a pack of rows and a quarter of a pack of columns at a time. The last
-/// of each overlap the ones before.
-fn transpose_by_packs<T: Float>(cx: &Context, dim: usize, factor: &[T], out: &mut [T]) {
-    debug_assert!(dim >= T::LANES);
-    vectorized!(|simd| for panel in cx.rows(dim.div_ceil(T::LANES)) {
-        let top = (panel * T::LANES).min(dim - T::LANES);
-        for k in (0..top + T::LANES).step_by(T::QUARTER).map(|k| k.min(dim - T::QUARTER)) {
-            let columns = Pack::columns(simd, |lane| &factor[(top + lane) * dim + k..]);
-            for (k, column) in (k..k + T::QUARTER).zip(columns) {
-                (column * SQRT_2).min(T::HUGE).max(-T::HUGE).store(&mut out[k * dim + top..]);
-            }
+impl<T> Factors<'_, T> {
+    /// The fewest of a call's `vectors` that a thread should take.
+    fn vectors_to_share(self, vectors: usize) -> usize {
+        match self {
+            Self::Lower(_) => (vectors / 8).clamp(24, 96),
+            Self::Transposed(_) => 1,
         }
-    });
+    }
+}
+
+/// Writes √2 · Lᵀ of each factor.
+fn transpose<T: Float>(cx: &Context, dim: usize, factors: &[T], out: &mut [T]) {
+    transpose_each(cx, dim, factors, out);
+    times_root_two(&mut out[..factors.len()]);
+}
+
+/// Makes up for the normals' variance of ½.
+fn times_root_two<T: Float>(entries: &mut [T]) {
+    lanewise!(entries, |entries| (entries * SQRT_2).min(T::HUGE).max(-T::HUGE));
 }
 
 /// Consecutive vectors of mean 0.
@@ -168,7 +190,7 @@ struct VectorSampler<T> {
     dim: usize,
     /// The number of each vector's factor.
     factors: BroadcastIndex,
-    numbers: Vec<usize>,
+    starts: Vec<usize>,
     normals: Reader<T>,
     gammas: GammaRoots<T>,
     stretches: Vec<T>,
@@ -180,7 +202,7 @@ impl<T: Float> VectorSampler<T> {
         Self {
             dim,
             factors,
-            numbers: Vec::new(),
+            starts: Vec::new(),
             normals,
             gammas: GammaRoots::new(first),
             stretches: Vec::new(),
@@ -188,17 +210,45 @@ impl<T: Float> VectorSampler<T> {
     }
 
     /// L z, for each vector of `out`, and stretched if each has degrees of freedom.
-    fn fill(&mut self, cx: &Context, transposes: &[T], dfs: Option<&[T]>, out: &mut [T]) {
+    fn fill(
+        &mut self,
+        cx: &Context,
+        factors: Factors<T>,
+        dfs: Option<&[T]>,
+        out: &mut [T],
+    ) -> Result<()> {
         let (dim, vectors) = (self.dim, out.len() / self.dim);
-        self.factors.steps(vectors, &mut self.numbers);
-        let normals = self.normals.take(out.len());
-        let left =
-            Left { data: normals, rows: vectors, terms: dim, row_stride: dim, term_stride: 1 };
-        let right = Right { data: transposes, numbers: &self.numbers, width: dim, is_upper: true };
-        multiply(cx, left, right, out);
+        let normals = Matrix::new(self.normals.take(out.len()), vectors, dim);
+        match factors {
+            Factors::Lower(data) => {
+                let mut done = 0;
+                while done < vectors {
+                    let most = if self.factors.stride() == 0 { vectors - done } else { 1 };
+                    let (number, sharing) = self.factors.run(most);
+                    let z = normals.block(done..done + sharing, 0..dim);
+                    let factor = Matrix::square(&data[number * dim * dim..], dim)
+                        .triangular(Triangle::Lower);
+                    multiply_mapped(
+                        cx,
+                        z,
+                        factor.transposed(),
+                        times_root_two,
+                        &mut out[done * dim..],
+                    )?;
+                    done += sharing;
+                }
+            }
+            Factors::Transposed(data) => {
+                self.factors.steps(vectors, &mut self.starts);
+                self.starts.iter_mut().for_each(|number| *number *= dim * dim);
+                multiply_each(cx, normals, data, &self.starts, out);
+            }
+        }
+        lanewise!(out, |out| out.min(T::HUGE).max(-T::HUGE));
         if let Some(dfs) = dfs {
             self.stretch(dfs, out);
         }
+        Ok(())
     }
 
     /// Multiplies each vector by √(ν / χ²(ν)) = √(ν/2) / √Gamma(ν/2). That stops where the vector's

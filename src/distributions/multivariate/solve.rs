@@ -1,13 +1,10 @@
 //! Solving with the factors of many vectors, which lie in groups with one vector in each lane.
 
 use crate::batch::Context;
-use crate::linalg::Lower;
-use crate::math::lanes::{dot, pack_at};
-use crate::math::microkernel::Order;
-use crate::math::{Float, Pack, Simd, vectorized};
-
-/// The largest factors that go into lanes too, so that vectors with different ones make one group.
-pub(super) const SIDE_BY_SIDE: usize = 16;
+pub(super) use crate::linalg::thresholds::SOLVE_SIDE_BY_SIDE as SIDE_BY_SIDE;
+use crate::linalg::{Matrix, Order, solve, solve_side_by_side};
+use crate::math::lanes::dot;
+use crate::math::{Float, Pack, vectorized};
 
 /// The L of each vector.
 #[derive(Clone, Copy)]
@@ -25,55 +22,23 @@ impl<'a, T: Float> Factors<'a, T> {
 
     /// For each group, a pack for each entry.
     pub fn side_by_side(dim: usize, packs: &'a [T]) -> Self {
-        debug_assert!(dim <= SIDE_BY_SIDE);
         Self { dim, entries: packs, is_shared: false }
     }
 
     /// Overwrites each vector r with L⁻¹r.
     pub fn solve(self, cx: &Context, groups: &mut [T]) {
-        match self.dim > SIDE_BY_SIDE {
-            true => Lower::new(self.dim, self.entries).solve(cx, groups),
-            false => self.solve_small(Order::Forward, groups),
-        }
+        self.substitute(cx, Order::Forward, groups);
     }
 
-    /// The same with Lᵀ.
+    /// Overwrites each vector r with L⁻ᵀr.
     pub fn solve_transposed(self, cx: &Context, groups: &mut [T]) {
-        match self.dim > SIDE_BY_SIDE {
-            true => Lower::new(self.dim, self.entries).solve_transposed(cx, groups),
-            false => self.solve_small(Order::Backward, groups),
-        }
+        self.substitute(cx, Order::Backward, groups);
     }
 
-    /// Substitution, one entry of every vector at a time, so that no division waits for another:
-    ///
-    /// ```text
-    /// yₖ = (rₖ − Σⱼ₍<ₖ₎ Lₖⱼ yⱼ) / Lₖₖ        or        yₖ = (rₖ − Σⱼ₍>ₖ₎ Lⱼₖ yⱼ) / Lₖₖ
-    /// ```
-    fn solve_small(self, order: Order, groups: &mut [T]) {
-        let dim = self.dim;
-        vectorized!(|simd| for step in 0..dim {
-            let (k, solved, [by_k, by_j]) = match order {
-                Order::Forward => (step, 0..step, [dim, 1]),
-                Order::Backward => (dim - 1 - step, dim - step..dim, [1, dim]),
-            };
-            for (group, packs) in groups.chunks_exact_mut(dim * T::LANES).enumerate() {
-                let mut rest = pack_at(simd, packs, k);
-                for j in solved.clone() {
-                    let entry = self.entry(simd, group, k * by_k + j * by_j);
-                    rest = (-entry).mul_add(pack_at(simd, packs, j), rest);
-                }
-                let y = rest / self.entry(simd, group, k * dim + k);
-                y.store(&mut packs[k * T::LANES..][..T::LANES]);
-            }
-        });
-    }
-
-    #[inline(always)]
-    fn entry<S: Simd>(self, simd: S, group: usize, at: usize) -> Pack<T, S> {
+    fn substitute(self, cx: &Context, order: Order, groups: &mut [T]) {
         match self.is_shared {
-            true => Pack::splat(simd, self.entries[at]),
-            false => pack_at(simd, self.entries, group * self.dim * self.dim + at),
+            true => solve(cx, Matrix::square(self.entries, self.dim), order, groups),
+            false => solve_side_by_side(self.dim, self.entries, order, groups),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::whitening::Whitener;
 use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, Workspace};
 use crate::error::Result;
 use crate::family::{Checks, Statistic, Values};
-use crate::linalg::Lower;
+use crate::linalg::{Matrix, Order, solve};
 use crate::math::{Float, Pack, length, vectorized};
 
 impl<T: Float> Multivariate<T> {
@@ -142,7 +142,7 @@ fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) 
                 .zero_from(dim - left)
                 .store(out);
         });
-        solved_squares(cx, Lower::new(dim, q).corner(left), packs)
+        solved_squares(cx, Matrix::square(q, dim).block(left..dim, left..dim), packs)
     });
     let squares: f64 = columns.sum();
     let diagonal = (0..dim).map(|k| {
@@ -153,8 +153,8 @@ fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) 
 }
 
 /// ‖Q⁻¹B‖², for a panel B.
-fn solved_squares<T: Float>(cx: &Context, q: Lower<T>, panel: &mut [T]) -> f64 {
-    q.solve(cx, panel);
+fn solved_squares<T: Float>(cx: &Context, q: Matrix<T>, panel: &mut [T]) -> f64 {
+    solve(cx, q, Order::Forward, panel);
     let mut squares = [T::ZERO; 16];
     sum_squares(panel, &mut squares[..T::LANES]);
     // Only an overflow can make NaN here.

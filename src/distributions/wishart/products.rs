@@ -4,7 +4,7 @@ use crate::batch::{BroadcastIndex, Context, Cost, Rows, Workspace};
 use crate::distributions::matrices::{Bartlett, Variates};
 use crate::error::Result;
 use crate::family::RowBlock;
-use crate::linalg::{Operation, Panels, apply_side_by_side, below_diagonal};
+use crate::linalg::{Operation, PanelMatrix, apply_side_by_side, below_diagonal, thresholds};
 use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
 
@@ -18,13 +18,13 @@ pub struct Products<'a, T> {
     /// Where those in use start: one for each lane, or only the first for a large factor.
     starts: [usize; 16],
     /// The Z of a large factor.
-    z: Panels<T>,
+    z: PanelMatrix<T>,
     packs: Workspace<T>,
 }
 
 impl<'a, T: Float> Products<'a, T> {
     /// The largest factors that lie side by side.
-    const SMALL: usize = T::LANES * 3 / 2;
+    const SMALL: usize = thresholds::apply_side_by_side::<T>();
 
     pub fn new(
         dim: usize,
@@ -32,7 +32,7 @@ impl<'a, T: Float> Products<'a, T> {
         factors: &'a [T],
         index: BroadcastIndex,
     ) -> Result<Self> {
-        let z = Panels::new(if dim > Self::SMALL { dim } else { 0 })?;
+        let z = PanelMatrix::new(if dim > Self::SMALL { dim } else { 0 })?;
         let room = if dim > Self::SMALL { z.panel_size() } else { 3 * dim * dim * T::LANES };
         let packs = Workspace::new(room)?;
         Ok(Self { dim, operation, factors, index, starts: [usize::MAX; 16], z, packs })

@@ -1,19 +1,20 @@
 //! The decision on positive definiteness for a matrix that is large enough to fill packs by itself.
 
-use super::condition::Probes;
 use super::side_by_side::{self, LANES};
-use super::{Panels, Triangle, group_of_rows, margin};
 use crate::batch::{Context, Cost, Rows, zeroed};
 use crate::error::Result;
+use crate::linalg::condition::Probes;
+use crate::linalg::microkernel::group_of_rows;
+use crate::linalg::{PanelMatrix, Triangle, margin};
 use crate::math::lanes::scatter_lanes;
 use crate::math::{Float, Pack, lanewise, vectorized};
 
 /// Factors one matrix at a time, as R = UᵀU.
-pub struct Blocked {
+pub struct LargeFactorizer {
     dim: usize,
     /// What is taken off the diagonal of every R.
     pub shift: f64,
-    upper: Panels<f64>,
+    upper: PanelMatrix<f64>,
     /// Uₖₖ² − 1, and 1/Uₖₖ.
     pivots: Vec<f64>,
     inverse_diagonal: Vec<f64>,
@@ -21,18 +22,18 @@ pub struct Blocked {
     inverse_scales: Vec<f64>,
     probes: Probes<f64>,
     /// For R − δI, and for U⁻ᵀ.
-    spare: Option<Panels<f64>>,
+    spare: Option<PanelMatrix<f64>>,
 }
 
 /// A slice that starts with a matrix, and whether that is exactly symmetric.
-pub type Matrix<'a, T> = (&'a [T], bool);
+pub type Input<'a, T> = (&'a [T], bool);
 
-impl Blocked {
+impl LargeFactorizer {
     pub fn new(dim: usize) -> Result<Self> {
         Ok(Self {
             dim,
             shift: 0.0,
-            upper: Panels::new(dim)?,
+            upper: PanelMatrix::new(dim)?,
             pivots: zeroed(dim)?,
             inverse_diagonal: zeroed(dim)?,
             inverse_scales: zeroed(dim.next_multiple_of(f64::LANES))?,
@@ -42,7 +43,7 @@ impl Blocked {
     }
 
     /// ln det R, or −∞ if it is not positive definite.
-    pub fn decide<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<f64> {
+    pub fn decide<T: Float>(&mut self, cx: &Context, matrix: Input<T>) -> Result<f64> {
         if !self.factor(cx, matrix)? {
             return Ok(f64::NEG_INFINITY);
         }
@@ -53,7 +54,7 @@ impl Blocked {
     }
 
     /// Whether R has a factor.
-    fn factor<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
+    fn factor<T: Float>(&mut self, cx: &Context, matrix: Input<T>) -> Result<bool> {
         let variances = matrix.0.iter().step_by(self.dim + 1).map(|variance| variance.wide());
         let scales = &mut self.inverse_scales[..self.dim];
         scales.iter_mut().zip(variances).for_each(|(scale, variance)| *scale = variance);
@@ -66,7 +67,7 @@ impl Blocked {
     }
 
     /// Whether R − δI has one too. Only a matrix that may be near singular is factored again.
-    fn clears_margin<T: Float>(&mut self, cx: &Context, matrix: Matrix<T>) -> Result<bool> {
+    fn clears_margin<T: Float>(&mut self, cx: &Context, matrix: Input<T>) -> Result<bool> {
         let margin = margin::<f64>(self.dim);
         if self.probes.rule_out_eigenvalue_below(cx, margin, &self.upper, &self.inverse_diagonal) {
             return Ok(true);
@@ -116,20 +117,20 @@ impl Blocked {
     }
 }
 
-fn spare(place: &mut Option<Panels<f64>>, dim: usize) -> Result<&mut Panels<f64>> {
+fn spare(place: &mut Option<PanelMatrix<f64>>, dim: usize) -> Result<&mut PanelMatrix<f64>> {
     Ok(match place {
         Some(panels) => panels,
-        none => none.insert(Panels::new(dim)?),
+        none => none.insert(PanelMatrix::new(dim)?),
     })
 }
 
 /// Writes the upper triangle of R − (1 + `shift`) · I.
 fn load_scaled<T: Float>(
     cx: &Context,
-    (data, symmetric): Matrix<T>,
+    (data, symmetric): Input<T>,
     inverse_scales: &[f64],
     shift: f64,
-    upper: &mut Panels<f64>,
+    upper: &mut PanelMatrix<f64>,
 ) -> Result<()> {
     let dim = upper.dim();
     upper.write_upper(cx, 0..dim, |columns, packs| {

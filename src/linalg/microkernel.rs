@@ -1,14 +1,14 @@
 //! The inner loops of matrix products and triangular solves.
 //!
-//! Both make a group of rows at once, with a pack for each row. Callers say through closures where
+//! Each makes a few rows at once, whose sums stay in registers. Callers say through closures where
 //! the operands lie. Each lane is one sum in one order, whatever the processor.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::lanes::pack_at;
-use super::{Float, Pack};
+use crate::math::lanes::pack_at;
+use crate::math::{Float, Pack};
 
 /// The rows in a group. With fewer, a processor would wait for each sum's last multiply-add.
 pub const GROUP: usize = 8;
@@ -16,8 +16,11 @@ pub const GROUP: usize = 8;
 /// Runs the body with `i` each of the constants below [`GROUP`]. Left to itself, the compiler does
 /// not unroll a triangular loop, and then a group's packs do not stay in registers.
 macro_rules! each_row {
+    ($i:ident in $rows:expr, $body:block) => {
+        $crate::linalg::microkernel::each_row!($i, { if $i < $rows $body })
+    };
     ($i:ident, $body:block) => {
-        $crate::math::microkernel::each_row!($i, $body, 0 1 2 3 4 5 6 7)
+        $crate::linalg::microkernel::each_row!($i, $body, 0 1 2 3 4 5 6 7)
     };
     ($i:ident, $body:block, $($row:literal)*) => {$({
         let $i: usize = $row;
@@ -26,6 +29,35 @@ macro_rules! each_row {
 }
 
 pub(crate) use each_row;
+
+/// Whether a pack fits in one register, as it does with AVX-512.
+#[inline(always)]
+pub fn is_one_register<S: Simd>(_: S) -> bool {
+    S::f64s::LEN == f64::LANES
+}
+
+/// For each term k and its row of `right`, in order: sums\[i\] += left(i, k) · (the packs of that row).
+#[inline(always)]
+pub fn add_products<'a, T: Float, S: Simd, const ROWS: usize, const PACKS: usize>(
+    simd: S,
+    left: impl Fn(usize, usize) -> T,
+    right: impl Iterator<Item = (usize, &'a [T])>,
+    sums: &mut [[Pack<T, S>; PACKS]; ROWS],
+) {
+    const { assert!(ROWS <= GROUP) };
+    for (k, row) in right {
+        let mut packs = [Pack::zero(simd); PACKS];
+        for (p, pack) in packs.iter_mut().enumerate() {
+            *pack = pack_at(simd, row, p);
+        }
+        each_row!(i in ROWS, {
+            let entry = Pack::splat(simd, left(i, k));
+            for p in 0..PACKS {
+                sums[i][p] = packs[p].mul_add(entry, sums[i][p]);
+            }
+        });
+    }
+}
 
 /// Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, in order, for each row i of a group.
 ///
@@ -38,7 +70,7 @@ pub fn products<T: Float, S: Simd>(
     left: impl Fn(usize, usize) -> T,
     panel: &[T],
 ) -> [Pack<T, S>; GROUP] {
-    if S::f64s::LEN == f64::LANES {
+    if is_one_register(simd) {
         return sums_from_row(simd, 0, terms, &left, panel);
     }
     // Where a pack takes several registers, there are only enough of them for half a group. The
@@ -62,15 +94,10 @@ fn sums_from_row<T: Float, S: Simd, const ROWS: usize>(
     left: &impl Fn(usize, usize) -> T,
     panel: &[T],
 ) -> [Pack<T, S>; ROWS] {
-    let mut sums = [Pack::zero(simd); ROWS];
+    let mut sums = [[Pack::zero(simd)]; ROWS];
     let packs = panel[terms.start * T::LANES..].chunks_exact(T::LANES);
-    for (k, pack) in terms.zip(packs) {
-        let right = Pack::load(simd, pack);
-        for (i, sum) in sums.iter_mut().enumerate() {
-            *sum = right.mul_add(Pack::splat(simd, left(first + i, k)), *sum);
-        }
-    }
-    sums
+    add_products(simd, |i, k| left(first + i, k), terms.zip(packs), &mut sums);
+    *sums.as_flattened().first_chunk().expect("each row has a pack")
 }
 
 /// Writes the first `height` packs of a group to `out`, in order and `stride` apart.
@@ -136,9 +163,24 @@ pub fn groups(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     (0..rows.len().div_ceil(GROUP)).map(move |number| group(rows.clone(), number))
 }
 
-/// One of those.
+/// One of the [`groups`] that cover some `rows`.
 #[inline(always)]
 pub fn group(rows: Range<usize>, number: usize) -> Range<usize> {
     let top = rows.start + number * GROUP;
     top..rows.end.min(top + GROUP)
+}
+
+/// The first `length` entries of a `group` of rows. The last row stands in for any that it lacks.
+#[inline(always)]
+pub fn group_of_rows<T>(
+    data: &[T],
+    stride: usize,
+    group: Range<usize>,
+    length: usize,
+) -> [&[T]; GROUP] {
+    let mut rows = [data; GROUP];
+    for (i, row) in rows.iter_mut().enumerate() {
+        *row = &data[(group.start + i).min(group.end - 1) * stride..][..length];
+    }
+    rows
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::Panels;
-use super::panels::{STRIP, columns};
 use crate::batch::{Context, Cost, Rows};
 use crate::error::Result;
+use crate::linalg::PanelMatrix;
+use crate::linalg::microkernel::{GROUP, Order, each_row, groups, products, substitute};
+use crate::linalg::panels::{STRIP, columns};
 use crate::math::lanes::pack_at;
-use crate::math::microkernel::{GROUP, Order, each_row, groups, products, substitute};
 use crate::math::{Float, Pack, vectorized};
 
 /// The part of a factor that lies above its diagonal, as far as it is known, and each 1/Uₖₖ.
@@ -38,13 +38,13 @@ impl<T: Float> Factor<'_, T> {
     }
 }
 
-impl<T: Float> Panels<T> {
+impl<T: Float> PanelMatrix<T> {
     fn as_factor<'a>(&'a self, inverse_diagonal: &'a [T]) -> Factor<'a, T> {
         Factor { panels: &self.data, panel_size: self.panel_size(), inverse_diagonal }
     }
 
     /// Overwrites a panel B with U⁻ᵀB, where U is above this diagonal and has those 1/Uₖₖ.
-    pub(super) fn solve(&self, cx: &Context, inverse_diagonal: &[T], panel: &mut [T]) {
+    pub(in crate::linalg) fn solve(&self, cx: &Context, inverse_diagonal: &[T], panel: &mut [T]) {
         let (dim, factor) = (self.dim(), self.as_factor(inverse_diagonal));
         for top in cx.rows(dim.div_ceil(STRIP)).map(|strip| strip * STRIP) {
             factor.substitute(0, top..dim.min(top + STRIP), panel);
@@ -52,7 +52,7 @@ impl<T: Float> Panels<T> {
     }
 }
 
-impl Panels<f64> {
+impl PanelMatrix<f64> {
     /// Factors A = UᵀU, given the upper triangle of A − I. Returns whether A is positive definite.
     ///
     /// U is left above the diagonal. `pivots` gets Uₖₖ² − 1, which keeps its digits when A is close

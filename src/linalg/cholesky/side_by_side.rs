@@ -1,11 +1,9 @@
 //! Factoring small matrices with one in each lane, where a matrix by itself would leave lanes idle.
 
-use super::{below_diagonal, margin};
+use crate::linalg::{below_diagonal, margin};
 use crate::math::lanes::dot;
 use crate::math::{Float, Mask, Pack, Simd, Wide, unrolled, vectorized};
 
-/// The largest matrices that this is quicker for.
-pub const MAX_DIM: usize = 32;
 pub const LANES: usize = f64::LANES;
 /// So many pivots of a positive definite matrix have a product that does not underflow.
 const PIVOTS_PER_LOG: usize = 16;
@@ -39,7 +37,7 @@ const fn place(k: usize, j: usize) -> usize {
 
 /// Writes the lower triangle of the symmetric part of each matrix to a lane of `triangles`. Spare
 /// lanes repeat a matrix.
-pub fn transpose<T: Float>(dim: usize, data: &[T], starts: &[usize], triangles: &mut [f64]) {
+pub fn gather_triangles<T: Float>(dim: usize, data: &[T], starts: &[usize], triangles: &mut [f64]) {
     debug_assert!((1..=LANES).contains(&starts.len()));
     vectorized!(|simd| unrolled!(dim, symmetrize(simd, dim, data, starts, triangles)));
 }

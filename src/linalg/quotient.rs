@@ -1,12 +1,13 @@
-//! Products, triangular solves and diagonals, in `f64`, of square matrices that lie row by row.
+//! The size of Q⁻¹P below its diagonal, for lower triangular P and Q that lie row by row.
 
 use smallvec::SmallVec;
 
-use super::Lower;
+use super::thresholds::QUOTIENT_SIDE_BY_SIDE;
+use super::{Matrix, Order, solve};
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::math::lanes::{add_multiple, gather_lanes, pack_at};
-use crate::math::{Float, Pack, Simd, unrolled, vectorized};
+use crate::math::{Float, Pack, Simd, vectorized};
 
 const LANES: usize = f64::LANES;
 
@@ -24,9 +25,6 @@ pub struct Operands<'a> {
 }
 
 impl Quotients {
-    /// The largest matrices that are solved side by side.
-    const SMALL: usize = 24;
-
     pub fn new(dim: usize) -> Self {
         Self { dim, room: Workspace::default() }
     }
@@ -40,9 +38,9 @@ impl Quotients {
         scales: &mut [f64],
     ) -> Result<()> {
         let dim = self.dim;
-        if dim > Self::SMALL {
+        if dim > QUOTIENT_SIDE_BY_SIDE {
             for ((&at_p, &at_q), scale) in p.starts.iter().zip(q.starts).zip(scales) {
-                *scale = solve(cx, dim, &p.data[at_p..], Lower::new(dim, &q.data[at_q..]), *scale)?;
+                *scale = measure_large(cx, dim, &p.data[at_p..], &q.data[at_q..], *scale)?;
             }
             return Ok(());
         }
@@ -56,14 +54,14 @@ impl Quotients {
                 gather_lanes(q.data, at_q, q_lanes);
                 loaded = at_q;
             }
-            solve_side_by_side(dim, p_lanes, q_lanes, scales);
+            measure_side_by_side(dim, p_lanes, q_lanes, scales);
         }
         Ok(())
     }
 }
 
 /// [`Quotients::squares_below`] of one large pair. Threads share the columns, a few panels at a time.
-fn solve(cx: &Context, dim: usize, p: &[f64], q: Lower<f64>, scale: f64) -> Result<f64> {
+fn measure_large(cx: &Context, dim: usize, p: &[f64], q: &[f64], scale: f64) -> Result<f64> {
     // Several panels share each fetch of a large Q, at the price of working on some zeros.
     let width = if dim < 256 { LANES } else { 4 * LANES };
     let mut sums = SmallVec::<[f64; 32]>::from_elem(0.0, dim.div_ceil(width));
@@ -76,7 +74,7 @@ fn solve(cx: &Context, dim: usize, p: &[f64], q: Lower<f64>, scale: f64) -> Resu
             vectorized!(|simd| for (i, panel) in panels.chunks_mut(height * LANES).enumerate() {
                 load_columns(simd, dim, &p[i * LANES..], height - i * LANES, scale, panel);
             });
-            q.corner(left).solve(cx, panels);
+            solve(cx, Matrix::square(q, dim).block(left..dim, left..dim), Order::Forward, panels);
             *sum = sum_squares_below(height, panels);
         }
         Ok(())
@@ -98,8 +96,8 @@ fn sum_squares_below(dim: usize, panels: &[f64]) -> f64 {
     })
 }
 
-/// [`solve`] with a pair in each lane. Q⁻¹P overwrites P, and the sums overwrite the `scales`.
-fn solve_side_by_side(dim: usize, p: &mut [f64], q: &[f64], scales: &mut [f64]) {
+/// [`Quotients::squares_below`] with a pair in each lane. Q⁻¹P overwrites P, and the sums overwrite the `scales`.
+fn measure_side_by_side(dim: usize, p: &mut [f64], q: &[f64], scales: &mut [f64]) {
     let width = dim * LANES;
     vectorized!(|simd| {
         let (scale, mut squares) = (Pack::load(simd, scales), Pack::zero(simd));
@@ -135,26 +133,4 @@ fn load_columns<S: Simd>(
     for (k, pack) in panel.chunks_exact_mut(LANES).enumerate() {
         (Pack::load(simd, &rows[k * dim..]).zero_from(width) * scale).store(pack);
     }
-}
-
-/// Replaces `out` by the diagonals of the matrices that start at `starts` in `data`.
-pub fn diagonals<T: Float>(dim: usize, data: &[T], starts: &[usize], out: &mut Vec<f64>) {
-    out.resize(starts.len() * dim, 0.0);
-    unrolled!(
-        dim,
-        for (out, &start) in out.chunks_exact_mut(dim).zip(starts) {
-            let matrix = &data[start..][..dim * dim];
-            out.iter_mut().enumerate().for_each(|(k, out)| *out = matrix[k * dim + k].wide());
-        }
-    );
-}
-
-/// Adds `dim` consecutive `terms` to each of `sums`.
-pub fn add_row_sums(dim: usize, terms: &[f64], sums: &mut [f64]) {
-    unrolled!(
-        dim,
-        for (sum, terms) in sums.iter_mut().zip(terms.chunks_exact(dim)) {
-            *sum += terms.iter().sum::<f64>();
-        }
-    );
 }

@@ -8,11 +8,11 @@
 
 use std::ops::Range;
 
+use super::microkernel::{GROUP, Order, group, products, store_group, substitute};
 use super::panels::columns;
-use super::{Panels, below_diagonal};
+use super::{PanelMatrix, below_diagonal};
 use crate::batch::Context;
-use crate::math::lanes::{add_multiple, dot, pack_at};
-use crate::math::microkernel::{GROUP, Order, group, products, store_group, substitute};
+use crate::math::lanes::{add_multiple, pack_at};
 use crate::math::{Float, Pack, vectorized};
 
 /// What is done with Z.
@@ -23,7 +23,7 @@ pub enum Operation {
     Divide,
 }
 
-impl<T: Float> Panels<T> {
+impl<T: Float> PanelMatrix<T> {
     /// Overwrites some `rows` of a lower triangular matrix. `below` has their entries below the
     /// diagonal, and then a pack of numbers to ignore.
     pub fn set_lower_rows(&mut self, rows: Range<usize>, mut below: &[T], diagonal: &[T]) {
@@ -76,7 +76,7 @@ impl<T: Float> Panels<T> {
     }
 }
 
-/// [`Panels::apply_to_rows`] for lower triangular `matrices` that lie side by side, as a pack for
+/// [`PanelMatrix::apply_to_rows`] for lower triangular `matrices` that lie side by side, as a pack for
 /// each entry of a square. Z has packs for the entries `below` its diagonal, row by row, and for its
 /// `diagonal`.
 pub fn apply_side_by_side<T: Float>(
@@ -101,22 +101,4 @@ pub fn apply_side_by_side<T: Float>(
             );
         }
     });
-}
-
-/// Writes L Lᵀ of `factors` that lie in that way, and returns Π Lₖₖ of each. The sums are those of
-/// [`Panels::gram`], to the last bit.
-pub fn gram_side_by_side<T: Float>(dim: usize, factors: &[T], out: &mut [T]) -> [T; 16] {
-    let width = dim * T::LANES;
-    vectorized!(|simd| {
-        let mut diagonal_product = Pack::splat(simd, T::ONE);
-        for (i, own) in factors.chunks_exact(width).enumerate() {
-            for (j, other) in factors[..(i + 1) * width].chunks_exact(width).enumerate() {
-                let sum = dot(simd, &own[..(j + 1) * T::LANES], other);
-                sum.store(&mut out[i * width + j * T::LANES..][..T::LANES]);
-                sum.store(&mut out[j * width + i * T::LANES..][..T::LANES]);
-            }
-            diagonal_product = diagonal_product * pack_at(simd, own, i);
-        }
-        diagonal_product.to_array()
-    })
 }

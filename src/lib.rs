@@ -32,7 +32,7 @@ pub use api::{InverseWishart, Wishart, WishartCorrelation};
 pub use api::{MultivariateNormal, MultivariateStudentT};
 pub use api::{ScaledLKJ, ScaledLKJCholesky};
 pub use bijector::Bijector;
-pub use error::{Error, Flaw, Result};
+pub use error::{Defect, Error, Flaw, Result};
 pub use math::instruction_set;
 pub use random::Seed;
 pub use support::Support;

@@ -7,10 +7,10 @@ In signatures, ``Array`` is a NumPy array, or a NumPy scalar where its shape wou
 ``Rng`` is any seed that `Distribution.sample` takes, and ``SampleShape`` is an int or a tuple.
 """
 
-import importlib
-from types import ModuleType
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
 
-from . import _naming, constraints
+from . import constraints
 from ._core import __version__, get_num_threads, instruction_set, set_num_threads
 from ._distributions.base import Distribution, kl_divergence
 from ._distributions.bijector import Bijector
@@ -60,12 +60,13 @@ __all__ = [
     "split_covariance",
 ]
 
-_classes = [value for value in map(globals().get, __all__) if isinstance(value, type)]
-for _class in _classes:
-    _naming.publish(_class, _classes)
+# Pickles name a class by its module, so that must not be a private one that might move.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _ModuleType:
     if name in ("dask", "gpu", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
+        return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -26,6 +26,8 @@ __all__ = [
     "in_default_float_mode",
     "instruction_set",
     "integer",
+    "make_family",
+    "require_square",
     "scales_or_rates",
     "set_num_threads",
     "set_thread_limit",
@@ -51,14 +53,6 @@ class Bijector:
 
 @final
 class Family:
-    def __new__(
-        cls,
-        name: str,
-        parameters: Mapping[str, ArrayLike],
-        dtype: DTypeLike | None,
-        dim: int | None = None,
-        inner: Family | None = None,
-    ) -> Family: ...
     def parameter(self, name: str) -> Array: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
@@ -134,7 +128,15 @@ def gpu_time_stages(
     family: Family, adapter: int, draws: int, out: Array | None
 ) -> tuple[float, float, float, float]: ...
 def instruction_set() -> str: ...
+def make_family(
+    name: str,
+    parameters: Mapping[str, ArrayLike],
+    dtype: DTypeLike | None,
+    dim: int | None,
+    inner: Family | None,
+) -> Family | None: ...
 def repair(stack: Array, fixed: Array | None, min_eigenvalue: float) -> None: ...
+def require_square(name: str, shape: Shape) -> None: ...
 def set_num_threads(n: int) -> None: ...
 def set_thread_limit(n: int | None) -> int | None: ...
 def split_covariance(cov: ArrayLike) -> tuple[Array, Array]: ...

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
-from ._data import alignment, inputs, matrices, tables
+from ._data import alignment, inputs, tables
 from ._data.axes import axes_of
-from ._data.matrices import Argument, as_stack
 from ._extras import imported
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def nearest_correlation(
     if floor.ndim:
         raise ValueError(f"min_eigenvalue is {min_eigenvalue}, but must be one number from 0 to 1")
     matrix = inputs.computed(matrix)
-    array, labelling = matrices.square("matrix", matrix)
+    array, labelling = alignment.square("matrix", matrix)
     shape, stored, masks = array.shape, inputs.distinct(array, 2), None
     if fixed is not None:
         masks, labelling = _masks(fixed, array, labelling)
@@ -52,9 +51,7 @@ def nearest_correlation(
         masks = np.ascontiguousarray(inputs.distinct(masks, 2), bool)
         stored = np.broadcast_to(stored, np.broadcast_shapes(stored.shape, masks.shape))
 
-    argument = Argument("matrix", stored.shape[:-2], labelling.variables.labels)
-    stack = matrices.cleaned(argument, as_stack(stored), np.float64, correlation=True)
-    result = stack.reshape(stored.shape)
+    result = np.array(stored, np.float64, order="C")
     try:
         _core.repair(result, masks, float(floor))
     except ValueError as error:
@@ -65,17 +62,17 @@ def nearest_correlation(
 
 
 def _masks(fixed: Any, stack: Array, known: Labelling) -> tuple[Array, Labelling]:
-    masks, labelling = matrices.square("fixed", fixed, known)
+    masks, labelling = alignment.square("fixed", fixed, known)
     if masks.shape[-1] != stack.shape[-1] or not inputs.broadcastable(masks.shape, stack.shape):
         raise ValueError(f"fixed has shape {masks.shape}, but matrix has shape {stack.shape}")
     if masks.dtype != bool:
         stored = inputs.distinct(masks, 2)
         if (other := (stored != 0) & (stored != 1)).any():
-            argument = Argument("fixed", stored.shape[:-2], labelling.variables.labels)
-            at = inputs.first(as_stack(other))
+            *batch, i, j = at = inputs.first(other)
+            entry = ", ".join(map(labelling.variables.name, (i, j)))
             raise ValueError(
-                f"{argument.entry(*at)} is {as_stack(stored)[at]}, but must be True or False. "
-                "The values to keep belong in matrix"
+                f"{inputs.place('fixed', batch)}[{entry}] is {stored[at]}, but must be True or "
+                "False. The values to keep belong in matrix"
             )
     return masks, labelling
 

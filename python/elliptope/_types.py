@@ -6,7 +6,6 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._data.inputs import Key
 from .gpu import Adapter
 
 __all__ = ["Array", "ArrayLike", "DTypeLike", "Device", "Rng", "SampleShape", "Shape"]
@@ -23,6 +22,5 @@ Rng: TypeAlias = (
     | np.random.BitGenerator
     | np.random.Generator
     | np.random.RandomState
-    | Key
     | None
 )

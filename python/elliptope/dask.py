@@ -68,7 +68,7 @@ def sample_quadratic_form(
     allows for the work of the matrices that are not stored.
     """
     if not isinstance(dist, MatrixDistribution):
-        raise TypeError(f"dist is of type {type(dist).__name__}, but must be a law of matrices")
+        raise TypeError(f"dist is of type {type(dist).__name__}, but must draw matrices")
     draw = partial(dist.sample_quadratic_form, np.array(dist._weights(weights)))
     matrices = math.prod(dist.batch_shape + dist.event_shape) * dist.dtype.itemsize
     return _lazy("quadratic-form", draw, n, rng, chunks, int(matrices * _UNSTORED_SHARE))

@@ -41,7 +41,7 @@ impl<T: Real> ConditionalLKJ<T> {
         Self::build(&CONDITIONAL_LKJ, dim, None, &[(known, &[dim, dim]), (&[concentration], &[])])
     }
 
-    /// The entries, as they were given.
+    /// The known entries in both triangles, a diagonal of 1, and NaN elsewhere.
     pub fn known(&self) -> &[T] {
         self.parameter(0)
     }

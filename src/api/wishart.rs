@@ -29,6 +29,7 @@ pub type WishartCorrelation<T> = Law<T, kind::Wishart<Correlation>>;
 
 impl<T: Real> Wishart<T> {
     /// `scale` is a positive definite matrix of d ≥ 2 rows, row by row, and `df` is above d − 1.
+    /// One triangle may be NaN.
     pub fn new(df: T, scale: &[T]) -> Result<Self> {
         Self::around(&DIRECT, df, scale)
     }
@@ -41,6 +42,7 @@ impl<T: Real> Wishart<T> {
 
 impl<T: Real> InverseWishart<T> {
     /// `scale` is a positive definite matrix of d ≥ 2 rows, row by row, and `df` is above d − 1.
+    /// One triangle may be NaN.
     pub fn new(df: T, scale: &[T]) -> Result<Self> {
         Self::around(&INVERSE, df, scale)
     }
@@ -54,6 +56,7 @@ impl<T: Real> InverseWishart<T> {
 impl<T: Real> WishartCorrelation<T> {
     /// `center` is a positive definite correlation matrix of d ≥ 2 rows, row by row, and `df` is
     /// above d − 1.
+    /// One triangle may be NaN.
     pub fn new(df: T, center: &[T]) -> Result<Self> {
         Self::around(&CORRELATION, df, center)
     }

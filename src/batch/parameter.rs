@@ -180,7 +180,25 @@ impl<'a, T: Float> Unchecked<'a, T> {
         Ok(self.parameter)
     }
 
-    /// For a family that makes that pass itself: the numbers, and where to copy them, if anywhere.
+    /// The parameter, once `mend` has checked its own copy, and perhaps changed it. `mend` gets the
+    /// parameter's name, the shape that is stored, and the numbers.
+    pub fn mend(
+        mut self,
+        cx: &Context,
+        mend: impl FnOnce(&'static str, &[usize], &mut [T]) -> Result<()>,
+    ) -> Result<Parameter<T>> {
+        let Declaration { name, event_rank, constraint } = *self.parameter.declaration;
+        if let (numbers, Some(copy)) = self.open() {
+            constraint.check_and_copy(cx, numbers.data, Some(copy))?;
+        }
+        let shape = self.parameter.layout.stored_events(event_rank);
+        let memory = Arc::get_mut(&mut self.parameter.memory).expect("nothing shares it yet");
+        // SAFETY: the memory came filled, or has just been copied to.
+        mend(name, &shape, unsafe { assume_written(memory.slots()) })?;
+        Ok(self.parameter)
+    }
+
+    /// For a family that checks and copies in a pass of its own: the numbers, and where to copy them, if anywhere.
     pub fn open(&mut self) -> (View<'_, T>, Option<&mut [Slot<T>]>) {
         let Some(data) = self.original else { return (self.parameter.view(), None) };
         let Parameter { declaration, layout, memory } = &mut self.parameter;

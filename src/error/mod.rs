@@ -5,6 +5,7 @@
 
 #[cfg(feature = "repair")]
 mod conflict;
+mod defect;
 #[cfg(feature = "gpu")]
 mod fault;
 mod flaw;
@@ -15,6 +16,7 @@ use std::fmt;
 
 #[cfg(feature = "repair")]
 pub use self::conflict::Conflict;
+pub use self::defect::Defect;
 #[cfg(feature = "gpu")]
 pub use self::fault::Fault;
 pub use self::flaw::Flaw;
@@ -42,27 +44,31 @@ pub enum Error {
         /// The rule.
         rule: &'static str,
     },
-    /// An entry of a matrix breaks a rule.
+    /// An entry of a matrix is wrong.
     #[error("{}", self.describe(&|variable| variable.to_string()))]
     Entry {
         /// The argument.
         name: &'static str,
-        /// The first such matrix in it.
+        /// The first matrix in it that has such an entry.
         index: Vec<usize>,
         /// The entry's row and column.
         entry: [usize; 2],
         /// The offending number.
         value: f64,
-        /// The rule.
-        rule: &'static str,
+        /// What is wrong with it.
+        defect: Defect,
     },
     /// A matrix is not positive definite, or is within rounding of singular.
-    #[error("{name}{} is not positive definite", Index(index))]
+    #[error("{name}{} is not positive definite{}", Index(index), shortfall(*eigenvalue, *floor))]
     NotPositiveDefinite {
         /// The argument.
         name: &'static str,
         /// The first such matrix in it.
         index: Vec<usize>,
+        /// The smallest eigenvalue of its correlations, to four digits, or 0 within rounding.
+        eigenvalue: f64,
+        /// For a matrix in `f32`, a smallest eigenvalue that is sure to survive rounding to that.
+        floor: Option<f64>,
     },
     /// A matrix is further from having no negative eigenvalue than rounding can explain.
     #[error(
@@ -178,9 +184,10 @@ impl Error {
     pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
         match self {
             Self::Known(flaw) => flaw.describe(name),
-            Self::Entry { name: argument, index, entry: [i, j], value, rule } => {
-                let (row, column, value) = (name(*i), name(*j), shortest(*value));
-                format!("{argument}{}[{row}, {column}] is {value}: {rule}", Index(index))
+            Self::Entry { name: argument, index, entry: [i, j], value, defect } => {
+                let place = |i, j| format!("{argument}{}[{}, {}]", Index(index), name(i), name(j));
+                let why = defect.describe(name(*i), place(*j, *i));
+                format!("{} is {}{why}", place(*i, *j), shortest(*value))
             }
             #[cfg(feature = "repair")]
             Self::Conflict(conflict) => conflict.describe(name),
@@ -231,9 +238,20 @@ pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
 
 /// The beliefs that can be met, to six digits.
 fn reachable(bound: f64, mass: f64) -> String {
-    let [bound, mass] = [bound, mass].map(|x| format!("{x:.5e}").parse().unwrap_or(x));
+    let [bound, mass] = [bound, mass].map(|x| rounded(x, 6));
     let or_mass = if mass < 1.0 { format!(", or a mass above {mass:?},") } else { String::new() };
     format!("a bound below {bound:?}{or_mass}")
+}
+
+/// By how much a matrix fails to be positive definite.
+fn shortfall(eigenvalue: f64, floor: Option<f64>) -> String {
+    let is_rounding = floor.is_some_and(|floor| eigenvalue > -floor);
+    let when = if is_rounding { " once rounded to float32" } else { "" };
+    format!("{when}: as correlations, its smallest eigenvalue is {:?}", rounded(eigenvalue, 3))
+}
+
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
 }
 
 /// Shows a number that came from an `f32` with that type's digits: 0.1, not 0.10000000149011612.

@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Error, Flaw};
+use crate::{Defect, Error, Flaw};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -23,7 +23,9 @@ impl From<Error> for PyErr {
 /// A `ValueError` with the error's fields as attributes. If its message speaks of variables, it also
 /// has a `template`, in which the Python layer replaces each `{number}` by that variable's label.
 fn value_error(py: Python, error: Error) -> PyResult<PyErr> {
-    let (message, template) = (error.to_string(), error.describe(&|it| format!("{{{it}}}")));
+    let advice = advice(&error).unwrap_or_default();
+    let message = error.to_string() + &advice;
+    let template = error.describe(&|it| format!("{{{it}}}")) + &advice;
     let exception = PyValueError::new_err(message.clone());
     let details = exception.value(py);
     if template != message {
@@ -36,7 +38,44 @@ fn value_error(py: Python, error: Error) -> PyResult<PyErr> {
         }
         Error::Known(Flaw::NotDefinite { variables }) => details.setattr("variables", variables)?,
         Error::Conflict(conflict) => details.setattr("variables", conflict.variables)?,
+        Error::Entry { entry, defect: Defect::Perfect, .. } => {
+            details.setattr("variables", entry)?
+        }
         _ => {}
     }
     Ok(exception)
+}
+
+/// The way out of an error, where that is a line of Python.
+fn advice(error: &Error) -> Option<String> {
+    Some(match *error {
+        Error::Entry { name, defect, .. } => match defect {
+            Defect::UnknownCorrelation => {
+                ". For unknown entries there is el.ConditionalLKJ, whose mean fills them in".into()
+            }
+            Defect::Percentages => format!(": pass {name} / 100"),
+            Defect::Covariance => {
+                format!(". If it is a covariance matrix, pass el.split_covariance({name})[1]")
+            }
+            Defect::Triangular(_) => {
+                format!(". If this is a Cholesky factor, pass {name} @ {name}.T")
+            }
+            Defect::Asymmetric(_) => {
+                format!(": correct one, make one triangle NaN, or pass ({name} + {name}.T) / 2")
+            }
+            _ => return None,
+        },
+        Error::NotPositiveDefinite { name, floor, .. } => {
+            let option = floor
+                .map(|it| format!(", min_eigenvalue=1e-{:02.0}", -it.log10()))
+                .unwrap_or_default();
+            match name {
+                "center" => format!(". Pass el.nearest_correlation({name}{option})"),
+                _ => format!(
+                    ". Mend those with el.nearest_correlation(R{option}), and scale them back"
+                ),
+            }
+        }
+        _ => return None,
+    })
 }

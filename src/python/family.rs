@@ -134,6 +134,31 @@ fn find_definition(name: &str, parameters: &Bound<PyDict>) -> PyResult<&'static 
     definitions().find(|it| it.name == name && declares(it)).ok_or_else(|| unknown("class", name))
 }
 
+/// The family of the class `name`, which copies its `parameters` and rounds them to its dtype. It
+/// may be built on an `inner` one, whose dtype must not be wider.
+///
+/// It is `None` if a parameter has to be converted first: asking for that from Python would add a
+/// tenth to a constructor's time.
+#[pyfunction]
+pub fn make_family<'py>(
+    name: &str,
+    parameters: &Bound<'py, PyDict>,
+    dtype: &Object<'py>,
+    dim: Option<&Object<'py>>,
+    inner: Option<Py<PyFamily>>,
+) -> PyResult<Option<PyFamily>> {
+    let (py, definition) = (dtype.py(), find_definition(name, parameters)?);
+    let dim = dim.map_or(Ok(0), |dim| integer("dim", dim, 2, MAX_DIM))? as usize;
+    let pairs = definition.parameters.iter().zip(parameters.iter());
+    let inputs: Option<Vec<_>> = pairs.map(|(it, (_, value))| Input::of(it.name, &value)).collect();
+    let Some(inputs) = inputs else { return Ok(None) };
+    typed!(choose_precision(dtype, &inputs)?, |T| {
+        let (family, recipe) =
+            call(|cx| build::<T>(cx, py, definition, dim, inner, inputs, false))?;
+        Ok(Some(PyFamily { recipe, built: T::hold(family) }))
+    })
+}
+
 impl PyFamily {
     pub(super) fn get<T: Held>(&self, cx: &Context, py: Python) -> PyResult<&dyn Family<T>> {
         Ok(&**T::find(cx, py, self)?)
@@ -150,25 +175,6 @@ impl PyFamily {
             Built::Double(family) => family.support(),
         };
         matches!(support, crate::Support::Labels(_))
-    }
-
-    pub(super) fn new<'py>(
-        name: &str,
-        parameters: &Bound<'py, PyDict>,
-        dtype: &Object<'py>,
-        dim: Option<&Object<'py>>,
-        inner: Option<Py<Self>>,
-    ) -> PyResult<Self> {
-        let (py, definition) = (dtype.py(), find_definition(name, parameters)?);
-        let dim = dim.map_or(Ok(0), |dim| integer("dim", dim, 2, MAX_DIM))? as usize;
-        let pairs = definition.parameters.iter().zip(parameters.iter());
-        let inputs: Vec<_> =
-            pairs.map(|(it, (_, value))| Input::new(it.name, &value)).collect::<PyResult<_>>()?;
-        typed!(choose_precision(dtype, &inputs)?, |T| {
-            let (family, recipe) =
-                call(|cx| build::<T>(cx, py, definition, dim, inner, inputs, false))?;
-            Ok(Self { recipe, built: T::hold(family) })
-        })
     }
 
     pub(super) fn parameter_named<'py>(

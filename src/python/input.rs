@@ -11,8 +11,10 @@ use super::array::{Array, Precision, locate};
 use super::output::NewArray;
 use crate::batch::{Context, Cost, Layout, Output, View, map};
 use crate::error::Result;
+use crate::linalg::MAX_DIM;
 use crate::math::DefaultFloatMode;
 use crate::support::label::Labels;
+use crate::support::square_dim;
 
 /// Whether the core can take this as it is. The Python layer converts anything else first.
 #[pyfunction]
@@ -107,8 +109,12 @@ readable!(f32 = b'f', f64 = b'f', i64 = b'i');
 
 impl<'py> Input<'py> {
     pub fn new(name: &'static str, object: &Object<'py>) -> PyResult<Self> {
-        let content = Content::of(object).ok_or_else(|| unreadable(name))?;
-        Ok(Self { name, py: object.py(), content, copy: None })
+        Self::of(name, object).ok_or_else(|| unreadable(name))
+    }
+
+    /// `None` for an object that cannot be read as it is.
+    pub fn of(name: &'static str, object: &Object<'py>) -> Option<Self> {
+        Content::of(object).map(|content| Self { name, py: object.py(), content, copy: None })
     }
 
     pub fn precision(&self) -> Precision {
@@ -154,6 +160,10 @@ impl<'py> Input<'py> {
 
     /// The numbers as `E`, with the last `event_rank` axes dense: in place if they are already.
     pub fn view<E: Readable>(&mut self, cx: &Context, event_rank: usize) -> PyResult<View<'_, E>> {
+        if event_rank == 2 && self.shape().last() > Some(&(MAX_DIM as usize)) {
+            // A matrix that NumPy has broadcast is refused before it is spelled out.
+            square_dim(self.name, self.shape())?;
+        }
         if !self.is_in_place::<E>(|layout| layout.has_dense_events(event_rank)) {
             self.copy = Some(self.converted::<E>(cx, event_rank)?);
         }

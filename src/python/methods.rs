@@ -22,20 +22,6 @@ use crate::random::Draws;
 
 #[pymethods]
 impl PyFamily {
-    /// The family of the class `name`, which copies its `parameters` and rounds them to its dtype.
-    /// It may be built on an `inner` one, whose dtype must not be wider.
-    #[new]
-    #[pyo3(signature = (name, parameters, dtype, dim = None, inner = None))]
-    fn py_new<'py>(
-        name: &str,
-        parameters: &Bound<'py, PyDict>,
-        dtype: &Object<'py>,
-        dim: Option<&Object<'py>>,
-        inner: Option<Py<Self>>,
-    ) -> PyResult<Self> {
-        Self::new(name, parameters, dtype, dim, inner)
-    }
-
     fn parameter<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
         self.parameter_named(py, name)
     }

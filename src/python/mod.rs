@@ -112,16 +112,18 @@ mod _core {
     #[pymodule_export]
     use super::bijector::PyBijector;
     #[pymodule_export]
-    use super::family::PyFamily;
+    use super::family::{PyFamily, make_family};
     #[cfg(feature = "gpu")]
     #[pymodule_export]
     use super::gpu::{gpu_adapters, gpu_sample, gpu_time_stages};
+    #[pymodule_export]
+    use super::parameter::{choose_dtype, require_square};
     #[pymodule_export]
     use super::posterior::{PyPosterior, PyProgress};
     #[pymodule_export]
     use super::threads::{get_num_threads, set_num_threads, set_thread_limit};
     #[pymodule_export]
-    use super::{arguments::integer, input::can_read, parameter::choose_dtype, repair::repair};
+    use super::{arguments::integer, input::can_read, repair::repair};
     #[pymodule_export]
     use super::{check, explain, in_default_float_mode, instruction_set, split_covariance};
 

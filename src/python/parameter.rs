@@ -17,6 +17,7 @@ use crate::distributions::categorical::MAX_CATEGORIES;
 use crate::error::Error;
 use crate::linalg::MAX_DIM;
 use crate::math::{Float, Slot};
+use crate::support::square_dim;
 
 /// The dtype of a distribution: `dtype` if there is one, or else float32 if all of `parameters`
 /// that are arrays are, and otherwise float64.
@@ -106,13 +107,29 @@ pub fn take_in<'a, 'py, T: Float + Readable>(
 
 /// Before an event that NumPy has broadcast is spelled out.
 fn refuse_large_event(declaration: &Declaration, shape: &[usize]) -> Result<(), Error> {
+    if declaration.event_rank == 2 {
+        return square_dim(declaration.name, shape).map(drop);
+    }
     let (name, most) = match declaration.constraint {
         Constraint::NonNegative | Constraint::Logit => ("the number of categories", MAX_CATEGORIES),
         _ => ("dim", MAX_DIM),
     };
     // The family says what is wrong with an empty one.
-    let mut event = shape.iter().rev().take(declaration.event_rank).filter(|&&length| length > 0);
-    event.try_for_each(|&length| Error::check_limit(name, length as i128, 1, most))
+    match shape.last() {
+        Some(&length @ 1..) if declaration.event_rank == 1 => {
+            Error::check_limit(name, length as i128, 1, most)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses the shape of an argument that is not square matrices, or has too many variables.
+#[pyfunction]
+pub fn require_square(name: &str, shape: Vec<usize>) -> PyResult<()> {
+    square_dim("", &shape).map(drop).map_err(|error| match error {
+        Error::Shape { .. } => PyValueError::new_err(format!("{name}{error}")),
+        _ => error.into(),
+    })
 }
 
 /// The memory of a new NumPy array, kept alive. Python sees it only once it is final, and read-only.

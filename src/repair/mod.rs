@@ -23,10 +23,11 @@ mod pattern;
 mod spectrum;
 mod witness;
 
-use crate::batch::{Context, Cost, Rows, View, broadcast, current_pool, unravel};
+use crate::batch::{Context, Cost, Rows, View, broadcast, current_pool, join, unravel};
 pub use crate::error::Conflict;
-use crate::error::{Error, Result};
+use crate::error::{Defect, Error, Result};
 use crate::linalg::MAX_DIM;
+use crate::support::HeldMatrix;
 
 const LARGEST_ENTRY: f64 = 100.0;
 
@@ -47,7 +48,7 @@ impl Default for Options<'_> {
 }
 
 /// The valid correlation matrix that is nearest, in the Frobenius norm, to each of some symmetric
-/// matrices of `dim` rows with 1 on their diagonals.
+/// matrices of `dim` rows with 1 on their diagonals. One triangle may be NaN.
 ///
 /// A result is exactly symmetric, and its diagonal and its fixed entries are exact. A matrix that
 /// needs no repair keeps every bit. The threads of the current rayon pool share the work, and do
@@ -92,13 +93,14 @@ pub(crate) fn repair_stack(
     {
         return Err(fixed.wrong_shape("there must be one mask, or one for each matrix".into()));
     }
+    HeldMatrix::CORRELATION.clean(cx, "matrix", &join(batch, &[dim, dim]), stack)?;
     let cost = Cost::scalar(dim * dim * (500 + dim));
     cx.for_each(Rows::new(stack, dim * dim), cost, |first, run, cx| {
         for (n, matrix) in (first..).zip(run.data.chunks_exact_mut(dim * dim)) {
             let mask = fixed.as_ref().map_or(&[][..], |fixed| {
                 &fixed.data[fixed.layout.outer(2).index(batch, n).step()..][..dim * dim]
             });
-            check_entries(dim, matrix)
+            refuse_huge_entries(dim, matrix)
                 .and_then(|()| nearest::repair(cx, dim, matrix, mask, min_eigenvalue))
                 .map_err(|error| error.in_matrix(unravel(n, batch)))?;
         }
@@ -106,16 +108,8 @@ pub(crate) fn repair_stack(
     })
 }
 
-fn check_entries(dim: usize, matrix: &[f64]) -> Result<()> {
-    for (i, j) in (0..dim).flat_map(|i| (i..dim).map(move |j| (i, j))) {
-        let value = matrix[i * dim + j];
-        let rule = match () {
-            _ if i == j && value != 1.0 => "a correlation matrix has 1 on its diagonal",
-            _ if !(value.abs() <= LARGEST_ENTRY) => "an entry must be from -100 to 100",
-            _ if value != matrix[j * dim + i] => "it must equal its mirror image",
-            _ => continue,
-        };
-        return Err(Error::Entry { name: "matrix", index: Vec::new(), entry: [i, j], value, rule });
-    }
-    Ok(())
+fn refuse_huge_entries(dim: usize, matrix: &[f64]) -> Result<()> {
+    let Some(at) = matrix.iter().position(|x| x.abs() > LARGEST_ENTRY) else { return Ok(()) };
+    let (entry, defect) = ([at / dim, at % dim], Defect::Rule("an entry must be from -100 to 100"));
+    Err(Error::Entry { name: "matrix", index: Vec::new(), entry, value: matrix[at], defect })
 }

@@ -1,6 +1,6 @@
 //! Why a value is outside a support.
 
-use super::{FINITE, Support, label, vector};
+use super::{FINITE, Support, label, not_definite, vector};
 use crate::batch::{Context, View, Violation, unravel};
 use crate::error::{Error, Result};
 use crate::math::Float;
@@ -36,7 +36,7 @@ impl Support {
                     }
                     None => {
                         let index = unravel(position, events.shape());
-                        return Ok(Some(Error::NotPositiveDefinite { name: value.name, index }));
+                        return not_definite(cx, value.name, index, n, event).map(Some);
                     }
                 },
             },

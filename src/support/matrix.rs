@@ -152,16 +152,23 @@ impl Support {
                 let rule = "a correlation matrix has 1 on its diagonal";
                 return Err(Violation::entry(&[i, i], row[i], rule));
             }
-            for (j, x) in row[..i].iter().enumerate() {
-                let gap = x.wide() - matrix[j * dim + i].wide();
-                let deviation = |k: usize| matrix[k * dim + k].wide().abs().sqrt();
-                if gap != 0.0 && gap.abs() > tolerance * deviation(i) * deviation(j) {
-                    let measure = "differs from its mirror image by";
-                    return Err(Violation::measured(&[i, j], measure, gap, "it must be symmetric"));
-                }
+            if let Some(j) = (0..i).find(|&j| !Self::halves_agree(matrix, dim, i, j)) {
+                let (measure, gap) = (
+                    "differs from its mirror image by",
+                    row[j].wide() - matrix[j * dim + i].wide(),
+                );
+                return Err(Violation::measured(&[i, j], measure, gap, "it must be symmetric"));
             }
         }
         Ok(())
+    }
+
+    /// Whether an entry is its mirror image, within the tolerance and on the scale of its variables.
+    /// NaN agrees with anything.
+    pub(super) fn halves_agree<T: Float>(matrix: &[T], dim: usize, i: usize, j: usize) -> bool {
+        let gap = matrix[i * dim + j].wide() - matrix[j * dim + i].wide();
+        let deviation = |k: usize| matrix[k * dim + k].wide().abs().sqrt();
+        gap == 0.0 || !(gap.abs() > Self::tolerance(dim) * deviation(i) * deviation(j))
     }
 }
 

@@ -3,10 +3,14 @@
 #[cfg(feature = "python")]
 mod explain;
 mod factor;
+mod held;
+mod indefinite;
 pub mod label;
 mod matrix;
 pub mod vector;
 
+pub use self::held::{HeldMatrix, square_dim};
+pub use self::indefinite::not_definite;
 use self::label::Labels;
 use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;

@@ -39,10 +39,10 @@ fn refusals_say_what_is_wrong<T: Float>() {
     assert_eq!(refusal(&singular), Error::Known(Flaw::NotDefinite { variables: vec![0, 2, 3] }));
 
     for (known, start) in [
-        (&[1.0, 0.5, 0.25, 1.0][..], "known[0, 1] is 0.5: it must be NaN, or equal"),
+        (&[1.0, 0.5, 0.25, 1.0][..], "known[0, 1] is 0.5, but known[1, 0] is 0.25"),
         (&[1.0, -1.0, X, 1.0], "known[0, 1] is -1.0: a known correlation"),
-        (&[1.0, X, X, 4.0], "known[1, 1] is 4.0: the diagonal"),
-        (&[1.0, X, f64::INFINITY, 1.0], "known[1, 0] is inf: it must be finite, or NaN"),
+        (&[1.0, X, X, 4.0], "known[1, 1] is 4.0, but a correlation matrix has 1"),
+        (&[1.0, X, f64::INFINITY, 1.0], "known[1, 0] is inf: it must be finite"),
         (&[1.0, X, X, 1.0, X], "known has shape (5,), but it must have dim² = 4"),
     ] {
         let message = refusal(known).to_string();

@@ -41,12 +41,20 @@ fn matrices_that_are_refused<T: Float>() {
     let refusal = |df, scale: &[f64]| Wishart::new(T::near(df), &narrow::<T>(scale)).unwrap_err();
     assert!(matches!(refusal(1.0, &SCALE), Error::Invalid { name: "df", .. }));
     assert!(matches!(refusal(3.0, &SCALE[..3]), Error::Shape { name: "scale", .. }));
-    assert!(matches!(refusal(3.0, &[]), Error::Limit { name: "dim", .. }));
-    assert!(refusal(3.0, &[1.0, 0.0, 0.5, 1.0]).to_string().ends_with("it must be symmetric"));
-    assert_eq!(
-        refusal(3.0, &[1.0; 4]),
-        Error::NotPositiveDefinite { name: "scale", index: vec![] }
-    );
+    assert!(matches!(refusal(3.0, &[]), Error::Shape { name: "scale", .. }));
+    assert!(matches!(
+        refusal(3.0, &[1.0, 0.0, 0.5, 1.0]),
+        Error::Entry { entry: [0, 1], defect: elliptope::Defect::Triangular(0.5), .. }
+    ));
+    let eigenvalue = |scale: &[f64]| match refusal(3.0, scale) {
+        Error::NotPositiveDefinite { name: "scale", eigenvalue, .. } => eigenvalue,
+        other => panic!("{other}"),
+    };
+    assert_eq!(eigenvalue(&[1.0; 4]), 0.0);
+    assert!((eigenvalue(&[4.0, 9.0, 9.0, 9.0]) + 0.5).abs() < 1e-4);
+
+    let half = Wishart::new(T::near(3.0), &narrow::<T>(&[2.0, f64::NAN, 0.5, 1.0])).unwrap();
+    assert_eq!(half.scale(), narrow::<T>(&[2.0, 0.5, 0.5, 1.0]));
 
     let error = WishartCorrelation::new(T::near(3.0), &narrow::<T>(&SCALE)).unwrap_err();
     assert!(error.to_string().starts_with("center[0, 0] is 2.0"), "{error}");

@@ -130,6 +130,29 @@ def container_of(value: Any, axes: tuple[Axis, ...], rank: int, variables: Axis)
     return Container(library, tuple(labels), dimensions_of(value) if library == "xarray" else ())
 
 
+def labelled_like(value: Any, result: Array, known: Labelling) -> Any:
+    """A result for each number of a pandas or xarray value, labelled if both of them have labels.
+
+    Its last axis is in the order of the ``known`` variables. It stays an array if pandas cannot
+    hold it.
+    """
+    library, axes = library_of(value), axes_of("value", value)
+    is_held = library == "xarray" or (library == "pandas" and result.ndim <= 2)
+    if not (is_held and axes) or axes[-1].labels is None or known.variables.labels is None:
+        return result
+    own = container_of(value, axes, 1, known.variables)
+    # An axis that the value lacks is the distribution's, and one label cannot name several rows.
+    labels, dimensions = list(own.labels), list(own.dimensions or [(None, None)] * len(axes))
+    for place, axis in enumerate(known.batch[::-1], 2):
+        if place > len(labels):
+            labels.insert(0, axis.labels)
+            dimensions.insert(0, (axis.dimension, None))
+    for place, length in enumerate(value.shape[::-1], 1):
+        if length != result.shape[-place]:
+            labels[-place] = None
+    return Container(own.library, tuple(labels), tuple(dimensions)).holding(result)
+
+
 def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Aligned:
     """The numbers of an argument whose last ``rank`` axes run over the variables."""
     if type(value) in _PLAIN:
@@ -141,6 +164,13 @@ def align(name: str, value: Any, rank: int, known: Labelling = UNLABELLED) -> Al
         aligned = _align(name, value, rank, known)
         inputs.require_square(name, aligned.array.shape)
     return aligned
+
+
+def square(name: str, value: Any, known: Labelling = UNLABELLED) -> tuple[Array, Labelling]:
+    """The numbers of a square matrix or a stack, with rows and columns in one order."""
+    array, labelling, _ = align(name, value, 2, known)
+    inputs.require_square(name, array.shape)
+    return array, labelling
 
 
 def _align(name: str, value: Any, rank: int, known: Labelling) -> Aligned:

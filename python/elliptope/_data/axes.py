@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._extras import imported
+from . import columns
 
 if TYPE_CHECKING:
     from collections.abc import Hashable
@@ -92,10 +93,11 @@ def axes_of(name: str, value: Any) -> tuple[Axis, ...]:
             return tuple(_indexed(name, index, index.name is None) for index in value.axes)
         case "xarray":
             return tuple(_xarray_axis(name, value, *names) for names in dimensions_of(value))
-        case "polars":
-            return BLANK, _columns(name, value.columns)
-        case "pyarrow":
-            return BLANK, _columns(name, value.schema.names)
+        case "polars" | "pyarrow":
+            data, index = columns.split(value)
+            # Only the rows of a matrix need their names, and a long table's are slow to read.
+            rows = _rows(name, index) if index and len(value) == len(data) else BLANK
+            return rows, _columns(name, [label for label, _ in data])
     return ()
 
 
@@ -125,11 +127,18 @@ def _xarray_axis(name: str, array: Any, dimension: Hashable, coordinate: Hashabl
     return axis if is_made_up else axis._replace(dimension=dimension)
 
 
-def _columns(name: str, columns: list[str]) -> Axis:
+def _rows(name: str, index: list[Any]) -> Axis:
+    """The labels in the columns that were pandas' index."""
+    levels = [np.asarray(columns.with_nan(level)).tolist() for level in index]
+    labels = tuple(levels[0] if len(levels) == 1 else zip(*levels, strict=True))
+    return BLANK if labels == tuple(range(len(labels))) else Axis(labels, source=name)
+
+
+def _columns(name: str, names: list[str]) -> Axis:
     """Polars numbers columns that have no names, from column_0 or from column_1."""
-    if not all(re.fullmatch(r"column_\d+", column) for column in columns):
-        return Axis(tuple(columns), source=name)
-    numbers = [int(column.removeprefix("column_")) for column in columns]
+    if not all(re.fullmatch(r"column_\d+", column) for column in names):
+        return Axis(tuple(names), source=name)
+    numbers = [int(column.removeprefix("column_")) for column in names]
     first = int(sorted(numbers) == list(range(1, len(numbers) + 1)))
     positions = tuple(number - first for number in numbers)
     if positions == tuple(range(len(numbers))):

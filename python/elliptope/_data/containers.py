@@ -17,7 +17,7 @@ class Container(NamedTuple):
     library: str
     #: For each of the last axes, a pandas Index, a tuple of labels, or ``None``.
     labels: tuple[Any, ...]
-    #: For each of those axes in xarray, its dimension and the coordinate that indexes it.
+    #: For each of those axes in xarray, its dimension and the coordinate that indexes it, if named.
     dimensions: tuple[tuple[Hashable, Hashable], ...] = ()
 
     def as_builtins(self) -> tuple[Any, ...]:
@@ -39,15 +39,17 @@ class Container(NamedTuple):
         return library.DataFrame(columns) if self.library == "polars" else library.table(columns)
 
     def _in_xarray(self, xarray: Any, array: Array) -> Any:
-        own = [dimension for dimension, _ in self.dimensions]
-        spare = [name for i in range(array.ndim) if (name := f"dim_{i}") not in own]
+        own = [None] * (array.ndim - len(self.labels)) + [name for name, _ in self.dimensions]
+        spare = (name for i in range(array.ndim) if (name := f"dim_{i}") not in own)
+        dims = [next(spare) if name is None else name for name in own]
+        axes = zip(dims[-len(self.labels) :], self.dimensions, self.labels, strict=True)
         indexed = {
-            coordinate: (dimension, _index(labels))
-            for (dimension, coordinate), labels in zip(self.dimensions, self.labels, strict=True)
+            coordinate or dimension: (dimension, _index(labels))
+            for dimension, (_, coordinate), labels in axes
             if labels is not None
         }
-        result = xarray.DataArray(array, indexed, spare[: array.ndim - len(own)] + own)
-        for coordinate in indexed.keys() - set(own):
+        result = xarray.DataArray(array, indexed, dims)
+        for coordinate in indexed.keys() - set(dims):
             result = result.set_xindex(coordinate)
         return result
 

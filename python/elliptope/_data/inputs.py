@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import MAX_CATEGORIES, MAX_DIM, can_read, in_default_float_mode
+from .._core import MAX_CATEGORIES, can_read, in_default_float_mode
 from .._core import integer as integer
-from .._extras import imported
+from .._core import require_square as require_square
+from . import columns
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -55,25 +56,12 @@ def _too_large(name: str, index: Shape) -> ValueError:
 
 
 def computed(value: Any) -> Any:
-    """What a Dask collection stands for, with the mask or labels that `np.asarray` would drop."""
-    return value.compute() if "dask" in sys.modules and hasattr(value, "__dask_graph__") else value
+    """The array or table that a Dask collection or a column of structs stands for.
 
-
-def _has_nullable_numbers(value: Any) -> bool:
-    """Whether a value is a DataFrame of numbers that `np.asarray` would box one by one."""
-    if not isinstance(value, imported("pandas", "DataFrame")):
-        return False
-    dtypes = set(value.dtypes)
-    is_numpy = all(isinstance(dtype, np.dtype) for dtype in dtypes)
-    return not is_numpy and all(dtype.kind in "biuf" for dtype in dtypes)
-
-
-def _refuse_polars_dates(name: str, value: Any) -> None:
-    """Beside a column of numbers, `np.asarray` would make numbers of them."""
-    if isinstance(value, imported("polars", "DataFrame")):
-        for column, dtype in value.schema.items():
-            if dtype.is_temporal():
-                raise TypeError(f"{name}[{column!r}] is of type {dtype}: it must be real numbers")
+    It has the mask or labels that `np.asarray` would drop.
+    """
+    is_lazy = "dask" in sys.modules and hasattr(value, "__dask_graph__")
+    return value.compute() if is_lazy else columns.unnested(value)
 
 
 def _unmasked(name: str, value: Any) -> Array:
@@ -98,12 +86,12 @@ def real(name: str, value: Any) -> Array:
         array = np.asarray(value)
     elif isinstance(value, (list, tuple)):
         array = _unmasked(name, value)
-    elif _has_nullable_numbers(value := computed(value)):
-        is_single = all(dtype.type is np.float32 for dtype in value.dtypes)
-        array = value.to_numpy(np.float32 if is_single else np.float64, na_value=np.nan)
+    elif named := columns.to_read_singly(value := computed(value)):
+        array = np.moveaxis(
+            np.stack([real(f"{name}[{key!r}]", column) for key, column in named]), 0, 1
+        )
     else:
-        _refuse_polars_dates(name, value)
-        array = _unmasked(name, value)
+        array = _unmasked(name, columns.with_nan(value))
     if array.dtype.kind in "biuf":
         if array.itemsize > 8:
             sizes = abs(distinct(array, 0))
@@ -173,16 +161,6 @@ def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def categories(count: Any) -> int:
     return integer("the number of categories", count, 1, MAX_CATEGORIES)
-
-
-def require_square(name: str, shape: Shape) -> None:
-    """Also refuses too many variables, before a matrix that NumPy has broadcast is spelled out."""
-    if len(shape) < 2 or shape[-1] != shape[-2] or not shape[-1]:
-        message = f"{name} has shape {shape}, but must be a square matrix of at least one variable"
-        if len(shape) == 2 and shape[0] > shape[1] > 0:
-            message += ". If its rows are observations, pass their correlation or covariance matrix"
-        raise ValueError(message)
-    integer("dim", shape[-1], 1, MAX_DIM)
 
 
 class Key(bytes):

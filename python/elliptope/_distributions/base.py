@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from .._core import MAX_DRAWS, Family, can_read
+from .._core import MAX_DRAWS, can_read, make_family
 from .._data import alignment, inputs
 from .._data.alignment import UNLABELLED, Aligned, Labelling
 from .._data.containers import Container
@@ -17,6 +17,7 @@ from .._extras import needs
 if TYPE_CHECKING:
     from collections.abc import Hashable, Iterator, Mapping
 
+    from .._core import Family
     from .._data.axes import Axis
     from .._types import Array, ArrayLike, DTypeLike, Rng, SampleShape, Shape
     from ..constraints import Constraint
@@ -70,15 +71,13 @@ class Distribution:
         """What every constructor does. The parameters are in the order that the core declares."""
         if validate_args is not None:
             self._validate = self._validates(validate_args)
-        for value in parameters.values():
-            if not can_read(value):
-                self._read(parameters)
-                break
         try:
-            self._core = Family(self._law, parameters, dtype, dim, inner)
+            while (core := make_family(self._law, parameters, dtype, dim, inner)) is None:
+                self._read(parameters)  # Which leaves nothing that the core cannot read.
         except ValueError as error:
             self._labelling.variables.labelled(error)
             raise
+        self._core = core
         if self._labelling is not UNLABELLED:
             self._keep_labels(self._labelling)
 
@@ -136,7 +135,7 @@ class Distribution:
     def labels(self) -> tuple[Hashable, ...] | None:
         """The names of the variables or categories, if a labelled parameter gave any.
 
-        Draws and other results are plain arrays in this order.
+        Draws and other results are in this order.
         """
         return self._labelling.variables.names()
 
@@ -250,13 +249,16 @@ class Distribution:
         except TypeError:
             if can_read(value):
                 raise
-        return self._core.density(self._aligned(value).array, self._validate, True)
+        return self._aligned_density(value, True)
 
     def prob(self, value: ArrayLike) -> Array:
         """The density, or probability, of each value."""
-        if not can_read(value):
-            value = self._aligned(value).array
-        return self._core.density(value, self._validate, False)
+        if can_read(value):
+            return self._core.density(value, self._validate, False)
+        return self._aligned_density(value, False)
+
+    def _aligned_density(self, value: ArrayLike, log: bool) -> Array:
+        return self._core.density(self._aligned(value).array, self._validate, log)
 
     def log_prob_grad(self, value: ArrayLike) -> dict[str, Array]:
         """The gradients of ``log_prob(value).sum()``, by ``"value"`` and by each parameter given.

@@ -20,10 +20,10 @@ class Bijector:
 
     Get one from ``dist.bijector``. Its methods are batched over leading axes.
 
-    For a scale law it is ``exp(x[..., 0])``. For a correlation's factor, x holds the inverse
-    tanh of the partial correlations in row order, as in PyTorch's ``CorrCholeskyTransform``. For
-    a covariance's factor, the d logarithms of σ come before those. Variables are in the order
-    of ``dist.labels``.
+    For a scale distribution it is ``exp(x[..., 0])``. For a correlation's factor, x holds the
+    inverse tanh of the partial correlations in row order, as in PyTorch's
+    ``CorrCholeskyTransform``. For a covariance's factor, the d logarithms of σ come before those.
+    Variables are in the order of ``dist.labels``.
     """
 
     def __init__(self, dist: Unconstrainable) -> None:

@@ -9,8 +9,6 @@ import numpy as np
 
 from .. import constraints
 from .._core import choose_dtype
-from .._data import inputs
-from .._data.matrices import Argument, held_matrix
 from .matrix import MatrixDistribution
 
 if TYPE_CHECKING:
@@ -36,8 +34,8 @@ class ConditionalLKJ(MatrixDistribution):
         dtype: float32 or float64. By default, float32 only if the array parameters are.
 
     >>> nan = float("nan")
-    >>> law = ConditionalLKJ([[1, 0.8, nan], [0.8, 1, 0.5], [nan, 0.5, 1]])
-    >>> round(float(law.mean[0, 2]), 6)
+    >>> dist = ConditionalLKJ([[1, 0.8, nan], [0.8, 1, 0.5], [nan, 0.5, 1]])
+    >>> round(float(dist.mean[0, 2]), 6)
     0.4
     """
 
@@ -55,22 +53,13 @@ class ConditionalLKJ(MatrixDistribution):
         dtype: DTypeLike | None = None,
     ) -> None:
         parameters = {"known": known, "concentration": concentration}
-        self._read(parameters)
-        entries, labelling = held_matrix(
-            "known", parameters["known"], correlation=True, unknown=True, known=self._labelling
-        )
-        if entries.ndim != 2:
-            raise ValueError(f"known has shape {entries.shape}, but must be one square matrix")
-        parameters["known"] = entries
-        dtype = choose_dtype(dtype, *parameters.values())
-        names = Argument("known", (), labelling.variables.labels)
-        _refuse_perfect_correlations(names, entries, dtype)
         try:
             self._build(parameters, validate_args, dtype)
         except ValueError as error:
             if hasattr(error, "variables"):
+                dtype = choose_dtype(dtype, *parameters.values())
                 where = " in float32" if dtype == np.float32 else ""
-                error.args = (f"{error}{where}. {_remedy(len(entries), dtype)}",)
+                error.args = (f"{error}{where}. {_remedy(len(parameters['known']), dtype)}",)
             raise
 
     @property
@@ -82,21 +71,6 @@ class ConditionalLKJ(MatrixDistribution):
     def concentration(self) -> Array:
         """η, read-only."""
         return self._core.parameter("concentration")
-
-
-def _refuse_perfect_correlations(names: Argument, entries: Array, dtype: np.dtype[Any]) -> None:
-    with np.errstate(all="ignore"):
-        outside = abs(entries.astype(dtype, copy=False)) >= 1
-    np.fill_diagonal(outside, False)
-    if outside.any():
-        i, j = inputs.first(outside)
-        message = f"{names.entry(0, i, j)} is {entries[i, j]!s}"
-        rule = "a known correlation must be above -1 and below 1"
-        if abs(entries[i, j]) < 1:
-            raise ValueError(
-                f"{message}, which float32 rounds to ±1: {rule}. {_remedy(len(entries), dtype)}"
-            )
-        raise ValueError(f"{message}: {rule}")
 
 
 def _remedy(dim: int, dtype: np.dtype[Any]) -> str:

@@ -29,7 +29,7 @@ class _LKJFamily(MatrixDistribution):
         return self._core.parameter("concentration")
 
     def marginal(self) -> Any:
-        """The law of any one correlation, as a frozen SciPy distribution on (−1, 1)."""
+        """The distribution of any one correlation, as a frozen one of SciPy's on (−1, 1)."""
         return beliefs.marginal(self.dim, self.concentration)
 
 
@@ -113,7 +113,9 @@ class _Covariance(_LKJFamily):
             self._moved = scale_prior._moved
         elif not can_read(concentration):
             self._read(parameters)
-        dtype = choose_dtype(dtype, *parameters.values(), *scale_prior._parameters().values())
+        dtype = choose_dtype(
+            dtype, parameters["concentration"], *scale_prior._parameters().values()
+        )
         self._scale_prior = (
             scale_prior if scale_prior.dtype == dtype else scale_prior._in_dtype(dtype)
         )
@@ -214,9 +216,10 @@ class LKJCholeskyCov(_Covariance, Unconstrainable):
     Args:
         dim: The number of rows, from 2 to 32,768.
         concentration: η, positive and finite.
-        scale_prior: The law of σ: a `HalfNormal`, `HalfStudentT`, `HalfCauchy`, `Exponential` or
-            `LogNormal`. Its batch shape broadcasts to ``(..., dim)``, and its `labels` name the
-            variables. An array gives known standard deviations, which leave no density.
+        scale_prior: The distribution of σ: a `HalfNormal`, `HalfStudentT`, `HalfCauchy`,
+            `Exponential` or `LogNormal`. Its batch shape broadcasts to ``(..., dim)``, and its
+            `labels` name the variables. An array gives known standard deviations, which leave no
+            density.
         validate_args: ``False`` skips the check of values.
         dtype: float32 or float64. By default, float32 only if the array parameters are.
 

@@ -1,4 +1,4 @@
-"""What the laws of correlation and covariance matrices share."""
+"""What the distributions of correlation and covariance matrices share."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class MatrixDistribution(Distribution):
-    """A law of correlation or covariance matrices, or of their Cholesky factors."""
+    """A distribution of correlation or covariance matrices, or of their Cholesky factors."""
 
     _value_rank = 2
 
@@ -35,7 +35,7 @@ class MatrixDistribution(Distribution):
     ) -> Array:
         """The lower Cholesky factors of the very draws of `sample`, which is quicker than it.
 
-        A law of factors draws just these. Where `sample` moves a matrix to keep it positive
+        A class of factors draws just these. Where `sample` moves a matrix to keep it positive
         definite, this is the factor from before the move.
         """
         return self._core.sample_cholesky(sample_shape, seed(rng, start), start, out)

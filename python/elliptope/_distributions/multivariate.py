@@ -10,7 +10,6 @@ import numpy as np
 from .. import constraints
 from .._core import can_read, choose_dtype
 from .._data import alignment, inputs
-from .._data.matrices import held_matrix
 from .base import Distribution, own_class
 
 if TYPE_CHECKING:
@@ -68,9 +67,6 @@ class _Multivariate(Distribution):
         self._names = tuple(parameters)
         if not all(map(can_read, parameters.values())):
             self._read(parameters)
-        if name != "scale_tril":
-            matrix, known = parameters[name], self._labelling
-            parameters[name], _ = held_matrix(name, matrix, correlation=False, known=known)
         self._shares_loc = np.ndim(parameters["loc"]) == 0
         if self._shares_loc:
             dtype = choose_dtype(dtype, *parameters.values())

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
-
-import numpy as np
+from typing import TYPE_CHECKING, ClassVar
 
 from .. import constraints
-from .._core import choose_dtype
-from .._data import alignment, inputs
-from .._data.matrices import held_matrix
+from .._data import alignment
 from .base import Distribution, own_class
 from .matrix import MatrixDistribution
 
@@ -19,24 +15,6 @@ if TYPE_CHECKING:
 
 class _WishartFamily(MatrixDistribution):
     _ranks: ClassVar = {"scale": 2, "center": 2, "df": 0}
-
-    def _build_with_matrix(
-        self, df: ArrayLike, matrix: ArrayLike, validate_args: bool | None, dtype: DTypeLike | None
-    ) -> None:
-        name, is_correlation = self._names[1], self._support is constraints.corr_matrix
-        parameters = {"df": df, name: matrix}
-        self._read(parameters)
-        matrix, _ = held_matrix(
-            name, parameters[name], correlation=is_correlation, known=self._labelling
-        )
-        df, parameters[name] = parameters["df"], matrix
-        try:
-            self._build(parameters, validate_args, dtype)
-        except ValueError as error:
-            if str(error).endswith("is not positive definite"):
-                why = _why_indefinite(name, matrix, choose_dtype(dtype, df, matrix))
-                raise ValueError(f"{error}{why}") from None
-            raise
 
     @property
     def df(self) -> Array:
@@ -51,38 +29,6 @@ class _WishartFamily(MatrixDistribution):
         return dist
 
 
-def _why_indefinite(name: str, matrices: Array, dtype: np.dtype[Any]) -> str:
-    """What is wrong with the first matrix that is not positive definite, and what would mend it."""
-    rounded = inputs.distinct(matrices, 2).astype(dtype)
-    at = inputs.first(~constraints.positive_definite.check(rounded))
-    matrix, place = matrices[at].astype(np.float64), inputs.place(name, at)
-    variances = rounded[at].diagonal()
-    if not (variances > 0).all():
-        (k,) = inputs.first(variances <= 0)
-        return (
-            f": {place}[{k}, {k}] is {variances[k]!s} in {dtype}, but a variance must be positive"
-        )
-
-    deviations = np.sqrt(matrix.diagonal())
-    with np.errstate(over="ignore"):
-        correlations = np.nan_to_num(matrix / deviations / deviations[:, None])
-    smallest = np.linalg.eigvalsh(correlations)[0]
-    # Rounding moves each entry by at most eps/2, and so an eigenvalue by at most d times that.
-    floor = 10 ** np.ceil(np.log10(len(matrix) * np.finfo(np.float32).eps))
-    option = f", min_eigenvalue={floor:.0e}" if dtype == np.float32 else ""
-    if name == "center":
-        found, mend = "its", f"Pass el.nearest_correlation(center{option})"
-    else:
-        found = "its correlation matrix's"
-        mend = f"Mend that matrix R with el.nearest_correlation(R{option}), and scale it back"
-    if dtype == np.float32 and constraints.positive_definite.check(matrix):
-        return (
-            f" once rounded to float32: {found} smallest eigenvalue is only {smallest:.3g}. "
-            f"{mend}, or use dtype='float64'"
-        )
-    return f": {found} smallest eigenvalue is {smallest:.3g}. {mend}"
-
-
 class _Covariance(_WishartFamily):
     _names = ("df", "scale")
     _support = constraints.positive_definite
@@ -95,7 +41,7 @@ class _Covariance(_WishartFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build_with_matrix(df, scale, validate_args, dtype)
+        self._build({"df": df, "scale": scale}, validate_args, dtype)
 
     @property
     def scale(self) -> Array:
@@ -167,7 +113,7 @@ class WishartCorrelation(_WishartFamily):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self._build_with_matrix(df, center, validate_args, dtype)
+        self._build({"df": df, "center": center}, validate_args, dtype)
 
     @property
     def center(self) -> Array:

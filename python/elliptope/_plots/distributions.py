@@ -54,8 +54,8 @@ _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
 def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
     """Draw a distribution on ``ax``, or on a new figure, and return the axes.
 
-    The LKJ classes show the density of any one correlation, a scale law its density up to the 90%
-    quantile, and the categorical and relaxed classes the probability of each category.
+    The LKJ classes show the density of any one correlation, a scale distribution its density up to
+    the 90% quantile, and the categorical and relaxed classes the probability of each category.
 
     A covariance's new figure has a second panel for σ. A relaxation's has one for the largest entry
     of a draw, which nears 1 as the temperature falls. The axes returned are the first panel's, and
@@ -92,9 +92,9 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
     elif isinstance(dist, OverCategories):
         draw = partial(_probabilities, dist)
     elif isinstance(dist, MatrixDistribution):
-        from .matrices import plot_law
+        from .matrices import plot_distribution
 
-        return plot_law(dist, ax)
+        return plot_distribution(dist, ax)
     else:
         raise TypeError(_not_drawn(dist))
     if 0 in dist.batch_shape:
@@ -114,7 +114,9 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
 def _not_drawn(dist: object) -> str:
     name = type(dist).__name__
     if isinstance(dist, _Multivariate):
-        return f"a {name} has no picture here: plot its draws, or the law of its covariance"
+        return (
+            f"a {name} has no picture here: plot its draws, or the distribution of its covariance"
+        )
     if hasattr(dist, "arg_constraints"):
         return (
             "dist is a PyTorch distribution. Plot the NumPy class with its parameters, such as "
@@ -129,7 +131,7 @@ def _panels(ax: Axes, mark: str) -> list[Axes]:
 
 def _correlations(dist: _LKJFamily, ax: Axes) -> None:
     (etas,), title = _representatives(dist.concentration)
-    # One correlation of a large matrix has the law of a whole 2 × 2 one.
+    # One correlation of a large matrix has the distribution of a whole 2 × 2 one.
     pairs = [LKJ(2, beliefs.beta_shape(dist.dim, eta)) for eta in etas]
     reaches = [min(1.0, 6 * pair.stddev[0, 1]) for pair in pairs]
     # The ends are left out, since the density may be infinite there.
@@ -163,8 +165,8 @@ def _sharpness(dist: _Relaxed, ax: Axes) -> None:
     for temperature in temperatures:
         rows = logits[np.broadcast_to(dist.temperature == temperature, dist.batch_shape)]
         rows = rows[:: math.ceil(len(rows) / draws)]
-        law = RelaxedOneHotCategorical(temperature, logits=rows)
-        largest = law.sample(draws // len(rows), rng=0).max(-1)
+        relaxed = RelaxedOneHotCategorical(temperature, logits=rows)
+        largest = relaxed.sample(draws // len(rows), rng=0).max(-1)
         heights, _ = np.histogram(largest, edges, density=True)
         _curve(ax, edges, np.append(heights, heights[-1]), f"τ = {temperature:.4g}", "steps-post")
     _label_curves(ax, "largest entry of a draw", title)
@@ -180,20 +182,20 @@ def _scales(dist: ScaleDistribution, ax: Axes, xlabel: str = "value") -> None:
             line.set_transform(ax.get_xaxis_transform())
         ax.update_datalim([(0, 0), (1.1 * columns[0][-1], 0)])
         return _label_curves(ax, xlabel, title)
-    laws = [dist._like(*numbers) for numbers in columns.T]
-    x = np.unique([_resolving(law) for law in laws])
-    for law, numbers in zip(laws, columns.T, strict=True):
+    elements = [dist._like(*numbers) for numbers in columns.T]
+    x = np.unique([_resolving(element) for element in elements])
+    for element, numbers in zip(elements, columns.T, strict=True):
         is_it = [array == n for array, n in zip(parameters.values(), numbers, strict=True)]
         text = ", ".join(f"{name} = {n:.4g}" for name, n in zip(parameters, numbers, strict=True))
         names = _names_where(dist, reduce(np.logical_and, is_it))
-        kind = "" if isinstance(law, HalfCauchy) else f"{law._law}: "
-        _curve(ax, x, law.prob(x), kind + text + names)
+        kind = "" if isinstance(dist, HalfCauchy) else f"{dist._law}: "
+        _curve(ax, x, element.prob(x), kind + text + names)
     _label_curves(ax, xlabel, title)
 
 
-def _resolving(law: ScaleDistribution) -> Array:
+def _resolving(dist: ScaleDistribution) -> Array:
     """Points up to the 90% quantile, evenly spaced in value and in probability."""
-    quantiles = np.minimum(law.icdf(np.linspace(0, 0.9, _POINTS)), _FARTHEST)
+    quantiles = np.minimum(dist.icdf(np.linspace(0, 0.9, _POINTS)), _FARTHEST)
     return np.concatenate([quantiles, np.linspace(0, quantiles[-1], _POINTS)])
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 LARGEST_GRID = 12
 _LARGEST_DIM = 1000
 _MOST_LAYERS = 3
-#: A law is drawn until there are this many numbers, within these bounds on the draws.
+#: Draws are made until there are this many numbers, within these bounds on their count.
 _NUMBERS, _FEWEST_DRAWS, _MOST_DRAWS = 1 << 22, 32, 10_000
 _BINS = 30
 #: The central 90% and the median.
@@ -51,7 +51,7 @@ class _Grid:
 _grids: WeakKeyDictionary[Axes, _Grid] = WeakKeyDictionary()
 
 
-def plot_law(dist: MatrixDistribution, ax: Axes | None) -> Axes:
+def plot_distribution(dist: MatrixDistribution, ax: Axes | None) -> Axes:
     """Shows each element of the batch. The seed is fixed, so that the picture is too."""
     dim, elements = dist.dim, int(np.prod(dist.batch_shape))
     if dim > _LARGEST_DIM:

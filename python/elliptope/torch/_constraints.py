@@ -3,11 +3,12 @@
 Each is a class of its own, because PyTorch looks a bijection up by the exact class of a constraint.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.distributions import constraints
 
-from .._data.matrices import tolerance
 from ._definite import is_positive_definite
 from ._matrices import diagonal, is_cholesky_factor
 from ._tensors import working
@@ -16,7 +17,7 @@ from ._tensors import working
 def _tolerance(count: int, dtype: torch.dtype) -> float:
     """That of the NumPy classes for a sum of so many numbers, and their rounding to ``dtype``."""
     rounding = 2 * torch.finfo(dtype).eps if dtype.is_floating_point else 0.0
-    return tolerance(count) + rounding
+    return 1e-5 + 1e-6 * math.sqrt(count) + rounding
 
 
 def is_one(total: Tensor, count: int, dtype: torch.dtype) -> Tensor:

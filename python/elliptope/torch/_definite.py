@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._data.matrices import margin
 from . import _core_draws
 from ._matrices import diagonal, identity
 from ._operators import register
@@ -61,9 +60,9 @@ def rounded_matrices(draws: Tensor, dtype: torch.dtype) -> Tensor:
     variances = diagonal(draws)
     scales = (variances.clamp(limits.tiny, limits.max) / variances).sqrt()
     draws = draws * (scales.unsqueeze(-1) * scales.unsqueeze(-2))
-    # Twice the margin is sure to pass the decision on any device.
+    # Twice the core's margin is sure to pass the decision on any device.
     dim = int(draws.shape[-1])
-    floor = 2 * margin(dim, torch.finfo(draws.dtype).eps)
+    floor = dim * (dim + 8) * torch.finfo(draws.dtype).eps
     if dtype != torch.float64:
         floor += _FLOAT32_MARGIN
     # Each of two roundings moves an eigenvalue of the correlation matrix by less than d ε.

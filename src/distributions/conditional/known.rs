@@ -1,10 +1,9 @@
-//! The known entries, from whichever triangle they were written in.
+//! The known entries.
 
 use crate::batch::{Context, View, zeroed};
-use crate::error::{Error, Result};
+use crate::error::{Defect, Error, Result};
 use crate::linalg::MAX_DIM;
 use crate::math::Float;
-use crate::support::Support;
 
 /// A symmetric matrix with a diagonal of 1, and NaN where nothing is known.
 pub struct Known {
@@ -13,34 +12,27 @@ pub struct Known {
 }
 
 impl Known {
-    /// Where the two triangles differ within the tolerance, the lower one stands for both.
+    /// Widens a matrix that has been cleaned, and refuses a correlation of ±1 or beyond.
     pub fn read<T: Float>(cx: &Context, given: &View<T>) -> Result<Self> {
-        let dim = match *given.shape() {
-            [rows, columns] if rows == columns => rows,
-            _ => return Err(given.wrong_shape("it must be one square matrix".into())),
+        let [dim, _] = *given.shape() else {
+            return Err(given.wrong_shape("must be one square matrix".into()));
         };
         Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
-        let entry = |i: usize, j: usize| given.data[i * dim + j].wide();
-        let refuse = |i, j, rule| {
-            let (index, value) = (vec![i, j], entry(i, j));
-            Err(Error::Invalid { name: given.name, index, measure: "is", value, rule })
-        };
-        let tolerance = Support::tolerance(dim);
         let mut entries = zeroed(dim * dim)?;
         for i in cx.rows(dim) {
-            if (entry(i, i) - 1.0).abs() > tolerance {
-                return refuse(i, i, "the diagonal must be 1 or NaN");
-            }
-            entries[i * dim + i] = 1.0;
-            for j in 0..i {
-                let (row, column) = if entry(i, j).is_nan() { (j, i) } else { (i, j) };
-                let value = entry(row, column);
-                if value.abs() >= 1.0 {
-                    return refuse(row, column, "a known correlation must be above -1 and below 1");
-                } else if (entry(j, i) - value).abs() > tolerance {
-                    return refuse(j, i, "it must be NaN, or equal its mirror image");
+            for j in 0..dim {
+                let value = given.data[i * dim + j].wide();
+                if i != j && value.abs() >= 1.0 {
+                    let defect = Defect::Perfect;
+                    return Err(Error::Entry {
+                        name: given.name,
+                        index: vec![],
+                        entry: [i, j],
+                        value,
+                        defect,
+                    });
                 }
-                (entries[i * dim + j], entries[j * dim + i]) = (value, value);
+                entries[i * dim + j] = value;
             }
         }
         cx.check().map(|()| Self { dim, entries })

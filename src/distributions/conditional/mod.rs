@@ -57,7 +57,7 @@ use crate::family::{
 };
 use crate::math::{Float, Slot};
 use crate::random::Draws;
-use crate::support::Support;
+use crate::support::{HeldMatrix, Support};
 
 const KNOWN: Declaration =
     Declaration { name: "known", event_rank: 2, constraint: Constraint::FiniteOrUnknown };
@@ -87,7 +87,8 @@ pub struct ConditionalLkj<T: Float> {
 
 impl<T: Float> ConditionalLkj<T> {
     fn build(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
-        let known = arguments.checked(cx)?;
+        let known =
+            HeldMatrix { correlation: true, unknown: true }.read(cx, arguments.unchecked())?;
         let concentration = arguments.checked(cx)?;
         // As a job it hears an interrupt, and lets the host's other threads run.
         let (mut prepared, cost) = ([None], Cost::scalar(10 * known.data().len()));

@@ -5,13 +5,13 @@ use crate::batch::{
     Context, Cost, Layout, Parameter, Rows, Unchecked, Violation, Workspace, count, join, unravel,
     zeroed,
 };
-use crate::error::{Error, Result};
+use crate::error::{Defect, Error, Result};
 use crate::linalg::{Factorizer, Matrices, Matrix, Order, factor_singular, solve};
 use crate::math::Float;
 use crate::math::lanes::scatter_lanes;
-use crate::support::Support;
+use crate::support::not_definite;
 
-/// The L of each `given` matrix, and the error that names the first without this `clearance`.
+/// The L of each symmetric `given` matrix, and the error that names the first without this `clearance`.
 ///
 /// With J the reversal of the variables, a precision matrix P has J P J = C Cᵀ and L = J C⁻ᵀ J.
 /// Inverting P before factoring it would square its condition number.
@@ -22,28 +22,29 @@ pub(super) fn factor_matrices<T: Float>(
     clearance: f64,
 ) -> Result<(Parameter<T>, Option<Error>)> {
     let (name, size, shape) = (given.name(), dim * dim, &given.batch().distinct);
-    let (events, is_precision) = (given.view().events(&[dim, dim])?, name == PRECISION.name);
+    let is_precision = name == PRECISION.name;
     let (mut factors, mut ranks) = (zeroed(given.data().len())?, zeroed(count(shape))?);
     let items = (Rows::new(&mut factors, size), Rows::new(&mut ranks, 1));
     cx.for_each(items, Factorizer::cost(dim), |first, (factors, ranks), cx| {
         let (mut exact, mut shifted) = (Factorizer::new(dim), Factorizer::shifted(dim, clearance));
-        let (block, mut index) = (Factorizer::batch(dim), events.layout.index(shape, first));
+        let block = Factorizer::batch(dim);
         let starts: Vec<usize> = (0..block).map(|i| i * size).collect();
         let (mut wide, mut reversed) = (zeroed(block * size)?, Vec::new());
         let blocks = factors.data.chunks_mut(block * size).zip(ranks.data.chunks_mut(block));
         for (first, (out, ranks)) in (first..).step_by(block).zip(blocks) {
-            let refuse = |(i, violation)| events.refuse(first + i, shape, violation);
-            let verdict =
-                Support::PositiveDefinite.verify_run(cx, events.data, dim, &mut index, ranks.len());
-            let (symmetric, mut data) =
-                (verdict.map_err(refuse)?, &events.data[first * size..][..out.len()]);
-            require_variances(dim, data).map_err(refuse)?;
+            let mut data = &given.data()[first * size..][..out.len()];
+            let variance = |row: usize| data[row * dim + row % dim].wide();
+            if let Some(row) = (0..ranks.len() * dim).find(|&row| variance(row) < 0.0) {
+                let (index, entry) = (unravel(first + row / dim, shape), [row % dim; 2]);
+                let defect = Defect::Rule("the diagonal cannot be negative");
+                return Err(Error::Entry { name, index, entry, value: variance(row), defect });
+            }
             if is_precision {
                 reversed.clear();
                 reversed.extend(data.chunks(size).flat_map(|matrix| matrix.iter().rev()));
                 data = &reversed;
             }
-            let matrices = Matrices { data, starts: &starts[..ranks.len()], symmetric };
+            let matrices = Matrices { data, starts: &starts[..ranks.len()], symmetric: true };
             let (wide, mut ln_dets) = (&mut wide[..out.len()], vec![0.0; ranks.len()]);
             exact.cholesky(cx, matrices, &mut ln_dets, wide)?;
             if clearance > 0.0 {
@@ -55,7 +56,8 @@ pub(super) fn factor_matrices<T: Float>(
                     (true, false) => dim,
                     (true, true) => invert_reversed(cx, dim, factor).map(|()| dim)?,
                     (false, true) => {
-                        return Err(Error::NotPositiveDefinite { name, index: index() });
+                        let matrix = &given.data()[(first + i) * size..];
+                        return Err(not_definite(cx, name, index(), dim, matrix)?);
                     }
                     (false, false) => {
                         factor_singular(cx, dim, &data[i * size..], clearance, factor)?
@@ -71,17 +73,6 @@ pub(super) fn factor_matrices<T: Float>(
     let error = |at| Error::Singular { name, index: unravel(at, shape), rank: ranks[at], dim };
     let factors = Unchecked::new(&SCALE_TRIL, given.layout.clone(), factors, None);
     Ok((factors.accept(), singular.map(error)))
-}
-
-fn require_variances<T: Float>(dim: usize, matrices: &[T]) -> Result<(), (usize, Violation)> {
-    let entry = |row: usize| matrices[row * dim + row % dim];
-    let Some(row) = (0..matrices.len() / dim).find(|&row| entry(row) < T::ZERO) else {
-        return Ok(());
-    };
-    Err((
-        row / dim,
-        Violation::entry(&[row % dim; 2], entry(row), "the diagonal cannot be negative"),
-    ))
 }
 
 /// Overwrites a lower triangular C with J C⁻ᵀ J.

@@ -28,10 +28,10 @@ use crate::batch::{
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
-use crate::linalg::{MAX_DIM, clearance};
+use crate::linalg::clearance;
 use crate::math::{Float, Slot, lanewise};
 use crate::random::Draws;
-use crate::support::Support;
+use crate::support::{HeldMatrix, Support, square_dim};
 
 const DF: Declaration = Declaration::scalar("df", Constraint::PositiveOrInfinite);
 const LOC: Declaration = Declaration { name: "loc", event_rank: 1, constraint: Constraint::Finite };
@@ -75,28 +75,24 @@ impl<T: Float> Multivariate<T> {
     fn build(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
         let is_student = arguments.definition.name == STUDENT_T.name;
         let df = is_student.then(|| arguments.checked(cx)).transpose()?;
-        let (loc, matrix) = (arguments.checked(cx)?, arguments.checked(cx)?);
-        let dim = match matrix.shape() {
-            [.., rows, columns] if rows == columns && *rows > 0 => *rows,
-            _ => {
-                return Err(matrix.view().wrong_shape(
-                    "its last two axes must be those of square matrices that are not empty".into(),
-                ));
-            }
+        let loc = arguments.checked(cx)?;
+        let is_factor = arguments.definition.parameters.iter().any(|it| it.name == SCALE_TRIL.name);
+        let matrix = match is_factor {
+            true => arguments.checked(cx)?,
+            false => HeldMatrix::COVARIANCE.read(cx, arguments.unchecked())?,
         };
-        Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;
+        let dim = square_dim(matrix.name(), matrix.shape())?;
         loc.view().events(&[dim])?;
         let mut batch = loc.batch().with(matrix.name(), &matrix.batch())?;
         if let Some(df) = &df {
             batch = batch.with(df.name(), &df.batch())?;
         }
         let fixes_covariance = matrix.name() == COVARIANCE.name;
-        let (mut scale_tril, singular) =
-            match (matrix.name() == SCALE_TRIL.name, arguments.is_widened) {
-                (true, _) => (matrix, None),
-                (false, true) => factor_matrices(cx, &matrix, dim, clearance::<f32>(1.0))?,
-                (false, false) => factor_matrices(cx, &matrix, dim, clearance::<T>(1.0))?,
-            };
+        let (mut scale_tril, singular) = match (is_factor, arguments.is_widened) {
+            (true, _) => (matrix, None),
+            (false, true) => factor_matrices(cx, &matrix, dim, clearance::<f32>(1.0))?,
+            (false, false) => factor_matrices(cx, &matrix, dim, clearance::<T>(1.0))?,
+        };
         if let Some(df) = df.as_ref().filter(|_| fixes_covariance) {
             scale_tril = shrink_to_scale(cx, df, &scale_tril, dim)?;
         }

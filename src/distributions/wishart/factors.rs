@@ -1,21 +1,17 @@
 //! Checking and factoring the scales, each once, in `f64`.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use crate::batch::{Context, Parameter, Reading, count, unravel};
 use crate::distributions::matrices::MatrixReader;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::linalg::Factorizer;
 use crate::math::Float;
-use crate::support::Support;
+use crate::support::{Support, not_definite};
 
 /// What has been worked out from each stored matrix of a parameter.
 pub struct Factors {
     pub ln_dets: Vec<f64>,
     /// Their lower Cholesky factors.
     pub matrices: Vec<f64>,
-    /// Whether all are known to be exactly symmetric.
-    pub are_symmetric: bool,
 }
 
 impl Factors {
@@ -25,18 +21,18 @@ impl Factors {
         parameter: &Parameter<T>,
         support: Support,
     ) -> Result<Self> {
-        let symmetric = AtomicBool::new(true);
         let (ln_dets, matrices) =
             tabulate(cx, parameter, Some(support), &|reader, cx, ln_dets, out| {
-                symmetric.fetch_and(reader.symmetric, Relaxed);
                 reader.cholesky(cx, ln_dets, out)
             })?;
         match ln_dets.iter().position(|&ln_det| ln_det == f64::NEG_INFINITY) {
-            None => Ok(Self { ln_dets, matrices, are_symmetric: symmetric.into_inner() }),
-            Some(position) => Err(Error::NotPositiveDefinite {
-                name: parameter.name(),
-                index: unravel(position, &parameter.batch().distinct),
-            }),
+            None => Ok(Self { ln_dets, matrices }),
+            Some(position) => {
+                let index = unravel(position, &parameter.batch().distinct);
+                let dim = parameter.shape()[parameter.shape().len() - 1];
+                let matrix = &parameter.data()[position * dim * dim..];
+                Err(not_definite(cx, parameter.name(), index, dim, matrix)?)
+            }
         }
     }
 }

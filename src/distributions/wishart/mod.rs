@@ -38,10 +38,9 @@ use crate::family::{
     Arguments, Definition, FactorRows, Family, MatrixLaw, OTHER_CLASS, Shared, Statistic, Values,
     same_family,
 };
-use crate::linalg::MAX_DIM;
 use crate::math::{Float, Slot};
 use crate::random::Draws;
-use crate::support::Support;
+use crate::support::{HeldMatrix, Support};
 
 const DF: Declaration = Declaration::scalar("df", Constraint::Finite);
 const SCALE: Declaration =
@@ -102,22 +101,16 @@ pub struct Wishart<T: Float> {
 impl<T: Float> Wishart<T> {
     fn build(cx: &Context, variant: Variant, mut arguments: Arguments<T>) -> Result<Shared<T>> {
         let df = arguments.checked(cx)?;
-        let scale = arguments.checked(cx)?;
-        let dim = match *scale.shape() {
-            [.., rows, columns]
-                if rows == columns && (rows > 1 || variant != Variant::Correlation) =>
-            {
-                rows
-            }
-            [.., 1, 1] => {
-                return Err(scale.view().wrong_shape("a correlation needs two variables".into()));
-            }
-            _ => {
-                let expected = "its last two axes must be those of square matrices";
-                return Err(scale.view().wrong_shape(expected.into()));
-            }
+        let held = if variant == Variant::Correlation {
+            HeldMatrix::CORRELATION
+        } else {
+            HeldMatrix::COVARIANCE
         };
-        Error::check_limit("dim", dim as i128, 1, MAX_DIM)?;
+        let scale = held.read(cx, arguments.unchecked())?;
+        let dim = scale.shape()[scale.shape().len() - 1];
+        if dim == 1 && variant == Variant::Correlation {
+            return Err(scale.view().wrong_shape("a correlation needs two variables".into()));
+        }
         let rule = "it must be above d - 1, for matrices of d rows";
         let is_legal = |df: T| df.wide() > (dim - 1) as f64;
         df.view().require(cx, is_legal, |df| Violation::entry(&[], df, rule))?;

@@ -6,10 +6,8 @@
 //! inverse    S / m    S / (ν + d + 1)  (m + (m + 2) ρ²) / ((m + 1) m² (m − 2))
 //! ```
 
-use std::borrow::Cow;
-
 use super::{Variant, Wishart};
-use crate::batch::{Context, Cost, Rows, zeroed};
+use crate::batch::{Context, Cost, Rows};
 use crate::error::Result;
 use crate::family::Statistic;
 use crate::math::{Float, unrolled, vectorized};
@@ -22,7 +20,7 @@ impl<T: Float> Wishart<T> {
         out: &mut [T],
     ) -> Result<()> {
         let (dim, size, shape) = (self.dim, self.size(), &self.batch.distinct);
-        let scales = &self.symmetric_scales(cx)?[..];
+        let scales = self.scale.data();
         cx.for_each(Rows::new(out, size), Cost::scalar(4 + size), |first, run, cx| {
             let (mut dfs, mut starts) =
                 (self.df.layout.index(shape, first), self.scale_starts(shape, first));
@@ -87,21 +85,6 @@ impl<T: Float> Wishart<T> {
     #[inline(always)]
     fn excess(&self, df: f64) -> f64 {
         df - (self.dim + 1) as f64
-    }
-
-    /// What the stored scales stand for.
-    fn symmetric_scales(&self, cx: &Context) -> Result<Cow<'_, [T]>> {
-        if self.factors.are_symmetric {
-            return Ok(self.scale.data().into());
-        }
-        let (size, mut parts) = (self.size(), zeroed(self.scale.data().len())?);
-        cx.for_each(Rows::new(&mut parts, size), Cost::scalar(2 * size), |first, run, cx| {
-            for (i, out) in (first..).zip(run.data.chunks_exact_mut(size)) {
-                write_symmetric_part(cx, self.dim, self.scale_at(i * size), out);
-            }
-            Ok(())
-        })?;
-        Ok(parts.into())
     }
 }
 

@@ -1,6 +1,7 @@
 """A matrix as people hold it gives the clean one's result, or its fault's cause, everywhere."""
 
 import io
+import tracemalloc
 from functools import partial
 
 import elliptope as el
@@ -130,7 +131,10 @@ BARE = TABLE.to_csv(header=False, index=False)
 FAULTS = {
     "zeros": (TABLE.where(LOWER, 0), r"NAME\['bond', 'stock'\] is 0.0, .* triangle is all zeros"),
     "halves": (changed(CLEAN, 0.5, (3, 1)), r"NAME\[1, 3\] is 0.45, but .* 0.5. The halves dis"),
-    "infinite": (changed(CLEAN, np.inf, (2, 1)), r"NAME\[2, 1\] is inf, but must be finite"),
+    "infinite": (
+        changed(CLEAN, np.inf, (2, 1)),
+        r"NAME\[2, 1\] is inf: it must be finite",
+    ),
     "observations": (observations(), r"NAME has shape \(30, 4\).* rows are observations"),
     "vector": (CLEAN[0], r"NAME has shape \(4,\), but must be a square matrix"),
     "other names": (TABLE.rename({"oil": "gas"}), "'gas' only in the rows of NAME"),
@@ -217,3 +221,30 @@ def test_the_laws_take_a_repaired_matrix_or_name_a_floor_that_does(law, floor):
     named = float(str(error.value).split("min_eigenvalue=")[1].split(")")[0])
     single = law(el.nearest_correlation(invalid, min_eigenvalue=named), dtype="float32")
     assert el.constraints.corr_matrix.check(single.sample(20, rng=1)).all()
+
+
+HUGE = np.broadcast_to(0.5, (40_000, 40_000))
+READERS = {name: call for name, (_, call) in ENTRY_POINTS.items()} | {
+    "fixed": lambda m: el.nearest_correlation(CLEAN, fixed=m),
+    "scale_tril": lambda m: el.MultivariateNormal(0.0, scale_tril=m),
+    "covariance_matrix": lambda m: el.MultivariateNormal(0.0, covariance_matrix=m),
+    "split_covariance": el.split_covariance,
+    "log_prob": el.LKJ(4).log_prob,
+    "log_prob_grad": el.Wishart(9, CLEAN).log_prob_grad,
+    "inverse": el.LKJCholesky(4).bijector.inverse,
+    "check": el.constraints.positive_definite.check,
+    "explain": el.constraints.corr_cholesky.explain,
+}
+
+
+@pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
+def test_too_large_a_matrix_is_refused_before_it_is_spelled_out(reader):
+    names = np.arange(1, len(HUGE) + 1)
+    swapped = np.broadcast_to(np.array(0.5, ">f4"), HUGE.shape)
+    for held in (HUGE, swapped, xr.DataArray(HUGE, [names, names[::-1]])):
+        tracemalloc.start()
+        with pytest.raises(ValueError, match="40000"):
+            reader(held)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 32 << 20

@@ -311,7 +311,7 @@ def test_a_frame_of_nullable_columns():
         assert_same(el.HalfCauchy(held).scale, expected)
     assert_same(el.HalfCauchy(frame.astype("Float32")).scale, expected.astype(np.float32))
     frame = frame.convert_dtypes()
-    with pytest.raises(TypeError, match=r"scale\[0, 3\] is '1', which is text"):
+    with pytest.raises(TypeError, match=r"scale\['d'\]\[0\] is '1', which is text"):
         el.HalfCauchy(frame.assign(d="1"))
     frame.loc[1, "a"] = pd.NA
     with pytest.raises(ValueError, match=r"scale\[1, 0\] is NaN"):
@@ -325,3 +325,8 @@ def test_a_random_state_is_its_bit_generator():
         assert_same(dist.sample(3, rng=legacy), dist.sample(3, rng=bits))
     with pytest.raises(ValueError, match="start is 1"):
         dist.sample(rng=legacy, start=1)
+
+
+def test_the_package_shows_only_its_own_names():
+    shown = {name for name in dir(el) if not name.startswith("_")}
+    assert shown - set(el.__all__) <= {"dask", "gpu", "torch"}

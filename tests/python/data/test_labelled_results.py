@@ -98,3 +98,88 @@ def test_a_number_for_the_whole_event_cannot_be_given_for_each_variable(name, ma
 
 def test_the_rows_of_a_transition_matrix_may_each_have_a_temperature():
     assert el.RelaxedOneHotCategorical(SERIES, EYE + 1).batch_shape == (3,)
+
+
+SCALE_CLASSES = [
+    el.HalfNormal,
+    el.HalfCauchy,
+    el.Exponential,
+    lambda x: el.HalfStudentT(3.0, x),
+    lambda x: el.LogNormal(0.0, x),
+]
+CURVES = ["cdf", "sf", "icdf", "isf"]
+VALUES = pd.DataFrame([[0.1, 0.4, 0.9], [0.3, 0.6, 0.7]], ["may", "june"], NAMES)
+
+
+@pytest.mark.parametrize("make", SCALE_CLASSES)
+@pytest.mark.parametrize("name", [*CURVES, "log_prob", "prob"])
+def test_a_result_for_each_variable_lands_in_its_row(make, name):
+    method, x = getattr(make(SERIES), name), VALUES.loc["may"]
+    expected = method(x.to_numpy())
+    frame = x[MOVED].to_frame("x")
+    frame["p"] = result = method(frame["x"])
+    assert_same(frame["p"][NAMES].to_numpy(), expected)
+    assert_same(pd.Series(result, make(SERIES).labels).to_numpy(), expected)
+    assert_same(np.asarray(result), expected)
+    assert list(method(x).index) == NAMES
+    in_xarray = method(xr.DataArray(x[MOVED], dims="asset"))
+    assert list(in_xarray.asset.values) == NAMES
+    assert_same(in_xarray.values, expected)
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_the_curves_of_a_table_are_a_table_or_refused(name):
+    method = getattr(el.HalfNormal(SERIES), name)
+    expected = method(VALUES.to_numpy())
+    pd.testing.assert_frame_equal(
+        method(VALUES[MOVED]), pd.DataFrame(expected, VALUES.index, NAMES)
+    )
+    for make in (require("polars").DataFrame, require("pyarrow").table):
+        table = make(VALUES[MOVED].to_dict("list"))
+        for held in (table, [table]):
+            with pytest.raises(ValueError, match=r"another order.*select"):
+                method(held)
+        assert_same(method(table.select(list(el.HalfNormal(SERIES).labels))), expected)
+
+
+def test_the_density_of_a_table_sums_to_a_number():
+    dist = el.HalfNormal(SERIES)
+    assert_same(dist.log_prob(VALUES[MOVED]), dist.log_prob(VALUES.to_numpy()))
+    assert type(dist.log_prob(VALUES[MOVED])) is np.ndarray
+
+
+def test_a_result_is_plain_unless_both_sides_have_labels():
+    assert type(el.HalfNormal(1.0).cdf(SERIES)) is np.ndarray
+    assert type(el.HalfNormal(SERIES).cdf(SERIES.reset_index(drop=True))) is np.ndarray
+
+
+def test_a_result_has_the_value_s_own_label_objects():
+    dist = el.HalfCauchy(pd.Series({7203: 1.0, 6758: 3.0}))
+    assert dist.cdf(pd.Series({"6758": 3.0, "7203": 0.0})).to_dict() == {"7203": 0, "6758": 0.5}
+    pairs = pd.Series({("jp", 1): 1.0, ("us", 2): 3.0})
+    for held in (pairs[::-1], xr.DataArray(pairs[::-1], dims="asset")):
+        result = el.HalfCauchy(pairs).cdf(held)
+        assert (result.index if isinstance(held, pd.Series) else result.indexes["asset"]).equals(
+            pairs.index
+        )
+
+
+def test_a_batch_gives_its_labels_to_the_axes_that_a_value_lacks():
+    expected = el.HalfNormal(VALUES.to_numpy()).cdf(SERIES.to_numpy())
+    found = el.HalfNormal(VALUES).cdf(SERIES[MOVED])
+    pd.testing.assert_frame_equal(found, pd.DataFrame(expected, VALUES.index, NAMES))
+    scales = xr.DataArray(VALUES, dims=["month", "asset"])
+    found = el.HalfNormal(scales).cdf(xr.DataArray(SERIES[MOVED], dims="asset"))
+    xr.testing.assert_equal(found, scales.copy(data=expected))
+    one_row = SERIES[MOVED].to_frame("all").T
+    assert el.HalfNormal(VALUES.reset_index(drop=True)).cdf(one_row).shape == (2, 3)
+
+
+def test_an_array_is_refused_between_two_orders():
+    df, mass = [3.0, 5.0, 9.0], 1 - SERIES
+    assert el.HalfStudentT.from_quantile(SERIES, mass, df=df).labels == tuple(NAMES)
+    assert el.HalfStudentT.from_quantile(SERIES, mass[MOVED], df=3.0).labels == tuple(NAMES)
+    with pytest.raises(
+        ValueError, match="df has no labels, and upper and mass have theirs in diff"
+    ):
+        el.HalfStudentT.from_quantile(SERIES, mass[MOVED], df=df)

@@ -355,7 +355,7 @@ def test_the_columns_of_a_table_without_an_index_are_labels(library):
 def test_a_column_of_dates_in_polars_is_not_read_as_numbers():
     days = np.arange("2020-01-01", "2020-01-05", dtype="datetime64[D]")
     data = frame_of("polars", {"day": days, "gain": [0.1, -0.3, 0.2, 0.5]})
-    with pytest.raises(TypeError, match=r"data\['day'\] is of type Date"):
+    with pytest.raises(TypeError, match=r"data\['day'\]\[0\] is .* a date"):
         el.CovariancePosterior(el.LKJCov(2, 2.0, el.HalfCauchy(1.0)), data)
 
 

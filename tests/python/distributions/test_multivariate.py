@@ -311,7 +311,7 @@ def test_no_rows_still_give_the_factors():
         (lambda: make(None, [0, 0, 0], np.eye(2)), r"loc has shape \(3,\).*\(2,\)"),
         (lambda: make(None, [0, np.nan], np.eye(2)), r"loc\[1\] is NaN"),
         (lambda: make(None, 0, np.ones((2, 3))), "scale_tril.*square"),
-        (lambda: make(None, 0, np.eye(0)), "scale_tril.*not empty"),
+        (lambda: make(None, 0, np.eye(0)), "scale_tril.*at least one variable"),
         (lambda: make(None, [], np.eye(2)), r"loc has shape \(0,\)"),
         (lambda: make(0.0, 0, np.eye(2)), "df is 0.0"),
         (lambda: make(None, 0, np.eye(2)).log_prob([[0, 0], [0, np.nan]]), r"value\[1, 1\] is NaN"),

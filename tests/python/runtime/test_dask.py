@@ -136,7 +136,7 @@ def test_bad_arguments_are_refused_at_the_call(arguments, error, message):
 @pytest.mark.parametrize(
     ("dist", "weights", "error", "message"),
     [
-        (el.HalfCauchy(1.0), WEIGHTS, TypeError, "a law of matrices"),
+        (el.HalfCauchy(1.0), WEIGHTS, TypeError, "must draw matrices"),
         (LKJ, [1, 2], ValueError, "weights"),
         (LKJ, [1, 2, np.nan, 4], ValueError, r"weights\[2\]"),
         (LKJ, [1, 2j, 3, 4], TypeError, r"weights\[1\]"),

@@ -1,4 +1,4 @@
-"""The laws of one positive number. Each can also be the prior of a covariance's σ."""
+"""The distributions of one positive number. Each can also be the prior of a covariance's σ."""
 
 from .base import ScaleDistribution
 from .exponential import Exponential

@@ -1,4 +1,4 @@
-"""What the laws of one positive number share."""
+"""What the distributions of one positive number share."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from ... import constraints
 from ..._core import can_read, scales_or_rates
-from ..._data import alignment
+from ..._data import alignment, inputs
+from ..._data.axes import library_of
 from .. import beliefs
 from ..base import own_class
 from ..bijector import Unconstrainable
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class ScaleDistribution(Unconstrainable):
-    """A law of one positive number, which can also be the prior of a covariance's σ.
+    """A distribution of one positive number, which can also be the prior of a covariance's σ.
 
     The last axis of its batch runs over the variables.
     """
@@ -39,7 +40,7 @@ class ScaleDistribution(Unconstrainable):
         dtype: DTypeLike | None,
         **shapes: ArrayLike,
     ) -> Self:
-        """The law with P(x < upper) = mass. It has these `shapes`, and then a scale or a rate."""
+        """The one with P(x < upper) = mass. It has these `shapes`, and then a scale or a rate."""
         (upper, mass, *others), labelling = beliefs.aligned(1, upper=upper, mass=mass, **shapes)
         make: Any = cls
         last = scales_or_rates(make(*others, 1.0, dtype=np.float64)._core, upper, mass)
@@ -48,7 +49,7 @@ class ScaleDistribution(Unconstrainable):
         return dist
 
     def _stray_argument(self) -> str:
-        """What to tell someone who passes a location, as SciPy's laws take."""
+        """What to tell someone who passes a location, as SciPy takes."""
         return f": {self._law} takes only {' and '.join(self._names)}, and no location"
 
     def _parameters(self) -> dict[str, Array]:
@@ -58,7 +59,7 @@ class ScaleDistribution(Unconstrainable):
         return *labelling.batch, labelling.variables
 
     def _like(self, *parameters: ArrayLike, dtype: DTypeLike | None = None) -> ScaleDistribution:
-        """This law with other parameters, and no labels."""
+        """This distribution with other parameters, and no labels."""
         dist: ScaleDistribution = own_class(self)(*parameters, dtype=dtype)
         return dist
 
@@ -74,11 +75,32 @@ class ScaleDistribution(Unconstrainable):
 
         return self._like(*map(reordered, self._parameters().values()))
 
-    def _curve(self, name: str, value: ArrayLike) -> Array:
-        return self._core.curve(name, value if can_read(value) else self._aligned(value).array)
+    def _aligned_density(self, value: ArrayLike, log: bool) -> Any:
+        value = inputs.computed(value)
+        result = super()._aligned_density(value, log)
+        # The sum of a table would not be one number.
+        return (
+            alignment.labelled_like(value, result, self._labelling) if result.ndim == 1 else result
+        )
+
+    def _curve(self, name: str, value: ArrayLike) -> Any:
+        if can_read(value):
+            return self._core.curve(name, value)
+        value = inputs.computed(value)
+        array, _, restore = self._aligned(value)
+        if restore and library_of(alignment.first_array([value])) in ("polars", "pyarrow"):
+            raise ValueError(
+                "value has its columns in another order than dist.labels, and the result would "
+                "have no names to show that: pass value.select(list(dist.labels))"
+            )
+        return alignment.labelled_like(value, self._core.curve(name, array), self._labelling)
 
     def cdf(self, value: ArrayLike) -> Array:
-        """P(X ≤ value)."""
+        """P(X ≤ value), in the order of `labels`.
+
+        If there are any, a labelled pandas or xarray value gives a labelled result, as it does for
+        the other three curves.
+        """
         return self._curve("cdf", value)
 
     def sf(self, value: ArrayLike) -> Array:

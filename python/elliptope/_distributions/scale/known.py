@@ -18,7 +18,7 @@ _CHOICES = (
 
 
 class KnownScales(ScaleDistribution):
-    """The law that is sure of its parameter. A covariance shows its users only that array."""
+    """A point mass at its parameter. A covariance shows its users only that array."""
 
     _law = "known standard deviations"
     _names = ("scale_prior",)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class LogNormal(ScaleDistribution):
-    """The law of x when ln x is normal: a prior for a scale that is known to within a factor.
+    """A positive x whose logarithm is normal: a prior for a scale known to within a factor.
 
     Its density is exp(−(ln x − μ)²/(2s²)) / (x s √(2π)) on x > 0.
 

@@ -46,7 +46,7 @@ class Distribution:
     #: The constructor's arguments that are also attributes, in its order.
     _names: tuple[str, ...]
     #: The name of its family in the core.
-    _law: ClassVar[str]
+    _family: ClassVar[str]
     #: How many of each parameter's last axes run over the variables. The first to have labels sets
     #: their order.
     _ranks: ClassVar[Mapping[str, int]]
@@ -72,7 +72,7 @@ class Distribution:
         if validate_args is not None:
             self._validate = self._validates(validate_args)
         try:
-            while (core := make_family(self._law, parameters, dtype, dim, inner)) is None:
+            while (core := make_family(self._family, parameters, dtype, dim, inner)) is None:
                 self._read(parameters)  # Which leaves nothing that the core cannot read.
         except ValueError as error:
             self._labelling.variables.labelled(error)

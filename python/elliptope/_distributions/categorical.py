@@ -112,7 +112,7 @@ class Categorical(_Choice):
     [1, 1, 1]
     """
 
-    _law = "Categorical"
+    _family = "Categorical"
     _value_rank = 0
 
     def _keep_labels(self, labelling: Labelling) -> None:
@@ -135,7 +135,7 @@ class OneHotCategorical(_Choice):
     [0.0, 1.0, 0.0]
     """
 
-    _law = "OneHotCategorical"
+    _family = "OneHotCategorical"
     _value_rank = 1
     _support = constraints.simplex
 

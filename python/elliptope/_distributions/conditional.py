@@ -39,7 +39,7 @@ class ConditionalLKJ(MatrixDistribution):
     0.4
     """
 
-    _law = "ConditionalLKJ"
+    _family = "ConditionalLKJ"
     _names = ("known", "concentration")
     _ranks: ClassVar = {"known": 2, "concentration": 0}
     _support = constraints.corr_matrix

@@ -157,7 +157,7 @@ class LKJCholesky(_Correlation, Unconstrainable):
     (1000, 3, 3)
     """
 
-    _law = "LKJCholesky"
+    _family = "LKJCholesky"
     _support = constraints.corr_cholesky
 
     def sample(
@@ -204,7 +204,7 @@ class LKJ(_Correlation, _FullMatrices):
     leave singular is moved toward the identity, by about that rounding.
     """
 
-    _law, _factors = "LKJ", "LKJCholesky"
+    _family, _factors = "LKJ", "LKJCholesky"
     _support = constraints.corr_matrix
 
 
@@ -227,7 +227,7 @@ class LKJCholeskyCov(_Covariance, Unconstrainable):
     6
     """
 
-    _law = "LKJCholeskyCov"
+    _family = "LKJCholeskyCov"
     _support = constraints.lower_cholesky
 
 
@@ -238,5 +238,5 @@ class LKJCov(_Covariance, _FullMatrices):
     included. Draws are positive definite, as those of `LKJ` are.
     """
 
-    _law, _factors = "LKJCov", "LKJCholeskyCov"
+    _family, _factors = "LKJCov", "LKJCholeskyCov"
     _support = constraints.positive_definite

@@ -35,7 +35,7 @@ def _matrix_by_keyword(constructor: Callable[_P, None]) -> Callable[_P, None]:
 
 def _not_one_matrix(dist: Any) -> TypeError:
     choices = "{}=, {}= or {}=".format(*dist._matrices)
-    return TypeError(f"{dist._law} takes exactly one matrix, and only by keyword: {choices}")
+    return TypeError(f"{dist._family} takes exactly one matrix, and only by keyword: {choices}")
 
 
 class _Multivariate(Distribution):
@@ -136,7 +136,7 @@ class MultivariateNormal(_Multivariate):
     array([2., 3.])
     """
 
-    _law = "MultivariateNormal"
+    _family = "MultivariateNormal"
     _matrices = ("covariance_matrix", "precision_matrix", "scale_tril")
 
     @_matrix_by_keyword
@@ -182,7 +182,7 @@ class MultivariateStudentT(_Multivariate):
     array([2., 2.])
     """
 
-    _law = "MultivariateStudentT"
+    _family = "MultivariateStudentT"
     _matrices = ("covariance_matrix", "scale_matrix", "scale_tril")
 
     @_matrix_by_keyword

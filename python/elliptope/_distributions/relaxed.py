@@ -70,7 +70,7 @@ class RelaxedOneHotCategorical(_Relaxed):
     0.0
     """
 
-    _law = "RelaxedOneHotCategorical"
+    _family = "RelaxedOneHotCategorical"
     _support = constraints.simplex
 
 
@@ -80,7 +80,7 @@ class ExpRelaxedCategorical(_Relaxed):
     It takes the same arguments. A masked category is −inf.
     """
 
-    _law = "ExpRelaxedCategorical"
+    _family = "ExpRelaxedCategorical"
     _support = constraints.log_simplex
 
 

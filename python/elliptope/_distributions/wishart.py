@@ -66,7 +66,7 @@ class Wishart(_Covariance):
     [[10.0, 2.5], [2.5, 5.0]]
     """
 
-    _law = "Wishart"
+    _family = "Wishart"
 
 
 class InverseWishart(_Covariance):
@@ -79,7 +79,7 @@ class InverseWishart(_Covariance):
     [[1.0, 0.25], [0.25, 0.5]]
     """
 
-    _law = "InverseWishart"
+    _family = "InverseWishart"
 
 
 class WishartCorrelation(_WishartFamily):
@@ -101,7 +101,7 @@ class WishartCorrelation(_WishartFamily):
     (1000, 2, 2)
     """
 
-    _law = "WishartCorrelation"
+    _family = "WishartCorrelation"
     _names = ("df", "center")
     _support = constraints.corr_matrix
 

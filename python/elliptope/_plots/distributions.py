@@ -188,7 +188,7 @@ def _scales(dist: ScaleDistribution, ax: Axes, xlabel: str = "value") -> None:
         is_it = [array == n for array, n in zip(parameters.values(), numbers, strict=True)]
         text = ", ".join(f"{name} = {n:.4g}" for name, n in zip(parameters, numbers, strict=True))
         names = _names_where(dist, reduce(np.logical_and, is_it))
-        kind = "" if isinstance(dist, HalfCauchy) else f"{dist._law}: "
+        kind = "" if isinstance(dist, HalfCauchy) else f"{dist._family}: "
         _curve(ax, x, element.prob(x), kind + text + names)
     _label_curves(ax, xlabel, title)
 

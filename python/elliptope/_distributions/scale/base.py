@@ -50,7 +50,7 @@ class ScaleDistribution(Unconstrainable):
 
     def _stray_argument(self) -> str:
         """What to tell someone who passes a location, as SciPy takes."""
-        return f": {self._law} takes only {' and '.join(self._names)}, and no location"
+        return f": {self._family} takes only {' and '.join(self._names)}, and no location"
 
     def _parameters(self) -> dict[str, Array]:
         return {name: self._core.parameter(name) for name in self._names}

@@ -25,7 +25,7 @@ class Exponential(ScaleDistribution):
     0.25
     """
 
-    _law = "Exponential"
+    _family = "Exponential"
     _names = ("rate",)
 
     def __init__(

@@ -25,7 +25,7 @@ class HalfCauchy(ScaleDistribution):
     0.5
     """
 
-    _law = "HalfCauchy"
+    _family = "HalfCauchy"
     _names = ("scale",)
 
     def __init__(

@@ -25,7 +25,7 @@ class HalfNormal(ScaleDistribution):
     0.6827
     """
 
-    _law = "HalfNormal"
+    _family = "HalfNormal"
     _names = ("scale",)
 
     def __init__(

@@ -27,7 +27,7 @@ class HalfStudentT(ScaleDistribution):
     0.5
     """
 
-    _law = "HalfStudentT"
+    _family = "HalfStudentT"
     _names = ("df", "scale")
 
     def __init__(

@@ -20,7 +20,7 @@ _CHOICES = (
 class KnownScales(ScaleDistribution):
     """A point mass at its parameter. A covariance shows its users only that array."""
 
-    _law = "known standard deviations"
+    _family = "known standard deviations"
     _names = ("scale_prior",)
 
     def __init__(self, sigma: ArrayLike, *, dtype: DTypeLike | None = None) -> None:

@@ -27,7 +27,7 @@ class LogNormal(ScaleDistribution):
     0.5
     """
 
-    _law = "LogNormal"
+    _family = "LogNormal"
     _names = ("loc", "scale")
     _support = constraints.positive
 

@@ -37,7 +37,7 @@ runs_with_numpy_alone() {
 }
 
 passes_the_tests() {
-    python -m pytest -q -p no:cacheprovider "$root/tests/python"
+    python -m pytest -q -p no:cacheprovider "$root/tests/python" "$@"
 }
 
 build() {
@@ -66,7 +66,10 @@ check_oldest() {
         sed -E 's/"([a-z]+).*>=(.*)"/\1==\2/' | sort -u | tee "$scratch/oldest.txt"
     environment "$python" --constraint "$scratch/oldest.txt" "$root"/dist/*.whl torch pyro-ppl \
         --group "$root/pyproject.toml:test"
-    passes_the_tests
+    # Old libraries use what their own dependencies have since deprecated, and NumPy 1.24.0 warns
+    # when pandas writes NaN as text.
+    passes_the_tests -W ignore::DeprecationWarning \
+        -W "ignore:invalid value encountered in cast:RuntimeWarning:pandas.core.internals.blocks"
 }
 
 check_crate() {

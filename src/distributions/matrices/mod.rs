@@ -12,7 +12,7 @@ mod split;
 
 pub use self::bartlett::{Bartlett, GammaShapes, Variates};
 pub use self::fixed::unpivot;
-#[cfg(feature = "python")]
+#[cfg(feature = "posterior")]
 pub use self::full::multiply_factor;
 pub use self::full::sample_matrices;
 #[cfg(feature = "gpu")]

@@ -13,10 +13,7 @@ from .. import _core
 from . import _core_draws
 from ._matrices import diagonal, identity
 from ._operators import register
-from ._tensors import cast, wide
-
-#: As in the core, the least eigenvalue that lets a draw pass a Cholesky factorisation in float32.
-_FLOAT32_MARGIN = 8 * 2.0**-24
+from ._tensors import cast, held, wide
 
 
 def is_positive_definite(matrix: Tensor) -> Tensor:
@@ -37,7 +34,7 @@ def _symmetric_part(matrix: Tensor) -> Tensor:
     return matrix.add(matrix.mT - matrix, alpha=0.5)  # An exported `lerp` may have no gradient.
 
 
-def _exceeds(matrix: Tensor, floor: float) -> Tensor:
+def _exceeds(matrix: Tensor, floor: Tensor | float) -> Tensor:
     """Whether a symmetric matrix, scaled to a unit diagonal, has no eigenvalue below the floor.
 
     The factorisation does not depend on the scaling, so shrinking the diagonal is enough.
@@ -62,13 +59,21 @@ def rounded_matrices(draws: Tensor, dtype: torch.dtype) -> Tensor:
     draws = draws * (scales.unsqueeze(-1) * scales.unsqueeze(-2))
     # Twice the core's margin is sure to pass the decision on any device.
     dim = int(draws.shape[-1])
-    floor = dim * (dim + 8) * torch.finfo(draws.dtype).eps
+    floor = draws.new_full((), dim * (dim + 8) * torch.finfo(draws.dtype).eps)
     if dtype != torch.float64:
-        floor += _FLOAT32_MARGIN
+        floor = floor + _float32_clearance(held(draws))
     # Each of two roundings moves an eigenvalue of the correlation matrix by less than d ε.
-    amount = min(2 * (dim * limits.eps + floor), 1.0)
+    amount = (2 * (dim * limits.eps + floor)).clamp(max=1.0)
     plain, shrunk = cast(draws, dtype), cast(draws * (1 - amount * (1 - identity(draws))), dtype)
     return torch.where(_exceeds(wide(plain.detach()), floor)[..., None, None], plain, shrunk)
+
+
+def _float32_clearance(matrix: Tensor) -> Tensor:
+    """The least eigenvalue for a float32 Cholesky routine: the core's or more, as a 1 × 1."""
+    scales = diagonal(matrix).rsqrt()
+    correlations = matrix * scales.unsqueeze(-1) * scales.unsqueeze(-2)
+    cluster = correlations.square().sum(-1, keepdim=True).amax(-2, keepdim=True)
+    return 8 * 2.0**-24 * (0.4 * cluster).clamp(min=1.0)
 
 
 def _kernel(matrix: Tensor) -> Tensor:

@@ -60,6 +60,19 @@ def test_full_float32_draws_have_a_float32_cholesky_factor(prior, dim, eta):
     assert not torch.linalg.cholesky_ex(dist.sample(20_000 // dim)).info.any()
 
 
+def test_variables_that_move_together_keep_the_cores_clearance_in_float32():
+    dim, least = 100, 2.0**-19
+    cluster = torch.full((dim, dim), 1 - least, dtype=torch.float64).fill_diagonal_(1.0)
+    rounded = et._definite.rounded_matrices(cluster, torch.float32)
+    assert torch.linalg.eigvalsh(rounded.double())[0] > 32 * 8 * 2.0**-24
+
+
+def test_a_large_concentration_does_not_change_how_its_neighbours_read_a_factor():
+    factors = et.LKJCholesky(6, double(2.0)).sample((50, 1)).round(decimals=6)
+    beside_small, beside_large = (et.LKJCholesky(6, double([2.0, eta])) for eta in (3.0, 1e6))
+    assert torch.equal(beside_small.log_prob(factors)[:, 0], beside_large.log_prob(factors)[:, 0])
+
+
 @pytest.mark.usefixtures("_as_accelerator")
 @pytest.mark.parametrize("name", MATRICES)
 def test_every_form_on_an_accelerator_has_the_entropy_of_its_draws(name):

@@ -207,7 +207,7 @@ def test_a_mean_without_labels_is_refused_between_two_orders(frame):
 
 
 def test_a_pickle_of_0_2_0_opens(frame):
-    old = pickle.loads((Path(__file__).parents[1] / "pickles/posteriors-0.2.0.pickle").read_bytes())
+    old = pickle.loads((Path(__file__).parents[1] / "pickles/posteriors-0.2.0.pkl").read_bytes())
     for posterior, data, loc in zip(old, (frame, DATA[:2]), (None, 1.0), strict=True):
         values, _ = posterior.unconstrained_log_prob_and_grad(POINTS)
         assert_allclose(values, density(data, loc=loc), rtol=1e-13)

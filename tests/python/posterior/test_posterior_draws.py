@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -232,6 +233,8 @@ def test_ctrl_c_ends_the_chains(draws, progress, threads):
         wait_for(lambda: progress.counts()[0] > 0)
         _thread.interrupt_main()
 
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     el.set_num_threads(threads)
     thread = threading.Thread(target=interrupt)
     thread.start()

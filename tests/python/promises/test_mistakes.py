@@ -3,7 +3,6 @@
 import copy
 import inspect
 import pickle
-import re
 from functools import partial
 
 import elliptope as el
@@ -160,7 +159,7 @@ def test_a_pair_in_a_tuple_is_not_a_batch(make):
 
 
 @cases(lambda case: case.dtype == "float64" and not case.batch_shape)
-def test_a_wrong_keyword_names_a_public_class(case):
+def test_a_wrong_keyword_names_the_call_and_no_private_class(case):
     dist = case.make()
     methods = {
         name: getattr(dist, name)
@@ -168,9 +167,8 @@ def test_a_wrong_keyword_names_a_public_class(case):
         if not name.startswith("_")
     }
     for name, method in {"__init__": case.family, **methods}.items():
-        with pytest.raises(TypeError) as refusal:
+        with pytest.raises(TypeError, match=rf"^([A-Z]\w*\.)?{name}\(.*'eta'"):
             method(eta=2)
-        assert re.match(rf"({case.family.__name__}|Distribution)\.{name}\(", str(refusal.value))
 
 
 @pytest.mark.parametrize("attribute", ["bijector", "unconstrained_log_prob_and_grad"])

@@ -81,7 +81,9 @@ def made_legal(case, name, numbers, ordinary):
     """Positive numbers, fitted to a parameter that has further rules."""
     if name == "scale_tril":
         return ordinary * np.minimum(numbers[..., :1], np.finfo(case.dtype).max / 64)
-    if case.family not in WISHARTS:
+    if name == "df" and "covariance_matrix" in case.parameters:
+        return np.maximum(2 + numbers, np.nextafter(numbers.dtype.type(2), numbers.dtype.type(3)))
+    if case.family not in WISHARTS and not name.endswith("_matrix"):
         return numbers
     if name == "df":
         lowest = numbers.dtype.type(case.event_shape[0] - 1)

@@ -10,7 +10,7 @@ use crate::math::lanes::dot;
 use crate::math::{Float, vectorized};
 use crate::random::{Owner, Purpose, Reader, Stream};
 
-/// A pack of fixed normal vectors b, and room to solve with them.
+/// Two packs of fixed normal vectors b, and room to solve with them.
 ///
 /// ‖U⁻ᵀb‖² is at least (v·b)²/λ, where λ is the smallest eigenvalue of UᵀU and v its eigenvector.
 /// So λ times the mean over the lanes is at least a χ² variate over its degrees of freedom.
@@ -21,8 +21,9 @@ pub(super) struct Probes<T> {
 }
 
 impl<T: Float> Probes<T> {
-    /// That variate, with a degree for each lane, is below 1/SAFETY with a chance under 1e-8.
-    const SAFETY: f64 = if T::LANES == 16 { 24.0 } else { 256.0 };
+    /// That variate has a degree for each lane, of the first pack or of both. The chance that either
+    /// is below its 1/SAFETY is under 1e-8.
+    const SAFETY: [f64; 2] = if T::LANES == 16 { [24.0, 7.0] } else { [256.0, 24.0] };
 
     /// Whether UᵀU is all but sure to have no eigenvalue below `floor`. `inverse_diagonal` is 1/Uₖₖ.
     pub fn rule_out_eigenvalue_below(
@@ -35,16 +36,20 @@ impl<T: Float> Probes<T> {
         let size = upper.panel_size();
         if self.vectors.is_empty() {
             let stream = Stream::new(0.into(), Owner::SHARED, Purpose::Probe);
-            self.vectors.grow(size);
+            self.vectors.grow(2 * size);
             self.solved.grow(size);
-            self.vectors.copy_from_slice(&Reader::normal(stream, 0).take(size)[..size]);
+            self.vectors.copy_from_slice(&Reader::normal(stream, 0).take(2 * size)[..2 * size]);
         }
-        self.solved.copy_from_slice(&self.vectors);
-        upper.solve(cx, inverse_diagonal, &mut self.solved);
-        // The normals have a variance of ½.
-        let inverse_trace =
-            2.0 * sum_of_squares(&self.solved[..upper.dim() * T::LANES]) / T::LANES as f64;
-        inverse_trace * floor * Self::SAFETY < 1.0
+        // The second pack is solved with only if the first leaves a doubt.
+        let (mut squares, mut lanes) = (0.0, 0);
+        self.vectors.chunks_exact(size).zip(Self::SAFETY).any(|(vectors, safety)| {
+            self.solved.copy_from_slice(vectors);
+            upper.solve(cx, inverse_diagonal, &mut self.solved);
+            squares += sum_of_squares(&self.solved[..upper.dim() * T::LANES]);
+            lanes += T::LANES;
+            // The normals have a variance of ½.
+            2.0 * squares / lanes as f64 * floor * safety < 1.0
+        })
     }
 }
 

@@ -142,6 +142,19 @@ impl<T: Float> Parameter<T> {
     pub fn gather(&self, shape: &[usize], first: usize) -> Gather<'_, T> {
         Gather::new(self.data(), &self.layout, shape, first)
     }
+
+    /// A table with an entry for each stored number, which `kernel` writes a block at a time.
+    pub fn tabulate<O: bytemuck::Zeroable + Send>(
+        &self,
+        cx: &Context,
+        cost: Cost,
+        kernel: impl Fn(&[T], &mut [O]) + Sync,
+    ) -> Result<Vec<O>> {
+        let stored = View::dense("", self.data(), &[self.data().len()]);
+        let mut table = super::zeroed(stored.data.len())?;
+        super::map(cx, stored.shape(), [&stored], &mut table, cost, |[x], out| kernel(x, out))?;
+        Ok(table)
+    }
 }
 
 impl<T: Float> fmt::Debug for Parameter<T> {

@@ -17,6 +17,7 @@ pub(super) struct RowAddress {
 /// What a block of rows is made of, with k + 1 numbers for row k. The last is for the diagonal.
 #[derive(Default)]
 struct Stick<T> {
+    x: Vec<T>,
     tanh: Vec<T>,
     ln_cosh: Vec<T>,
     /// The length of the factor's row from each entry on: σₖ · Π sech xₖᵢ over i < j.
@@ -24,17 +25,19 @@ struct Stick<T> {
 }
 
 impl<T: Float> Stick<T> {
-    fn break_up(&mut self, cx: &Context, bijector: &Bijector, x: &[T], rows: &[RowAddress]) {
-        let Self { tanh, ln_cosh, remainders } = self;
-        tanh.clear();
+    fn break_up(&mut self, cx: &Context, bijector: &Bijector, data: &[T], rows: &[RowAddress]) {
+        let Self { x, tanh, ln_cosh, remainders } = self;
+        x.clear();
         for row in rows {
-            tanh.extend(x[row.offset..][bijector.row(row.k)].iter().chain(&[T::ZERO]));
+            x.extend(data[row.offset..][bijector.row(row.k)].iter().chain(&[T::ZERO]));
         }
-        ln_cosh.resize(tanh.len(), T::ZERO);
-        ln_cosh_and_tanh(cx, tanh, ln_cosh);
+        tanh.resize(x.len(), T::ZERO);
+        ln_cosh.resize(x.len(), T::ZERO);
+        ln_cosh_and_tanh(cx, x, ln_cosh, tanh);
         remainders.clear();
         for row in rows {
-            let mut ln = if bijector.log_scales() > 0 { x[row.offset + row.k].wide() } else { 0.0 };
+            let mut ln =
+                if bijector.log_scales() > 0 { data[row.offset + row.k].wide() } else { 0.0 };
             remainders.extend(ln_cosh[remainders.len()..][..=row.k].iter().map(|ln_cosh| {
                 let before = ln;
                 ln -= ln_cosh.wide();
@@ -170,11 +173,11 @@ fn pull_back_row<T: Float>(g: &[T], tanh: &[T], remainders: &[T], out: &mut [T])
     right
 }
 
-/// Replaces `x` by tanh x, and writes ln cosh x.
-pub fn ln_cosh_and_tanh<T: Float>(cx: &Context, x: &mut [T], ln_cosh: &mut [T]) {
+/// Writes ln cosh x and tanh x.
+pub fn ln_cosh_and_tanh<T: Float>(cx: &Context, x: &[T], ln_cosh: &mut [T], tanh: &mut [T]) {
     vectorized!(|simd| for at in cx.steps(x.len(), T::LANES) {
-        let (ln, tanh) = Pack::load(simd, &x[at..]).ln_cosh();
-        ln.store(&mut ln_cosh[at..]);
-        tanh.store(&mut x[at..]);
+        let both = Pack::load(simd, &x[at..]).ln_cosh();
+        both.0.store(&mut ln_cosh[at..]);
+        both.1.store(&mut tanh[at..]);
     });
 }

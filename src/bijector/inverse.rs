@@ -2,7 +2,7 @@
 
 use super::Bijector;
 use super::factor::RowAddress;
-use crate::batch::{Context, Layout, View, Violation};
+use crate::batch::{Context, View, Violation};
 use crate::error::Result;
 use crate::math::{Float, hypot, lanewise};
 
@@ -54,14 +54,23 @@ impl Bijector {
     ) -> Result<()> {
         let (dim, size) = (self.dim(), self.size());
         self.for_each_block(cx, factors, shape, (out, size), |first| {
-            let mut triangles = Triangles::default();
+            let (mut triangles, mut unchecked) =
+                (Triangles::default(), factors.layout.index(shape, first));
             move |cx, rows, out| {
                 let Triangles { entries, longer, shorter } = &mut triangles;
                 [entries, longer, shorter].into_iter().for_each(Vec::clear);
                 for &RowAddress { point, offset, k } in rows {
-                    self.verify_row(cx, &factors.data[offset..], k)
-                        .map_err(|violation| factors.refuse(first + point, shape, violation))?;
-                    triangles.push_row(&factors.data[offset + k * dim..][..=k]);
+                    let row = &factors.data[offset + k * dim..][..=k];
+                    if k == 0 {
+                        self.support
+                            .verify_run(cx, factors.data, dim, &mut unchecked, 1)
+                            .map_err(|(_, why)| factors.refuse(first + point, shape, why))?;
+                    }
+                    if row[k] == T::ZERO {
+                        let why = Violation::entry(&[k, k], row[k], "it must be positive");
+                        return Err(factors.refuse(first + point, shape, why));
+                    }
+                    triangles.push_row(row);
                 }
                 triangles.unconstrain();
                 let mut x = &triangles.entries[..];
@@ -76,21 +85,5 @@ impl Bijector {
                 Ok(())
             }
         })
-    }
-
-    /// The whole factor is checked with its first row.
-    fn verify_row<T: Float>(&self, cx: &Context, factor: &[T], k: usize) -> Result<(), Violation> {
-        if k == 0 {
-            let only = &mut Layout::dense(&[]).index(&[], 0);
-            self.support
-                .verify_run(cx, factor, self.dim(), only, 1)
-                .map_err(|(_, violation)| violation)?;
-        }
-        match factor[k * self.dim() + k] {
-            entry if entry == T::ZERO => {
-                Err(Violation::entry(&[k, k], entry, "it must be positive"))
-            }
-            _ => Ok(()),
-        }
     }
 }

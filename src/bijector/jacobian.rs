@@ -22,10 +22,14 @@ impl Bijector {
         // Powers are divided by a bound on their sum, so that only the result can overflow.
         let bound = (2 * (self.dim() as u64).pow(3)).next_power_of_two() as f64;
         let (mut powers, packing) = (zeroed(self.size())?, Packing::new::<T>(self.size()));
-        cx.for_each(Rows::new(&mut powers, 1), Cost::scalar(1), |first, run, _| {
-            self.write_powers(first, 1.0 / bound, run.data);
-            Ok(())
-        })?;
+        for k in cx.rows(self.dim()) {
+            if k < self.log_scales() {
+                powers[k] = T::of(Self::sigma_power(k) / bound);
+            }
+            for (j, power) in powers[self.row(k)].iter_mut().enumerate() {
+                *power = T::of(-self.sech_power(k, j) / bound);
+            }
+        }
         cx.for_each(Rows::new(out, 1), Cost::elementary::<T>(3 * self.size()), |first, run, cx| {
             let vectors = |data, layout: &Layout| {
                 Vectors::new(data, layout.index(shape, first), 1, Arranger::new(packing, 0.0))
@@ -41,22 +45,6 @@ impl Bijector {
             }
             Ok(())
         })
-    }
-
-    /// The powers of the places in x from `first` on, times `scale`: positive for a ln σ, and
-    /// negative for a ln cosh x.
-    fn write_powers<T: Float>(&self, first: usize, scale: f64, out: &mut [T]) {
-        let mut k = (2 * first.saturating_sub(self.log_scales())).isqrt();
-        for (place, out) in (first..).zip(out) {
-            while place >= self.row(k).end {
-                k += 1;
-            }
-            let power = match place.checked_sub(self.log_scales()) {
-                None => Self::sigma_power(place),
-                Some(_) => -self.sech_power(k, place - self.row(k).start),
-            };
-            *out = T::of(scale * power);
-        }
     }
 }
 

@@ -17,7 +17,7 @@ pub const SOLVE_SIDE_BY_SIDE: usize = 16;
 pub const GRAM_SINGLY: usize = 7;
 pub const GRAM_SIDE_BY_SIDE: usize = 16;
 /// ‖Lᵀw‖².
-pub const QUADRATIC_FORM_SINGLY: usize = 6;
+pub const QUADRATIC_FORM_SIDE_BY_SIDE: usize = 6;
 /// L z, for which Lᵀ is written out in full even if there is only one z.
 pub const TRANSPOSE_FOR_ONE_VECTOR: usize = 64;
 

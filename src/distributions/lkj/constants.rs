@@ -5,11 +5,11 @@
 //! is no difference of two large lnΓ anywhere. The derivative is G′ₖ = −E ln Lₖₖ².
 
 use super::Lkj;
-use crate::batch::{Context, Cost, View, map, zeroed};
+use crate::batch::{Context, Cost};
 use crate::error::Result;
 use crate::linalg::below_diagonal;
 use crate::math::gamma_ratio::{ln_half_step, ln_half_step_derivative};
-use crate::math::{Float, Pack, Simd, Wide, lanewise, pack_starts, vectorized};
+use crate::math::{Float, Simd, Wide, pack_starts, vectorized};
 
 const LN_PI: f64 = 1.1447298858494002;
 
@@ -38,44 +38,29 @@ impl<T: Float> Lkj<T> {
         // Lₖₖ² has the power η − 1 + last + slope · (d − 1 − k) in the density.
         let last = self.diagonal_power(self.dim - 1) / 2.0;
         let slope = self.diagonal_power(self.dim - 2) / 2.0 - last;
-        let etas = self.concentration.data();
-        let (etas, mut table) = (View::dense("", etas, &[etas.len()]), zeroed(etas.len())?);
-        let cost = Cost::elementary::<f64>(12 + 2 * self.dim);
-        map(cx, etas.shape(), [&etas], &mut table, cost, |[etas], out| {
-            let etas: Vec<f64> = etas.iter().map(|eta| eta.wide()).collect();
-            evaluate(constant, self.dim, last, slope, &etas, out);
-        })?;
-        Ok(table)
-    }
-}
-
-fn evaluate(constant: Constant, dim: usize, last: f64, slope: f64, etas: &[f64], out: &mut [f64]) {
-    let (weight, slope): (&dyn Fn(f64) -> f64, _) = match constant {
-        Constant::LogNormalizer => return lanewise!(out, |etas| log_normalizer(dim, etas)),
-        Constant::LogNormalizerSlope => (&|_| 1.0, 0.0),
-        Constant::LogNormalizerByLog => (&|eta| eta, 0.0),
-        Constant::Entropy => (&|eta| eta - 1.0 + last, slope),
-    };
-    out.iter_mut().zip(etas).for_each(|(out, &eta)| *out = weight(eta));
-    weighted_slopes(dim, etas, slope, out);
-    if let Constant::Entropy = constant {
-        let mut normalizers = vec![0.0; etas.len()];
-        evaluate(Constant::LogNormalizer, dim, last, slope, etas, &mut normalizers);
-        out.iter_mut().zip(normalizers).for_each(|(out, normalizer)| *out -= normalizer);
+        let dim = self.dim;
+        self.concentration.tabulate(cx, Cost::elementary::<f64>(12 + 2 * dim), |etas, out| {
+            vectorized!(|simd| for at in pack_starts(out) {
+                let eta = Wide::load_widened(simd, &etas[at..]);
+                let value = match constant {
+                    Constant::LogNormalizer => log_normalizer(dim, eta),
+                    Constant::LogNormalizerSlope => {
+                        sum_rows(dim, eta, true, eta.constant(1.0), 0.0)
+                    }
+                    Constant::LogNormalizerByLog => sum_rows(dim, eta, true, eta, 0.0),
+                    Constant::Entropy => {
+                        sum_rows(dim, eta, true, eta - 1.0 + last, slope) - log_normalizer(dim, eta)
+                    }
+                };
+                value.store(&mut out[at..]);
+            })
+        })
     }
 }
 
 #[inline(always)]
 fn log_normalizer<S: Simd>(dim: usize, eta: Wide<S>) -> Wide<S> {
     sum_rows(dim, eta, false, eta.constant(1.0), 0.0) - below_diagonal(dim) as f64 / 2.0 * LN_PI
-}
-
-/// Replaces each weight by Σₖ (weight + slope · (d − 1 − k)) · G′ₖ.
-fn weighted_slopes(dim: usize, etas: &[f64], slope: f64, weights: &mut [f64]) {
-    vectorized!(|simd| for at in pack_starts(etas) {
-        let (eta, weight) = (Pack::load(simd, &etas[at..]), Pack::load(simd, &weights[at..]));
-        sum_rows(dim, eta, true, weight, slope).store(&mut weights[at..]);
-    });
 }
 
 /// Σₖ (weight + slope · (d − 1 − k)) · Gₖ, or the same of its `derivative`.

@@ -60,6 +60,11 @@ impl<T: Float> Lkj<T> {
         self.scale_prior.as_ref().map(|prior| prior.batch().outer()).unwrap_or_default()
     }
 
+    /// Scores the σ of the elements of `shape` from `first` on, if they are covariances.
+    pub(super) fn prior_scorer(&self, shape: &[usize], first: usize) -> Option<Scorer<'_, T>> {
+        Some(self.scale_prior.as_ref()?.scorer(&self.rows_shape(shape), first * self.dim))
+    }
+
     fn reader<'a>(
         &'a self,
         values: &'a Values<'a, T>,
@@ -68,13 +73,17 @@ impl<T: Float> Lkj<T> {
         first: usize,
     ) -> impl FnMut(&Context, &mut [Terms], &mut [T]) -> Result<()> + 'a {
         let mut reader = TermReader::new(self, values, stored, first);
-        let mut priors =
-            (kept == Kept::Nothing).then(|| Priors::new(self, stored, first)).flatten();
+        let mut prior = (kept == Kept::Nothing).then(|| self.prior_scorer(stored, first)).flatten();
+        let mut room = Vec::new();
         move |cx, terms, details| {
             reader.read(cx, terms, None)?;
             let (dim, TermReader { sigma, ln_sigma, .. }) = (self.dim, &reader);
             match kept {
-                Kept::Nothing => priors.iter_mut().for_each(|it| it.add(sigma, ln_sigma, terms)),
+                Kept::Nothing => {
+                    if let Some(prior) = &mut prior {
+                        add_priors(prior, [sigma, ln_sigma], &mut room, terms);
+                    }
+                }
                 Kept::Scales => {
                     let rows = sigma.chunks_exact(dim).zip(ln_sigma.chunks_exact(dim));
                     for (out, (sigma, ln_sigma)) in details.chunks_exact_mut(2 * dim).zip(rows) {
@@ -101,11 +110,12 @@ impl<T: Float> Lkj<T> {
     ) -> impl FnMut(&Context, Excerpt<Terms, T>, &mut [T]) -> Result<()> + 'a {
         let mut etas = self.concentration.gather(shape, first);
         let mut normalizers = Gather::new(normalizers, &self.concentration.layout, shape, first);
-        let mut priors = (kept == Kept::Scales).then(|| Priors::new(self, shape, first)).flatten();
-        let (dim, mut completed, mut scales) = (self.dim, Vec::new(), [Vec::new(), Vec::new()]);
+        let mut prior = (kept == Kept::Scales).then(|| self.prior_scorer(shape, first)).flatten();
+        let (mut completed, mut scales, mut room) = (Vec::new(), [vec![], vec![]], Vec::new());
+        let dim = self.dim;
         move |_, Excerpt { summaries: mut terms, details, starts }, out| {
             let etas = etas.take(out.len());
-            if let Some(priors) = &mut priors {
+            if let Some(prior) = &mut prior {
                 for (rows, at) in scales.iter_mut().zip([0, dim]) {
                     rows.clear();
                     starts
@@ -113,7 +123,7 @@ impl<T: Float> Lkj<T> {
                         .for_each(|start| rows.extend_from_slice(&details[start + at..][..dim]));
                 }
                 terms.clone_into(&mut completed);
-                priors.add(&scales[0], &scales[1], &mut completed);
+                add_priors(prior, [&scales[0], &scales[1]], &mut room, &mut completed);
                 terms = &completed;
             } else if kept == Kept::LnDetFromRows {
                 terms.clone_into(&mut completed);
@@ -130,29 +140,21 @@ impl<T: Float> Lkj<T> {
     }
 }
 
-/// The scale priors of consecutive matrices.
-struct Priors<'a, T: Float> {
-    scorer: Scorer<'a, T>,
-    log_densities: Vec<T>,
-}
-
-impl<'a, T: Float> Priors<'a, T> {
-    /// For the elements of `shape` from `first` on, if the matrices are covariances.
-    fn new(lkj: &'a Lkj<T>, shape: &[usize], first: usize) -> Option<Self> {
-        let scorer = lkj.scale_prior.as_ref()?.scorer(&lkj.rows_shape(shape), first * lkj.dim);
-        Some(Self { scorer, log_densities: Vec::new() })
-    }
-
-    /// Adds Σₖ ln prior(σₖ) to the terms of each of the next matrices.
-    fn add(&mut self, sigma: &[T], ln_sigma: &[T], terms: &mut [Terms]) {
-        self.log_densities.resize(sigma.len(), T::ZERO);
-        let out =
-            LogSpaceTerms { log_density: Some(&mut self.log_densities), ..Default::default() };
-        self.scorer.in_log_space(sigma, ln_sigma, out);
-        let matrices = self.log_densities.chunks_exact(sigma.len() / terms.len());
-        for (terms, rows) in terms.iter_mut().zip(matrices) {
-            terms.rest += rows.iter().map(|row| row.wide()).sum::<f64>();
-        }
+/// Adds Σₖ ln prior(σₖ) to the `terms` of each of the next matrices.
+fn add_priors<T: Float>(
+    prior: &mut Scorer<T>,
+    [sigma, ln_sigma]: [&[T]; 2],
+    room: &mut Vec<T>,
+    terms: &mut [Terms],
+) {
+    room.resize(sigma.len(), T::ZERO);
+    prior.in_log_space(
+        sigma,
+        ln_sigma,
+        LogSpaceTerms { log_density: Some(room), ..Default::default() },
+    );
+    for (rows, terms) in room.chunks_exact(sigma.len() / terms.len()).zip(terms) {
+        terms.rest += rows.iter().map(|row| row.wide()).sum::<f64>();
     }
 }
 

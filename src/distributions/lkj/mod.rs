@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The rows of the Cholesky factor L are independent, and Lₖₖ² ~ Beta(bₖ, k/2). A covariance is such
-//! a correlation matrix R and independent standard deviations σ from a scale law.
+//! a correlation matrix R and independent standard deviations σ from a scale distribution.
 
 mod constants;
 mod density;
@@ -40,27 +40,19 @@ use crate::support::Support;
 
 pub const CONCENTRATION: Declaration = Declaration::scalar("concentration", Constraint::Positive);
 
-pub static CORRELATION_FACTOR: Definition = factor_form("LKJCholesky");
-pub static CORRELATION: Definition = full_form("LKJ");
+pub static CORRELATION_FACTOR: Definition = define::<true>("LKJCholesky");
+pub static CORRELATION: Definition = define::<false>("LKJ");
 /// The covariances are built on their scale prior.
-pub static COVARIANCE_FACTOR: Definition = factor_form("LKJCholeskyCov");
-pub static COVARIANCE: Definition = full_form("LKJCov");
+pub static COVARIANCE_FACTOR: Definition = define::<true>("LKJCholeskyCov");
+pub static COVARIANCE: Definition = define::<false>("LKJCov");
 
-const fn factor_form(name: &'static str) -> Definition {
+const fn define<const IS_FACTOR: bool>(name: &'static str) -> Definition {
+    let parameters = &[CONCENTRATION];
     Definition {
         name,
-        parameters: &[CONCENTRATION],
-        single: Lkj::of_factors,
-        double: Lkj::of_factors,
-    }
-}
-
-const fn full_form(name: &'static str) -> Definition {
-    Definition {
-        name,
-        parameters: &[CONCENTRATION],
-        single: Lkj::of_matrices,
-        double: Lkj::of_matrices,
+        parameters,
+        single: Lkj::build::<IS_FACTOR>,
+        double: Lkj::build::<IS_FACTOR>,
     }
 }
 
@@ -95,16 +87,11 @@ pub struct Lkj<T: Float> {
 const LARGE_CONCENTRATION: f64 = 1000.0;
 
 impl<T: Float> Lkj<T> {
-    fn of_factors(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
-        Self::build(cx, Form::Factor, arguments)
-    }
-
-    fn of_matrices(cx: &Context, arguments: Arguments<T>) -> Result<Shared<T>> {
-        Self::build(cx, Form::Full, arguments)
-    }
-
-    fn build(cx: &Context, form: Form, mut arguments: Arguments<T>) -> Result<Shared<T>> {
-        let dim = arguments.dim;
+    fn build<const IS_FACTOR: bool>(
+        cx: &Context,
+        mut arguments: Arguments<T>,
+    ) -> Result<Shared<T>> {
+        let (dim, form) = (arguments.dim, if IS_FACTOR { Form::Factor } else { Form::Full });
         Error::check_limit("dim", dim as i128, 2, MAX_DIM)?;
         let concentration = arguments.checked(cx)?;
         let scale_prior = arguments.inner.map(|prior| scale_prior(&*prior, dim)).transpose()?;
@@ -188,7 +175,7 @@ impl<T: Float> Lkj<T> {
     }
 }
 
-/// `prior`, if it is a scale law for `dim` standard deviations.
+/// `prior`, if it is a scale distribution for `dim` standard deviations.
 fn scale_prior<T: Float>(prior: &dyn Family<T>, dim: usize) -> Result<ScaleFamily<T>> {
     let prior: &ScaleFamily<T> = same_family(prior)
         .map_err(|_| Error::Unsupported("a scale prior is a law of one positive number"))?;

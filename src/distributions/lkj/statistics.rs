@@ -2,7 +2,7 @@
 
 use super::{Form, Lkj};
 use crate::batch::{Context, Cost, Rows};
-use crate::distributions::scale::{Moments, Numbers, Parameters, ScaleFamily};
+use crate::distributions::scale::Moments;
 use crate::error::Result;
 use crate::family::Statistic;
 use crate::math::gamma_ratio::excess_difference;
@@ -36,19 +36,26 @@ impl<T: Float> Lkj<T> {
         let cost = Cost::scalar(30 + if self.scale_prior.is_some() { dim } else { 0 });
         cx.for_each(Rows::new(out, dim), cost + Cost::stream::<T>(dim), |first, run, _| {
             let mut etas = self.concentration.view().with_last_axis().gather(&rows, first);
-            let mut scales =
-                self.scale_prior.as_ref().map(|prior| ScaleMoments::new(prior, &rows, first));
+            // A row needs the moments of every σ of its matrix, which a run may start within.
+            let mut prior = self
+                .scale_prior
+                .as_ref()
+                .map(|it| (it.kernels, it.gather(&rows, first / dim * dim)));
+            let mut scales = Vec::new();
             for (first, block) in (first..).step_by(ROWS).zip(run.data.chunks_mut(ROWS * dim)) {
                 let moments = self.row_moments(etas.take(block.len() / dim), first);
                 for ((row, out), moments) in (first..).zip(block.chunks_exact_mut(dim)).zip(moments)
                 {
                     let k = row % dim;
-                    match &mut scales {
-                        None => self.correlation_row(statistic, k, moments, out),
-                        Some(scales) => {
-                            self.covariance_row(statistic, k, moments, scales.at_row(k), out)
-                        }
+                    let Some((kernels, parameters)) = &mut prior else {
+                        self.correlation_row(statistic, k, moments, out);
+                        continue;
+                    };
+                    if k == 0 || scales.is_empty() {
+                        scales.clear();
+                        scales.extend(parameters.take_each(dim).map(|it| kernels.moments(it)));
                     }
+                    self.covariance_row(statistic, k, moments, &scales, out);
                 }
             }
             Ok(())
@@ -171,39 +178,5 @@ impl<T: Float> Lkj<T> {
         out[..k].fill(T::of(off_diagonal));
         out[k] = T::of(diagonal);
         out[k + 1..].fill(T::of(if self.form == Form::Full { off_diagonal } else { 0.0 }));
-    }
-}
-
-/// The moments of the σ of consecutive matrices.
-struct ScaleMoments<'a, T: Float> {
-    prior: &'a ScaleFamily<T>,
-    parameters: Parameters<'a, T>,
-    /// For each σ of the current matrix: its moments, and the parameters that they came from.
-    moments: Vec<Moments>,
-    sources: Vec<Option<Numbers>>,
-}
-
-impl<'a, T: Float> ScaleMoments<'a, T> {
-    /// `rows` is the shape of all the σ, and `first` may be any row of the first matrix.
-    fn new(prior: &'a ScaleFamily<T>, rows: &[usize], first: usize) -> Self {
-        let dim = rows[rows.len() - 1];
-        Self {
-            prior,
-            parameters: prior.gather(rows, first - first % dim),
-            moments: vec![Moments::ONE; dim],
-            sources: vec![None; dim],
-        }
-    }
-
-    /// Those of the matrix of the next row, which is its row `k`.
-    fn at_row(&mut self, k: usize) -> &[Moments] {
-        if k == 0 || self.sources[0].is_none() {
-            for (j, parameters) in self.parameters.take_each(self.moments.len()).enumerate() {
-                if self.sources[j].replace(parameters) != Some(parameters) {
-                    self.moments[j] = self.prior.kernels.moments(parameters);
-                }
-            }
-        }
-        &self.moments
     }
 }

@@ -156,7 +156,7 @@ impl<'a, T: Float> TermReader<'a, T> {
         matrices.factor_correlations(cx, ln_dets, inverses)?;
         if self.lkj.scale_prior.is_some() {
             sigma.clear();
-            sigma.extend(matrices.variances().iter().map(|&variance| T::of(variance)));
+            sigma.extend(matrices.diagonals().iter().map(|&variance| T::of(variance)));
             ln_sigma.resize(sigma.len(), T::ZERO);
             lanewise!(ln_sigma, |sigma| sigma.ln() * 0.5);
             lanewise!(sigma, |sigma| sigma.sqrt());

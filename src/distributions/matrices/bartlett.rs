@@ -1,4 +1,4 @@
-//! Bartlett's triangular factors, from which the LKJ and the Wishart laws are both drawn.
+//! Bartlett's triangular factors, from which the LKJ and the Wishart distributions are both drawn.
 //!
 //! ```text
 //! row k = (z₀, …, zₖ₋₁, √g),    z ~ Normal(0, ½),    g ~ Gamma(bₖ)

@@ -1,4 +1,4 @@
-//! Giving products of factors their law's order of variables, and its fixed entries.
+//! Giving products of factors their distribution's order of variables, and its fixed entries.
 
 use crate::batch::Context;
 use crate::family::FixedEntries;

@@ -30,12 +30,12 @@ pub fn sample_matrices<T: Float>(
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
     cx.for_each(Rows::new(out, size), cost, |first, run, cx| {
         let out = clear(cx, run.data)?;
-        let mut products = Products::new(dim, law.pivots(), law.fixed_entries())?;
+        let mut grams = Grams::new(dim, law.pivots(), law.fixed_entries())?;
         let mut source = law.pivoted_rows(draws, first)?;
         let height = if cx.has_spare_threads() { RowBlock::SHARED_ROWS } else { 0 };
         for_each_strip(cx, &mut *source, dim, out.len() / size, height, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];
-            products.add(cx, &strip, out)
+            grams.add(cx, &strip, out)
         })
     })
 }
@@ -49,11 +49,11 @@ pub fn multiply_factor(
     out: &mut [f64],
 ) -> Result<()> {
     let block = RowBlock { factors: 1, rows: 0..dim };
-    Products::new(dim, None, None)?.add(cx, &Strip { done: 0, block, rows, sigmas }, out)
+    Grams::new(dim, None, None)?.add(cx, &Strip { done: 0, block, rows, sigmas }, out)
 }
 
 /// One thread's room for multiplying factors.
-struct Products<'a, T> {
+struct Grams<'a, T> {
     dim: usize,
     pivots: Option<&'a [usize]>,
     /// Room for a matrix, if there are pivots.
@@ -70,7 +70,7 @@ struct Products<'a, T> {
     factorizer: Factorizer,
 }
 
-impl<'a, T: Float> Products<'a, T> {
+impl<'a, T: Float> Grams<'a, T> {
     fn new(
         dim: usize,
         pivots: Option<&'a [usize]>,
@@ -145,8 +145,8 @@ impl<'a, T: Float> Products<'a, T> {
         self.suspects.extend(doubtful.map(|(start, _)| start));
     }
 
-    /// Puts the variables of products in the law's order, and gives them its fixed entries. Returns
-    /// a bound on how far that moved an eigenvalue.
+    /// Puts the variables of products in the distribution's order, and gives them its fixed entries.
+    /// Returns a bound on how far that moved an eigenvalue.
     #[inline]
     fn arrange(&mut self, cx: &Context, matrices: &mut [T]) -> f64 {
         if let Some(pivots) = self.pivots {

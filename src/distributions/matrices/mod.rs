@@ -1,4 +1,4 @@
-//! What every law of correlation or covariance matrices does with its factors.
+//! What every distribution of correlation or covariance matrices does with its factors.
 //!
 //! Each result is finished while its block of rows is still in cache.
 
@@ -7,7 +7,6 @@ mod fixed;
 mod full;
 mod quadratic_form;
 mod reader;
-mod small_forms;
 mod split;
 
 pub use self::bartlett::{Bartlett, GammaShapes, Variates};
@@ -26,7 +25,7 @@ use crate::family::{FactorRows, MatrixLaw, RowBlock};
 use crate::math::{Float, Slot, unrolled, vectorized};
 use crate::random::Draws;
 
-/// Writes diag(σ) · L of each draw, for a law whose factors are drawn from their first row on.
+/// Writes diag(σ) · L of each draw, where the factors are drawn from their first row on.
 pub fn sample_factors<T: Float>(
     cx: &Context,
     law: &dyn MatrixLaw<T>,

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::small_forms::{Portfolios, exposure};
 use super::{Strip, for_each_strip};
 use crate::batch::{Constraint, Context, Cost, Rows, Shape, View, Workspace, join};
 use crate::error::Result;
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
-use crate::linalg::thresholds::QUADRATIC_FORM_SINGLY;
-use crate::math::{Float, Pack, Simd, vectorized};
+use crate::linalg::thresholds::QUADRATIC_FORM_SIDE_BY_SIDE;
+use crate::math::lanes::pack_at;
+use crate::math::{Float, Pack, Simd, unrolled, vectorized};
 use crate::random::Draws;
 
 /// The portfolios that share each load of a factor's entries.
@@ -100,13 +100,16 @@ impl<'a, T: Float> Forms<'a, T> {
         };
         let pivoted = self.law.pivots().map(|pivots| pivot_weights(pivots, weights));
         let weights = pivoted.as_deref().unwrap_or(weights);
-        let small = (dim <= QUADRATIC_FORM_SINGLY).then(|| Portfolios::new(dim, weights));
+        let (is_small, mut lanes) = (dim <= QUADRATIC_FORM_SIDE_BY_SIDE, Workspace::default());
+        if is_small {
+            lanes.gather(weights, &Vec::from_iter((0..weights.len()).step_by(dim)), dim);
+        }
         let mut source = self.law.pivoted_rows(self.draws, factors.start)?;
         for_each_strip(cx, &mut *source, dim, factors.len(), height, |strip| {
             let out = &mut out[strip.done * portfolios..][..strip.block.factors * portfolios];
-            match &small {
-                Some(portfolios) => portfolios.write_forms(&strip, out),
-                None => self.add_strip(cx, &strip, weights, out),
+            match is_small {
+                true => write_small_forms(dim, &strip, &lanes, out),
+                false => self.add_strip(cx, &strip, weights, out),
             }
             if strip.block.rows.end == dim {
                 vectorized!(|_simd| out
@@ -159,6 +162,38 @@ fn pivot_weights<T: Float>(pivots: &[usize], weights: &[T]) -> Vec<T> {
         pivots.iter().zip(weights).for_each(|(&place, &weight)| out[place] = weight);
     }
     pivoted
+}
+
+/// Writes the forms of whole factors whose rows are too short to fill packs. A portfolio lies in
+/// each lane of `weights`.
+fn write_small_forms<T: Float>(dim: usize, strip: &Strip<T>, weights: &[T], out: &mut [T]) {
+    let portfolios = out.len() / strip.block.factors;
+    vectorized!(|simd| unrolled!(dim in [2, 3, 4, 5, 6], {
+        for (i, factor) in strip.rows.chunks_exact(dim * dim).take(strip.block.factors).enumerate() {
+            let sigmas = strip.sigmas.get(i * dim..(i + 1) * dim);
+            for (group, weights) in weights.chunks_exact(dim * T::LANES).enumerate() {
+                let mut y = [Pack::zero(simd); QUADRATIC_FORM_SIDE_BY_SIDE];
+                for (k, row) in factor.chunks_exact(dim).enumerate() {
+                    let mut exposure = pack_at(simd, weights, k);
+                    if let Some(sigmas) = sigmas {
+                        exposure = (exposure * Pack::splat(simd, sigmas[k])).min(T::HUGE).max(-T::HUGE);
+                    }
+                    // A loop of constant length is unrolled, and a triangular one is not.
+                    for (j, y) in y[..dim].iter_mut().enumerate() {
+                        if j <= k {
+                            *y += exposure * Pack::splat(simd, row[j]);
+                        }
+                    }
+                }
+                let mut forms = Pack::zero(simd);
+                for &y in &y[..dim] {
+                    forms += y * y;
+                }
+                // Spare lanes overrun into the forms of later factors, which repair that.
+                forms.store(&mut out[i * portfolios + group * T::LANES..]);
+            }
+        }
+    }));
 }
 
 /// Some rows of one factor.
@@ -219,7 +254,7 @@ impl<T: Float> Factor<'_, T> {
         let Some(sigmas) = self.sigmas else { return std::array::from_fn(own) };
         for (n, room) in room.chunks_exact_mut(height).take(N).enumerate() {
             for ((out, &weight), &sigma) in room.iter_mut().zip(own(n)).zip(sigmas) {
-                *out = exposure(weight, sigma);
+                *out = (weight * sigma).within(-T::HUGE, T::HUGE);
             }
         }
         std::array::from_fn(|n| &room[n * height..][..height])

@@ -22,8 +22,7 @@ pub struct MatrixReader<'a, T> {
     /// Whether all of the block are known to be exactly symmetric.
     pub symmetric: bool,
     factorizer: Factorizer,
-    /// The diagonals of the block.
-    variances: Vec<f64>,
+    diagonals: Vec<f64>,
 }
 
 impl<'a, T: Float> MatrixReader<'a, T> {
@@ -36,7 +35,7 @@ impl<'a, T: Float> MatrixReader<'a, T> {
         first: usize,
     ) -> Self {
         let (index, factorizer) = (events.layout.index(shape, first), Factorizer::new(dim));
-        let (starts, symmetric, variances) = Default::default();
+        let (starts, symmetric, diagonals) = Default::default();
         Self {
             dim,
             events,
@@ -47,7 +46,7 @@ impl<'a, T: Float> MatrixReader<'a, T> {
             starts,
             symmetric,
             factorizer,
-            variances,
+            diagonals,
         }
     }
 
@@ -105,7 +104,7 @@ impl<'a, T: Float> MatrixReader<'a, T> {
     pub fn invert(&mut self, cx: &Context, ln_dets: &mut [f64], out: &mut [f64]) -> Result<()> {
         self.factor_correlations(cx, ln_dets, Some(&mut *out))?;
         let dim = self.dim;
-        let sigmas = self.variances();
+        let sigmas = self.diagonals();
         lanewise!(sigmas, |sigmas| sigmas.sqrt());
         for (matrix, sigmas) in out.chunks_exact_mut(dim * dim).zip(sigmas.chunks_exact(dim)) {
             for (k, row) in cx.rows(dim).zip(matrix.chunks_exact_mut(dim)) {
@@ -116,15 +115,15 @@ impl<'a, T: Float> MatrixReader<'a, T> {
         Ok(())
     }
 
-    /// σ² of each row of the block.
-    pub fn variances(&mut self) -> &mut [f64] {
-        diagonals(self.dim, self.events.data, &self.starts, &mut self.variances);
-        &mut self.variances
+    /// The diagonal of each matrix of the block, which for a full one is σ².
+    pub fn diagonals(&mut self) -> &mut [f64] {
+        diagonals(self.dim, self.events.data, &self.starts, &mut self.diagonals);
+        &mut self.diagonals
     }
 
     /// Turns each ln det R into ln det X.
     pub fn add_ln_variances(&mut self, ln_dets: &mut [f64]) {
-        let (dim, variances) = (self.dim, self.variances());
+        let (dim, variances) = (self.dim, self.diagonals());
         if variances.iter().all(|&variance| variance == 1.0) {
             return;
         }

@@ -1,11 +1,11 @@
 //! Taking a covariance matrix apart.
 
-use std::ops::Range;
-
-use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
+use super::MatrixReader;
+use crate::batch::{BLOCK, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
 use crate::family::calls::Out;
-use crate::math::{Float, Pack, Simd, lanewise, unrolled, vectorized};
+use crate::linalg::mirror;
+use crate::math::{Float, Pack, unrolled, vectorized};
 use crate::support::Support;
 
 /// Writes σ and R of each Σ = diag(σ) · R · diag(σ). R is exactly symmetric, with a diagonal of 1.
@@ -26,117 +26,62 @@ pub fn split_covariance<T: Float>(
     let (matrices, whole) = (cov.events(&[dim, dim])?, cov.shape());
     let sigma = Rows::new(sigma.zeros(cx, &whole[..whole.len() - 1])?, dim);
     let corr = Rows::new(corr.zeros(cx, whole)?, dim * dim);
+    let (shape, support) = (matrices.shape(), Some(Support::PositiveDefinite));
     cx.for_each((sigma, corr), Cost::scalar(10 + dim * dim), |first, (sigma, corr), cx| {
-        let mut index = matrices.layout.index(matrices.shape(), first);
-        let block = (4 * BLOCK).div_ceil(dim * dim);
-        let blocks =
-            sigma.data.chunks_mut(block * dim).zip(corr.data.chunks_mut(block * dim * dim));
+        let mut reader = MatrixReader::new(dim, &matrices, support, shape, first);
+        let (size, block) = (dim * dim, (4 * BLOCK).div_ceil(dim * dim));
+        let blocks = sigma.data.chunks_mut(block * dim).zip(corr.data.chunks_mut(block * size));
         for (first, (sigma, corr)) in (first..).step_by(block).zip(blocks) {
-            standard_deviations(dim, cov.data, index.clone(), sigma);
-            correlations(cx, dim, cov.data, &mut index, sigma, corr).map_err(
-                |(i, violation)| matrices.refuse(first + i, matrices.shape(), violation),
-            )?;
+            reader.next_block(cx, sigma.len() / dim)?;
+            sigma.iter_mut().zip(reader.diagonals()).for_each(|(out, it)| *out = T::of(it.sqrt()));
+            if !divide(cx, dim, cov.data, &reader.starts, sigma, corr) {
+                for (i, (&start, sigma)) in reader.starts.iter().zip(sigma.chunks(dim)).enumerate()
+                {
+                    diagnose(cx, &cov.data[start..], sigma)
+                        .map_err(|violation| matrices.refuse(first + i, shape, violation))?;
+                }
+            }
+            // The two triangles agree within the tolerance, and the lower one stands for both.
+            if !reader.symmetric {
+                corr.chunks_mut(size).try_for_each(|corr| mirror(cx, dim, corr))?;
+            }
         }
         Ok(())
     })
 }
 
-/// σₖ = √Σₖₖ, for consecutive matrices.
-fn standard_deviations<T: Float>(dim: usize, data: &[T], mut index: BroadcastIndex, out: &mut [T]) {
-    for variances in out.chunks_exact_mut(dim) {
-        let matrix = &data[index.step()..];
-        variances.iter_mut().enumerate().for_each(|(k, out)| *out = matrix[k * dim + k]);
-    }
-    lanewise!(out, |out| out.sqrt());
-}
-
-/// Rᵢⱼ = Σᵢⱼ / (σᵢ σⱼ), for consecutive matrices, or the first that is not a covariance.
-fn correlations<T: Float>(
+/// Writes Rᵢⱼ = Σᵢⱼ / (σᵢ σⱼ) of the matrices at `starts`, and says whether all were correlations.
+fn divide<T: Float>(
     cx: &Context,
     dim: usize,
     data: &[T],
-    index: &mut BroadcastIndex,
+    starts: &[usize],
     sigma: &[T],
     out: &mut [T],
-) -> Result<(), (usize, Violation)> {
-    vectorized!(|simd| {
-        for i in 0..sigma.len() / dim {
-            let (matrix, sigma, out) =
-                (&data[index.step()..], &sigma[i * dim..], &mut out[i * dim * dim..]);
-            unrolled!(dim, correlate(simd, dim, matrix, sigma, out, cx))
-                .map_err(|violation| (i, violation))?;
-        }
-        Ok(())
-    })
-}
-
-/// Writes the R of the matrix and σ that the slices start with, and perhaps a pack past it.
-#[inline(always)]
-fn correlate<T: Float, S: Simd>(
-    simd: S,
-    dim: usize,
-    matrix: &[T],
-    sigma: &[T],
-    corr: &mut [T],
-    cx: &Context,
-) -> Result<(), Violation> {
-    let symmetric = Support::PositiveDefinite.verify_matrix(simd, matrix, dim, cx)?;
-    let bounded = match cx.has_spare_threads() {
-        true => divide_in_parts(dim, matrix, sigma, &mut corr[..dim * dim], cx),
-        false => divide(simd, (dim, 0..dim), matrix, sigma, corr, cx),
-    };
-    if !bounded {
-        diagnose(matrix, &sigma[..dim], cx)?;
-    }
-    // The two triangles agree within the tolerance, and the lower one stands for both.
-    for i in cx.rows(if symmetric { 0 } else { dim }) {
-        (0..i).for_each(|j| corr[j * dim + i] = corr[i * dim + j]);
-    }
-    Ok(())
-}
-
-/// Writes some `rows` of R, and says whether all their entries were correlations.
-#[inline(always)]
-fn divide<T: Float, S: Simd>(
-    simd: S,
-    (dim, rows): (usize, Range<usize>),
-    matrix: &[T],
-    sigma: &[T],
-    out: &mut [T],
-    cx: &Context,
 ) -> bool {
-    let bound = Pack::splat(simd, T::of(1.0 + Support::tolerance(dim)));
-    let mut bounded = bound.eq(bound);
-    for done in cx.rows(rows.len()) {
-        let (i, row) = (rows.start + done, &mut out[done * dim..]);
-        let (covariances, own) = (&matrix[i * dim..], Pack::splat(simd, sigma[i]));
-        for at in (0..dim).step_by(T::LANES) {
-            let r = Pack::load(simd, &covariances[at..]) / (own * Pack::load(simd, &sigma[at..]));
-            bounded = bounded & r.abs().zero_from(dim - at).le(bound);
-            r.max(-1.0).min(1.0).store(&mut row[at..]);
+    vectorized!(|simd| unrolled!(dim, {
+        let bound = Pack::splat(simd, T::of(1.0 + Support::tolerance(dim)));
+        let mut bounded = bound.eq(bound);
+        for (n, &start) in starts.iter().enumerate() {
+            let sigma = &sigma[n * dim..];
+            for i in cx.rows(dim) {
+                let (row, out) = (&data[start + i * dim..], &mut out[(n * dim + i) * dim..]);
+                let own = Pack::splat(simd, sigma[i]);
+                for j in (0..dim).step_by(T::LANES) {
+                    let r = Pack::load(simd, &row[j..]) / (own * Pack::load(simd, &sigma[j..]));
+                    bounded = bounded & r.abs().zero_from(dim - j).le(bound);
+                    r.max(-1.0).min(1.0).store(&mut out[j..]);
+                }
+                out[i] = T::ONE;
+            }
         }
-        row[i] = T::ONE;
-    }
-    bounded.all()
-}
-
-#[inline(never)]
-fn divide_in_parts<T: Float>(
-    dim: usize,
-    matrix: &[T],
-    sigma: &[T],
-    out: &mut [T],
-    cx: &Context,
-) -> bool {
-    cx.all(Rows::new(out, dim), Cost::stream::<T>(2 * dim), |first, run, cx| {
-        let rows = first..first + run.data.len() / dim;
-        vectorized!(|simd| divide(simd, (dim, rows), matrix, sigma, run.data, cx))
-    })
+        bounded.all()
+    }))
 }
 
 /// Finds nothing if only a diagonal entry was out of bounds, as a subnormal variance can make it.
 #[cold]
-fn diagnose<T: Float>(matrix: &[T], sigma: &[T], cx: &Context) -> Result<(), Violation> {
+fn diagnose<T: Float>(cx: &Context, matrix: &[T], sigma: &[T]) -> Result<(), Violation> {
     let dim = sigma.len();
     if let Some(i) = sigma.iter().position(|&sigma| !(sigma > T::ZERO)) {
         return Err(Violation::entry(&[i, i], matrix[i * dim + i], "a variance must be positive"));

@@ -18,7 +18,7 @@ use crate::batch::{
 };
 use crate::error::Result;
 use crate::family::Values;
-use crate::linalg::{Matrix, multiply_add_lower};
+use crate::linalg::{Matrix, Order, multiply_add_lower};
 use crate::math::lanes::scatter_lanes;
 use crate::math::{Float, Pack, hypot, lanewise, unrolled, vectorized};
 
@@ -224,7 +224,7 @@ impl<'a, T: Float> Scores<'a, T> {
         self.solved.grow(y.len());
         let solved = &mut self.solved[..y.len()];
         solved.copy_from_slice(y);
-        block.factors().solve_transposed(cx, solved);
+        block.solve(cx, Order::Backward, solved);
     }
 
     fn weigh(&mut self, block: &Whitener<T>) {

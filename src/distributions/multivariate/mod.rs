@@ -12,7 +12,6 @@ mod density;
 mod factor;
 mod gradient;
 mod sample;
-mod solve;
 mod statistics;
 mod student;
 mod whitening;
@@ -22,13 +21,14 @@ use std::sync::Arc;
 use self::factor::{factor_matrices, shrink_to_scale};
 pub use self::sample::sample_data;
 use self::student::Degrees;
+use super::matrices::MatrixReader;
 use crate::batch::{
-    Broadcast, BroadcastIndex, Cache, Constraint, Context, Cost, Declaration, Demand, Layout,
-    Parameter, Rows, View, Violation, count, zeroed,
+    BLOCK, Broadcast, Cache, Constraint, Context, Cost, Declaration, Demand, Layout, Parameter,
+    Rows, View, Violation, count, zeroed,
 };
 use crate::error::{Error, Result};
 use crate::family::{Arguments, Definition, Family, Shared, Statistic, Values};
-use crate::linalg::clearance;
+use crate::linalg::{add_row_sums, clearance};
 use crate::math::{Float, Slot, lanewise};
 use crate::random::Draws;
 use crate::support::{HeldMatrix, Support, square_dim};
@@ -121,11 +121,6 @@ impl<T: Float> Multivariate<T> {
         self.singular.clone().map_or(Ok(()), Err)
     }
 
-    /// Where the mean of each element of `shape` starts.
-    fn loc_index(&self, shape: &[usize], first: usize) -> BroadcastIndex {
-        self.loc.layout.outer(1).index(shape, first)
-    }
-
     /// A stored factor.
     fn factor(&self, number: usize) -> &[T] {
         &self.scale_tril.data()[number * self.dim * self.dim..][..self.dim * self.dim]
@@ -141,28 +136,20 @@ impl<T: Float> Multivariate<T> {
 fn ln_determinants<T: Float>(cx: &Context, factors: &View<T>, dim: usize) -> Result<Vec<f64>> {
     let shape = factors.layout.stored_shape();
     let mut table = zeroed(count(&shape))?;
-    let (cost, block) = (Support::matrix_cost::<T>(dim), crate::batch::BLOCK.div_ceil(dim));
+    let (cost, block) = (Support::matrix_cost::<T>(dim), BLOCK.div_ceil(dim));
     cx.for_each(Rows::new(&mut table, 1), cost, |first, run, cx| {
-        let mut index = factors.layout.index(&shape, first);
-        let mut diagonals = Vec::new();
+        let mut reader =
+            MatrixReader::new(dim, factors, Some(Support::LowerCholesky), &shape, first);
         for (first, out) in (first..).step_by(block).zip(run.data.chunks_mut(block)) {
-            let refuse = |i: usize, violation| factors.refuse(first + i, &shape, violation);
-            let verdict =
-                Support::LowerCholesky.verify_run(cx, factors.data, dim, &mut index, out.len());
-            verdict.map_err(|(i, violation)| refuse(i, violation))?;
-            diagonals.clear();
-            for factor in factors.data[first * dim * dim..].chunks_exact(dim * dim).take(out.len())
-            {
-                diagonals.extend((0..dim).map(|k| factor[k * dim + k].wide()));
-            }
+            reader.next_block(cx, out.len())?;
+            let diagonals = reader.diagonals();
             if let Some(at) = diagonals.iter().position(|&entry| entry == 0.0) {
                 let rule = "a Cholesky factor has a positive diagonal";
-                return Err(refuse(at / dim, Violation::entry(&[at % dim; 2], 0.0, rule)));
+                let violation = Violation::entry(&[at % dim; 2], 0.0, rule);
+                return Err(factors.refuse(first + at / dim, &shape, violation));
             }
             lanewise!(diagonals, |diagonals| diagonals.ln());
-            out.iter_mut()
-                .zip(diagonals.chunks_exact(dim))
-                .for_each(|(out, lns)| *out = lns.iter().sum());
+            add_row_sums(dim, diagonals, out);
         }
         Ok(())
     })?;

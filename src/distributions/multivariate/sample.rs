@@ -1,4 +1,4 @@
-//! Draws: of the two distributions, and of data under each factor that a matrix law draws.
+//! Draws: of the two distributions, and of data under each factor that a matrix distribution draws.
 //!
 //! Vector n takes the normals from place n·d of their stream, and gamma variate number n.
 
@@ -90,7 +90,7 @@ impl<T: Float> Multivariate<T> {
     }
 }
 
-/// Writes the factors of a law's draws and, under each, so many `rows` of mean 0: normal, or
+/// Writes the factors of some draws and, under each, so many `rows` of mean 0: normal, or
 /// Student-t with `df` degrees of freedom. Each factor is used while it is still in cache.
 pub fn sample_data<T: Float>(
     cx: &Context,

@@ -1,9 +1,8 @@
 //! Moments, entropy and divergence.
 
 use super::Multivariate;
-use super::solve::sum_squares;
 use super::student::normal_log_normalizer;
-use super::whitening::Whitener;
+use super::whitening::{Whitener, sum_squares};
 use crate::batch::{Broadcast, Context, Cost, Parameter, Rows, Workspace};
 use crate::error::Result;
 use crate::family::{Checks, Statistic, Values};
@@ -19,31 +18,22 @@ impl<T: Float> Multivariate<T> {
         out: &mut [T],
     ) -> Result<()> {
         let is_spread = matches!(statistic, Statistic::Variance | Statistic::Stddev);
-        let result = self.varying_with(if is_spread { &self.scale_tril } else { &self.loc })?;
+        let (parameter, rank) = if is_spread { (&self.scale_tril, 2) } else { (&self.loc, 1) };
+        let result = self.varying_with(parameter)?;
         let (dim, shape) = (self.dim, &result.distinct);
         let cost = if is_spread { self.vector_cost() * 2 } else { Cost::scalar(4 + dim / 4) };
         result.write(cx, out, |out| {
             cx.for_each(Rows::new(out, dim), cost, |first, run, cx| {
-                let mut index = if is_spread {
-                    self.factors.index(shape, first)
-                } else {
-                    self.loc_index(shape, first)
-                };
+                let mut index = parameter.layout.outer(rank).index(shape, first);
                 let mut dfs = self.degrees.as_ref().map(|it| it.df.gather(shape, first));
                 for out in run.data.chunks_exact_mut(dim) {
-                    let (at, df) = (
-                        index.step(),
-                        dfs.as_mut().map_or(f64::INFINITY, |it| it.take(1)[0].wide()),
-                    );
+                    let own = &parameter.data()[index.step()..];
+                    let df = dfs.as_mut().map_or(f64::INFINITY, |it| it.take(1)[0].wide());
                     match statistic {
                         _ if df <= 1.0 && statistic != Statistic::Mode => out.fill(T::of(f64::NAN)),
-                        Statistic::Mean | Statistic::Mode => {
-                            out.copy_from_slice(&self.loc.data()[at..][..dim])
-                        }
+                        Statistic::Mean | Statistic::Mode => out.copy_from_slice(&own[..dim]),
                         _ if df <= 2.0 => out.fill(T::of(f64::INFINITY)),
-                        _ => {
-                            spreads(cx, self.factor(at), df, statistic == Statistic::Variance, out)
-                        }
+                        _ => spreads(cx, own, df, statistic == Statistic::Variance, out),
                     }
                 }
                 Ok(())
@@ -59,8 +49,10 @@ impl<T: Float> Multivariate<T> {
         result.write(cx, out, |out| {
             cx.for_each(Rows::new(out, 1), Cost::scalar(4), |first, run, _| {
                 let mut factors = self.factors.index(shape, first);
-                let mut degrees =
-                    self.degrees.as_ref().map(|it| (&it.constants, it.index(shape, first)));
+                let mut degrees = self
+                    .degrees
+                    .as_ref()
+                    .map(|it| (&it.constants, it.df.layout.index(shape, first)));
                 for out in run.data {
                     let standard = degrees
                         .as_mut()
@@ -131,6 +123,7 @@ fn spreads<T: Float>(cx: &Context, factor: &[T], df: f64, squared: bool, out: &m
     });
 }
 
+/// The part of a divergence that comes from the factors, a panel of columns at a time.
 fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) -> f64 {
     let dim = packs.len() / T::LANES;
     let columns = (0..dim).step_by(T::LANES).take_while(|_| cx.check().is_ok()).map(|left| {
@@ -142,7 +135,11 @@ fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) 
                 .zero_from(dim - left)
                 .store(out);
         });
-        solved_squares(cx, Matrix::square(q, dim).block(left..dim, left..dim), packs)
+        solve(cx, Matrix::square(q, dim).block(left..dim, left..dim), Order::Forward, packs);
+        let mut squares = [T::ZERO; 16];
+        sum_squares(packs, &mut squares[..T::LANES]);
+        // Only an overflow can make NaN here.
+        squares.iter().map(|square| square.wide()).sum::<f64>().min(f64::INFINITY)
     });
     let squares: f64 = columns.sum();
     let diagonal = (0..dim).map(|k| {
@@ -150,13 +147,4 @@ fn factor_divergence<T: Float>(cx: &Context, p: &[T], q: &[T], packs: &mut [T]) 
         (p / q - 1.0 - (libm::log(p) - libm::log(q))).max(0.0)
     });
     squares / 2.0 + diagonal.sum::<f64>()
-}
-
-/// ‖Q⁻¹B‖², for a panel B.
-fn solved_squares<T: Float>(cx: &Context, q: Matrix<T>, panel: &mut [T]) -> f64 {
-    solve(cx, q, Order::Forward, panel);
-    let mut squares = [T::ZERO; 16];
-    sum_squares(panel, &mut squares[..T::LANES]);
-    // Only an overflow can make NaN here.
-    squares.iter().map(|square| square.wide()).sum::<f64>().min(f64::INFINITY)
 }

@@ -8,7 +8,7 @@
 //!
 //! in which nothing cancels as ν grows, and only the normal distribution's last term is left.
 
-use crate::batch::{BroadcastIndex, Context, Cost, Parameter, View, map, zeroed};
+use crate::batch::{Context, Cost, Parameter};
 use crate::error::Result;
 use crate::math::{Float, half_df};
 
@@ -39,26 +39,12 @@ pub(super) struct Constants {
 
 impl<T: Float> Degrees<T> {
     pub fn new(cx: &Context, df: Parameter<T>, dim: usize, fixes_covariance: bool) -> Result<Self> {
-        let stored = View::dense("", df.data(), &[df.data().len()]);
-        let mut constants = zeroed(stored.data.len())?;
-        map(
-            cx,
-            stored.shape(),
-            [&stored],
-            &mut constants,
-            Cost::scalar(100 + 10 * dim),
-            |[df], out| {
-                out.iter_mut()
-                    .zip(df)
-                    .for_each(|(out, df)| *out = Constants::new(df.wide(), dim, fixes_covariance));
-            },
-        )?;
+        let constants = df.tabulate(cx, Cost::scalar(100 + 10 * dim), |dfs, out| {
+            for (out, df) in out.iter_mut().zip(dfs) {
+                *out = Constants::new(df.wide(), dim, fixes_covariance);
+            }
+        })?;
         Ok(Self { df, constants })
-    }
-
-    /// Where the constants of each element of `shape` are.
-    pub fn index(&self, shape: &[usize], first: usize) -> BroadcastIndex {
-        self.df.layout.index(shape, first)
     }
 }
 

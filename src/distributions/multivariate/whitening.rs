@@ -3,11 +3,13 @@
 use std::f64::consts::LN_2;
 
 use super::Multivariate;
-use super::solve::{Factors, SIDE_BY_SIDE, sum_squares};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Traversal, Violation, Workspace};
 use crate::error::Result;
 use crate::family::Values;
-use crate::math::{Float, hypot, lanewise, vectorized};
+use crate::linalg::thresholds::SOLVE_SIDE_BY_SIDE;
+use crate::linalg::{Matrix, Order, solve, solve_side_by_side};
+use crate::math::lanes::dot;
+use crate::math::{Float, Pack, hypot, lanewise, vectorized};
 
 /// The groups of vectors that are worth a block of their own, in which they share their factor.
 const FEW_GROUPS: usize = 4;
@@ -117,7 +119,7 @@ impl<'a, T: Float> Whitener<'a, T> {
     ) -> Result<()> {
         let first = self.block.first;
         // Small factors can lie side by side instead, unless each has many vectors.
-        let fewest = if self.family.dim > SIDE_BY_SIDE { 2 } else { FEW_GROUPS * T::LANES };
+        let fewest = if self.family.dim > SOLVE_SIDE_BY_SIDE { 2 } else { FEW_GROUPS * T::LANES };
         let spacing = self.factor_period().filter(|&it| it <= length / fewest).unwrap_or(1);
         for start in 0..spacing {
             self.block = Positions { first: first + start, spacing, count: 0 };
@@ -152,7 +154,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         let (y, locs) =
             (room.gather(self.values.events.data, &self.starts[..count], dim), &self.locs);
         lanewise!(y, |y, locs| y - locs);
-        self.factors().solve(cx, y);
+        self.solve(cx, Order::Forward, y);
         self.squares.resize(count.next_multiple_of(T::LANES), T::ZERO);
         sum_squares(y, &mut self.squares);
         self.y = room;
@@ -174,11 +176,12 @@ impl<'a, T: Float> Whitener<'a, T> {
         &mut self.y[..self.squares.len() * self.family.dim]
     }
 
-    pub fn factors(&self) -> Factors<'_, T> {
-        let dim = self.family.dim;
+    /// Solves with the block's factors, for as many vectors in some `groups`.
+    pub fn solve(&self, cx: &Context, order: Order, groups: &mut [T]) {
+        let (dim, first) = (self.family.dim, self.family.factor(self.factor_numbers[0]));
         match self.shares_factor {
-            true => Factors::shared(dim, self.family.factor(self.factor_numbers[0])),
-            false => Factors::side_by_side(dim, &self.factors),
+            true => solve(cx, Matrix::square(first, dim), order, groups),
+            false => solve_side_by_side(dim, &self.factors, order, groups),
         }
     }
 
@@ -193,7 +196,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         } else {
             index.clone().run(if index.stride() == 0 { most } else { 1 })
         };
-        self.shares_factor = dim > SIDE_BY_SIDE || sharing >= most.min(FEW_GROUPS * T::LANES);
+        self.shares_factor = dim > SOLVE_SIDE_BY_SIDE || sharing >= most.min(FEW_GROUPS * T::LANES);
         if self.shares_factor {
             index.run(sharing);
             self.factor_numbers.clear();
@@ -224,7 +227,7 @@ impl<'a, T: Float> Whitener<'a, T> {
         let mut exponent = BITS;
         while !left.is_empty() {
             let mut parts = residuals.to_vec();
-            self.factors().solve(cx, &mut parts);
+            self.solve(cx, Order::Forward, &mut parts);
             left.retain(|&i| {
                 places::<T>(dim, i)
                     .for_each(|at| self.y[at] = T::of(libm::scalbn(parts[at].wide(), exponent)));
@@ -277,4 +280,17 @@ impl<'a, T: Float> Whitener<'a, T> {
 /// Where the entries of vector number `i` are among the packs of a block.
 fn places<T: Float>(dim: usize, i: usize) -> impl Iterator<Item = usize> {
     (0..dim).map(move |k| (i / T::LANES * dim + k) * T::LANES + i % T::LANES)
+}
+
+/// Σₖ yₖ², for each lane of some `groups`.
+pub(super) fn sum_squares<T: Float>(groups: &[T], out: &mut [T]) {
+    let size = groups.len() / (out.len() / T::LANES);
+    vectorized!(|simd| for (packs, out) in groups.chunks(size).zip(out.chunks_mut(T::LANES)) {
+        let mut total = Pack::zero(simd);
+        // Runs are added apart, so that a long sum is as good as a short one.
+        for run in packs.chunks(128 * T::LANES) {
+            total += dot(simd, run, run);
+        }
+        total.store(out);
+    });
 }

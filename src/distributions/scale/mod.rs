@@ -26,7 +26,6 @@ pub use self::kernels::LogSpaceTerms;
 pub use self::known::KNOWN_SCALES;
 pub use self::law::Moments;
 pub use self::log_normal::{LOG_NORMAL, LogNormalLaw};
-pub use self::parameters::{Numbers, Parameters};
 pub use self::scorer::Scorer;
 use crate::family::Definition;
 

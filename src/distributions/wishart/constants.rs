@@ -11,7 +11,7 @@
 use std::f64::consts::{PI, TAU};
 
 use super::Wishart;
-use crate::batch::{Context, Cost, View, map, zeroed};
+use crate::batch::{Context, Cost};
 use crate::error::Result;
 use crate::math::stirling::{digamma_deficit, ln_gamma_remainder};
 use crate::math::{Float, lanewise};
@@ -29,16 +29,13 @@ impl<T: Float> Wishart<T> {
 
     /// Has `add(k/2, b, sums)` add the term of each row k to the sums of a block of ν.
     fn sum_over_rows(&self, cx: &Context, add: fn(f64, &[f64], &mut [f64])) -> Result<Vec<f64>> {
-        let dfs = View::dense("", self.df.data(), &[self.df.data().len()]);
-        let mut table = zeroed(dfs.data.len())?;
-        map(cx, dfs.shape(), [&dfs], &mut table, Cost::scalar(10 * self.dim), |[dfs], sums| {
+        self.df.tabulate(cx, Cost::scalar(10 * self.dim), |dfs, sums| {
             let mut b = vec![0.0; dfs.len()];
             for half_k in (0..self.dim).map(|k| k as f64 / 2.0) {
                 b.iter_mut().zip(dfs).for_each(|(b, df)| *b = df.wide() / 2.0 - half_k);
                 add(half_k, &b, sums);
             }
-        })?;
-        Ok(table)
+        })
     }
 }
 

@@ -1,9 +1,9 @@
 //! The log-density.
 //!
-//! Its loss D comes from the two Cholesky factors. For a Wishart law of moderate ν it comes from
-//! the trace of S⁻¹X instead, which halves the work and loses only about ν roundings.
+//! Its loss D comes from the two Cholesky factors. For a Wishart distribution of moderate ν it
+//! comes from the trace of S⁻¹X instead, which halves the work and loses only about ν roundings.
 
-use super::factors::{block_length, inverses};
+use super::factors::{Square, block_length, tabulate};
 use super::loss::{Mismatch, SteinLoss, overflowed};
 use super::{Variant, Wishart};
 use crate::batch::{Context, Cost, Excerpt, Gather, Reading, broadcast, count, zeroed};
@@ -17,9 +17,6 @@ use crate::math::{Float, Pack, lanewise, vectorized};
 const MODERATE_DF: f64 = 256.0;
 /// An inverse whose diagonal is in this range has lost nothing to underflow or overflow.
 const MODERATE_PRECISION: std::ops::Range<f64> = 1e-200..1e200;
-
-/// S⁻¹ of each stored scale, if the trace is to be used.
-pub(super) struct Precisions(Option<Vec<f64>>);
 
 /// What is kept of a value besides its ln det, for the distributions that score it.
 #[derive(Clone, Copy)]
@@ -41,7 +38,7 @@ impl<T: Float> Wishart<T> {
     ) -> Result<()> {
         let (dim, stored) = (self.dim, &values.events.layout.stored_shape());
         let with_scales = broadcast(stored, "scale", &self.scale.batch().distinct)?;
-        let Precisions(precisions) = self.precisions.get_or_make(|| self.make_precisions(cx))?;
+        let precisions = self.precisions.get_or_make(|| self.make_precisions(cx))?;
         let (factoring, comparing) = (Factorizer::cost(dim), SteinLoss::cost(dim));
         let (kept, width, cost, scoring_cost) = match precisions {
             Some(precisions) => {
@@ -101,7 +98,7 @@ impl<T: Float> Wishart<T> {
     }
 
     /// Compares the factors of values with the scales of the elements of `shape` from `first` on.
-    fn comparer_with_scales(
+    pub(super) fn comparer_with_scales(
         &self,
         shape: &[usize],
         first: usize,
@@ -110,7 +107,7 @@ impl<T: Float> Wishart<T> {
         let mut starts = Vec::new();
         move |cx, values, out| {
             index.steps(out.len(), &mut starts);
-            let scales = Operands { data: &self.factors.matrices, starts: &starts };
+            let scales = Operands { data: &self.factors, starts: &starts };
             stein.compare(cx, self.p_and_q(values, scales), out)
         }
     }
@@ -175,16 +172,16 @@ impl<T: Float> Wishart<T> {
         }
     }
 
-    fn make_precisions(&self, cx: &Context) -> Result<Precisions> {
+    fn make_precisions(&self, cx: &Context) -> Result<Option<Vec<f64>>> {
         let is_moderate = |df: &T| df.wide() <= MODERATE_DF * self.dim as f64;
         if self.variant != Variant::Direct || !self.df.data().iter().all(is_moderate) {
-            return Ok(Precisions(None));
+            return Ok(None);
         }
-        let inverses = inverses(cx, &self.scale)?;
+        let (_, inverses) = tabulate(cx, &self.scale, self.dim, Square::Inverse)?;
         let in_range = inverses.chunks_exact(self.size()).all(|inverse| {
             inverse.iter().step_by(self.dim + 1).all(|entry| MODERATE_PRECISION.contains(entry))
         });
-        Ok(Precisions(in_range.then_some(inverses)))
+        Ok(in_range.then_some(inverses))
     }
 }
 

@@ -7,8 +7,7 @@
 //! The gradient by the value has −(d + 1)/2 · X⁻¹ besides.
 
 use super::Wishart;
-use super::factors::{block_length, inverses};
-use super::statistics::write_symmetric_part;
+use super::factors::{Square, block_length, tabulate};
 use crate::batch::{
     ByArgument, Context, Cost, Derivatives, take_derivatives, write_gradients, zeroed,
 };
@@ -42,7 +41,8 @@ impl<T: Float> Wishart<T> {
             by_scale.take().map(|out| ByArgument { out, shape: &scales.shape, width: size }),
             by_df.take().map(|out| ByArgument { out, shape: self.df.shape(), width: 1 }),
         ];
-        let (mean_losses, mut precisions) = (self.mean_losses(cx)?, inverses(cx, &self.scale)?);
+        let mean_losses = self.mean_losses(cx)?;
+        let (_, mut precisions) = tabulate(cx, &self.scale, dim, Square::Inverse)?;
         // A small product is quickest if whole packs can be read past the end of a matrix.
         precisions.extend([0.0; f64::LANES]);
         let cost = Factorizer::cost(dim) * 3
@@ -77,7 +77,7 @@ impl<T: Float> Wishart<T> {
                         let scale = Side {
                             matrix: self.scale_at(start),
                             inverse: &precisions[start..],
-                            ln_det: self.factors.ln_dets[start / size],
+                            ln_det: self.ln_dets[start / size],
                             power: 0.0,
                         };
                         let (df, outs) = (
@@ -136,7 +136,12 @@ fn sandwich<'a, T: Float>(
         *room = zeroed(2 * dim * dim + f64::LANES)?;
     }
     let (half, whole) = room.split_at_mut(dim * dim);
-    write_symmetric_part(cx, dim, inner, whole);
+    // The halves of a value may differ within the tolerance, and it stands for their mean.
+    for (i, row) in cx.rows(dim).zip(whole.chunks_exact_mut(dim)) {
+        for (j, out) in row.iter_mut().enumerate() {
+            *out = inner[i * dim + j].wide().midpoint(inner[j * dim + i].wide());
+        }
+    }
     let outer = Matrix::square(outer, dim);
     multiply(cx, outer, Matrix::square(whole, dim), half)?;
     multiply_symmetric(cx, Matrix::square(half, dim), outer, whole)?;

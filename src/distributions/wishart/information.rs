@@ -77,18 +77,15 @@ impl<T: Float> Wishart<T> {
         shape: &[usize],
         first: usize,
     ) -> impl FnMut(&Context, &mut [Mismatch], &mut [f64]) -> Result<()> + use<'a, T> {
-        let mut stein = SteinLoss::new(self.dim);
-        let mut scales = [self, other].map(|it| (it.scale_starts(shape, first), Vec::new()));
+        let mut compare = other.comparer_with_scales(shape, first);
+        let [mut own, mut others] = [self, other].map(|it| it.scale_starts(shape, first));
+        let mut starts = Vec::new();
         move |cx, out, _| {
-            scales.iter_mut().for_each(|(index, starts)| index.steps(out.len(), starts));
-            let own = Operands { data: &self.factors.matrices, starts: &scales[0].1 };
-            let others = Operands { data: &other.factors.matrices, starts: &scales[1].1 };
-            stein.compare(cx, self.p_and_q(own, others), out)?;
+            own.steps(out.len(), &mut starts);
+            compare(cx, Operands { data: &self.factors, starts: &starts }, out)?;
             // Rounding must not keep KL(p, p) from being 0.
-            for (out, (&at_own, &at_other)) in
-                out.iter_mut().zip(own.starts.iter().zip(others.starts))
-            {
-                if self.scale_at(at_own) == other.scale_at(at_other) {
+            for (out, &start) in out.iter_mut().zip(&starts) {
+                if self.scale_at(start) == other.scale_at(others.step()) {
                     *out = [1.0, 0.0];
                 }
             }

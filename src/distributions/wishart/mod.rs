@@ -1,4 +1,4 @@
-//! The Wishart law, its inverse, and the law of its correlation matrix.
+//! The Wishart distribution, its inverse, and the distribution of its correlation matrix.
 //!
 //! Throughout, d is the dimension, ν the degrees of freedom, S the scale and X a value. The two
 //! densities are one formula, in which S and X trade places:
@@ -22,11 +22,9 @@ mod products;
 mod sample;
 mod statistics;
 
-use std::fmt;
 use std::sync::Arc;
 
-use self::density::Precisions;
-use self::factors::Factors;
+use self::factors::{Square, tabulate};
 use self::sample::{UnitFactors, WishartRows};
 use super::matrices::{sample_factors, sample_matrices};
 use crate::batch::{
@@ -73,7 +71,7 @@ const NO_CLOSED_FORM: Error = Error::Unsupported(
      average over its draws, or use Wishart, which has them all",
 );
 
-/// Which of the three laws it is.
+/// Which of the three distributions it is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Variant {
     Direct,
@@ -82,7 +80,8 @@ enum Variant {
     Correlation,
 }
 
-/// Such laws, with arrays of degrees of freedom and of scale matrices.
+/// Distributions of one variant, with arrays of degrees of freedom and of scale matrices.
+#[derive(Debug)]
 pub struct Wishart<T: Float> {
     variant: Variant,
     dim: usize,
@@ -90,10 +89,12 @@ pub struct Wishart<T: Float> {
     scale: Parameter<T>,
     batch: Broadcast,
     event: [usize; 2],
-    /// Of each stored scale matrix.
-    factors: Factors,
+    /// ln det S and the Cholesky factor of each stored scale.
+    ln_dets: Vec<f64>,
+    factors: Vec<f64>,
     unit_factors: UnitFactors<T>,
-    precisions: Cache<Precisions>,
+    /// S⁻¹ of each, if the density is to take a trace with it.
+    precisions: Cache<Option<Vec<f64>>>,
     /// c(ν/2), for each stored ν.
     log_normalizers: Cache<Vec<f64>>,
 }
@@ -115,13 +116,14 @@ impl<T: Float> Wishart<T> {
         let is_legal = |df: T| df.wide() > (dim - 1) as f64;
         df.view().require(cx, is_legal, |df| Violation::entry(&[], df, rule))?;
         let batch = df.batch().with(scale.name(), &scale.batch())?;
-        let factors = Factors::of_parameter(cx, &scale, variant.support())?;
+        let (ln_dets, factors) = tabulate(cx, &scale, dim, Square::Cholesky)?;
         Ok(Arc::new(Self {
             variant,
             dim,
             batch,
             event: [dim, dim],
-            unit_factors: UnitFactors::new(cx, variant, dim, scale.data(), &factors.matrices)?,
+            unit_factors: UnitFactors::new(cx, variant, dim, scale.data(), &factors)?,
+            ln_dets,
             factors,
             df,
             scale,
@@ -147,7 +149,7 @@ impl<T: Float> Wishart<T> {
     /// ln det S, for the elements of `shape` from `first` on.
     fn scale_ln_dets(&self, shape: &[usize], first: usize) -> Gather<'_, f64> {
         let layout = Layout::dense(&self.scale.batch().distinct);
-        Gather::new(&self.factors.ln_dets, &layout, shape, first)
+        Gather::new(&self.ln_dets, &layout, shape, first)
     }
 
     /// P and Q, from what belongs to the value and to the scale.
@@ -155,25 +157,13 @@ impl<T: Float> Wishart<T> {
         if self.variant == Variant::Inverse { [scale, value] } else { [value, scale] }
     }
 
-    /// 1 for a Wishart law, whose draws grow with ν, and −1 for its inverse.
+    /// 1 for a Wishart distribution, whose draws grow with ν, and −1 for its inverse.
     fn direction(&self) -> f64 {
         if self.variant == Variant::Inverse { -1.0 } else { 1.0 }
     }
 
     fn require_closed_forms(&self) -> Result<()> {
         if self.variant == Variant::Correlation { Err(NO_CLOSED_FORM) } else { Ok(()) }
-    }
-}
-
-impl<T: Float> fmt::Debug for Wishart<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Wishart").field(&self.variant).field(&self.df).field(&self.scale).finish()
-    }
-}
-
-impl Variant {
-    fn support(self) -> Support {
-        if self == Self::Correlation { Support::CorrMatrix } else { Support::PositiveDefinite }
     }
 }
 
@@ -187,7 +177,10 @@ impl<T: Float> Family<T> for Wishart<T> {
     }
 
     fn support(&self) -> Support {
-        self.variant.support()
+        match self.variant {
+            Variant::Correlation => Support::CorrMatrix,
+            _ => Support::PositiveDefinite,
+        }
     }
 
     fn parameters(&self) -> Vec<&Parameter<T>> {

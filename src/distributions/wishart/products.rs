@@ -9,7 +9,7 @@ use crate::math::lanes::{evenly_spaced, gather_lanes, pack_at, scatter_lanes};
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
 
 /// One thread's room, in which each lane of a pack has a row of its own.
-pub struct Products<'a, T> {
+pub struct TriangularProducts<'a, T> {
     dim: usize,
     operation: Operation,
     /// Every C, and where the next ones start.
@@ -22,7 +22,7 @@ pub struct Products<'a, T> {
     packs: Workspace<T>,
 }
 
-impl<'a, T: Float> Products<'a, T> {
+impl<'a, T: Float> TriangularProducts<'a, T> {
     /// The largest factors that lie side by side.
     const SMALL: usize = thresholds::apply_side_by_side::<T>();
 
@@ -62,8 +62,8 @@ impl<'a, T: Float> Products<'a, T> {
         }
     }
 
-    /// The same, with threads, for the next rows of one large factor, one for each of `lengths`.
-    /// Returns which they are.
+    /// Has threads share the [writing](Self::write) of the next rows of one large factor, one for
+    /// each of `lengths`. Returns which they are.
     pub fn write_together(
         &mut self,
         cx: &Context,

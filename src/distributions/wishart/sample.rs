@@ -12,7 +12,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::products::Products;
+use super::products::TriangularProducts;
 use super::{Variant, Wishart};
 use crate::batch::{Context, Cost, Gather, Layout, Rows, count, join, zeroed};
 use crate::distributions::matrices::{Bartlett, GammaShapes};
@@ -25,6 +25,7 @@ use crate::random::{Draws, Owner};
 
 /// The factors of the stored scales, with rows of length 1, and what each row of a draw is
 /// multiplied by to make up for that.
+#[derive(Debug)]
 pub(super) struct UnitFactors<T> {
     rows: Vec<T>,
     multipliers: Vec<T>,
@@ -79,7 +80,7 @@ impl<T: Float> Wishart<T> {
 /// One thread's source of rows.
 pub(super) struct WishartRows<'a, T> {
     bartlett: Bartlett<'a, T>,
-    products: Products<'a, T>,
+    products: TriangularProducts<'a, T>,
     /// Of each row, or none for a correlation.
     multipliers: Option<Gather<'a, T>>,
     sigmas: Vec<T>,
@@ -105,7 +106,12 @@ impl<'a, T: Float> WishartRows<'a, T> {
                 0,
                 law.df.gather(shape, first),
             ),
-            products: Products::new(dim, operation, &unit.rows, law.scale_starts(shape, first))?,
+            products: TriangularProducts::new(
+                dim,
+                operation,
+                &unit.rows,
+                law.scale_starts(shape, first),
+            )?,
             multipliers,
             sigmas: Vec::new(),
         })

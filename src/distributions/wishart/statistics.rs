@@ -117,17 +117,3 @@ fn write_spread<T: Float>(
         }
     }
 }
-
-/// Writes what a `matrix` stands for, whose halves may differ within the tolerance.
-pub(super) fn write_symmetric_part<T: Float, O: Float>(
-    cx: &Context,
-    dim: usize,
-    matrix: &[T],
-    out: &mut [O],
-) {
-    for (i, row) in cx.rows(dim).zip(out.chunks_exact_mut(dim)) {
-        for (j, out) in row.iter_mut().enumerate() {
-            *out = O::of(matrix[i * dim + j].wide().midpoint(matrix[j * dim + i].wide()));
-        }
-    }
-}

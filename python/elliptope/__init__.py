@@ -8,6 +8,7 @@ In signatures, ``Array`` is a NumPy array, or a NumPy scalar where its shape wou
 """
 
 from importlib import import_module as _import_module
+from inspect import getmembers as _getmembers
 from types import ModuleType as _ModuleType
 
 from . import constraints
@@ -64,6 +65,10 @@ __all__ = [
 for _public in map(globals().get, __all__):
     if isinstance(_public, type):
         _public.__module__ = __name__
+        # Nor should "got an unexpected keyword argument" name the private base of a method.
+        for _name, _method in _getmembers(_public, callable):
+            if getattr(_method, "__qualname__", "").startswith("_"):
+                getattr(_method, "__func__", _method).__qualname__ = _name
 
 
 def __getattr__(name: str) -> _ModuleType:

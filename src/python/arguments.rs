@@ -6,7 +6,6 @@ use pyo3::types::{PyBytes, PyInt, PyString, PyTuple};
 
 use super::Object;
 use crate::batch::Shape;
-use crate::family::Curve;
 use crate::random::{Draws, Seed};
 use crate::support::Support;
 
@@ -77,16 +76,6 @@ fn shape(object: &Object) -> PyResult<Shape> {
         return Err(PyValueError::new_err(format!("sample_shape has more than {MAX_AXES} axes")));
     }
     Ok(shape)
-}
-
-pub fn curve(name: &str) -> PyResult<Curve> {
-    match name {
-        "cdf" => Ok(Curve::Cdf),
-        "sf" => Ok(Curve::Sf),
-        "icdf" => Ok(Curve::Icdf),
-        "isf" => Ok(Curve::Isf),
-        _ => Err(unknown("quantity", name)),
-    }
 }
 
 pub fn support(name: &str, categories: usize) -> PyResult<Support> {

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+use super::arguments::unknown;
 use super::array::{Precision, typed};
 use super::input::Input;
 use super::output::NewArray;
@@ -12,14 +13,6 @@ use crate::bijector::Bijector;
 #[pyclass(name = "Bijector", module = "elliptope._core", frozen)]
 pub struct PyBijector(pub Bijector, pub Precision);
 
-/// A method that takes one array.
-#[derive(Clone, Copy)]
-enum Map {
-    Forward,
-    Inverse,
-    LogDetJacobian,
-}
-
 #[pymethods]
 impl PyBijector {
     #[getter]
@@ -27,16 +20,25 @@ impl PyBijector {
         self.0.size()
     }
 
-    fn forward<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
-        self.apply(Map::Forward, "x", x)
-    }
-
-    fn inverse<'py>(&self, value: &Object<'py>) -> PyResult<Object<'py>> {
-        self.apply(Map::Inverse, "value", value)
-    }
-
-    fn log_det_jacobian<'py>(&self, x: &Object<'py>) -> PyResult<Object<'py>> {
-        self.apply(Map::LogDetJacobian, "x", x)
+    /// The method with this name, of those that take one array.
+    fn apply<'py>(&self, name: &str, array: &Object<'py>) -> PyResult<Object<'py>> {
+        let (mut input, rank) = match name {
+            "inverse" => (Input::new("value", array)?, self.0.event_shape().len()),
+            _ => (Input::new("x", array)?, 1),
+        };
+        call(|cx| {
+            let precision = self.1.max(input.precision());
+            typed!(precision, |T| {
+                let (input, mut out) = (input.view(cx, rank)?, NewArray::<T>::new(array.py()));
+                match name {
+                    "forward" => self.0.forward(cx, &input, &mut out),
+                    "inverse" => self.0.inverse(cx, &input, &mut out),
+                    "log_det_jacobian" => self.0.log_det_jacobian(cx, &input, &mut out),
+                    _ => return Err(unknown("method", name)),
+                }?;
+                out.finish(cx, precision)
+            })
+        })
     }
 
     fn vjp<'py>(&self, x: &Object<'py>, cotangent: &Object<'py>) -> PyResult<Object<'py>> {
@@ -47,35 +49,6 @@ impl PyBijector {
             typed!(precision, |T| {
                 let mut out = NewArray::<T>::new(py);
                 self.0.vjp(cx, &x.view(cx, 1)?, &cotangent.view(cx, rank)?, &mut out)?;
-                out.finish(cx, precision)
-            })
-        })
-    }
-}
-
-impl PyBijector {
-    fn apply<'py>(
-        &self,
-        map: Map,
-        name: &'static str,
-        object: &Object<'py>,
-    ) -> PyResult<Object<'py>> {
-        let (bijector, mut input) = (&self.0, Input::new(name, object)?);
-        call(|cx| {
-            let precision = self.1.max(input.precision());
-            typed!(precision, |T| {
-                let mut out = NewArray::<T>::new(object.py());
-                match map {
-                    Map::Forward => bijector.forward(cx, &input.view(cx, 1)?, &mut out),
-                    Map::Inverse => bijector.inverse(
-                        cx,
-                        &input.view(cx, bijector.event_shape().len())?,
-                        &mut out,
-                    ),
-                    Map::LogDetJacobian => {
-                        bijector.log_det_jacobian(cx, &input.view(cx, 1)?, &mut out)
-                    }
-                }?;
                 out.finish(cx, precision)
             })
         })

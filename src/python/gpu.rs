@@ -108,7 +108,7 @@ fn require_float32(family: &PyFamily) -> PyResult<()> {
     Ok(())
 }
 
-/// That adapter's device, or else the best hardware's.
+/// The device of an adapter, or else the best hardware's.
 fn open(py: Python, adapter: Option<usize>) -> Result<Arc<Gpu>> {
     py.detach(|| {
         let Some(index) = adapter else { return Gpu::hardware() };

@@ -109,7 +109,8 @@ readable!(f32 = b'f', f64 = b'f', i64 = b'i');
 
 impl<'py> Input<'py> {
     pub fn new(name: &'static str, object: &Object<'py>) -> PyResult<Self> {
-        Self::of(name, object).ok_or_else(|| unreadable(name))
+        let message = || format!("{name} must be a number, or an aligned array of native numbers");
+        Self::of(name, object).ok_or_else(|| PyTypeError::new_err(message()))
     }
 
     /// `None` for an object that cannot be read as it is.
@@ -240,8 +241,4 @@ fn read<'a, E: bytemuck::Pod>(name: &'static str, array: &'a Array) -> View<'a, 
     // NumPy array we cannot stop other threads writing to it, but every bit pattern is an `E`, and
     // no index is trusted because a number was checked earlier.
     View { name, data: unsafe { memory.as_ref() }, layout }
-}
-
-fn unreadable(name: &str) -> PyErr {
-    PyTypeError::new_err(format!("{name} must be a number, or an aligned array of native numbers"))
 }

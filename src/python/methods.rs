@@ -7,38 +7,50 @@ use pyo3::types::{PyDict, PyTuple};
 use super::arguments::{self, Request, unknown};
 use super::array::{Precision, typed};
 use super::bijector::PyBijector;
-use super::family::{Held, PyFamily};
+use super::family::PyFamily;
 use super::input::Input;
 use super::output::NewArray;
-use super::parameter::{positive_number, require_in_range};
+use super::parameter::{descriptor, positive_number, require_in_range};
 use super::{Object, call};
-use crate::batch::{Constraint, Context, Output, join};
+use crate::batch::{Constraint, Output, join};
 use crate::distributions::matrices::sample_quadratic_forms;
 use crate::distributions::multivariate::sample_data;
 use crate::family::calls::{self, Out, Score, Table, draws_shape};
-use crate::family::{Checks, LabelsOut, Statistic};
+use crate::family::{Checks, Curve, LabelsOut, Statistic};
 use crate::math::Float;
 use crate::random::Draws;
+use crate::support::{Support, label};
 
 #[pymethods]
 impl PyFamily {
     fn parameter<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
-        self.parameter_named(py, name)
+        if let Some(place) = self.definition.parameters.iter().position(|it| it.name == name) {
+            return self.given(py, place);
+        }
+        // One that the family worked out from those that it was given is copied.
+        typed!(self.precision(), |T| {
+            let own = self.own::<T>().parameters().into_iter().find(|it| it.name() == name);
+            let own = own.ok_or_else(|| unknown("parameter", name))?;
+            let stored = own.layout.stored_events(own.declaration.event_rank);
+            let mut copy = NewArray::<T>::new(py);
+            call(|cx| copy.zeros(cx, &stored))?.copy_from_slice(own.data());
+            py.import("numpy")?.call_method1("broadcast_to", (copy.into_object()?, own.shape()))
+        })
     }
 
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDescr> {
-        self.descriptor(py)
+        descriptor(py, self.precision())
     }
 
     #[getter]
     fn batch_shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.shapes().0)
+        PyTuple::new(py, typed!(self.precision(), |T| &self.own::<T>().batch().shape))
     }
 
     #[getter]
     fn event_shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.shapes().1)
+        PyTuple::new(py, typed!(self.precision(), |T| self.own::<T>().event_shape()))
     }
 
     fn sample<'py>(
@@ -51,7 +63,7 @@ impl PyFamily {
         let request = Request::new(sample_shape, seed, start)?;
         call(|cx| {
             typed!(self.precision(), |T| {
-                let (family, draws) = (self.get::<T>(cx, out.py())?, &request.draws()?);
+                let (family, draws) = (self.own::<T>(), &request.draws()?);
                 if self.has_labels() {
                     let mut out = NewArray::or_given(out);
                     let labels = LabelsOut::Integers(out.slots(&draws_shape(family, draws))?);
@@ -65,47 +77,28 @@ impl PyFamily {
         })
     }
 
-    fn sample_cholesky<'py>(
+    /// Cholesky factors or, given `weights`, their quadratic forms.
+    fn sample_factors<'py>(
         &self,
+        weights: Option<&Object<'py>>,
         sample_shape: &Object<'py>,
         seed: &Object<'py>,
         start: &Object<'py>,
         out: &Object<'py>,
     ) -> PyResult<Object<'py>> {
         let request = Request::new(sample_shape, seed, start)?;
+        let weights = weights.map(|weights| Input::new("weights", weights)).transpose()?;
         call(|cx| {
             typed!(self.precision(), |T| {
-                let (law, draws) = (self.get::<T>(cx, out.py())?.matrix_law()?, &request.draws()?);
-                let (shape, mut out) =
-                    (join(&draws_shape(law, draws), law.event_shape()), NewArray::or_given(out));
-                law.sample_factors(cx, draws, out.slots(&shape)?)?;
-                out.into_object()
-            })
-        })
-    }
-
-    fn sample_quadratic_form<'py>(
-        &self,
-        weights: &Object<'py>,
-        sample_shape: &Object<'py>,
-        seed: &Object<'py>,
-        start: &Object<'py>,
-        out: &Object<'py>,
-    ) -> PyResult<Object<'py>> {
-        let request = Request::new(sample_shape, seed, start)?;
-        let mut weights = Input::new("weights", weights)?;
-        call(|cx| {
-            typed!(self.precision(), |T| {
-                require_in_range::<T>(cx, &mut weights, Constraint::Finite)?;
-                let (law, mut out) =
-                    (self.get::<T>(cx, out.py())?.matrix_law()?, NewArray::or_given(out));
-                sample_quadratic_forms(
-                    cx,
-                    law,
-                    &weights.view(cx, 2)?,
-                    &request.draws()?,
-                    &mut out,
-                )?;
+                let (law, draws) = (self.own::<T>().matrix_law()?, &request.draws()?);
+                let mut out = NewArray::or_given(out);
+                if let Some(mut weights) = weights {
+                    require_in_range::<T>(cx, &mut weights, Constraint::Finite)?;
+                    sample_quadratic_forms(cx, law, &weights.view(cx, 2)?, draws, &mut out)?;
+                } else {
+                    let shape = join(&draws_shape(law, draws), law.event_shape());
+                    law.sample_factors(cx, draws, out.slots(&shape)?)?;
+                }
                 out.into_object()
             })
         })
@@ -127,26 +120,40 @@ impl PyFamily {
             typed!(self.precision(), |T| {
                 let df = df.as_mut().map(|df| positive_number::<T>(cx, df)).transpose()?;
                 let (mut factors, mut data) = (NewArray::new(py), NewArray::new(py));
-                let law = self.get::<T>(cx, py)?.matrix_law()?;
+                let law = self.own::<T>().matrix_law()?;
                 sample_data(cx, law, &request.draws()?, (rows, df), &mut factors, &mut data)?;
                 Ok((factors.into_object()?, data.into_object()?))
             })
         })
     }
 
-    /// The log-density, or else the density.
-    fn density<'py>(
-        &self,
-        value: &Object<'py>,
-        validate: bool,
-        log: bool,
-    ) -> PyResult<Object<'py>> {
-        self.score(if log { Score::LogProb } else { Score::Prob }, value, validate)
-    }
-
-    /// "cdf", "sf", "icdf" or "isf".
-    fn curve<'py>(&self, name: &str, value: &Object<'py>) -> PyResult<Object<'py>> {
-        self.score(Score::Curve(arguments::curve(name)?), value, false)
+    /// The method with this name, of those that give a number for each value.
+    fn score<'py>(&self, name: &str, value: &Object<'py>, validate: bool) -> PyResult<Object<'py>> {
+        let score = match name {
+            "log_prob" => Score::LogProb,
+            "prob" => Score::Prob,
+            "cdf" => Score::Curve(Curve::Cdf),
+            "sf" => Score::Curve(Curve::Sf),
+            "icdf" => Score::Curve(Curve::Icdf),
+            "isf" => Score::Curve(Curve::Isf),
+            _ => return Err(unknown("quantity", name)),
+        };
+        let (py, mut value) = (value.py(), Input::new("value", value)?);
+        call(|cx| {
+            let (precision, checks) = (self.precision_for(&value), self.checks(&value, validate));
+            typed!(precision, |T| {
+                let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
+                if self.has_labels() {
+                    let (choice, labels) = (family.categories()?, value.labels(cx)?);
+                    let log = matches!(score, Score::LogProb);
+                    calls::score_labels(cx, choice, &labels, validate, log, &mut out)?;
+                } else {
+                    let value = value.view(cx, family.dense_axes(validate))?;
+                    calls::score(cx, family, score, &value, checks, &mut out)?;
+                }
+                out.finish(cx, precision)
+            })
+        })
     }
 
     /// The gradients by "value", unless that is a label, and by each parameter under its own name.
@@ -155,14 +162,37 @@ impl PyFamily {
         value: &Object<'py>,
         validate: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let mut input = Input::new("value", value)?;
+        let (py, mut value) = (value.py(), Input::new("value", value)?);
+        let gradients = PyDict::new(py);
         call(|cx| {
-            let precision = self.precision_for(&input);
-            let gradients = PyDict::new(value.py());
-            typed!(precision, |T| for (name, out) in
-                self.gradients::<T>(cx, value.py(), &mut input, validate)?
-            {
-                gradients.set_item(name, out.finish(cx, precision)?)?;
+            let (precision, checks) = (self.precision_for(&value), self.checks(&value, validate));
+            typed!(precision, |T| {
+                let (family, mut by_value) = (self.get::<T>(cx, py)?, NewArray::new(py));
+                let parameters = family.parameters();
+                let mut by_each: Vec<_> = parameters.iter().map(|_| NewArray::new(py)).collect();
+                if self.has_labels() {
+                    let (choice, labels) = (family.categories()?, value.labels(cx)?);
+                    if validate {
+                        label::verify(cx, choice.count(), &labels)?;
+                    }
+                    calls::labels_grad(cx, choice, &labels, &mut by_each[0])?;
+                } else {
+                    let value = value.view(cx, family.event_shape().len())?;
+                    let mut outs: Vec<_> =
+                        by_each.iter_mut().map(|it| Some(it as Out<T>)).collect();
+                    calls::log_prob_grad(
+                        cx,
+                        family,
+                        &value,
+                        checks,
+                        Some(&mut by_value),
+                        &mut outs,
+                    )?;
+                    gradients.set_item("value", by_value.finish(cx, precision)?)?;
+                }
+                for (parameter, out) in parameters.iter().zip(by_each) {
+                    gradients.set_item(parameter.name(), out.finish(cx, precision)?)?;
+                }
             });
             Ok(gradients)
         })
@@ -172,7 +202,7 @@ impl PyFamily {
     fn statistic<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Object<'py>> {
         call(|cx| {
             typed!(self.precision(), |T| {
-                let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
+                let (family, mut out) = (self.own::<T>(), NewArray::new(py));
                 match name {
                     "mode" if self.has_labels() => {
                         let mut labels = NewArray::new(py);
@@ -205,11 +235,8 @@ impl PyFamily {
         })
     }
 
-    fn bijector(&self, py: Python) -> PyResult<PyBijector> {
-        let precision = self.precision();
-        call(|cx| {
-            Ok(PyBijector(typed!(precision, |T| self.get::<T>(cx, py)?.bijector()?), precision))
-        })
+    fn bijector(&self) -> PyResult<PyBijector> {
+        Ok(PyBijector(typed!(self.precision(), |T| self.own::<T>().bijector()?), self.precision()))
     }
 
     fn unconstrained<'py>(
@@ -222,14 +249,8 @@ impl PyFamily {
             let precision = self.precision_for(&x);
             typed!(precision, |T| {
                 let (mut log_prob, mut gradient) = (NewArray::new(py), NewArray::new(py));
-                calls::unconstrained::<T>(
-                    cx,
-                    self.get(cx, py)?,
-                    &x.view(cx, 1)?,
-                    jacobian,
-                    &mut log_prob,
-                    &mut gradient,
-                )?;
+                let (family, x) = (self.get::<T>(cx, py)?, x.view(cx, 1)?);
+                calls::unconstrained(cx, family, &x, jacobian, &mut log_prob, &mut gradient)?;
                 Ok((log_prob.finish(cx, precision)?, gradient.finish(cx, precision)?))
             })
         })
@@ -237,6 +258,11 @@ impl PyFamily {
 }
 
 impl PyFamily {
+    /// Whether its values are labels.
+    fn has_labels(&self) -> bool {
+        matches!(typed!(self.precision(), |T| self.own::<T>().support()), Support::Labels(_))
+    }
+
     fn precision_for(&self, value: &Input) -> Precision {
         match value.precision() {
             // Labels are never rounded, so only their dtype can matter.
@@ -247,62 +273,5 @@ impl PyFamily {
 
     fn checks(&self, value: &Input, validate: bool) -> Checks {
         Checks { validate, underflow: typed!(self.precision(), |T| T::TINY).max(value.tiny()) }
-    }
-
-    fn score<'py>(
-        &self,
-        score: Score,
-        value: &Object<'py>,
-        validate: bool,
-    ) -> PyResult<Object<'py>> {
-        let (py, mut value) = (value.py(), Input::new("value", value)?);
-        call(|cx| {
-            let (precision, checks) = (self.precision_for(&value), self.checks(&value, validate));
-            typed!(precision, |T| {
-                let (family, mut out) = (self.get::<T>(cx, py)?, NewArray::new(py));
-                if self.has_labels() {
-                    let log = matches!(score, Score::LogProb);
-                    calls::score_labels(
-                        cx,
-                        family.categories()?,
-                        &value.labels(cx)?,
-                        validate,
-                        log,
-                        &mut out,
-                    )?;
-                } else {
-                    let value = value.view(cx, family.dense_axes(validate))?;
-                    calls::score(cx, family, score, &value, checks, &mut out)?;
-                }
-                out.finish(cx, precision)
-            })
-        })
-    }
-
-    fn gradients<'py, T: Held>(
-        &self,
-        cx: &Context,
-        py: Python<'py>,
-        value: &mut Input,
-        validate: bool,
-    ) -> PyResult<Vec<(&'static str, NewArray<'py, T>)>> {
-        let (family, checks) = (self.get::<T>(cx, py)?, self.checks(value, validate));
-        let names = family.parameters().into_iter().map(|parameter| parameter.name());
-        let mut gradients: Vec<_> =
-            ["value"].into_iter().chain(names).map(|name| (name, NewArray::new(py))).collect();
-        if self.has_labels() {
-            let (choice, labels) = (family.categories()?, value.labels(cx)?);
-            if validate {
-                crate::support::label::verify(cx, choice.count(), &labels)?;
-            }
-            gradients.remove(0);
-            calls::labels_grad(cx, choice, &labels, &mut gradients[0].1)?;
-        } else {
-            let mut outs: Vec<_> =
-                gradients.iter_mut().map(|(_, out)| Some(out as Out<T>)).collect();
-            let (value, by_value) = (value.view(cx, family.event_shape().len())?, outs.remove(0));
-            calls::log_prob_grad(cx, family, &value, checks, by_value, &mut outs)?;
-        }
-        Ok(gradients)
     }
 }

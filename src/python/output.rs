@@ -76,10 +76,9 @@ impl<'py, T: Float + Element> NewArray<'py, T> {
         if precision != Precision::Narrowed {
             return self.into_object();
         }
-        let shape = if let Memory::Fresh(array) = &self.memory {
-            array.shape().to_vec()
-        } else {
-            Vec::new()
+        let shape = match &self.memory {
+            Memory::Fresh(array) => array.shape().to_vec(),
+            _ => Vec::new(),
         };
         let mut narrow = NewArray::<f32>::new(self.py);
         // SAFETY: the call has written every slot.

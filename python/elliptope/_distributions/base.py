@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
@@ -26,6 +26,15 @@ if TYPE_CHECKING:
 # has the lowest format that can hold it.
 _PICKLE_FORMATS = (1, 2, 3)
 _CHUNK_BYTES = 16 << 20
+
+
+def parameter(name: str, doc: str) -> Array:
+    """The property that shows a parameter of the core's, as a read-only array."""
+
+    def get(self: Distribution) -> Array:
+        return self._core.parameter(name)
+
+    return cast("Array", property(get, doc=doc))
 
 
 class Distribution:
@@ -70,7 +79,12 @@ class Distribution:
     ) -> None:
         """What every constructor does. The parameters are in the order that the core declares."""
         if validate_args is not None:
-            self._validate = self._validates(validate_args)
+            if not isinstance(validate_args, bool | np.bool_):
+                raise TypeError(
+                    f"validate_args is {validate_args!r}, but must be None, True or False"
+                    f"{self._stray_argument()}"
+                )
+            self._validate = bool(validate_args)
         try:
             while (core := make_family(self._family, parameters, dtype, dim, inner)) is None:
                 self._read(parameters)  # Which leaves nothing that the core cannot read.
@@ -95,15 +109,6 @@ class Distribution:
             )
             # A Python number stays one, since it has no say in the dtype.
             parameters |= {name: arrays[name] for name in arrays if not can_read(parameters[name])}
-
-    def _validates(self, validate_args: Any) -> bool:
-        """The truth of a ``validate_args`` that is not ``None``. A number is a stray parameter."""
-        if not isinstance(validate_args, bool | np.bool_):
-            raise TypeError(
-                f"validate_args is {validate_args!r}, but must be None, True or False"
-                f"{self._stray_argument()}"
-            )
-        return bool(validate_args)
 
     def _stray_argument(self) -> str:
         """What to tell someone who passes one parameter too many."""
@@ -155,8 +160,18 @@ class Distribution:
         return aligned
 
     def _reordered(self, order: Array) -> Distribution:
-        """The distribution of these of its variables, without labels. Only KL needs it."""
-        raise NotImplementedError(f"KL has no closed form here for {type(self).__name__}")
+        """The distribution of its variables in this order, without labels. Only KL needs it."""
+        arguments = {name: self._reordered_argument(name, order) for name in self._names}
+        dist: Distribution = own_class(self)(**arguments)
+        return dist
+
+    def _reordered_argument(self, name: str, order: Array) -> Any:
+        argument, rank = self._argument(name), self._ranks.get(name, 0)
+        if isinstance(argument, Distribution):
+            return argument._reordered(order)
+        if not rank or argument.shape[-1:] in ((), (1,)):  # It serves all the variables.
+            return argument
+        return alignment.reordered(argument, dict.fromkeys(range(-rank, 0), order))
 
     def sample(
         self,
@@ -245,20 +260,20 @@ class Distribution:
         """The log-density, or log-probability, of each value."""
         # Asking first would add a tenth to the time of one value.
         try:
-            return self._core.density(value, self._validate, True)
+            return self._core.score("log_prob", value, self._validate)
         except TypeError:
             if can_read(value):
                 raise
-        return self._aligned_density(value, True)
+        return self._aligned_score("log_prob", value)
 
     def prob(self, value: ArrayLike) -> Array:
         """The density, or probability, of each value."""
         if can_read(value):
-            return self._core.density(value, self._validate, False)
-        return self._aligned_density(value, False)
+            return self._core.score("prob", value, self._validate)
+        return self._aligned_score("prob", value)
 
-    def _aligned_density(self, value: ArrayLike, log: bool) -> Array:
-        return self._core.density(self._aligned(value).array, self._validate, log)
+    def _aligned_score(self, name: str, value: ArrayLike) -> Array:
+        return self._core.score(name, self._aligned(value).array, self._validate)
 
     def log_prob_grad(self, value: ArrayLike) -> dict[str, Array]:
         """The gradients of ``log_prob(value).sum()``, by ``"value"`` and by each parameter given.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._data import alignment
-from .._extras import needs
 
 if TYPE_CHECKING:
     from .._data.alignment import Labelling
@@ -36,10 +35,3 @@ def aligned(rank: int, **arguments: ArrayLike) -> tuple[list[Array], Labelling]:
 def beta_shape(dim: int, concentration: Any) -> Any:
     """Each correlation r has (r + 1)/2 ~ Beta(shape, shape), and so r² ~ Beta(½, shape)."""
     return concentration + (dim / 2 - 1)
-
-
-def marginal(dim: int, concentration: Array) -> Any:
-    with needs("marginal", "scipy"):
-        from scipy import stats
-    shape = beta_shape(dim, concentration.astype(np.float64))
-    return stats.beta(shape, shape, loc=-1, scale=2)

@@ -41,19 +41,19 @@ class Bijector:
         """The value at each x."""
         if not can_read(x):
             x = self._dist._coordinates(x).array
-        return self._core.forward(x)
+        return self._core.apply("forward", x)
 
     def inverse(self, value: ArrayLike) -> Array:
         """The x of each value, which must be in the support."""
         if not can_read(value):
             value = self._dist._aligned(value).array
-        return self._core.inverse(value)
+        return self._core.apply("inverse", value)
 
     def log_det_jacobian(self, x: ArrayLike) -> Array:
         """ln |det ∂value/∂x| over the free entries of the value, finite even if they underflow."""
         if not can_read(x):
             x = self._dist._coordinates(x).array
-        return self._core.log_det_jacobian(x)
+        return self._core.apply("log_det_jacobian", x)
 
     def vjp(self, x: ArrayLike, cotangent: ArrayLike) -> Array:
         """The gradient by x of ``(cotangent * forward(x)).sum()``."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from .. import constraints
-from .._data import alignment
 from .base import Distribution
 
 if TYPE_CHECKING:
@@ -79,12 +78,6 @@ class _Choice(OverCategories):
 
     def _count(self) -> int:
         return int(self._core.parameter(self._names[0]).shape[-1])
-
-    def _reordered(self, order: Array) -> Distribution:
-        [name] = self._names
-        weights = alignment.reordered(self._core.parameter(name), {-1: order})
-        kind = OneHotCategorical if self.event_shape else Categorical
-        return kind(logits=weights) if name == "logits" else kind(weights)
 
     def enumerate_support(self) -> Array:
         """Every value, as a read-only array of shape ``(K,) + batch_shape + event_shape``."""

@@ -9,10 +9,11 @@ import numpy as np
 
 from .. import constraints
 from .._core import choose_dtype
+from .base import parameter
 from .matrix import MatrixDistribution
 
 if TYPE_CHECKING:
-    from .._types import Array, ArrayLike, DTypeLike
+    from .._types import ArrayLike, DTypeLike
 
 
 class ConditionalLKJ(MatrixDistribution):
@@ -44,6 +45,12 @@ class ConditionalLKJ(MatrixDistribution):
     _ranks: ClassVar = {"known": 2, "concentration": 0}
     _support = constraints.corr_matrix
 
+    known = parameter(
+        "known",
+        "The known entries in both triangles, a diagonal of 1 and NaN elsewhere, read-only.",
+    )
+    concentration = parameter("concentration", "η, read-only.")
+
     def __init__(
         self,
         known: ArrayLike,
@@ -61,16 +68,6 @@ class ConditionalLKJ(MatrixDistribution):
                 where = " in float32" if dtype == np.float32 else ""
                 error.args = (f"{error}{where}. {_remedy(len(parameters['known']), dtype)}",)
             raise
-
-    @property
-    def known(self) -> Array:
-        """The known entries in both triangles, a diagonal of 1 and NaN elsewhere, read-only."""
-        return self._core.parameter("known")
-
-    @property
-    def concentration(self) -> Array:
-        """η, read-only."""
-        return self._core.parameter("concentration")
 
 
 def _remedy(dim: int, dtype: np.dtype[Any]) -> str:

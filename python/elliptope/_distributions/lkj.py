@@ -8,8 +8,9 @@ from .. import constraints
 from .._core import can_read, choose_dtype, concentrations
 from .._data.alignment import UNLABELLED
 from .._data.inputs import seed
+from .._extras import needs
 from . import beliefs
-from .base import Distribution, own_class
+from .base import parameter
 from .bijector import Unconstrainable
 from .matrix import MatrixDistribution
 from .scale import KnownScales, ScaleDistribution
@@ -21,16 +22,16 @@ if TYPE_CHECKING:
 
 
 class _LKJFamily(MatrixDistribution):
-    _ranks: ClassVar = {"concentration": 0}
+    _ranks: ClassVar = {"concentration": 0, "scale_prior": 1}
 
-    @property
-    def concentration(self) -> Array:
-        """η, read-only."""
-        return self._core.parameter("concentration")
+    concentration = parameter("concentration", "η, read-only.")
 
     def marginal(self) -> Any:
         """The distribution of any one correlation, as a frozen one of SciPy's on (−1, 1)."""
-        return beliefs.marginal(self.dim, self.concentration)
+        with needs("marginal", "scipy"):
+            from scipy import stats
+        shape = beliefs.beta_shape(self.dim, self.concentration.astype(float))
+        return stats.beta(shape, shape, loc=-1, scale=2)
 
 
 class _FullMatrices(_LKJFamily):
@@ -120,11 +121,6 @@ class _Covariance(_LKJFamily):
             scale_prior if scale_prior.dtype == dtype else scale_prior._in_dtype(dtype)
         )
         self._build(parameters, validate_args, dtype, dim, self._scale_prior._core)
-
-    def _reordered(self, order: Array) -> Distribution:
-        prior = self._scale_prior._reordered(order)
-        dist: Distribution = own_class(self)(self.dim, self._core.parameter("concentration"), prior)
-        return dist
 
     def _gradients(self, value: ArrayLike) -> dict[str, Array]:
         gradients = super()._gradients(value)

@@ -38,7 +38,7 @@ class MatrixDistribution(Distribution):
         A class of factors draws just these. Where `sample` moves a matrix to keep it positive
         definite, this is the factor from before the move.
         """
-        return self._core.sample_cholesky(sample_shape, seed(rng, start), start, out)
+        return self._core.sample_factors(None, sample_shape, seed(rng, start), start, out)
 
     def sample_data(
         self,
@@ -83,7 +83,7 @@ class MatrixDistribution(Distribution):
         """
         weights, key = self._weights(weights), seed(rng, start)
         if device == "cpu":
-            return self._core.sample_quadratic_form(weights, sample_shape, key, start, out)
+            return self._core.sample_factors(weights, sample_shape, key, start, out)
         return self._on_gpu(device, weights, sample_shape, key, start, out)
 
     def _weights(self, weights: ArrayLike) -> ArrayLike:

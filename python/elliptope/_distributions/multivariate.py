@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import constraints
 from .._core import can_read, choose_dtype
-from .._data import alignment, inputs
-from .base import Distribution, own_class
+from .._data import inputs
+from .base import Distribution, parameter
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -51,6 +51,11 @@ class _Multivariate(Distribution):
     #: Whether `loc` is one number for all the variables.
     _shares_loc: bool
 
+    scale_tril = parameter(
+        "scale_tril",
+        "The lower Cholesky factor L, read-only. A singular matrix's has 0s on its diagonal.",
+    )
+
     def _build_with_matrix(
         self,
         parameters: dict[str, ArrayLike],
@@ -80,19 +85,13 @@ class _Multivariate(Distribution):
             gradients["loc"] = gradients["loc"].sum()
         return gradients
 
-    def _reordered(self, order: Array) -> Distribution:
-        parameters, name = {it: self._core.parameter(it) for it in self._names}, self._names[-1]
-        parameters["loc"], matrix = parameters["loc"][..., order], parameters[name]
-        if name == "scale_tril":
-            # The reordered rows are a root of the reordered covariance, which QR makes triangular.
-            upper = np.asarray(np.linalg.qr(matrix[..., order, :].swapaxes(-1, -2), mode="r"))
-            parameters[name] = (
-                upper.swapaxes(-1, -2) * np.sign(upper.diagonal(0, -2, -1))[..., None, :]
-            )
-        else:
-            parameters[name] = alignment.reordered(matrix, {-2: order, -1: order})
-        dist: Distribution = own_class(self)(**parameters)
-        return dist
+    def _reordered_argument(self, name: str, order: Array) -> Any:
+        if name != "scale_tril":
+            return super()._reordered_argument(name, order)
+        # The reordered rows are a root of the reordered covariance, which QR makes triangular.
+        roots = self._core.parameter(name)[..., order, :]
+        upper = np.asarray(np.linalg.qr(roots.swapaxes(-1, -2), mode="r"))
+        return upper.swapaxes(-1, -2) * np.sign(upper.diagonal(0, -2, -1))[..., None, :]
 
     def _matrix(self, name: str, of_factors: Callable[[Array], Array]) -> Array:
         """The matrix of this name: as it was given, or else worked out from each distinct L."""
@@ -107,11 +106,6 @@ class _Multivariate(Distribution):
         """The centre, read-only."""
         loc = self._core.parameter("loc")
         return loc[..., 0] if self._shares_loc else loc
-
-    @property
-    def scale_tril(self) -> Array:
-        """The lower Cholesky factor L, read-only. A singular matrix's has 0s on its diagonal."""
-        return self._core.parameter("scale_tril")
 
 
 def _gram(roots: Array) -> Array:
@@ -185,6 +179,8 @@ class MultivariateStudentT(_Multivariate):
     _family = "MultivariateStudentT"
     _matrices = ("covariance_matrix", "scale_matrix", "scale_tril")
 
+    df = parameter("df", "ν, read-only.")
+
     @_matrix_by_keyword
     def __init__(
         self,
@@ -199,11 +195,6 @@ class MultivariateStudentT(_Multivariate):
     ) -> None:
         matrices = covariance_matrix, scale_matrix, scale_tril
         self._build_with_matrix({"df": df, "loc": loc}, matrices, validate_args, dtype)
-
-    @property
-    def df(self) -> Array:
-        """ν, read-only."""
-        return self._core.parameter("df")
 
     @property
     def scale_matrix(self) -> Array:

@@ -9,15 +9,18 @@ import numpy as np
 
 from .. import constraints
 from .._data.inputs import broadcastable
+from .base import parameter
 from .categorical import OverCategories, given
 
 if TYPE_CHECKING:
-    from .._types import Array, ArrayLike, DTypeLike, Shape
+    from .._types import ArrayLike, DTypeLike, Shape
 
 
 class _Relaxed(OverCategories):
     has_rsample = True
     _value_rank = 1
+
+    temperature = parameter("temperature", "τ, read-only.")
 
     def __init__(
         self,
@@ -41,11 +44,6 @@ class _Relaxed(OverCategories):
         # In a pickle, a column of temperatures is not ambiguous: it broadcasts with the batch.
         self._names, self._tables = tuple(parameters), {}
         self._build(parameters, validate_args, dtype)
-
-    @property
-    def temperature(self) -> Array:
-        """τ, read-only."""
-        return self._core.parameter("temperature")
 
 
 class RelaxedOneHotCategorical(_Relaxed):

@@ -5,33 +5,24 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from .. import constraints
-from .._data import alignment
-from .base import Distribution, own_class
+from .base import parameter
 from .matrix import MatrixDistribution
 
 if TYPE_CHECKING:
-    from .._types import Array, ArrayLike, DTypeLike
+    from .._types import ArrayLike, DTypeLike
 
 
 class _WishartFamily(MatrixDistribution):
     _ranks: ClassVar = {"scale": 2, "center": 2, "df": 0}
 
-    @property
-    def df(self) -> Array:
-        """The degrees of freedom, read-only."""
-        return self._core.parameter("df")
-
-    def _reordered(self, order: Array) -> Distribution:
-        df, matrix = map(self._core.parameter, self._names)
-        dist: Distribution = own_class(self)(
-            df, alignment.reordered(matrix, {-2: order, -1: order})
-        )
-        return dist
+    df = parameter("df", "The degrees of freedom, read-only.")
 
 
 class _Covariance(_WishartFamily):
     _names = ("df", "scale")
     _support = constraints.positive_definite
+
+    scale = parameter("scale", "The scale matrices, read-only and in the order of `labels`.")
 
     def __init__(
         self,
@@ -42,11 +33,6 @@ class _Covariance(_WishartFamily):
         dtype: DTypeLike | None = None,
     ) -> None:
         self._build({"df": df, "scale": scale}, validate_args, dtype)
-
-    @property
-    def scale(self) -> Array:
-        """The scale matrices, read-only and in the order of `labels`."""
-        return self._core.parameter("scale")
 
 
 class Wishart(_Covariance):
@@ -105,6 +91,8 @@ class WishartCorrelation(_WishartFamily):
     _names = ("df", "center")
     _support = constraints.corr_matrix
 
+    center = parameter("center", "The true correlations, read-only and in the order of `labels`.")
+
     def __init__(
         self,
         df: ArrayLike,
@@ -114,8 +102,3 @@ class WishartCorrelation(_WishartFamily):
         dtype: DTypeLike | None = None,
     ) -> None:
         self._build({"df": df, "center": center}, validate_args, dtype)
-
-    @property
-    def center(self) -> Array:
-        """The true correlations, read-only and in the order of `labels`."""
-        return self._core.parameter("center")

@@ -183,3 +183,21 @@ def test_an_array_is_refused_between_two_orders():
         ValueError, match="df has no labels, and upper and mass have theirs in diff"
     ):
         el.HalfStudentT.from_quantile(SERIES, mass[MOVED], df=df)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x, _: el.Categorical(logits=x),
+        lambda x, _: el.LKJCov(3, 2.0, x),
+        lambda x, _: el.LKJCov(3, 2.0, el.LogNormal(0.0, x)),
+        lambda x, matrix: el.MultivariateNormal(x, covariance_matrix=matrix),
+        lambda _, matrix: el.MultivariateNormal(1.0, precision_matrix=matrix),
+        lambda _, matrix: el.InverseWishart(5.0, matrix),
+    ],
+)
+def test_a_distribution_does_not_diverge_from_itself_in_another_order(make):
+    matrix = FACTOR @ FACTOR.T
+    p, q = make(SERIES, matrix), make(SERIES[MOVED], matrix.loc[MOVED, MOVED])
+    assert q.labels == tuple(MOVED)
+    assert el.kl_divergence(p, q) == 0

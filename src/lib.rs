@@ -22,15 +22,7 @@ mod random;
 pub mod repair;
 mod support;
 
-pub use api::{
-    Argument, Categorical, ConditionalLKJ, ExpRelaxedCategorical, LKJ, LKJCholesky, LKJCholeskyCov,
-    LKJCov, Law, OneHotCategorical, Real, RelaxedOneHotCategorical, Sample, Score, kind,
-    split_covariance,
-};
-pub use api::{Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal};
-pub use api::{InverseWishart, Wishart, WishartCorrelation};
-pub use api::{MultivariateNormal, MultivariateStudentT};
-pub use api::{ScaledLKJ, ScaledLKJCholesky};
+pub use api::*;
 pub use bijector::Bijector;
 pub use error::{Defect, Error, Flaw, Result};
 pub use math::instruction_set;

@@ -1,15 +1,12 @@
 //! Choices among categories.
 
-use super::kind::{Choice, Label, OneHot, OverCategories};
-use super::{Law, Real, call, collect, draws_to_fill, uniform, values};
-use crate::distributions::categorical::{
-    LABELS_FROM_LOGITS, LABELS_FROM_PROBS, ONE_HOT_FROM_LOGITS, ONE_HOT_FROM_PROBS,
-};
+use super::kind::{Choice, Defined, Label, OneHot, OverCategories};
+use super::{Law, Real, call, collect, draws_to_fill, values};
 use crate::error::Result;
 use crate::family::calls::{self, Table};
 use crate::family::{Categories, LabelsOut};
 use crate::math::slots;
-use crate::random::Seed;
+use crate::random::{Seed, uniform};
 use crate::support::label::Labels;
 
 /// A choice among K categories, as a label from 0 to K − 1.
@@ -59,17 +56,22 @@ impl<T: Real, K: OverCategories> Law<T, K> {
     }
 }
 
-impl<T: Real> Categorical<T> {
+impl<T: Real, Form> Law<T, Choice<Form>>
+where
+    Choice<Form>: Defined,
+{
     /// From probabilities that are finite, at least 0 and not all 0, with any sum.
     pub fn new(probs: &[T]) -> Result<Self> {
-        Self::build(&LABELS_FROM_PROBS, 0, None, &[(probs, &[probs.len()])])
+        Self::build(Choice::<Form>::DEFINITION, 0, None, &[(probs, &[probs.len()])])
     }
 
     /// From unnormalised logarithms of probabilities. −∞ rules a category out.
     pub fn from_logits(logits: &[T]) -> Result<Self> {
-        Self::build(&LABELS_FROM_LOGITS, 0, None, &[(logits, &[logits.len()])])
+        Self::build(Choice::<Form>::FROM_LOGITS, 0, None, &[(logits, &[logits.len()])])
     }
+}
 
+impl<T: Real> Categorical<T> {
     /// The labels, in order.
     pub fn enumerate_support(&self) -> std::ops::Range<usize> {
         0..self.categories()
@@ -128,16 +130,6 @@ impl<T: Real> rand::distr::Distribution<usize> for Categorical<T> {
 }
 
 impl<T: Real> OneHotCategorical<T> {
-    /// From probabilities that are finite, at least 0 and not all 0, with any sum.
-    pub fn new(probs: &[T]) -> Result<Self> {
-        Self::build(&ONE_HOT_FROM_PROBS, 0, None, &[(probs, &[probs.len()])])
-    }
-
-    /// From unnormalised logarithms of probabilities. −∞ rules a category out.
-    pub fn from_logits(logits: &[T]) -> Result<Self> {
-        Self::build(&ONE_HOT_FROM_LOGITS, 0, None, &[(logits, &[logits.len()])])
-    }
-
     /// The K one-hot vectors, in order.
     pub fn enumerate_support(&self) -> impl Iterator<Item = Vec<T>> + use<T> {
         let count = self.categories();

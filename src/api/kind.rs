@@ -4,6 +4,7 @@
 
 use std::marker::PhantomData;
 
+use crate::distributions::{categorical, lkj, relaxed, scale, wishart};
 use crate::family::Definition;
 
 /// Its values are made of real numbers, not labels.
@@ -41,14 +42,22 @@ impl<K: Array> Numeric for K {
     }
 }
 
-/// The law `L` of one positive number.
+/// The distribution `L` of one positive number.
 pub struct Scale<L>(PhantomData<L>);
 
-/// A law of one positive number.
-pub trait ScaleKind {
-    #[doc(hidden)]
-    const DEFINITION: &Definition;
-}
+/// A distribution of one positive number.
+pub trait ScaleKind: Defined {}
+/// Its one parameter is a scale or a rate.
+pub trait OneParameter: ScaleKind {}
+
+impl ScaleKind for scale::HalfCauchyLaw {}
+impl ScaleKind for scale::HalfNormalLaw {}
+impl ScaleKind for scale::HalfStudentTLaw {}
+impl ScaleKind for scale::ExponentialLaw {}
+impl ScaleKind for scale::LogNormalLaw {}
+impl OneParameter for scale::HalfCauchyLaw {}
+impl OneParameter for scale::HalfNormalLaw {}
+impl OneParameter for scale::ExponentialLaw {}
 
 impl<L> Numeric for Scale<L> {
     type Value<T> = T;
@@ -64,8 +73,8 @@ impl<L> Entropy for Scale<L> {}
 impl<L> Divergence for Scale<L> {}
 impl<L> Unconstrainable for Scale<L> {}
 
-/// An LKJ law, whose `Form` is [`Factor`] or [`Full`], `Of` a [`Correlation`], a [`Covariance`]
-/// or a [`Scaled`] correlation.
+/// An LKJ distribution, whose `Form` is [`Factor`] or [`Full`], `Of` a [`Correlation`], a
+/// [`Covariance`] or a [`Scaled`] correlation.
 pub struct Lkj<Form, Of>(PhantomData<(Form, Of)>);
 /// A matrix as its lower Cholesky factor.
 pub struct Factor;
@@ -92,7 +101,7 @@ impl<Form, Of: Continuous> Entropy for Lkj<Form, Of> {}
 impl<Form, Of> Divergence for Lkj<Form, Of> {}
 impl<Of: Continuous> Unconstrainable for Lkj<Factor, Of> {}
 
-/// A law of vectors, whose `Tails` are [`Normal`] or [`StudentT`].
+/// A distribution of vectors, whose `Tails` are [`Normal`] or [`StudentT`].
 pub struct Multivariate<Tails>(PhantomData<Tails>);
 /// Tails that fall as exp(−x²/2).
 pub struct Normal;
@@ -105,7 +114,7 @@ impl<Tails> Moments for Multivariate<Tails> {}
 impl<Tails> Entropy for Multivariate<Tails> {}
 impl Divergence for Multivariate<Normal> {}
 
-/// A law `Of` a Wishart matrix: the [`Covariance`] itself, its [`Inverse`] or its [`Correlation`].
+/// What is drawn `Of` a Wishart matrix: the [`Covariance`] itself, its [`Inverse`] or its [`Correlation`].
 pub struct Wishart<Of>(PhantomData<Of>);
 /// The inverse of a matrix.
 pub struct Inverse;
@@ -121,7 +130,7 @@ impl Moments for Wishart<Inverse> {}
 impl Entropy for Wishart<Inverse> {}
 impl Divergence for Wishart<Inverse> {}
 
-/// An LKJ law, given some entries of the matrix.
+/// An LKJ distribution, given some entries of the matrix.
 pub struct Conditional;
 
 impl Array for Conditional {}
@@ -153,3 +162,39 @@ impl<Space> Array for Relaxed<Space> {}
 impl<Space> Density for Relaxed<Space> {}
 impl<Space> OverCategories for Relaxed<Space> {}
 impl Entropy for Relaxed<LogSpace> {}
+
+/// It shares its constructors with other kinds, and names what they are to build.
+pub trait Defined {
+    #[doc(hidden)]
+    const DEFINITION: &Definition;
+    #[doc(hidden)]
+    const FROM_LOGITS: &Definition = Self::DEFINITION;
+}
+
+macro_rules! defined {
+    ($($kind:ty => $definition:path $(, $from_logits:path)?;)*) => {$(
+        impl Defined for $kind {
+            const DEFINITION: &Definition = &$definition;
+            $(const FROM_LOGITS: &Definition = &$from_logits;)?
+        }
+    )*};
+}
+
+defined! {
+    scale::HalfCauchyLaw => scale::HALF_CAUCHY;
+    scale::HalfNormalLaw => scale::HALF_NORMAL;
+    scale::HalfStudentTLaw => scale::HALF_STUDENT_T;
+    scale::ExponentialLaw => scale::EXPONENTIAL;
+    scale::LogNormalLaw => scale::LOG_NORMAL;
+    Lkj<Factor, Correlation> => lkj::CORRELATION_FACTOR;
+    Lkj<Full, Correlation> => lkj::CORRELATION;
+    Lkj<Factor, Covariance> => lkj::COVARIANCE_FACTOR;
+    Lkj<Full, Covariance> => lkj::COVARIANCE;
+    Wishart<Covariance> => wishart::DIRECT;
+    Wishart<Inverse> => wishart::INVERSE;
+    Wishart<Correlation> => wishart::CORRELATION;
+    Choice<Label> => categorical::LABELS_FROM_PROBS, categorical::LABELS_FROM_LOGITS;
+    Choice<OneHot> => categorical::ONE_HOT_FROM_PROBS, categorical::ONE_HOT_FROM_LOGITS;
+    Relaxed<Simplex> => relaxed::SIMPLEX_FROM_PROBS, relaxed::SIMPLEX_FROM_LOGITS;
+    Relaxed<LogSpace> => relaxed::LOG_SPACE_FROM_PROBS, relaxed::LOG_SPACE_FROM_LOGITS;
+}

@@ -5,14 +5,14 @@ use std::iter::zip;
 use std::marker::PhantomData;
 
 use super::kind::{Density, Divergence, Entropy, Moments, Numeric, Unconstrainable};
-use super::{Real, call, collect, draws_to_fill, uniform, values};
+use super::{Real, call, collect, draws_to_fill};
 use crate::batch::{Layout, Parameter, Unchecked, View};
 use crate::bijector::Bijector;
 use crate::error::{Error, Result};
 use crate::family::calls::{self, Out, Score};
 use crate::family::{Arguments, Checks, Definition, NO_DERIVATIVE, Shared, Statistic};
 use crate::math::slots;
-use crate::random::{Draws, Seed};
+use crate::random::{Draws, Seed, uniform};
 use crate::support::Support;
 
 /// A distribution of the kind `K`, in the precision `T`. Clones share its parameters.
@@ -109,6 +109,10 @@ impl<T: Real, K: Numeric> Law<T, K> {
             self.family.sample(cx, draws, slots(out))
         })
     }
+
+    pub(super) fn statistic(&self, which: Statistic) -> K::Value<T> {
+        K::value(collect(|cx, out| calls::statistic(cx, &*self.family, which, out)))
+    }
 }
 
 impl<T: Real, K: Numeric> rand::distr::Distribution<K::Value<T>> for Law<T, K> {
@@ -149,7 +153,8 @@ impl<T: Real, K: Density> Law<T, K> {
             }
             _ => (None, self.only(by, &mut out)?),
         };
-        let (values, checks) = (self.values(values)?, Checks::new::<T>(false));
+        let values = super::values(values, self.family.event_shape())?;
+        let checks = Checks::new::<T>(false);
         call(|cx| {
             calls::log_prob_grad(cx, &*self.family, &values, checks, by_value, &mut by_parameters)
         })
@@ -162,12 +167,9 @@ impl<T: Real, K: Density> Law<T, K> {
         values: &[T],
         mut out: &mut [T],
     ) -> Result<()> {
-        let (values, checks) = (self.values(values)?, Checks::new::<T>(validate));
+        let values = super::values(values, self.family.event_shape())?;
+        let checks = Checks::new::<T>(validate);
         call(|cx| calls::score(cx, &*self.family, score, &values, checks, &mut out))
-    }
-
-    fn values<'a>(&self, numbers: &'a [T]) -> Result<View<'a, T>> {
-        values(numbers, self.family.event_shape())
     }
 }
 
@@ -193,14 +195,8 @@ impl<T: Real, K: Moments> Law<T, K> {
     }
 }
 
-impl<T: Real, K: Numeric> Law<T, K> {
-    pub(super) fn statistic(&self, which: Statistic) -> K::Value<T> {
-        K::value(collect(|cx, out| calls::statistic(cx, &*self.family, which, out)))
-    }
-}
-
 impl<T: Real, K: Entropy> Law<T, K> {
-    /// The entropy, in nats. That of a distribution with a singular covariance is −∞.
+    /// The entropy, in nats. It is −∞ under a singular covariance.
     pub fn entropy(&self) -> T {
         let mut entropy = [T::ZERO];
         match call(|cx| calls::entropy(cx, &*self.family, &mut &mut entropy[..])) {

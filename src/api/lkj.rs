@@ -1,13 +1,11 @@
 //! The four forms of the LKJ distribution.
 
-use super::kind::{Correlation, Covariance, Factor, Full, Lkj, Scale, ScaleKind, Scaled};
+use super::kind::{Correlation, Covariance, Defined, Factor, Full, Lkj, Scale, ScaleKind, Scaled};
 use super::{Law, Real, call};
 use crate::batch::View;
 use crate::beliefs;
-use crate::distributions::lkj::{CORRELATION, CORRELATION_FACTOR, COVARIANCE, COVARIANCE_FACTOR};
 use crate::distributions::scale::KNOWN_SCALES;
 use crate::error::Result;
-use crate::family::{Definition, Shared};
 
 /// Lower Cholesky factors L of correlation matrices R = L Lᵀ, in row-major order.
 ///
@@ -67,82 +65,52 @@ pub type ScaledLKJCholesky<T> = Law<T, Lkj<Factor, Scaled>>;
 /// ```
 pub type ScaledLKJ<T> = Law<T, Lkj<Full, Scaled>>;
 
-impl<T: Real> LKJCholesky<T> {
+impl<T: Real, Form> Law<T, Lkj<Form, Correlation>>
+where
+    Lkj<Form, Correlation>: Defined,
+{
     /// `dim` must be from 2 to 32,768, and the concentration positive and finite.
     pub fn new(dim: usize, concentration: T) -> Result<Self> {
-        Self::with_prior(&CORRELATION_FACTOR, dim, concentration, None)
+        Self::build(Lkj::<Form, Correlation>::DEFINITION, dim, None, &[(&[concentration], &[])])
     }
 
     /// The distribution under which each correlation r has P(|r| < `bound`) = `mass`. Large
     /// matrices have small correlations whatever η is, so some beliefs are
     /// [out of reach](crate::Error::BeliefOutOfReach).
     pub fn from_interval(dim: usize, bound: T, mass: T) -> Result<Self> {
-        Self::new(dim, concentration_for(dim, bound, mass)?)
+        let (bound, mass, mut eta) = ([bound.wide()], [mass.wide()], Vec::new());
+        let belief = [&View::dense("bound", &bound, &[]), &View::dense("mass", &mass, &[])];
+        call(|cx| beliefs::concentrations(cx, dim, belief, &mut eta))?;
+        Self::new(dim, T::of(eta[0]))
     }
 }
 
-impl<T: Real> LKJ<T> {
-    /// `dim` must be from 2 to 32,768, and the concentration positive and finite.
-    pub fn new(dim: usize, concentration: T) -> Result<Self> {
-        Self::with_prior(&CORRELATION, dim, concentration, None)
-    }
-
-    /// The distribution under which each correlation r has P(|r| < `bound`) = `mass`. Large
-    /// matrices have small correlations whatever η is, so some beliefs are
-    /// [out of reach](crate::Error::BeliefOutOfReach).
-    pub fn from_interval(dim: usize, bound: T, mass: T) -> Result<Self> {
-        Self::new(dim, concentration_for(dim, bound, mass)?)
-    }
-}
-
-impl<T: Real> LKJCholeskyCov<T> {
+impl<T: Real, Form> Law<T, Lkj<Form, Covariance>>
+where
+    Lkj<Form, Covariance>: Defined,
+{
     /// `scale_prior` has one distribution for all of σ, or one for each σₖ.
     pub fn new<L: ScaleKind>(
         dim: usize,
         concentration: T,
         scale_prior: &[Law<T, Scale<L>>],
     ) -> Result<Self> {
-        Self::with_prior(&COVARIANCE_FACTOR, dim, concentration, Some(Law::stack(scale_prior)?))
+        let prior = Some(Law::stack(scale_prior)?);
+        Self::build(Lkj::<Form, Covariance>::DEFINITION, dim, prior, &[(&[concentration], &[])])
     }
 }
 
-impl<T: Real> LKJCov<T> {
-    /// `scale_prior` has one distribution for all of σ, or one for each σₖ.
-    pub fn new<L: ScaleKind>(
-        dim: usize,
-        concentration: T,
-        scale_prior: &[Law<T, Scale<L>>],
-    ) -> Result<Self> {
-        Self::with_prior(&COVARIANCE, dim, concentration, Some(Law::stack(scale_prior)?))
-    }
-}
-
-impl<T: Real> ScaledLKJCholesky<T> {
+impl<T: Real, Form> Law<T, Lkj<Form, Scaled>>
+where
+    Lkj<Form, Covariance>: Defined,
+{
     /// `scale_prior` has one positive, finite standard deviation for all of σ, or one for each σₖ.
     pub fn new(dim: usize, concentration: T, scale_prior: &[T]) -> Result<Self> {
-        Self::with_prior(&COVARIANCE_FACTOR, dim, concentration, Some(known(scale_prior)?))
+        let sigma = (scale_prior, &[scale_prior.len()][..]);
+        let prior = Some(Law::<T, Scaled>::build(&KNOWN_SCALES, 0, None, &[sigma])?.family);
+        Self::build(Lkj::<Form, Covariance>::DEFINITION, dim, prior, &[(&[concentration], &[])])
     }
-}
 
-impl<T: Real> ScaledLKJ<T> {
-    /// `scale_prior` has one positive, finite standard deviation for all of σ, or one for each σₖ.
-    pub fn new(dim: usize, concentration: T, scale_prior: &[T]) -> Result<Self> {
-        Self::with_prior(&COVARIANCE, dim, concentration, Some(known(scale_prior)?))
-    }
-}
-
-fn concentration_for<T: Real>(dim: usize, bound: T, mass: T) -> Result<T> {
-    let (bound, mass, mut eta) = ([bound.wide()], [mass.wide()], Vec::new());
-    let belief = [&View::dense("bound", &bound, &[]), &View::dense("mass", &mass, &[])];
-    call(|cx| beliefs::concentrations(cx, dim, belief, &mut eta))?;
-    Ok(T::of(eta[0]))
-}
-
-fn known<T: Real>(sigma: &[T]) -> Result<Shared<T>> {
-    Ok(Law::<T, Scaled>::build(&KNOWN_SCALES, 0, None, &[(sigma, &[sigma.len()])])?.family)
-}
-
-impl<T: Real, Form> Law<T, Lkj<Form, Scaled>> {
     /// The known standard deviations, as they were given.
     pub fn scales(&self) -> &[T] {
         self.parameter(1)
@@ -150,15 +118,6 @@ impl<T: Real, Form> Law<T, Lkj<Form, Scaled>> {
 }
 
 impl<T: Real, Form, Of> Law<T, Lkj<Form, Of>> {
-    fn with_prior(
-        definition: &'static Definition,
-        dim: usize,
-        concentration: T,
-        prior: Option<Shared<T>>,
-    ) -> Result<Self> {
-        Self::build(definition, dim, prior, &[(&[concentration], &[])])
-    }
-
     /// η.
     pub fn concentration(&self) -> T {
         self.parameter(0)[0]
@@ -171,7 +130,7 @@ impl<T: Real, Form, Of> Law<T, Lkj<Form, Of>> {
 }
 
 impl<T: Real, Form> Law<T, Lkj<Form, Covariance>> {
-    /// The scales of the distributions in `scale_prior`, or none for a law that has no scale.
+    /// The scales of the distributions in `scale_prior`, or none if they have no scale.
     pub fn prior_scales(&self) -> &[T] {
         let scales = self.family.parameters().into_iter().find(|it| it.name() == "scale");
         scales.map_or(&[], |scales| scales.data())

@@ -66,10 +66,3 @@ fn collect<T: bytemuck::Zeroable + Copy + Default + Send>(
 fn values<'a, T>(data: &'a [T], event: &[usize]) -> Result<View<'a, T>> {
     View::batch("value", data, event)
 }
-
-/// The 52-bit uniform that the batch samplers would make of a word.
-fn uniform(word: u64) -> f64 {
-    let mut words = [f64::from_bits(word); 8];
-    crate::math::lanewise!(words, |words| crate::math::Pack::uniform(words.bits()));
-    words[0]
-}

@@ -1,13 +1,10 @@
 //! Differentiable stand-ins for one-hot choices.
 
-use super::kind::{LogSpace, Relaxed, Simplex};
+use super::kind::{Defined, LogSpace, Relaxed, Simplex};
 use super::{Argument, Law, Real, call};
 use crate::batch::View;
-use crate::distributions::relaxed::{
-    LOG_SPACE_FROM_LOGITS, LOG_SPACE_FROM_PROBS, SIMPLEX_FROM_LOGITS, SIMPLEX_FROM_PROBS,
-};
 use crate::error::Result;
-use crate::family::{Definition, calls};
+use crate::family::calls;
 
 /// The Concrete, or Gumbel-softmax, distribution: points of the simplex that tend to one-hot
 /// vectors as the temperature falls.
@@ -30,35 +27,24 @@ pub type RelaxedOneHotCategorical<T> = Law<T, Relaxed<Simplex>>;
 /// impossible category is −∞.
 pub type ExpRelaxedCategorical<T> = Law<T, Relaxed<LogSpace>>;
 
-impl<T: Real> RelaxedOneHotCategorical<T> {
+impl<T: Real, Space> Law<T, Relaxed<Space>>
+where
+    Relaxed<Space>: Defined,
+{
     /// From a positive, finite temperature, and probabilities that need not sum to 1.
     pub fn new(temperature: T, probs: &[T]) -> Result<Self> {
-        Self::relax(&SIMPLEX_FROM_PROBS, temperature, probs)
+        let given = [(&[temperature][..], &[][..]), (probs, &[probs.len()])];
+        Self::build(Relaxed::<Space>::DEFINITION, 0, None, &given)
     }
 
     /// From a positive, finite temperature, and logits. −∞ rules a category out.
     pub fn from_logits(temperature: T, logits: &[T]) -> Result<Self> {
-        Self::relax(&SIMPLEX_FROM_LOGITS, temperature, logits)
-    }
-}
-
-impl<T: Real> ExpRelaxedCategorical<T> {
-    /// From a positive, finite temperature, and probabilities that need not sum to 1.
-    pub fn new(temperature: T, probs: &[T]) -> Result<Self> {
-        Self::relax(&LOG_SPACE_FROM_PROBS, temperature, probs)
-    }
-
-    /// From a positive, finite temperature, and logits. −∞ rules a category out.
-    pub fn from_logits(temperature: T, logits: &[T]) -> Result<Self> {
-        Self::relax(&LOG_SPACE_FROM_LOGITS, temperature, logits)
+        let given = [(&[temperature][..], &[][..]), (logits, &[logits.len()])];
+        Self::build(Relaxed::<Space>::FROM_LOGITS, 0, None, &given)
     }
 }
 
 impl<T: Real, Space> Law<T, Relaxed<Space>> {
-    fn relax(definition: &'static Definition, temperature: T, weights: &[T]) -> Result<Self> {
-        Self::build(definition, 0, None, &[(&[temperature], &[]), (weights, &[weights.len()])])
-    }
-
     /// The temperature.
     pub fn temperature(&self) -> T {
         self.parameter(0)[0]

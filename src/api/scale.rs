@@ -1,16 +1,15 @@
 //! The distributions of one positive number.
 
-use super::kind::{Scale, ScaleKind};
+use super::kind::{OneParameter, Scale, ScaleKind};
 use super::{Law, Real, call};
 use crate::batch::View;
 use crate::beliefs;
 use crate::distributions::scale::{
-    EXPONENTIAL, ExponentialLaw, HALF_CAUCHY, HALF_NORMAL, HALF_STUDENT_T, HalfCauchyLaw,
-    HalfNormalLaw, HalfStudentTLaw, LOG_NORMAL, LogNormalLaw,
+    ExponentialLaw, HalfCauchyLaw, HalfNormalLaw, HalfStudentTLaw, LogNormalLaw,
 };
 use crate::error::Result;
 use crate::family::calls::Score;
-use crate::family::{Curve, Definition, Shared};
+use crate::family::{Curve, Shared};
 
 /// The half-Cauchy distribution: the size of a Cauchy variate centred on 0.
 ///
@@ -27,24 +26,10 @@ use crate::family::{Curve, Definition, Shared};
 pub type HalfCauchy<T> = Law<T, Scale<HalfCauchyLaw>>;
 
 impl<T: Real> HalfCauchy<T> {
-    /// The scale, which is also the median, must be positive and finite.
-    pub fn new(scale: T) -> Result<Self> {
-        Self::of_numbers([scale])
-    }
-
-    /// The distribution with P(X < `upper`) = `mass`.
-    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
-        Self::with_quantile(upper, mass, [T::ONE])
-    }
-
-    /// The scale.
+    /// The scale, which is also the median.
     pub fn scale(&self) -> T {
         self.parameter(0)[0]
     }
-}
-
-impl ScaleKind for HalfCauchyLaw {
-    const DEFINITION: &Definition = &HALF_CAUCHY;
 }
 
 /// The half-normal distribution: the size of a normal variate centred on 0.
@@ -61,24 +46,10 @@ impl ScaleKind for HalfCauchyLaw {
 pub type HalfNormal<T> = Law<T, Scale<HalfNormalLaw>>;
 
 impl<T: Real> HalfNormal<T> {
-    /// The scale, which is the standard deviation of that normal, must be positive and finite.
-    pub fn new(scale: T) -> Result<Self> {
-        Self::of_numbers([scale])
-    }
-
-    /// The distribution with P(X < `upper`) = `mass`.
-    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
-        Self::with_quantile(upper, mass, [T::ONE])
-    }
-
-    /// The scale.
+    /// The scale, which is the standard deviation of the normal variate.
     pub fn scale(&self) -> T {
         self.parameter(0)[0]
     }
-}
-
-impl ScaleKind for HalfNormalLaw {
-    const DEFINITION: &Definition = &HALF_NORMAL;
 }
 
 /// The half-Student-t distribution: the size of a Student-t variate centred on 0.
@@ -115,10 +86,6 @@ impl<T: Real> HalfStudentT<T> {
     }
 }
 
-impl ScaleKind for HalfStudentTLaw {
-    const DEFINITION: &Definition = &HALF_STUDENT_T;
-}
-
 /// The exponential distribution. With rate λ, its density is λ exp(−λx) on x ≥ 0.
 ///
 /// ```
@@ -129,24 +96,10 @@ impl ScaleKind for HalfStudentTLaw {
 pub type Exponential<T> = Law<T, Scale<ExponentialLaw>>;
 
 impl<T: Real> Exponential<T> {
-    /// The rate, which is one over the mean, must be positive and finite.
-    pub fn new(rate: T) -> Result<Self> {
-        Self::of_numbers([rate])
-    }
-
-    /// The distribution with P(X < `upper`) = `mass`.
-    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
-        Self::with_quantile(upper, mass, [T::ONE])
-    }
-
-    /// λ.
+    /// λ, which is one over the mean.
     pub fn rate(&self) -> T {
         self.parameter(0)[0]
     }
-}
-
-impl ScaleKind for ExponentialLaw {
-    const DEFINITION: &Definition = &EXPONENTIAL;
 }
 
 /// The log-normal distribution: that of x when ln x is normal, with mean μ and standard deviation s.
@@ -175,8 +128,16 @@ impl<T: Real> LogNormal<T> {
     }
 }
 
-impl ScaleKind for LogNormalLaw {
-    const DEFINITION: &Definition = &LOG_NORMAL;
+impl<T: Real, L: OneParameter> Law<T, Scale<L>> {
+    /// From the scale, or the rate of an [`Exponential`], which must be positive and finite.
+    pub fn new(scale_or_rate: T) -> Result<Self> {
+        Self::of_numbers([scale_or_rate])
+    }
+
+    /// The distribution with P(X < `upper`) = `mass`.
+    pub fn from_quantile(upper: T, mass: T) -> Result<Self> {
+        Self::with_quantile(upper, mass, [T::ONE])
+    }
 }
 
 impl<T: Real, L: ScaleKind> Law<T, Scale<L>> {

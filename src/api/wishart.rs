@@ -1,10 +1,8 @@
-//! The Wishart law, its inverse, and the law of its correlation matrix.
+//! The Wishart distribution, its inverse, and the distribution of its correlation matrix.
 
-use super::kind::{self, Correlation, Covariance, Inverse};
+use super::kind::{self, Correlation, Covariance, Defined, Inverse};
 use super::{Law, Real};
-use crate::distributions::wishart::{CORRELATION, DIRECT, INVERSE};
 use crate::error::{Error, Result};
-use crate::family::Definition;
 
 /// Scatter matrices Σ xxᵀ of `df` normal vectors x with mean 0 and the covariance `scale`, for any
 /// real `df` above d − 1. The mean is df · scale, and the density is over the lower triangle.
@@ -28,12 +26,6 @@ pub type InverseWishart<T> = Law<T, kind::Wishart<Inverse>>;
 pub type WishartCorrelation<T> = Law<T, kind::Wishart<Correlation>>;
 
 impl<T: Real> Wishart<T> {
-    /// `scale` is a positive definite matrix of d ≥ 2 rows, row by row, and `df` is above d − 1.
-    /// One triangle may be NaN.
-    pub fn new(df: T, scale: &[T]) -> Result<Self> {
-        Self::around(&DIRECT, df, scale)
-    }
-
     /// The scale matrix, row by row.
     pub fn scale(&self) -> &[T] {
         self.parameter(1)
@@ -41,12 +33,6 @@ impl<T: Real> Wishart<T> {
 }
 
 impl<T: Real> InverseWishart<T> {
-    /// `scale` is a positive definite matrix of d ≥ 2 rows, row by row, and `df` is above d − 1.
-    /// One triangle may be NaN.
-    pub fn new(df: T, scale: &[T]) -> Result<Self> {
-        Self::around(&INVERSE, df, scale)
-    }
-
     /// The scale matrix, row by row.
     pub fn scale(&self) -> &[T] {
         self.parameter(1)
@@ -54,21 +40,20 @@ impl<T: Real> InverseWishart<T> {
 }
 
 impl<T: Real> WishartCorrelation<T> {
-    /// `center` is a positive definite correlation matrix of d ≥ 2 rows, row by row, and `df` is
-    /// above d − 1.
-    /// One triangle may be NaN.
-    pub fn new(df: T, center: &[T]) -> Result<Self> {
-        Self::around(&CORRELATION, df, center)
-    }
-
     /// The true correlations, row by row.
     pub fn center(&self) -> &[T] {
         self.parameter(1)
     }
 }
 
-impl<T: Real, Of> Law<T, kind::Wishart<Of>> {
-    fn around(definition: &'static Definition, df: T, matrix: &[T]) -> Result<Self> {
+impl<T: Real, Of> Law<T, kind::Wishart<Of>>
+where
+    kind::Wishart<Of>: Defined,
+{
+    /// `matrix` is the scale, or the center of a [`WishartCorrelation`], which has d ≥ 2 rows. It is
+    /// positive definite, row by row, and one triangle may be NaN. `df` is above d − 1.
+    pub fn new(df: T, matrix: &[T]) -> Result<Self> {
+        let definition = kind::Wishart::<Of>::DEFINITION;
         let dim = matrix.len().isqrt();
         if dim * dim != matrix.len() {
             return Err(Error::Shape {
@@ -79,7 +64,9 @@ impl<T: Real, Of> Law<T, kind::Wishart<Of>> {
         }
         Self::build(definition, dim, None, &[(&[df], &[]), (matrix, &[dim, dim])])
     }
+}
 
+impl<T: Real, Of> Law<T, kind::Wishart<Of>> {
     /// The degrees of freedom.
     pub fn df(&self) -> T {
         self.parameter(0)[0]

@@ -10,7 +10,7 @@ mod tails;
 pub use reader::Reader;
 pub use stream::{Owner, Purpose, Seed, Stream};
 pub use student::StudentSizes;
-pub use tails::FineTails;
+pub use tails::{FineTails, uniform};
 
 use crate::batch::count;
 use crate::error::{Error, Result};

@@ -65,7 +65,7 @@ impl<T: Float> Reader<T> {
         self.take_mut(count)
     }
 
-    /// The same, for a caller that replaces some of those variates.
+    /// [`take`](Self::take), for a caller that replaces some of the variates.
     pub fn take_mut(&mut self, count: usize) -> &mut [T] {
         if self.next + count > self.generated || self.buffer.is_empty() {
             self.generate(count);

@@ -72,7 +72,7 @@ pub enum Purpose {
     GammaUniform = 5,
     GammaBoost = 6,
     GammaRetry = 7,
-    /// Those of a scale law that is a covariance's prior.
+    /// The main variates of a scale distribution that is a covariance's prior.
     CovarianceScale = 8,
     Gumbel = 9,
     /// The fixed vectors that estimate how near a matrix is to singular.

@@ -64,7 +64,8 @@ fn redraw(stream: &Stream, block: u128, propose: Proposal, variate: f64) -> f64 
     let mut tile: Tile = [[0; SIDE]; SIDE];
     let size = (0..=u8::MAX).find_map(|attempt| {
         stream.scattered(attempt, [block].into_iter(), &mut tile);
-        propose(variate.abs(), [0, 2].map(|at| uniform(tile[at][0], tile[at + 1][0])))
+        let words = [0, 2].map(|at| u64::from(tile[at + 1][0]) << 32 | u64::from(tile[at][0]));
+        propose(variate.abs(), words.map(uniform))
     });
     size.unwrap_or(variate).copysign(variate)
 }
@@ -79,10 +80,9 @@ fn propose_normal(size: f64, [u, v]: [f64; 2]) -> Option<f64> {
     (v * x < NORMAL_BODY.end).then_some(x)
 }
 
-/// The midpoint of one of 2⁵² equal cells of (0, 1).
-fn uniform(low: u32, high: u32) -> f64 {
-    let cell = (u64::from(high) << 32 | u64::from(low)) >> 12;
-    (cell as f64 + 0.5) * f64::EPSILON
+/// The midpoint of one of 2⁵² equal cells of (0, 1), as the samplers of packs make it of a word.
+pub fn uniform(word: u64) -> f64 {
+    ((word >> 12) as f64 + 0.5) * f64::EPSILON
 }
 
 /// The places of the variates whose size is outside `body`.

@@ -48,6 +48,5 @@ impl Conflict {
 
 /// Shows three significant digits.
 fn rounded(value: f64) -> String {
-    let value = format!("{value:.2e}").parse().unwrap_or(value);
-    if value == 0.0 { "0".into() } else { format!("{value:?}") }
+    if value == 0.0 { "0".into() } else { format!("{:?}", super::rounded(value, 3)) }
 }

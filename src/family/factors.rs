@@ -66,7 +66,7 @@ pub trait FactorRows<T> {
     fn next_block(&mut self, cx: &Context, most: usize, out: &mut [T]) -> Result<(RowBlock, &[T])>;
 }
 
-/// The same rows of one or more factors. With more than one, they are all the rows.
+/// Consecutive rows of one factor, or all the rows of several.
 #[derive(Clone, PartialEq)]
 pub struct RowBlock {
     pub factors: usize,

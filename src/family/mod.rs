@@ -54,7 +54,7 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
         })
     }
 
-    /// Those gradients of the summed log-densities that are wanted, each in the whole shape of its
+    /// The wanted gradients of the summed log-densities, each in the whole shape of its
     /// argument. `by_parameters` is in the order of [`parameters`](Self::parameters).
     fn log_prob_grad(
         &self,
@@ -73,7 +73,7 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
 
     /// A number for each element of `values.shape`.
     fn curve(&self, _: &Context, _: Curve, _: &Values<T>, _out: &mut [Slot<T>]) -> Result<()> {
-        Err(Error::Unsupported("only a law of one number has a distribution function"))
+        Err(Error::Unsupported("only a scale distribution has a distribution function"))
     }
 
     fn bijector(&self) -> Result<Bijector> {
@@ -127,7 +127,7 @@ pub trait Family<T: Float>: Any + Debug + Send + Sync {
 /// An array of values, beside the batch that scores them.
 pub struct Values<'a, T> {
     pub array: &'a View<'a, T>,
-    /// The same without its event axes: an element is where one value starts.
+    /// The array without its event axes: an element is where one value starts.
     pub events: View<'a, T>,
     /// What the events and the batch broadcast to.
     pub shape: &'a [usize],

@@ -42,7 +42,7 @@ pub trait Float: SimdFloatElement + bytemuck::Pod + Send + Sync {
     ) -> <Self::Vector<S> as SimdFloat<S>>::Bits;
     /// Turns random bits into the midpoint of one of many equal cells of (0, 1).
     fn uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
-    /// The same for (−½, ½), without the lowest two bits.
+    /// Turns all but the lowest two random bits into the midpoint of a cell of (−½, ½).
     fn centered_uniform<S: Simd>(bits: <Self::Vector<S> as SimdFloat<S>>::Bits) -> Self::Vector<S>;
 }
 

@@ -3,13 +3,9 @@
 //! Other libraries switch on flush-to-zero, or change the rounding, and new threads inherit that.
 //! Rust assumes IEEE 754's defaults, and so do the kernels.
 
-use std::marker::PhantomData;
-
 /// The default mode, which a thread is in until this is dropped.
 pub struct DefaultFloatMode {
     previous: register::Bits,
-    /// The mode belongs to a thread.
-    not_send: PhantomData<*const ()>,
 }
 
 impl DefaultFloatMode {
@@ -21,25 +17,24 @@ impl DefaultFloatMode {
         fn apart<R>(work: impl FnOnce() -> R) -> R {
             std::hint::black_box(work)()
         }
-        let _mode = Self::enter();
+        let mode = Self { previous: register::read() };
+        // Writing costs far more than reading, and is rarely needed.
+        if mode.is_a_change() {
+            register::write(register::DEFAULT);
+        }
         apart(work)
     }
 
     #[inline]
-    fn enter() -> Self {
-        let previous = register::read();
-        // Writing costs far more than reading, and is rarely needed.
-        if !register::is_default(previous) {
-            register::write(register::DEFAULT);
-        }
-        Self { previous, not_send: PhantomData }
+    fn is_a_change(&self) -> bool {
+        self.previous & register::CONTROL != register::DEFAULT
     }
 }
 
 impl Drop for DefaultFloatMode {
     #[inline]
     fn drop(&mut self) {
-        if !register::is_default(self.previous) {
+        if self.is_a_change() {
             register::write(self.previous);
         }
     }
@@ -53,13 +48,8 @@ mod register {
     pub type Bits = u32;
     /// Round to nearest, keep subnormal numbers, and trap on nothing.
     pub const DEFAULT: Bits = 0x1f80;
-    /// These only record which exceptions have occurred.
-    const STATUS: Bits = 0x3f;
-
-    #[inline]
-    pub fn is_default(bits: Bits) -> bool {
-        bits & !STATUS == DEFAULT
-    }
+    /// The other bits only record which exceptions have occurred.
+    pub const CONTROL: Bits = !0x3f;
 
     #[inline]
     pub fn read() -> Bits {
@@ -84,11 +74,7 @@ mod register {
     pub type Bits = u64;
     /// Round to nearest, keep subnormal numbers, and trap on nothing.
     pub const DEFAULT: Bits = 0;
-
-    #[inline]
-    pub fn is_default(bits: Bits) -> bool {
-        bits == DEFAULT
-    }
+    pub const CONTROL: Bits = !0;
 
     #[inline]
     pub fn read() -> Bits {
@@ -110,10 +96,7 @@ mod register {
 mod register {
     pub type Bits = u8;
     pub const DEFAULT: Bits = 0;
-
-    pub fn is_default(_: Bits) -> bool {
-        true
-    }
+    pub const CONTROL: Bits = 0;
 
     pub fn read() -> Bits {
         DEFAULT

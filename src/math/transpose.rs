@@ -70,7 +70,7 @@ fn trade_words<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
     [(a & LOW | b << 32).bitcast(), (a >> 32 | b & !LOW).bitcast()]
 }
 
-/// The same for pairs of words.
+/// Trades the odd pairs of words of `a` for the even ones of `b`.
 #[cfg_attr(optimized, inline(always))]
 fn trade_pairs<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
     let (a_turned, b_turned) = (a.slide_within_blocks::<2>(a), b.slide_within_blocks::<2>(b));

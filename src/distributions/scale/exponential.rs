@@ -1,10 +1,9 @@
 //! The exponential distribution: h(x) = λ exp(−λx) for x ≥ 0.
 
-use super::curves::in_double_precision;
-use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
+use super::law::{InLogSpace, InPlace, Moments, Point, ScaleLaw, Term, definition};
 use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::{Curve, Definition};
+use crate::family::Definition;
 use crate::math::{Float, Magnitude, Pack, Simd, Wide, hazard, lanewise};
 use crate::random::{Address, FineTails, Owner, Purpose};
 
@@ -18,6 +17,7 @@ pub struct ExponentialLaw;
 impl ScaleLaw<1> for ExponentialLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("rate", Constraint::Positive)];
     const OWNERS: [Owner; 2] = [Owner(68), Owner(69)];
+    const CURVES: Option<[InPlace<1>; 2]> = Some([probabilities, quantiles]);
     const CURVE_COST: Cost = Cost::scalar(2);
 
     /// −ln(q)/λ in the upper tail and −ln(1 − q)/λ in the lower, where q is that tail's probability.
@@ -80,10 +80,6 @@ impl ScaleLaw<1> for ExponentialLaw {
     fn divergences<T: Float>([p]: [&[T]; 1], [q]: [&[T]; 1], out: &mut [T]) -> Result<()> {
         lanewise!(out, |p, q| (q / p - 1.0 - q.ln_ratio(p)).max(0.0));
         Ok(())
-    }
-
-    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 1], out: &mut [T]) -> Result<()> {
-        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
     }
 }
 

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::kernels::{BoxedSampler, Kernels, KernelsOf, LogSpaceTerms};
 use super::law::ScaleLaw;
 use super::parameters::{MAX_PARAMETERS, Parameters};
-use super::scorer::TermTables;
+use super::scorer::Table;
 use crate::batch::{
     BLOCK, Broadcast, ByArgument, Context, Cost, Parameter, Rows, count, write_gradients,
 };
@@ -20,7 +20,7 @@ use crate::family::{
     Arguments, Curve, Family, OTHER_CLASS, Shared, Statistic, Values, same_family,
 };
 use crate::math::{Float, Slot, lanewise, write_zeros};
-use crate::random::{Address, Draws, Purpose};
+use crate::random::{Draws, Purpose};
 use crate::support::Support;
 
 /// A batch of distributions of one law.
@@ -29,7 +29,8 @@ pub struct ScaleFamily<T: Float> {
     pub name: &'static str,
     pub kernels: &'static dyn Kernels<T>,
     pub parameters: SmallVec<[Parameter<T>; MAX_PARAMETERS]>,
-    pub(super) tables: [TermTables<T>; MAX_PARAMETERS],
+    pub(super) term_tables: [Table<T>; MAX_PARAMETERS],
+    pub(super) derivative_tables: [Table<T>; MAX_PARAMETERS],
     batch: Broadcast,
 }
 
@@ -39,22 +40,15 @@ impl<T: Float> ScaleFamily<T> {
         arguments: Arguments<T>,
     ) -> Result<Shared<T>> {
         const { assert!(N <= MAX_PARAMETERS) };
-        Self::with_kernels(cx, &KernelsOf::<L, N>(PhantomData), arguments)
-    }
-
-    fn with_kernels(
-        cx: &Context,
-        kernels: &'static dyn Kernels<T>,
-        arguments: Arguments<T>,
-    ) -> Result<Shared<T>> {
         let (mut parameters, mut batch) = (SmallVec::new(), Broadcast::default());
         for parameter in arguments.parameters {
             let parameter = parameter.check(cx)?;
             batch = batch.with(parameter.name(), &parameter.batch())?;
             parameters.push(parameter);
         }
-        let name = arguments.definition.name;
-        Ok(Arc::new(Self { name, kernels, parameters, tables: Default::default(), batch }))
+        let (name, kernels) = (arguments.definition.name, &KernelsOf::<L, N>(PhantomData));
+        let (term_tables, derivative_tables) = Default::default();
+        Ok(Arc::new(Self { name, kernels, parameters, term_tables, derivative_tables, batch }))
     }
 
     /// Refuses known standard deviations.
@@ -64,7 +58,7 @@ impl<T: Float> ScaleFamily<T> {
 
     /// Reads the parameters for the elements of `shape` from `first` on.
     pub fn gather(&self, shape: &[usize], first: usize) -> Parameters<'_, T> {
-        Parameters::new(&self.parameters, shape, first)
+        Parameters(self.parameters.iter().map(|it| it.gather(shape, first)).collect())
     }
 
     /// The σ of a covariance's rows, where `shape` ends with the rows and `per_draw` of them make
@@ -77,16 +71,8 @@ impl<T: Float> ScaleFamily<T> {
         first: usize,
     ) -> Sampler<'_, T> {
         let address = draws.address(self.kernels.owners()[1], per_draw, first);
-        self.sampler(address, Purpose::CovarianceScale, self.gather(shape, first))
-    }
-
-    fn sampler<'a>(
-        &self,
-        first: Address,
-        purpose: Purpose,
-        parameters: Parameters<'a, T>,
-    ) -> Sampler<'a, T> {
-        Sampler { draw: self.kernels.sampler(first, purpose), parameters }
+        let draw = self.kernels.sampler(address, Purpose::CovarianceScale);
+        Sampler { draw, parameters: self.gather(shape, first) }
     }
 
     /// Fills `out` with `kernel(parameters, out)` for the distinct distributions, a block at a time.
@@ -158,7 +144,8 @@ impl<T: Float> Family<T> for ScaleFamily<T> {
         let (shape, per_draw) = (draws_shape(self, draws), count(&self.batch.shape));
         cx.for_each(Rows::new(out, 1), Cost::variates::<f64>(1), |first, run, _| {
             let address = draws.address(self.kernels.owners()[0], per_draw, first);
-            let mut sampler = self.sampler(address, Purpose::Scale, self.gather(&shape, first));
+            let draw = self.kernels.sampler(address, Purpose::Scale);
+            let mut sampler = Sampler { draw, parameters: self.gather(&shape, first) };
             run.data.chunks_mut(BLOCK).for_each(|out| sampler.fill(write_zeros(out)));
             Ok(())
         })

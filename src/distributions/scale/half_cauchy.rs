@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_PI, LN_2};
 
-use super::law::{Densities, InLogSpace, Inversion, Moments, Point, ScaleLaw, definition};
+use super::law::{Densities, InLogSpace, Moments, Point, ScaleLaw, definition};
 use crate::batch::{Constraint, Declaration};
 use crate::error::Result;
 use crate::family::{Curve, Definition};
@@ -25,8 +25,11 @@ impl ScaleLaw<1> for HalfCauchyLaw {
         move |scales, out| invert(uniforms.take(out.len()), scales, out)
     }
 
-    fn inversion<T: Float>() -> Option<Inversion<T, 1>> {
-        Some(invert)
+    fn draw_by_inversion<T: Float>(uniform: &mut dyn FnMut() -> f64, [s]: [T; 1]) -> Option<T> {
+        // Whole packs are quicker to load than one number is to pad.
+        let mut draws = [T::ZERO; 16];
+        invert(&[uniform(); 16], [&[s; 16]], &mut draws[..T::LANES]);
+        Some(draws[0])
     }
 
     #[inline(always)]

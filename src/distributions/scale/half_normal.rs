@@ -2,11 +2,10 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::curves::in_double_precision;
-use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
+use super::law::{InLogSpace, InPlace, Moments, Point, ScaleLaw, Term, definition};
 use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::{Curve, Definition};
+use crate::family::Definition;
 use crate::math::{Float, Magnitude, Pack, Simd, Wide, hazard, lanewise, normal};
 use crate::random::{Address, FineTails, Owner, Purpose};
 
@@ -24,6 +23,7 @@ pub struct HalfNormalLaw;
 impl ScaleLaw<1> for HalfNormalLaw {
     const PARAMETERS: [Declaration; 1] = [Declaration::scalar("scale", Constraint::Positive)];
     const OWNERS: [Owner; 2] = [Owner(64), Owner(65)];
+    const CURVES: Option<[InPlace<1>; 2]> = Some([probabilities, quantiles]);
     const CURVE_COST: Cost = Cost::scalar(4);
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 1], &mut [T]) {
@@ -86,10 +86,6 @@ impl ScaleLaw<1> for HalfNormalLaw {
     fn divergences<T: Float>([s1]: [&[T]; 1], [s2]: [&[T]; 1], out: &mut [T]) -> Result<()> {
         lanewise!(out, |s1, s2| divergence(s1, s2));
         Ok(())
-    }
-
-    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 1], out: &mut [T]) -> Result<()> {
-        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
     }
 }
 

@@ -9,12 +9,10 @@
 
 use std::f64::consts::FRAC_2_PI;
 
-use super::curves::in_double_precision;
 use super::half_normal::{LN_PEAK, MEAN_LOG};
-use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
+use super::law::{InLogSpace, InPlace, Moments, Point, ScaleLaw, Term, definition};
 use crate::batch::{Constraint, Cost, Declaration};
-use crate::error::Result;
-use crate::family::{Curve, Definition};
+use crate::family::Definition;
 use crate::math::half_df::{excess, excess_by_ln, excess_derivatives, excesses, mean_log_chi};
 use crate::math::student::{Spread, size_probabilities, size_quantiles};
 use crate::math::{Float, Magnitude, Pack, Simd};
@@ -30,6 +28,7 @@ impl ScaleLaw<2> for HalfStudentTLaw {
         Declaration::scalar("scale", Constraint::Positive),
     ];
     const OWNERS: [Owner; 2] = [Owner(66), Owner(67)];
+    const CURVES: Option<[InPlace<2>; 2]> = Some([size_probabilities, size_quantiles]);
     const CURVE_COST: Cost = Cost::scalar(60);
 
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; 2], &mut [T]) {
@@ -103,10 +102,6 @@ impl ScaleLaw<2> for HalfStudentTLaw {
         for ((out, df), s) in out.iter_mut().zip(df).zip(s) {
             *out = T::of(MEAN_LOG - mean_log_chi(df.wide()) + libm::log(s.wide()));
         }
-    }
-
-    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 2], out: &mut [T]) -> Result<()> {
-        in_double_precision(curve, x, parameters, out, [size_probabilities, size_quantiles])
     }
 }
 

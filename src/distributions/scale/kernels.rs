@@ -90,11 +90,7 @@ impl<T: Float, L: ScaleLaw<N>, const N: usize> Kernels<T> for KernelsOf<L, N> {
     }
 
     fn draw_by_inversion(&self, uniform: &mut dyn FnMut() -> f64, parameters: &[T]) -> Option<T> {
-        // Whole packs are quicker to load than one number is to pad.
-        let (invert, mut draws) = (L::inversion()?, [T::ZERO; 16]);
-        let packs: [[T; 16]; N] = std::array::from_fn(|i| [parameters[i]; 16]);
-        invert(&[uniform(); 16], packs.each_ref().map(|pack| &pack[..]), &mut draws[..T::LANES]);
-        Some(draws[0])
+        L::draw_by_inversion(uniform, array(parameters))
     }
 
     fn densities(

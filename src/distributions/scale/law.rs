@@ -17,15 +17,18 @@ pub trait ScaleLaw<const N: usize>: 'static {
     const SUPPORT: Support = Support::NonNegative;
     /// Why it has no density, if it has none.
     const NO_DENSITY: Option<&'static str> = None;
-    /// Of one probability or quantile.
+    /// The kernels of its probabilities and of its quantiles, which work in `f64`. Apart from NaN,
+    /// the first gets no number below 0, and the second none outside 0 to 1.
+    const CURVES: Option<[InPlace<N>; 2]> = None;
+    /// The cost of one probability or quantile.
     const CURVE_COST: Cost = Cost::scalar(1);
 
     /// A function that writes consecutive blocks of draws, each from the smallest normal number to
     /// the largest. Its main variates have this `purpose`.
     fn sampler<T: Float>(first: Address, purpose: Purpose) -> impl FnMut([&[T]; N], &mut [T]);
 
-    /// What turns 52-bit uniforms into draws, for a law that is drawn by inversion.
-    fn inversion<T: Float>() -> Option<Inversion<T, N>> {
+    /// One draw from one 52-bit uniform, if it is drawn by inversion.
+    fn draw_by_inversion<T: Float>(_uniform: &mut dyn FnMut() -> f64, _: [T; N]) -> Option<T> {
         None
     }
 
@@ -80,17 +83,31 @@ pub trait ScaleLaw<const N: usize>: 'static {
         if p == q { Ok(()) } else { Err(NO_DIVERGENCE) }
     }
 
-    fn curve<T: Float>(_: Curve, _x: &[T], _parameters: [&[T]; N], _out: &mut [T]) -> Result<()> {
-        Err(Error::Unsupported("known standard deviations have no distribution function"))
+    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; N], out: &mut [T]) -> Result<()> {
+        let [probabilities, quantiles] = Self::CURVES.ok_or(NO_CURVE)?;
+        let widen = |block: &[T]| block.iter().map(|number| number.wide()).collect::<Vec<_>>();
+        let (mut x, parameters) = (widen(x), parameters.map(widen));
+        let kernel = if matches!(curve, Curve::Cdf | Curve::Sf) {
+            lanewise!(x, |x| x.le(0.0).select(0.0, x));
+            probabilities
+        } else {
+            lanewise!(x, |x| (x.ge(0.0) & x.le(1.0)).select(x.abs(), f64::NAN));
+            quantiles
+        };
+        let upper = matches!(curve, Curve::Sf | Curve::Isf);
+        kernel(&mut x, parameters.each_ref().map(Vec::as_slice), upper);
+        out.iter_mut().zip(x).for_each(|(out, result)| *out = T::of(result));
+        Ok(())
     }
 }
 
+const NO_CURVE: Error = Error::Unsupported("known standard deviations have no quantiles");
 const NO_DIVERGENCE: Error = Error::Unsupported(
     "the KL divergence has no closed form between two different scale laws of this class",
 );
 
-/// Takes uniforms and parameters, and writes draws.
-pub type Inversion<T, const N: usize> = fn(&[f64], [&[T]; N], &mut [T]);
+/// Replaces each number of a block, given blocks of parameters and whether the upper tail is meant.
+pub type InPlace<const N: usize> = fn(&mut [f64], [&[f64]; N], bool);
 
 /// Takes values, parameters and whether logarithms are wanted, and writes densities.
 pub type Densities<T, const N: usize> = fn(&[T], [&[T]; N], bool, &mut [Slot<T>]);
@@ -173,7 +190,7 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// Those of the constant 1.
+    /// The moments of the constant 1.
     pub const ONE: Self = Self::new(1.0, 0.0, 1.0, 0.0);
 
     pub const fn new(mean: f64, stddev: f64, rms: f64, stddev_of_square: f64) -> Self {
@@ -185,7 +202,7 @@ impl Moments {
         }
     }
 
-    /// Those of scale · x.
+    /// The moments of scale · x.
     #[inline]
     pub fn scaled(self, scale: Magnitude) -> Self {
         Self {

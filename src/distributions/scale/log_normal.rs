@@ -2,12 +2,11 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::curves::in_double_precision;
 use super::half_normal::{by_scale, divergence};
-use super::law::{InLogSpace, Moments, Point, ScaleLaw, Term, definition};
+use super::law::{InLogSpace, InPlace, Moments, Point, ScaleLaw, Term, definition};
 use crate::batch::{Constraint, Cost, Declaration};
 use crate::error::Result;
-use crate::family::{Curve, Definition};
+use crate::family::Definition;
 use crate::math::{Float, Magnitude, Pack, Simd, Wide, lanewise, normal};
 use crate::random::{Address, FineTails, Owner, Purpose};
 use crate::support::Support;
@@ -24,6 +23,7 @@ impl ScaleLaw<2> for LogNormalLaw {
         Declaration::scalar("scale", Constraint::Positive),
     ];
     const OWNERS: [Owner; 2] = [Owner(70), Owner(71)];
+    const CURVES: Option<[InPlace<2>; 2]> = Some([probabilities, quantiles]);
     const CURVE_COST: Cost = Cost::scalar(4);
     const SUPPORT: Support = Support::Positive;
 
@@ -104,7 +104,7 @@ impl ScaleLaw<2> for LogNormalLaw {
         out.copy_from_slice(loc);
     }
 
-    /// That of the normal logarithms.
+    /// The divergence of the logarithms, which are normal.
     fn divergences<T: Float>(p: [&[T]; 2], q: [&[T]; 2], out: &mut [T]) -> Result<()> {
         let ([loc1, s1], [loc2, s2]) = (p, q);
         lanewise!(out, |loc1, s1, loc2, s2| {
@@ -113,10 +113,6 @@ impl ScaleLaw<2> for LogNormalLaw {
             (shift * 0.5).mul_add(shift, divergence(s1, s2))
         });
         Ok(())
-    }
-
-    fn curve<T: Float>(curve: Curve, x: &[T], parameters: [&[T]; 2], out: &mut [T]) -> Result<()> {
-        in_double_precision(curve, x, parameters, out, [probabilities, quantiles])
     }
 }
 

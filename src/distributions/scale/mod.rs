@@ -4,7 +4,6 @@
 //! loops over slices of that, [`Scorer`] adds the terms that depend on one parameter alone, and
 //! [`ScaleFamily`] broadcasts and schedules it all.
 
-mod curves;
 mod exponential;
 mod family;
 mod half_cauchy;

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::batch::{Gather, Parameter};
+use crate::batch::Gather;
 use crate::math::Float;
 
 /// The most parameters that a law has.
@@ -12,20 +12,15 @@ pub const MAX_PARAMETERS: usize = 2;
 pub type Numbers = [f64; MAX_PARAMETERS];
 
 /// Reads consecutive blocks of each parameter.
-pub struct Parameters<'a, T>(SmallVec<[Gather<'a, T>; MAX_PARAMETERS]>);
+pub struct Parameters<'a, T>(pub(super) SmallVec<[Gather<'a, T>; MAX_PARAMETERS]>);
 
-impl<'a, T: Float> Parameters<'a, T> {
-    /// For the elements of `shape` from `first` on.
-    pub fn new(parameters: &'a [Parameter<T>], shape: &[usize], first: usize) -> Self {
-        Self(parameters.iter().map(|parameter| parameter.gather(shape, first)).collect())
-    }
-
+impl<T: Float> Parameters<'_, T> {
     pub fn take(&mut self, count: usize) -> [&[T]; MAX_PARAMETERS] {
         let mut gathers = self.0.iter_mut();
         std::array::from_fn(|_| gathers.next().map_or(&[][..], |gather| gather.take(count)))
     }
 
-    /// The same, one distribution at a time.
+    /// The parameters of each of the next `count` distributions.
     pub fn take_each(&mut self, count: usize) -> impl Iterator<Item = Numbers> {
         let blocks = self.take(count);
         (0..count).map(move |i| blocks.map(|block| block.get(i).map_or(0.0, |x| x.wide())))

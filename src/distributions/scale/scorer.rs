@@ -1,26 +1,18 @@
-//! Whole densities and gradients: a law's kernels, plus its [`Term`](super::law::Term)s.
+//! Whole densities and gradients: a law's kernels, plus its [`Term`]s.
 
 use super::ScaleFamily;
 use super::kernels::{Blocks, Kernels, LogSpaceTerms, is_outside};
-use super::law::OfParameter;
+use super::law::{OfParameter, Term};
 use super::parameters::Parameters;
-use crate::batch::{Cache, Demand, Gather, Parameter, count};
+use crate::batch::{Cache, Demand, Gather, count};
 use crate::math::{Float, Slot, lanewise};
-use crate::support::Support;
 
 /// A longer table would take too much memory, and too long to make without hearing an interrupt.
 const LONGEST_TABLE: usize = 1 << 20;
 
-/// A term and its derivative, at each stored number of a parameter.
-#[derive(Clone, Default)]
-pub struct TermTables<T> {
-    values: Table<T>,
-    derivatives: Table<T>,
-}
-
 /// A function at each stored number of a parameter, kept once those numbers are used again.
 #[derive(Default)]
-struct Table<T> {
+pub struct Table<T> {
     numbers: Cache<Vec<T>>,
     calls: Demand,
 }
@@ -68,33 +60,33 @@ impl<T: Float> ScaleFamily<T> {
     /// For the elements of `shape` from `first` on. It gives all but the derivatives by the
     /// parameters.
     pub fn scorer(&self, shape: &[usize], first: usize) -> Scorer<'_, T> {
-        let terms = self.parameters.iter().enumerate().filter_map(|(place, parameter)| {
-            let (function, table) = (self.kernels.term(place).value?, &self.tables[place].values);
-            Some(ParameterTerm::new(function, table, parameter, place, shape, first))
-        });
-        Scorer {
-            kernels: self.kernels,
-            parameters: self.gather(shape, first),
-            terms: terms.collect(),
-            sum: Vec::new(),
-            derivatives: Vec::new(),
-        }
+        let terms = self.terms(|term| term.value, &self.term_tables, shape, first);
+        let (kernels, parameters) = (self.kernels, self.gather(shape, first));
+        Scorer { kernels, parameters, terms, sum: Vec::new(), derivatives: Vec::new() }
     }
 
-    /// The same for all derivatives, and no densities.
+    /// A [`scorer`](Self::scorer) that gives all derivatives, and no densities.
     pub fn differentiator(&self, shape: &[usize], first: usize) -> Scorer<'_, T> {
-        let derivatives = self.parameters.iter().enumerate().filter_map(|(place, parameter)| {
-            let function = self.kernels.term(place).derivative?;
-            let table = &self.tables[place].derivatives;
-            Some(ParameterTerm::new(function, table, parameter, place, shape, first))
+        let derivatives = self.terms(|term| term.derivative, &self.derivative_tables, shape, first);
+        let (kernels, parameters) = (self.kernels, self.gather(shape, first));
+        Scorer { kernels, parameters, terms: Vec::new(), sum: Vec::new(), derivatives }
+    }
+
+    /// A reader of this `part` of each parameter's term, where it has one.
+    fn terms<'a>(
+        &self,
+        part: impl Fn(Term<T>) -> Option<OfParameter<T>>,
+        tables: &'a [Table<T>],
+        shape: &[usize],
+        first: usize,
+    ) -> Vec<ParameterTerm<'a, T>> {
+        let terms = self.parameters.iter().enumerate().filter_map(|(place, parameter)| {
+            let function = part(self.kernels.term(place))?;
+            let table = tables[place].get(function, parameter.data(), count(shape), first);
+            let table = table.map(|table| Gather::new(table, &parameter.layout, shape, first));
+            Some(ParameterTerm { place, function, table, block: Vec::new() })
         });
-        Scorer {
-            kernels: self.kernels,
-            parameters: self.gather(shape, first),
-            terms: Vec::new(),
-            sum: Vec::new(),
-            derivatives: derivatives.collect(),
-        }
+        terms.collect()
     }
 }
 
@@ -107,7 +99,9 @@ impl<T: Float> Scorer<'_, T> {
             [only] => only.take(parameters),
             [first, second] => {
                 self.sum.resize(x.len(), T::ZERO);
-                write_sums(first.take(parameters), second.take(parameters), &mut self.sum);
+                let (first, second) = (first.take(parameters), second.take(parameters));
+                let sum = &mut self.sum[..];
+                lanewise!(sum, |first, second| first + second);
                 &self.sum
             }
             _ => unreachable!("a law has at most two parameters"),
@@ -126,7 +120,8 @@ impl<T: Float> Scorer<'_, T> {
         self.kernels.gradients(x, parameters, by_x.as_deref_mut(), by_parameters);
         add_derivatives(&mut self.derivatives, parameters, by_parameters);
         for out in by_parameters.iter_mut().flatten().map(|out| &mut **out).chain(by_x) {
-            zero_outside(self.kernels.support(), x, out);
+            let support = self.kernels.support();
+            lanewise!(out, |out, x| (!is_outside(support, x)).select_or_zero(out));
         }
     }
 
@@ -152,21 +147,13 @@ fn add_derivatives<T: Float>(
     }
 }
 
-fn write_sums<T: Float>(first: &[T], second: &[T], out: &mut [T]) {
-    lanewise!(out, |first, second| first + second);
-}
-
 fn add<T: Float>(terms: &[T], out: &mut [T]) {
     lanewise!(out, |out, terms| out + terms);
 }
 
-fn zero_outside<T: Float>(support: Support, x: &[T], out: &mut [T]) {
-    lanewise!(out, |out, x| (!is_outside(support, x)).select_or_zero(out));
-}
-
 /// Reads consecutive blocks of a function of one parameter.
 struct ParameterTerm<'a, T> {
-    /// That of the parameter, among the law's.
+    /// Which parameter it is.
     place: usize,
     function: OfParameter<T>,
     /// Without one, each block is worked out as it comes.
@@ -174,21 +161,7 @@ struct ParameterTerm<'a, T> {
     block: Vec<T>,
 }
 
-impl<'a, T: Float> ParameterTerm<'a, T> {
-    fn new(
-        function: OfParameter<T>,
-        table: &'a Table<T>,
-        parameter: &Parameter<T>,
-        place: usize,
-        shape: &[usize],
-        first: usize,
-    ) -> Self {
-        let table = table
-            .get(function, parameter.data(), count(shape), first)
-            .map(|table| Gather::new(table, &parameter.layout, shape, first));
-        Self { place, function, table, block: Vec::new() }
-    }
-
+impl<T: Float> ParameterTerm<'_, T> {
     /// For the next distributions, which have these parameters.
     fn take(&mut self, parameters: Blocks<T>) -> &[T] {
         let numbers = parameters[self.place];

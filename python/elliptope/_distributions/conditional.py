@@ -59,7 +59,7 @@ class ConditionalLKJ(MatrixDistribution):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        parameters = {"known": known, "concentration": concentration}
+        parameters: dict[str, Any] = {"known": known, "concentration": concentration}
         try:
             self._build(parameters, validate_args, dtype)
         except ValueError as error:

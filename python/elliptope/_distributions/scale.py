@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class ScaleDistribution(Unconstrainable):
             return result
         return alignment.labelled_like(value, result, self._labelling)
 
-    def _curve(self, name: str, value: ArrayLike) -> Any:
+    def _curve(self, name: str, value: ArrayLike) -> Array:
         if can_read(value):
             return self._core.score(name, value, False)
         value = inputs.computed(value)
@@ -85,7 +85,8 @@ class ScaleDistribution(Unconstrainable):
                 "value has its columns in another order than dist.labels, and the result would "
                 "have no names to show that: pass value.select(list(dist.labels))"
             )
-        return alignment.labelled_like(value, self._core.score(name, array, False), self._labelling)
+        result = self._core.score(name, array, False)
+        return cast("Array", alignment.labelled_like(value, result, self._labelling))
 
     def cdf(self, value: ArrayLike) -> Array:
         """P(X ≤ value), in the order of `labels`.

@@ -112,8 +112,12 @@ impl<T: Float> Wishart<T> {
         if dim == 1 && variant == Variant::Correlation {
             return Err(scale.view().wrong_shape("a correlation needs two variables".into()));
         }
-        let rule = "it must be above d - 1, for matrices of d rows";
-        let is_legal = |df: T| df.wide() > (dim - 1) as f64;
+        let rule = match dim {
+            1 => "it must be at least 1e-30, for a matrix of one row",
+            _ => "it must be above d - 1, for matrices of d rows",
+        };
+        // The loss and c′ divide by ν, which only for d = 1 could be small enough to overflow them.
+        let is_legal = |df: T| df.wide() > (dim - 1) as f64 && df.wide() >= 1e-30;
         df.view().require(cx, is_legal, |df| Violation::entry(&[], df, rule))?;
         let batch = df.batch().with(scale.name(), &scale.batch())?;
         let (ln_dets, factors) = tabulate(cx, &scale, dim, Square::Cholesky)?;

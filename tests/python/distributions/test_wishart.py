@@ -27,6 +27,7 @@ NAMES = ["oil", "gas", "gold"]
     ("call", "message"),
     [
         (lambda: el.Wishart(2, np.eye(3)), "df is 2.0: it must be above d - 1"),
+        (lambda: el.Wishart(5e-324, [[3.0]]), "df is 5e-324: it must be at least 1e-30"),
         (lambda: el.InverseWishart([3, 1], np.eye(2)), "df[1] is 1.0"),
         (lambda: el.Wishart(1 + 1e-9, np.eye(2), dtype="float32"), "df is 1.0"),
         (lambda: el.WishartCorrelation(3, [[1.0]]), "center has shape (1, 1)…two variables"),
@@ -224,3 +225,14 @@ def test_one_variable_has_a_gamma_distribution_or_its_inverse(family, df, dtype)
     assert_allclose(factors[ordinary] ** 2, draws[ordinary], rtol=1e-6)
     forms = dist.sample_quadratic_form([2.0], len(draws), rng=1)
     assert_allclose(forms[ordinary.ravel()], 4 * draws[ordinary], rtol=1e-6)
+
+
+@pair
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_variable_with_the_fewest_degrees_of_freedom(family, dtype):
+    dist, x = family(1e-30, [[3.0]], dtype=dtype), np.array([1e-20, 1, 1e20], dtype)
+    a = float(dist.df) / 2
+    exact = stats.gamma(a, scale=6) if family is el.Wishart else stats.invgamma(a, scale=1.5)
+    tolerance = 100 * np.finfo(dtype).eps
+    assert_allclose(dist.log_prob(x[:, None, None]), exact.logpdf(x.astype(float)), rtol=tolerance)
+    assert_allclose(dist.entropy(), exact.entropy(), rtol=tolerance)

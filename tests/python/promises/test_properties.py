@@ -87,7 +87,8 @@ def made_legal(case, name, numbers, ordinary):
         return numbers
     if name == "df":
         lowest = numbers.dtype.type(case.event_shape[0] - 1)
-        return np.maximum(lowest + numbers, np.nextafter(lowest, lowest + lowest))
+        least = max(np.nextafter(lowest, lowest + lowest), numbers.dtype.type(1e-30))
+        return np.maximum(lowest + numbers, least)
     if name == "center":
         return ordinary
     sigma = np.exp2(np.floor(np.log2(numbers[..., 0]) / 2.5))

@@ -87,7 +87,8 @@ class Constraint:
 
 def labels(categories: int) -> Constraint:
     """The whole numbers from 0 to ``categories - 1``."""
-    return Constraint("labels", inputs.categories(categories))
+    count = inputs.integer("the number of categories", categories, 1, _core.MAX_CATEGORIES)
+    return Constraint("labels", count)
 
 
 positive = Constraint("positive")

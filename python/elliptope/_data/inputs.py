@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._core import MAX_CATEGORIES, can_read, in_default_float_mode
+from .._core import can_read, in_default_float_mode
 from .._core import integer as integer
 from .._core import require_square as require_square
 from . import columns
@@ -157,10 +157,6 @@ def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
         for slab in slabs(stored.shape):
             in_default_float_mode(partial(np.copyto, copy[slab], stored[slab], "unsafe"))
     return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
-
-
-def categories(count: Any) -> int:
-    return integer("the number of categories", count, 1, MAX_CATEGORIES)
 
 
 class Key(bytes):

@@ -18,8 +18,10 @@ from .._distributions.matrix import MatrixDistribution
 from .._distributions.multivariate import _Multivariate
 from .._distributions.relaxed import RelaxedOneHotCategorical, _Relaxed
 from .._distributions.scale import HalfCauchy, KnownScales, ScaleDistribution
-from .._extras import imported, needs
+from .._extras import imported
 from .._posterior import CovariancePosterior
+from .matrices import new_figure, plot_distribution
+from .posterior import plot_posterior
 from .text import element_name, literal, tick_positions
 
 if TYPE_CHECKING:
@@ -76,38 +78,31 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
             "dist is a CovariancePosterior, but only draws show: plot posterior.sample()"
         )
     if isinstance(dist, imported("xarray", "DataTree")):
-        from .posterior import plot_posterior
-
         return plot_posterior(dist, ax)
     draw: Callable[[Axes], None]
-    second_panel = None
-    if isinstance(dist, _Covariance):
-        draw, second_panel = partial(_covariances, dist), _SCALE_PANEL
-    elif isinstance(dist, _Relaxed):
-        draw, second_panel = partial(_relaxations, dist), _SHARPNESS_PANEL
-    elif isinstance(dist, _LKJFamily):
+    if isinstance(dist, _LKJFamily):
         draw = partial(_correlations, dist)
     elif isinstance(dist, ScaleDistribution):
         draw = partial(_scales, dist)
     elif isinstance(dist, OverCategories):
         draw = partial(_probabilities, dist)
     elif isinstance(dist, MatrixDistribution):
-        from .matrices import plot_distribution
-
         return plot_distribution(dist, ax)
     else:
         raise TypeError(_not_drawn(dist))
     if 0 in dist.batch_shape:
         raise ValueError(f"dist has batch shape {dist.batch_shape}, so there is nothing to plot")
-    if ax is None:
-        with needs("plot", "matplotlib"):
-            from matplotlib import pyplot
-        if second_panel:
-            ax, second = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")[1]
-            second.set_gid(second_panel)
-        else:
-            _, ax = pyplot.subplots(figsize=(6, 3.6), layout="constrained")
+    if ax is None and isinstance(dist, _Covariance | _Relaxed):
+        ax, second = new_figure(10, 3.6).subplots(1, 2)
+        second.set_gid(_SCALE_PANEL if isinstance(dist, _Covariance) else _SHARPNESS_PANEL)
+    elif ax is None:
+        ax = new_figure(6, 3.6).subplots()
     draw(ax)
+    for panel in (panel for panel in ax.figure.axes if panel is not ax):
+        if isinstance(dist, _Covariance) and panel.get_gid() == _SCALE_PANEL:
+            _scales(dist._scale_prior, panel, "standard deviation")
+        elif isinstance(dist, _Relaxed) and panel.get_gid() == _SHARPNESS_PANEL:
+            _sharpness(dist, panel)
     return ax
 
 
@@ -125,35 +120,19 @@ def _not_drawn(dist: object) -> str:
     return f"dist is of type {name}, but must be from elliptope"
 
 
-def _panels(ax: Axes, mark: str) -> list[Axes]:
-    return [panel for panel in ax.figure.axes if panel.get_gid() == mark and panel is not ax]
-
-
 def _correlations(dist: _LKJFamily, ax: Axes) -> None:
     (etas,), title = _representatives(dist.concentration)
     # One correlation of a large matrix has the distribution of a whole 2 × 2 one.
     pairs = [LKJ(2, beliefs.beta_shape(dist.dim, eta)) for eta in etas]
     reaches = [min(1.0, 6 * pair.stddev[0, 1]) for pair in pairs]
-    # The ends are left out, since the density may be infinite there.
-    r = _grid(reaches, np.linspace(-1, 1, _POINTS + 3)[1:-1])
+    # Each curve has points of its own. The ends are left out, since it may be infinite there.
+    r = np.unique(np.outer(reaches, np.linspace(-1, 1, _POINTS + 3)[1:-1]))
     matrices = np.where(np.eye(2), 1.0, r[:, None, None])
     for eta, pair in zip(etas, pairs, strict=True):
         names = _names_where(dist, dist.concentration == eta)
         _curve(ax, r, pair.prob(matrices), f"η = {eta:.4g}, d = {dist.dim}{names}")
     ax.update_datalim([(-max(reaches), 0), (max(reaches), 0)])
     _label_curves(ax, "correlation", title)
-
-
-def _covariances(dist: _Covariance, ax: Axes) -> None:
-    _correlations(dist, ax)
-    for panel in _panels(ax, _SCALE_PANEL):
-        _scales(dist._scale_prior, panel, "standard deviation")
-
-
-def _relaxations(dist: _Relaxed, ax: Axes) -> None:
-    _probabilities(dist, ax)
-    for panel in _panels(ax, _SHARPNESS_PANEL):
-        _sharpness(dist, panel)
 
 
 def _sharpness(dist: _Relaxed, ax: Axes) -> None:
@@ -222,11 +201,6 @@ def _names_where(dist: Distribution, where: Array) -> str:
     indices = np.argwhere(np.broadcast_to(where, dist.batch_shape))
     names = [element_name(dist, tuple(index)) for index in indices[:_MOST_NAMES]]
     return f" ({'; '.join(names)}{'; …' if len(indices) > _MOST_NAMES else ''})"
-
-
-def _grid(reaches: list[float], unit: Array) -> Array:
-    """Points that resolve each curve, however much their widths differ."""
-    return np.unique(np.outer(reaches, unit))
 
 
 def _curve(ax: Axes, x: Array, y: Array, label: str | None, drawstyle: str = "default") -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Hashable, Sequence
 
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from .._distributions.matrix import MatrixDistribution
     from .._types import Array
@@ -49,6 +50,12 @@ class _Grid:
 
 
 _grids: WeakKeyDictionary[Axes, _Grid] = WeakKeyDictionary()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    with needs("plot", "matplotlib"):
+        from matplotlib import pyplot
+    return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
 def plot_distribution(dist: MatrixDistribution, ax: Axes | None) -> Axes:
@@ -87,11 +94,9 @@ def plot_draws(
     dim = first.shape[-1]
     is_correlation = bool((first.diagonal(0, 1, 2) == 1).all())
     if ax is None:
-        with needs("plot", "matplotlib"):
-            from matplotlib import pyplot
         side = max(dim - is_correlation, 3)
         size = (1.2 + 1.05 * side, 1.2 + 0.8 * side) if dim <= LARGEST_GRID else (11, 6.2)
-        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+        ax = new_figure(*size).subplots()
     names = [literal(label) for label in (range(dim) if labels is None else labels)]
     if dim > LARGEST_GRID:
         [draws] = layers.values()

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._extras import needs
-from .matrices import LARGEST_GRID, plot_draws
+from .matrices import LARGEST_GRID, new_figure, plot_draws
 from .text import literal, tick_positions
 
 if TYPE_CHECKING:
@@ -32,12 +31,9 @@ def plot_posterior(tree: Any, ax: Axes | None) -> Axes:
         raise ValueError("dist differs in variate and other_variate: select the same of both")
     dim, is_grid = len(labels), len(labels) <= LARGEST_GRID
     if ax is None:
-        with needs("plot", "matplotlib"):
-            from matplotlib import pyplot
         side = max(dim - 1, 3)
         width, height = (1.2 + 1.05 * side, 1.4 + 0.8 * side) if is_grid else (11, 6.2)
-        figure = pyplot.figure(figsize=(width + 4, height), layout="constrained")
-        ax, scales = figure.subplots(1, 2, width_ratios=(width, 3.4))
+        ax, scales = new_figure(width + 4, height).subplots(1, 2, width_ratios=(width, 3.4))
         _scales(scales, {name: _pooled(g["sigma"]) for name, g in groups.items()}, labels)
 
     layers = {name: _pooled(group["corr"]) for name, group in groups.items()}

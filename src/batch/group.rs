@@ -11,38 +11,23 @@ impl Packing {
     /// The groups of a block of so many `vectors`.
     pub fn groups<'a>(self, cx: &'a Context, vectors: usize) -> Groups<'a> {
         debug_assert!(vectors <= self.block());
-        Groups { cx, packing: self, vectors, start: 0, end: self.length * self.together }
+        Groups { cx, packing: self, vectors }
     }
 }
 
 /// The groups of one block.
 #[derive(Clone, Copy)]
 pub struct Groups<'a> {
-    pub(super) cx: &'a Context<'a>,
-    pub(super) packing: Packing,
-    pub(super) vectors: usize,
-    /// The numbers of a group that a sweep covers: all of them, or a segment of a very long vector.
-    pub(super) start: usize,
-    pub(super) end: usize,
+    cx: &'a Context<'a>,
+    packing: Packing,
+    vectors: usize,
 }
 
 impl<'a> Groups<'a> {
     #[inline(always)]
-    pub fn iter<S: Simd>(self, simd: S) -> GroupIter<'a, S> {
-        GroupIter(Group { simd, block: self, first: 0 })
-    }
-}
-
-pub struct GroupIter<'a, S>(Group<'a, S>);
-
-impl<'a, S: Simd> Iterator for GroupIter<'a, S> {
-    type Item = Group<'a, S>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let group = self.0;
-        self.0.first += group.block.packing.together;
-        (group.first < group.block.vectors).then_some(group)
+    pub fn iter<S: Simd>(self, simd: S) -> impl Iterator<Item = Group<'a, S>> {
+        let firsts = (0..self.vectors).step_by(self.packing.together);
+        firsts.map(move |first| Group { simd, block: self, first })
     }
 }
 
@@ -115,8 +100,8 @@ impl<S: Simd> Group<'_, S> {
         operands: [&VectorBlock<T>; N],
         mut visit: impl FnMut(usize, [Pack<T, S>; N]) -> [Pack<T, S>; M],
     ) -> [Pack<T, S>; M] {
-        let Groups { cx, packing, start, end, .. } = self.block;
-        let zero = Pack::zero(self.simd);
+        let Groups { cx, packing, .. } = self.block;
+        let (zero, end) = (Pack::zero(self.simd), packing.length * packing.together);
         let whole = end - end % T::LANES;
         let stretch = Packing::PACKS_PER_SUM * T::LANES;
         let mut data = [&[][..]; N];
@@ -126,7 +111,7 @@ impl<S: Simd> Group<'_, S> {
         // Stretches are added in `T` and their totals in `f64`, so a long sum loses no more.
         let (mut sums, mut totals) = ([zero; M], [0.0; M]);
         let mut packs = [zero; N];
-        let mut at = start;
+        let mut at = 0;
         loop {
             let stretch_end = whole.min(at + stretch);
             while at < stretch_end {
@@ -149,7 +134,7 @@ impl<S: Simd> Group<'_, S> {
             }
             add(&mut sums, visit(whole, packs));
         }
-        if whole > start + stretch {
+        if whole > stretch {
             for (sum, total) in sums.iter_mut().zip(totals) {
                 // It goes into lane 0.
                 *sum += zero.constant(total).zero_from(1);

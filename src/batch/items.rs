@@ -26,9 +26,7 @@ impl<T: Send> Items for Rows<'_, T> {
 
     fn take_first(&mut self, count: usize) -> Self {
         let length = self.data.len().min(count * self.width);
-        let (first, rest) = std::mem::take(&mut self.data).split_at_mut(length);
-        self.data = rest;
-        Self::new(first, self.width)
+        Self::new(self.data.split_off_mut(..length).unwrap_or_default(), self.width)
     }
 }
 

@@ -59,7 +59,10 @@ impl<T: bytemuck::Pod> Workspace<T> {
     const LINE: usize = 64 / size_of::<T>();
 
     pub fn new(length: usize) -> Result<Self> {
-        Ok(Self::within(zeroed(length + Self::LINE)?, length))
+        let mut buffer: Vec<T> = zeroed(length + Self::LINE)?;
+        let start = buffer.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
+        buffer.truncate(start + length);
+        Ok(Self { buffer, start })
     }
 
     /// Makes it at least this long, and keeps what it holds. For sizes that we control.
@@ -69,12 +72,6 @@ impl<T: bytemuck::Pod> Workspace<T> {
             longer[..self.len()].copy_from_slice(self);
             *self = longer;
         }
-    }
-
-    fn within(mut buffer: Vec<T>, length: usize) -> Self {
-        let start = buffer.as_ptr().addr().wrapping_neg() % 64 / size_of::<T>();
-        buffer.truncate(start + length);
-        Self { buffer, start }
     }
 }
 

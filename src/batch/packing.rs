@@ -34,10 +34,8 @@ impl Packing {
         // Transposing adds about a quarter to a kernel. It saves the padding, and a start that
         // costs about a pack.
         let padded = length.next_multiple_of(T::LANES);
-        Self::with::<T>(
-            length,
-            length <= Self::PACKS_PER_SUM && length + length / 4 < padded + T::LANES,
-        )
+        let pays = length + length / 4 < padded + T::LANES;
+        Self::with::<T>(length, pays && length <= Self::PACKS_PER_SUM)
     }
 
     /// For kernels that write vectors and add nothing up, whose results no packing changes. They
@@ -204,13 +202,8 @@ impl<'a, T: Float> Vectors<'a, T> {
         let starts = &mut self.arranger.starts;
         let count = if self.constant { 1 } else { count };
         if !self.constant || starts.is_empty() {
-            starts.clear();
-            while starts.len() < count {
-                let (offset, length) = self.index.run(count - starts.len());
-                let first = offset * self.unit;
-                let step = self.index.stride() * self.unit;
-                starts.extend((0..length).map(|i| first + i * step));
-            }
+            self.index.steps(count, starts);
+            starts.iter_mut().for_each(|start| *start *= self.unit);
             self.arranger.arrange(self.data);
         }
         self.arranger.block(self.data, usize::from(!self.constant))

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Broadcast, Context, Cost, Gather, Layout, Rows, View, Violation};
 use crate::error::Result;
-use crate::math::{Float, Pack, Slot, assume_written, slots, vectorized};
+use crate::math::{Float, Pack, Slot, assume_written, pack_starts, slots, vectorized};
 
 /// One row of a family's table of parameters.
 #[derive(Clone, Copy, Debug)]
@@ -226,23 +226,15 @@ impl<'a, T: Float> Unchecked<'a, T> {
 }
 
 /// Whether all of `data` is from `lowest` to the largest finite number.
-fn all_at_least<T: Float>(data: &[T], lowest: f64, copy: Option<&mut [Slot<T>]>) -> bool {
+fn all_at_least<T: Float>(data: &[T], lowest: f64, mut copy: Option<&mut [Slot<T>]>) -> bool {
     vectorized!(|simd| {
-        let (packs, lowest) = (data.chunks_exact(T::LANES), Pack::splat(simd, T::of(lowest)));
-        let last = Pack::load(simd, packs.remainder());
-        let mut legal = last.ge(lowest) & last.le(T::HUGE);
-        if let Some(copy) = copy {
-            let mut copies = copy.chunks_exact_mut(T::LANES);
-            for (pack, copy) in packs.zip(&mut copies) {
-                let x = Pack::load(simd, pack);
-                legal = legal & (x.ge(lowest) & x.le(T::HUGE));
-                x.write(copy);
-            }
-            last.write(copies.into_remainder());
-        } else {
-            for pack in packs {
-                let x = Pack::load(simd, pack);
-                legal = legal & (x.ge(lowest) & x.le(T::HUGE));
+        let lowest = Pack::splat(simd, T::of(lowest));
+        let mut legal = lowest.eq(lowest);
+        for at in pack_starts(data) {
+            let x = Pack::load(simd, &data[at..]);
+            legal = legal & (x.ge(lowest) & x.le(T::HUGE));
+            if let Some(copy) = &mut copy {
+                x.write(&mut copy[at..]);
             }
         }
         legal.all()

@@ -4,13 +4,8 @@
 //! reduces them for the whole block, a pack's worth of vectors at a time.
 
 use super::group::Group;
-use super::{Cost, Groups, Packing, Rows, Workspace};
+use super::{Packing, Workspace};
 use crate::math::{Float, Pack, Simd, pack_starts, vectorized};
-
-/// The packs of a vector that outgrows one core's cache, and is worth sharing among threads.
-const VERY_LONG: usize = 1 << 14;
-/// The packs that a thread then sweeps at once.
-const SEGMENT: usize = 1 << 11;
 
 /// The lanes that each vector of a block ended with.
 pub struct Partials<T> {
@@ -101,12 +96,7 @@ impl<T: Float> Reductions<T> {
     }
 
     /// Writes the sum of all but the largest number of each vector. None may be negative.
-    pub fn rests(&self, out: &mut [T]) {
-        self.rests_and_largest(out, None);
-    }
-
-    /// Writes the [`rests`](Self::rests), and the largest numbers if they are wanted.
-    pub fn rests_and_largest(&self, rests: &mut [T], mut maxima: Option<&mut [T]>) {
+    pub fn rests(&self, rests: &mut [T]) {
         vectorized!(|simd| for first in pack_starts(rests) {
             let [mut largest, mut displaced, mut others] = [Pack::zero(simd); 3];
             self.largest.each_lane(
@@ -122,71 +112,6 @@ impl<T: Float> Reductions<T> {
                 |lane| others += lane,
             );
             (displaced + others).store(&mut rests[first..]);
-            if let Some(maxima) = &mut maxima {
-                largest.store(&mut maxima[first..]);
-            }
         });
-    }
-
-    /// Runs a `kernel` that writes nothing but these reductions, and so can share a very long
-    /// vector among threads. Segments are cut by size alone and merged in order, so threads do not
-    /// change the rounding.
-    pub fn reduce(&mut self, groups: Groups, kernel: &(dyn Fn(Groups, &mut Self) + Sync)) {
-        let Groups { cx, packing, vectors, .. } = groups;
-        if packing.length <= VERY_LONG * T::LANES {
-            return kernel(groups, self);
-        }
-        debug_assert_eq!(vectors, 1);
-        let segment = SEGMENT * T::LANES;
-        let mut parts = vec![Reduced::default(); packing.length.div_ceil(segment)];
-        // The only error is an interrupt, which discards the result anyway.
-        let _ = cx.for_each(
-            Rows::new(&mut parts, 1),
-            Cost::elementary::<T>(segment),
-            |first, run, cx| {
-                let mut lanes = Self::new(packing, 1);
-                for (start, part) in (first * segment..).step_by(segment).zip(run.data) {
-                    let end = packing.length.min(start + segment);
-                    kernel(Groups { cx, packing, vectors, start, end }, &mut lanes);
-                    *part = (1..T::LANES)
-                        .map(|lane| lanes.lane(lane))
-                        .fold(lanes.lane(0), Reduced::merge);
-                }
-                Ok(())
-            },
-        );
-        let whole = parts.into_iter().reduce(Reduced::merge).unwrap_or_default();
-        // The other lanes must add nothing to a rest, and exceed no maximum.
-        self.set_lane(0, whole);
-        for lane in 1..T::LANES {
-            self.set_lane(lane, Reduced { largest: whole.largest.min(0.0), others: 0.0, sum: 0.0 });
-        }
-    }
-
-    fn lane(&self, lane: usize) -> Reduced {
-        let [largest, others, sum] =
-            [&self.largest, &self.others, &self.sums].map(|it| it.lanes[lane].wide());
-        Reduced { largest, others, sum }
-    }
-
-    fn set_lane(&mut self, lane: usize, reduced: Reduced) {
-        self.largest.lanes[lane] = T::of(reduced.largest);
-        self.others.lanes[lane] = T::of(reduced.others);
-        self.sums.lanes[lane] = T::of(reduced.sum);
-    }
-}
-
-/// The [`Reductions`] of a part of one vector.
-#[derive(Clone, Copy, Default)]
-struct Reduced {
-    largest: f64,
-    others: f64,
-    sum: f64,
-}
-
-impl Reduced {
-    fn merge(self, more: Self) -> Self {
-        let others = self.others + more.others + self.largest.min(more.largest);
-        Self { largest: self.largest.max(more.largest), others, sum: self.sum + more.sum }
     }
 }

@@ -1,7 +1,5 @@
 //! Checking Cholesky factors.
 
-use std::ops::Range;
-
 use super::{FINITE, Support, is_one};
 use crate::batch::{BroadcastIndex, Context, Violation};
 use crate::math::lanes::{dot, gather_lanes, pack_at};
@@ -68,14 +66,13 @@ impl Support {
         })
     }
 
-    /// Checks some `rows` of the factor that `data` starts with.
+    /// Checks the factor that `data` starts with.
     #[inline(always)]
     pub(super) fn verify_factor<T: Float, S: Simd>(
         self,
         simd: S,
         data: &[T],
         dim: usize,
-        rows: Range<usize>,
         cx: &Context,
     ) -> Result<(), Violation> {
         let (start, weight) = self.length_terms();
@@ -98,7 +95,7 @@ impl Support {
                 }
                 judge(k, triangular, squares)?;
             },
-            for k in cx.rows(rows.len()).map(|i| rows.start + i) {
+            for k in cx.rows(dim) {
                 let (row, mut at) = (&data[k * dim..], 0);
                 let (mut squares, mut stray) = (Pack::zero(simd), Pack::<T, S>::zero(simd).bits());
                 while at <= k {

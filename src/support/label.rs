@@ -77,7 +77,7 @@ pub fn check(cx: &Context, count: usize, labels: &Labels, out: &mut [bool]) -> R
     }
 }
 
-/// Refuses the first that is not.
+/// Refuses the first of the `labels` that is not one of `count` categories.
 pub fn verify(cx: &Context, count: usize, labels: &Labels) -> Result<()> {
     match labels {
         Labels::Integers(labels) => verify_each(cx, count, labels),
@@ -86,7 +86,7 @@ pub fn verify(cx: &Context, count: usize, labels: &Labels) -> Result<()> {
     }
 }
 
-fn check_each<L: Label>(
+pub(super) fn check_each<L: Label>(
     cx: &Context,
     count: usize,
     labels: &View<L>,

@@ -1,16 +1,10 @@
 //! Checking matrices. What is particular to Cholesky factors is in [`factor`](super::factor).
 
-use std::ops::Range;
-
 use super::{FINITE, Support};
 use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, View, Violation};
 use crate::error::Result;
 use crate::linalg::{Factorizer, Matrices};
 use crate::math::{Float, Pack, Simd, unrolled, vectorized};
-
-/// The rows of a matrix that threads may share, and how many they take at least.
-const SHARED_DIM: usize = 256;
-const SHARED_ROWS: usize = 16;
 
 impl Support {
     /// Whether each of the matrices at `events` is in the set.
@@ -91,49 +85,26 @@ impl Support {
         dim: usize,
         cx: &Context,
     ) -> Result<bool, Violation> {
-        if dim >= SHARED_DIM && cx.has_spare_threads() && self.passes_in_parts(data, dim, cx) {
-            return Ok(self.is_full());
-        }
         if !self.is_full() {
-            return self.verify_factor(simd, data, dim, 0..dim, cx).map(|()| false);
+            return self.verify_factor(simd, data, dim, cx).map(|()| false);
         }
-        if self.is_flawless(simd, data, dim, 0..dim, cx) {
+        if self.is_flawless(simd, data, dim, cx) {
             return Ok(true);
         }
         self.verify_symmetric(data, dim, cx).map(|()| false)
     }
 
-    /// Whether threads find nothing to report or to tolerate in a large matrix.
-    #[inline(never)]
-    fn passes_in_parts<T: Float>(self, data: &[T], dim: usize, cx: &Context) -> bool {
-        let cost = Cost::stream::<T>(SHARED_ROWS * dim);
-        cx.all(dim.div_ceil(SHARED_ROWS), cost, |first, count, cx| {
-            let rows = first * SHARED_ROWS..dim.min((first + count) * SHARED_ROWS);
-            vectorized!(|simd| match self.is_full() {
-                true => self.is_flawless(simd, data, dim, rows, cx),
-                false => self.verify_factor(simd, data, dim, rows, cx).is_ok(),
-            })
-        })
-    }
-
-    /// Whether some `rows` of a full matrix pass with no need of a tolerance, as most do.
+    /// Whether a full matrix passes with no need of a tolerance, as most do.
     #[inline(always)]
-    fn is_flawless<T: Float, S: Simd>(
-        self,
-        simd: S,
-        data: &[T],
-        dim: usize,
-        rows: Range<usize>,
-        cx: &Context,
-    ) -> bool {
-        let unit = |dim: usize, rows: Range<usize>| {
+    fn is_flawless<T: Float, S: Simd>(self, simd: S, data: &[T], dim: usize, cx: &Context) -> bool {
+        let unit = |dim: usize| {
             self != Self::CorrMatrix
-                || rows.fold(true, |all, k| all & (data[k * dim + k] == T::ONE))
+                || (0..dim).fold(true, |all, k| all & (data[k * dim + k] == T::ONE))
         };
         if dim < T::LANES {
-            return unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim) & unit(dim, 0..dim));
+            return unrolled!(dim in [2, 3, 4, 5, 6, 7], is_symmetric(data, dim) & unit(dim));
         }
-        is_symmetric_by_packs(simd, data, dim, rows.clone(), cx) & unit(dim, rows)
+        is_symmetric_by_packs(simd, data, dim, cx) & unit(dim)
     }
 
     fn verify_symmetric<T: Float>(
@@ -184,18 +155,12 @@ fn is_symmetric<T: Float>(data: &[T], dim: usize) -> bool {
     symmetric
 }
 
-/// The same for rows of at least a pack. The last strip of rows, and of columns, may overlap.
+/// [`is_symmetric`] for rows of at least a pack. The last strips of rows and columns may overlap.
 #[inline(always)]
-fn is_symmetric_by_packs<T: Float, S: Simd>(
-    simd: S,
-    data: &[T],
-    dim: usize,
-    rows: Range<usize>,
-    cx: &Context,
-) -> bool {
+fn is_symmetric_by_packs<T: Float, S: Simd>(simd: S, data: &[T], dim: usize, cx: &Context) -> bool {
     let mut gaps = Pack::<T, S>::zero(simd).bits();
-    for strip in cx.rows(rows.len().div_ceil(T::LANES)) {
-        let i = (rows.start + strip * T::LANES).min(dim - T::LANES);
+    for strip in cx.rows(dim.div_ceil(T::LANES)) {
+        let i = (strip * T::LANES).min(dim - T::LANES);
         let mut rows = [data; 16];
         for (lane, row) in rows[..T::LANES].iter_mut().enumerate() {
             *row = &data[(i + lane) * dim..][..dim];

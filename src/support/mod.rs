@@ -11,7 +11,6 @@ pub mod vector;
 
 pub use self::held::{HeldMatrix, square_dim};
 pub use self::indefinite::not_definite;
-use self::label::Labels;
 use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;
 use crate::math::{Float, vectorized};
@@ -75,11 +74,7 @@ impl Support {
         events.layout.shape = result.distinct.clone();
         result.write(cx, out.zeros(cx, &result.shape)?, |out| match self {
             Self::Positive | Self::NonNegative => self.check_numbers(cx, &events, out),
-            Self::Labels(count) => {
-                let numbers: Vec<f64> = events.data.iter().map(|x| x.wide()).collect();
-                let View { name, layout, .. } = events;
-                label::check(cx, count, &Labels::Floats(View { name, data: &numbers, layout }), out)
-            }
+            Self::Labels(count) => label::check_each(cx, count, &events, out),
             _ if n == 0 => {
                 map::<T, _, 0>(cx, events.shape(), [], out, Cost::stream::<bool>(1), |[], out| {
                     out.fill(false)

@@ -2,8 +2,7 @@
 
 use super::{Support, is_one};
 use crate::batch::{
-    Arranger, Context, Cost, Groups, Packing, Partials, Rows, VectorBlock, Vectors, View,
-    Violation, count,
+    Arranger, Context, Cost, Packing, Partials, Rows, VectorBlock, Vectors, View, Violation, count,
 };
 use crate::error::Result;
 use crate::math::{Float, vectorized};
@@ -30,7 +29,7 @@ impl Support {
         })
     }
 
-    /// Refuses the first that is not.
+    /// Refuses the first of the `events`, vectors of `n` numbers, that is not in this set.
     pub(crate) fn verify_vectors<T: Float>(
         self,
         cx: &Context,
@@ -102,41 +101,23 @@ impl<T: Float> SimplexChecker<T> {
         }
     }
 
-    /// A number for each vector that is 1 if it is in the set.
+    /// A number for each vector that is 1 if it is in the set: Σ xⱼ, or NaN if an entry is negative.
+    /// In log space it is Σ exp xⱼ, to the few digits that the tolerance needs.
     fn sums(&mut self, cx: &Context, vectors: &VectorBlock<T>, count: usize) -> &[T] {
         let groups = Packing::new::<T>(self.n).groups(cx, count);
-        match self.support {
-            Support::LogSimplex => sum_exponentials(groups, vectors, &mut self.partials),
-            _ => sum_entries(groups, vectors, &mut self.partials),
-        }
+        let log_space = self.support == Support::LogSimplex;
+        vectorized!(|simd| for group in groups.iter(simd) {
+            let [sum] = group.sweep(
+                [vectors],
+                #[inline(always)]
+                |_, [x]| [if log_space { x.exp_roughly() } else { x.lt(0.0).select(f64::NAN, x) }],
+            );
+            group.put(sum, &mut self.partials);
+        });
         self.sums.resize(count, T::ZERO);
         self.partials.add_up(&mut self.sums);
         &self.sums
     }
-}
-
-/// Σ xⱼ, or NaN if an entry is negative.
-fn sum_entries<T: Float>(groups: Groups, vectors: &VectorBlock<T>, sums: &mut Partials<T>) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let [sum] = group.sweep(
-            [vectors],
-            #[inline(always)]
-            |_, [x]| [x.lt(0.0).select(f64::NAN, x)],
-        );
-        group.put(sum, sums);
-    });
-}
-
-/// Σ exp xⱼ, to the few digits that the tolerance needs.
-fn sum_exponentials<T: Float>(groups: Groups, vectors: &VectorBlock<T>, sums: &mut Partials<T>) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let [sum] = group.sweep(
-            [vectors],
-            #[inline(always)]
-            |_, [x]| [x.exp_roughly()],
-        );
-        group.put(sum, sums);
-    });
 }
 
 #[cold]

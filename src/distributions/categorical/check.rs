@@ -1,133 +1,89 @@
 //! The one pass over new parameters: it checks them, copies them, and finds each row's peak.
 
-use super::MAX_CATEGORIES;
+use super::tables::Tables;
 use super::weights::Given;
+use super::{CategoricalBatch, LOGITS, MAX_CATEGORIES};
 use crate::batch::{
-    Arranger, Constraint, Context, Cost, Groups, Layout, Packing, Reductions, Rows, VectorBlock,
+    Arranger, Broadcast, Context, Cost, Groups, Packing, Reductions, Rows, Unchecked, VectorBlock,
     View, Violation, count, zeroed,
 };
 use crate::error::{Error, Result};
-use crate::math::{Float, Slot, lanewise, vectorized};
+use crate::math::{Float, lanewise, vectorized};
 
-/// What that pass learns of legal parameters.
-pub struct Checked<T> {
-    /// K.
-    pub count: usize,
-    /// The batch, with strides in rows.
-    pub layout: Layout,
-    pub peaks: Vec<T>,
-    /// For probabilities only. The rests of logits take exponentials, and may never be needed.
-    pub rests: Option<Vec<T>>,
-}
+impl<T: Float> CategoricalBatch<T> {
+    /// Over one-hot vectors, from a parameter that is declared as [`PROBS`](super::PROBS) or as [`LOGITS`].
+    pub fn new(cx: &Context, mut parameter: Unchecked<T>) -> Result<Self> {
+        let (numbers, copy) = parameter.open();
+        let given = if numbers.name == LOGITS.name { Given::Logits } else { Given::Probs };
+        let Some(&k) = numbers.shape().last() else {
+            return Err(numbers.wrong_shape("it needs a last axis of categories".into()));
+        };
+        Error::check_limit("the number of categories", k as i128, 1, MAX_CATEGORIES)?;
+        let mut layout = numbers.layout.outer(1);
+        layout.strides.iter_mut().for_each(|stride| *stride /= k);
+        let (batch, packing) = (Broadcast::of(&layout), Packing::new::<T>(k));
+        let mut peaks = zeroed(count(&batch.distinct))?;
+        // The rests of logits take exponentials, and may never be needed.
+        let mut rests = (given == Given::Probs).then(|| zeroed(peaks.len())).transpose()?;
 
-pub fn check<T: Float>(
-    cx: &Context,
-    given: Given,
-    parameter: &View<T>,
-    copy: Option<&mut [Slot<T>]>,
-) -> Result<Checked<T>> {
-    let Some(&k) = parameter.shape().last() else {
-        return Err(parameter.wrong_shape("it needs a last axis of categories".into()));
-    };
-    Error::check_limit("the number of categories", k as i128, 1, MAX_CATEGORIES)?;
-    let mut layout = parameter.layout.outer(1);
-    layout.strides.iter_mut().for_each(|stride| *stride /= k);
-    let stored = layout.stored_shape();
-    let mut peaks = zeroed(count(&stored))?;
-    let mut rests = (given == Given::Probs).then(|| zeroed(peaks.len())).transpose()?;
-
-    let tables = (Rows::new(&mut peaks, 1), rests.as_mut().map(|rests| Rows::new(rests, 1)));
-    let items = (tables, copy.map(|copy| Rows::new(copy, k)));
-    let cost = Cost::scalar(1) + Cost::stream::<T>(k);
-    cx.for_each(items, cost, |first, ((peaks, mut rests), mut copy), cx| {
-        let mut checker = RowChecker::new(given, k, peaks.data.len());
-        let block = checker.packing.block();
-        for (done, peaks) in (0..).step_by(block).zip(peaks.data.chunks_mut(block)) {
-            let original = &parameter.data[(first + done) * k..][..peaks.len() * k];
-            let copy = copy.as_mut().map(|copy| &mut copy.data[done * k..][..original.len()]);
-            let rests = rests.as_mut().map(|rests| &mut rests.data[done..][..peaks.len()]);
-            if let Some((i, violation)) = checker.check(cx, original, copy, peaks, rests)? {
-                let events = View { layout: layout.clone(), ..*parameter };
-                return Err(events.refuse(first + done + i, &stored, violation));
+        let tables = (Rows::new(&mut peaks, 1), rests.as_mut().map(|rests| Rows::new(rests, 1)));
+        let items = (tables, copy.map(|copy| Rows::new(copy, k)));
+        let cost = Cost::scalar(1) + Cost::stream::<T>(k);
+        cx.for_each(items, cost, |first, ((peaks, mut rests), mut copy), cx| {
+            let mut arranger = Arranger::new(packing, given.impossible());
+            let (mut reductions, block) =
+                (Reductions::new(packing, peaks.data.len()), packing.block());
+            for (done, peaks) in (0..).step_by(block).zip(peaks.data.chunks_mut(block)) {
+                let original = &numbers.data[(first + done) * k..][..peaks.len() * k];
+                let copy = copy.as_mut().map(|copy| &mut copy.data[done * k..][..original.len()]);
+                let (data, legal) = given.constraint().check_and_copy(cx, original, copy)?;
+                let rows = arranger.dense(data, peaks.len());
+                find_largest(packing.groups(cx, peaks.len()), &rows, given, &mut reductions);
+                reductions.largest.maximize(peaks);
+                if let Some(rests) = &mut rests {
+                    let rests = &mut rests.data[done..][..peaks.len()];
+                    reductions.rests(rests);
+                    lanewise!(rests, |rests, peaks| rests / peaks);
+                    if !all(rests, |rest| rest.wide() <= T::HUGE) {
+                        redo_overflowed_rests(cx, data, peaks, rests);
+                    }
+                }
+                if !(legal && all(peaks, |peak| peak > T::of(given.impossible()))) {
+                    cx.check()?;
+                    let events = View { layout: layout.clone(), ..numbers };
+                    for (i, row) in (first + done..).zip(data.chunks_exact(k)) {
+                        diagnose(given, row)
+                            .map_err(|why| events.refuse(i, &batch.distinct, why))?;
+                    }
+                }
             }
-        }
-        Ok(())
-    })?;
-    Ok(Checked { count: k, layout, peaks, rests })
-}
-
-/// One thread's room for checking blocks of rows.
-struct RowChecker<T> {
-    given: Given,
-    k: usize,
-    packing: Packing,
-    arranger: Arranger<T>,
-    reductions: Reductions<T>,
-}
-
-impl<T: Float> RowChecker<T> {
-    fn new(given: Given, k: usize, rows: usize) -> Self {
-        let packing = Packing::new::<T>(k);
-        let arranger = Arranger::new(packing, given.impossible());
-        Self { given, k, packing, arranger, reductions: Reductions::new(packing, rows) }
-    }
-
-    /// Fills `copy`, `peaks` and `rests` for one block, and returns its first illegal row, if any.
-    fn check(
-        &mut self,
-        cx: &Context,
-        original: &[T],
-        copy: Option<&mut [Slot<T>]>,
-        peaks: &mut [T],
-        rests: Option<&mut [T]>,
-    ) -> Result<Option<(usize, Violation)>> {
-        let Self { given, k, packing, ref mut arranger, ref mut reductions } = *self;
-        let (data, legal) = constraint(given).check_and_copy(cx, original, copy)?;
-        let rows = arranger.dense(data, peaks.len());
-        let groups = packing.groups(cx, peaks.len());
-        if let Some(rests) = rests {
-            reductions.reduce(groups, &|groups, out| sum_all_but_largest(groups, &rows, out));
-            reductions.rests_and_largest(rests, Some(peaks));
-            divide_rests(rests, peaks);
-            if !all(rests, |rest| rest.wide() <= T::HUGE) {
-                redo_overflowed_rests(cx, data, peaks, rests);
-            }
-        } else {
-            reductions.reduce(groups, &|groups, out| find_largest(groups, &rows, out));
-            reductions.largest.maximize(peaks);
-        }
-        if legal && all(peaks, |peak| peak > T::of(given.impossible())) {
-            return Ok(None);
-        }
-        cx.check()?;
-        Ok(data.chunks_exact(k).enumerate().find_map(|(i, row)| Some((i, diagnose(given, row)?))))
+            Ok(())
+        })?;
+        drop(numbers);
+        let (parameter, tables) = (parameter.accept(), Tables::new(rests));
+        Ok(Self {
+            parameter,
+            given,
+            one_hot: true,
+            count: k,
+            batch,
+            layout,
+            packing,
+            peaks,
+            tables,
+        })
     }
 }
 
-fn constraint(given: Given) -> Constraint {
-    given.declaration().constraint
-}
-
-/// max xⱼ.
-fn find_largest<T: Float>(groups: Groups, rows: &VectorBlock<T>, out: &mut Reductions<T>) {
+/// max xⱼ, and the sum of the other xⱼ, which only probabilities use.
+fn find_largest<T: Float>(
+    groups: Groups,
+    rows: &VectorBlock<T>,
+    given: Given,
+    out: &mut Reductions<T>,
+) {
     vectorized!(|simd| for group in groups.iter(simd) {
-        let mut largest = group.constant(f64::NEG_INFINITY);
-        group.sweep(
-            [rows],
-            #[inline(always)]
-            |_, [x]| {
-                largest = largest.max(x);
-                []
-            },
-        );
-        group.put(largest, &mut out.largest);
-    });
-}
-
-/// max xⱼ, and the sum of the other xⱼ.
-fn sum_all_but_largest<T: Float>(groups: Groups, rows: &VectorBlock<T>, out: &mut Reductions<T>) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let mut largest = group.constant(0.0);
+        let mut largest = group.constant(given.impossible());
         let [others] = group.sweep(
             [rows],
             #[inline(always)]
@@ -135,11 +91,6 @@ fn sum_all_but_largest<T: Float>(groups: Groups, rows: &VectorBlock<T>, out: &mu
         );
         out.put_largest_and_others(group, largest, others);
     });
-}
-
-/// From sums of probabilities to sums of weights.
-fn divide_rests<T: Float>(rests: &mut [T], peaks: &[T]) {
-    lanewise!(rests, |rests, peaks| rests / peaks);
 }
 
 /// Divides before it adds, for probabilities so large that their own sum overflows.
@@ -159,13 +110,13 @@ fn all<T: Float>(numbers: &[T], holds: impl Fn(T) -> bool) -> bool {
 }
 
 #[cold]
-fn diagnose<T: Float>(given: Given, row: &[T]) -> Option<Violation> {
+fn diagnose<T: Float>(given: Given, row: &[T]) -> Result<(), Violation> {
     let legal = given.impossible()..f64::INFINITY;
     match row.iter().enumerate().find(|(_, x)| !legal.contains(&x.wide())) {
-        Some((j, &x)) => Some(Violation::entry(&[j], x, constraint(given).rule())),
-        None if row.iter().any(|x| x.wide() > given.impossible()) => None,
+        Some((j, &x)) => Err(Violation::entry(&[j], x, given.constraint().rule())),
+        None if row.iter().any(|x| x.wide() > given.impossible()) => Ok(()),
         None => {
-            Some(Violation::measured(&[], "is all", given.impossible(), "no category is possible"))
+            Err(Violation::measured(&[], "is all", given.impossible(), "no category is possible"))
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::CategoricalBatch;
 use super::inner_products::Pairs;
 use super::labels::LabelScorer;
-use super::one_hot::OneHotReader;
+use super::one_hot::{block_length, find_labels};
 use super::weights::{ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled};
 use crate::batch::{
     Context, Cost, Groups, Partials, Rows, VectorBlock, Vectors, View, clear, count, zeroed,
@@ -30,7 +30,7 @@ impl<T: Float> CategoricalBatch<T> {
         if out.is_empty() {
             return Ok(());
         }
-        // A guess from the first few entries. It only picks the way to try first.
+        // A guess from the first few entries. It only decides which tables are made.
         let looks_one_hot = events.data[..k.min(64)].iter().all(|&e| e == T::ZERO || e == T::ONE);
         if values.reads_of_each() > 1 {
             let stored = events.layout.stored_shape();
@@ -49,30 +49,21 @@ impl<T: Float> CategoricalBatch<T> {
         }
         let validate = values.verify_if_broadcast(cx, Support::Simplex, k)?;
         let cost = Cost::scalar(3) + Cost::stream::<T>(2 * k);
-        if !looks_one_hot {
-            let weights = self.ln_weights(cx, out.len().saturating_mul(k))?;
-            self.ln_totals(cx)?;
-            return cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
-                self.score_run(cx, &weights, values, validate, first, write_zeros(run.data))
-            });
-        }
+        let weights =
+            self.ln_weights(cx, if looks_one_hot { 0 } else { out.len().saturating_mul(k) })?;
         let scorer = LabelScorer::new(cx, self, values.shape, false, true)?;
         cx.for_each(Rows::new(out, 1), cost, |first, Rows { data: out, .. }, cx| {
-            let mut vectors = OneHotReader::new(events, k, values.shape, first);
-            let (mut rows, block) = (scorer.rows(first), vectors.block_length());
-            for done in (0..out.len()).step_by(block) {
-                let (out, first) = (&mut out[done..], first + done);
-                let Some(labels) = vectors.take(cx, block.min(out.len())) else {
-                    return self.score_run(
-                        cx,
-                        &scorer.weights,
-                        values,
-                        validate,
-                        first,
-                        write_zeros(out),
-                    );
-                };
-                scorer.score_block(&mut rows, labels, &mut out[..labels.len()]);
+            let (mut index, mut rows) =
+                (events.layout.index(values.shape, first), scorer.rows(first));
+            let (mut labels, mut done) = (Vec::new(), 0);
+            while done < out.len() {
+                let count = block_length(k).min(out.len() - done);
+                if !find_labels(cx, events.data, &mut index, [count, k], &mut labels) {
+                    let out = write_zeros(&mut out[done..]);
+                    return self.score_run(cx, &weights, values, validate, first + done, out);
+                }
+                scorer.score_block(&mut rows, &labels[..count], &mut out[done..][..count]);
+                done += count;
             }
             Ok(())
         })
@@ -132,11 +123,12 @@ impl<T: Float> CategoricalBatch<T> {
             return Ok(None);
         }
         let mut labels = zeroed(count(stored))?;
-        let cost = Cost::scalar(1) + Cost::stream::<T>(self.count);
+        let (k, cost) = (self.count, Cost::scalar(1) + Cost::stream::<T>(self.count));
         let one_hot = cx.all(Rows::new(&mut labels, 1), cost, |first, run, cx| {
-            let mut vectors = OneHotReader::new(events, self.count, stored, first);
-            run.data.chunks_mut(vectors.block_length()).all(|out| {
-                vectors.take(cx, out.len()).map(|labels| out.copy_from_slice(labels)).is_some()
+            let (mut index, mut found) = (events.layout.index(stored, first), Vec::new());
+            run.data.chunks_mut(block_length(k)).all(|out| {
+                let one_hot = find_labels(cx, events.data, &mut index, [out.len(), k], &mut found);
+                one_hot.then(|| out.copy_from_slice(&found[..out.len()])).is_some()
             })
         });
         Ok(one_hot.then_some(labels))

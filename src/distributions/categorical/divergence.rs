@@ -3,9 +3,7 @@
 use super::CategoricalBatch;
 use super::entropy::WeightedSums;
 use super::inner_products::Pairs;
-use super::weights::{
-    Given, ParameterBlock, SAFE_SCALE, Weights, any_infinite, times_ln, unscaled,
-};
+use super::weights::{Given, ParameterBlock, SAFE_SCALE, any_infinite, times_ln, unscaled};
 use crate::batch::{Context, Groups, Reductions, Rows};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, lanewise, vectorized};
@@ -25,48 +23,43 @@ impl<T: Float> CategoricalBatch<T> {
             return self.pairwise_divergences(cx, &pairs, other, shape, out);
         }
         other.ln_totals(cx)?;
-        // Two rows of probabilities share one logarithm, so a table would save nothing.
-        let q = if self.given == Given::Logits && out.len() >= 4 * other.peaks.len() {
-            other.ln_weights(cx, out.len().saturating_mul(self.count))?
-        } else {
-            other.weights()
-        };
         cx.for_each(Rows::new(out, 1), self.row_cost() * 2, |first, run, cx| {
-            self.divergence_run(cx, other, &q, shape, first, run.data)
+            self.divergence_run(cx, other, shape, first, run.data)
         })
     }
 
-    /// Writes the elements of `shape` from `first` on, where `q` has the other's weights.
+    /// Writes the elements of `shape` from `first` on, each from its own sweep.
     pub(super) fn divergence_run(
         &self,
         cx: &Context,
         other: &Self,
-        q: &Weights<T>,
         shape: &[usize],
         first: usize,
         out: &mut [T],
     ) -> Result<()> {
         let packing = self.packing;
-        let [mut ps, mut qs] = [&self.weights(), q].map(|it| it.reader(packing, shape, first));
+        let [mut ps, mut qs] = [self, other].map(|it| it.weights().reader(packing, shape, first));
         let mut q_totals = other.gather(other.ln_totals(cx)?, shape, first);
         let mut sums = WeightedSums::new(cx, self, shape, first, out.len())?;
         for out in out.chunks_mut(packing.block()) {
             let (p, q) = (ps.take(out.len()), qs.take(out.len()));
             let groups = packing.groups(cx, out.len());
-            let kernel = &|groups: Groups, out: &mut Reductions<T>| match (p.given, q.given) {
-                (Given::Logits, Given::Logits) => divergence_sums_of_logits(groups, &p, &q, out),
-                (Given::Probs, Given::Probs) => divergence_sums_of_probs(groups, &p, &q, out),
-                _ => divergence_sums(groups, &p, &q, 1.0, out),
+            let kernel = match (p.given, q.given) {
+                (Given::Logits, Given::Logits) => sum_terms::<T, true>,
+                (Given::Probs, Given::Probs) => sum_terms_of_probs,
+                _ => sum_terms::<T, false>,
             };
-            let rests = sums.reduce(groups, kernel, out);
-            finish_divergences(rests, q_totals.take(out.len()), out);
+            kernel(groups, [&p, &q], 1.0, &mut sums.reductions);
+            let (rests, q_totals) = (sums.add_up(out), q_totals.take(out.len()));
+            // Rounding must not make it negative.
+            lanewise!(out, |out, rests, q_totals| {
+                (out / (rests + 1.0) + (q_totals - rests.ln_1p())).max(0.0)
+            });
             if q.given == Given::Logits && any_infinite(out) {
                 // Beside a sum that has overflowed, the logarithms of the totals are nothing.
                 let scaled = &mut out.to_vec();
                 let mut again = Reductions::new(packing, out.len());
-                again.reduce(groups, &|groups, out| {
-                    divergence_sums(groups, &p, &q, SAFE_SCALE, out)
-                });
+                kernel(groups, [&p, &q], SAFE_SCALE, &mut again);
                 again.sums.add_up(scaled);
                 lanewise!(out, |out, scaled, rests| {
                     out.le(T::HUGE).select(out, unscaled(scaled / (rests + 1.0), SAFE_SCALE))
@@ -93,18 +86,16 @@ fn divergence_term<T: Float, S: Simd>(
     ruled_out.select(f64::INFINITY, times_ln(weight, ln_ratio))
 }
 
-/// `scale` · Σ w ln(w/v), and the rest of Σ w, however the two are given.
-#[inline(always)]
-fn sweep_divergences<T: Float, S: Simd>(
-    simd: S,
-    given: [Given; 2],
+/// `scale` · Σ w ln(w/v), and the rest of Σ w. If both rows are known to be `LOGITS`, it is compiled
+/// without the logarithms that probabilities need.
+fn sum_terms<T: Float, const LOGITS: bool>(
     groups: Groups,
     [p, q]: [&ParameterBlock<T>; 2],
     scale: f64,
     out: &mut Reductions<T>,
 ) {
-    debug_assert_eq!(given, [p.given, q.given]);
-    for group in groups.iter(simd) {
+    vectorized!(|simd| for group in groups.iter(simd) {
+        let given = if LOGITS { [Given::Logits; 2] } else { [p.given, q.given] };
         let peaks = [group.get(p.peaks), group.get(q.peaks)];
         let mut largest = group.constant(0.0);
         let [others, sum] = group.sweep(
@@ -120,35 +111,15 @@ fn sweep_divergences<T: Float, S: Simd>(
         );
         out.put_largest_and_others(group, largest, others);
         group.put(sum, &mut out.sums);
-    }
+    });
 }
 
-fn divergence_sums<T: Float>(
+/// `scale` · Σ w ln(w/v) with one logarithm a category, that of w/v = p · (q's peak / p's peak) / q,
+/// wherever that ratio is in range.
+fn sum_terms_of_probs<T: Float>(
     groups: Groups,
-    p: &ParameterBlock<T>,
-    q: &ParameterBlock<T>,
+    [p, q]: [&ParameterBlock<T>; 2],
     scale: f64,
-    out: &mut Reductions<T>,
-) {
-    vectorized!(|simd| sweep_divergences(simd, [p.given, q.given], groups, [p, q], scale, out));
-}
-
-/// [`divergence_sums`], compiled without the logarithms that probabilities need.
-fn divergence_sums_of_logits<T: Float>(
-    groups: Groups,
-    p: &ParameterBlock<T>,
-    q: &ParameterBlock<T>,
-    out: &mut Reductions<T>,
-) {
-    vectorized!(|simd| sweep_divergences(simd, [Given::Logits; 2], groups, [p, q], 1.0, out));
-}
-
-/// Σ w ln(w/v) with one logarithm a category, that of w/v = p · (q's peak / p's peak) / q, wherever
-/// that ratio is in range.
-fn divergence_sums_of_probs<T: Float>(
-    groups: Groups,
-    p: &ParameterBlock<T>,
-    q: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
     debug_assert_eq!([p.given, q.given], [Given::Probs; 2]);
@@ -172,13 +143,6 @@ fn divergence_sums_of_probs<T: Float>(
                     .select(term, divergence_term([Given::Probs; 2], [p, q], peaks, weight, 1.0))]
             },
         );
-        group.put(sum, &mut out.sums);
-    });
-}
-
-/// Turns Σ w ln(w/v) into KL, which rounding must not make negative.
-fn finish_divergences<T: Float>(p_rests: &[T], q_totals: &[T], sums: &mut [T]) {
-    lanewise!(sums, |sums, p_rests, q_totals| {
-        (sums / (p_rests + 1.0) + (q_totals - p_rests.ln_1p())).max(0.0)
+        group.put(sum * scale, &mut out.sums);
     });
 }

@@ -10,34 +10,31 @@ impl<T: Float> CategoricalBatch<T> {
     /// H = ln Σw − Σ w ln w / Σw.
     pub(super) fn entropies(&self, cx: &Context, out: &mut [T]) -> Result<()> {
         let (packing, shape) = (self.packing, &self.batch.distinct);
-        let kernel = match self.given {
-            Given::Logits => entropy_sums_of_logits,
-            Given::Probs => entropy_sums_of_probs,
-        };
+        let kernel =
+            if self.given == Given::Logits { sum_terms::<T, true> } else { sum_terms::<T, false> };
         cx.for_each(Rows::new(out, 1), self.row_cost(), |first, run, cx| {
             let mut reader = self.weights().reader(packing, shape, first);
             let mut sums = WeightedSums::new(cx, self, shape, first, run.data.len())?;
             for out in run.data.chunks_mut(packing.block()) {
-                let rows = reader.take(out.len());
-                let groups = packing.groups(cx, out.len());
-                let rests = sums.reduce(groups, &|groups, out| kernel(groups, &rows, out), out);
-                finish_entropies(rests, out);
+                let (rows, groups) = (reader.take(out.len()), packing.groups(cx, out.len()));
+                kernel(groups, &rows, &mut sums.reductions);
+                let rests = sums.add_up(out);
+                lanewise!(out, |out, rests| rests.ln_1p() - out / (rests + 1.0));
             }
             Ok(())
         })
     }
 }
 
-/// Sets aside, lane by lane, Σ w ln w and the parts of the *rest*, Σ w − 1, where ln w = x − peak.
+/// Sets aside, lane by lane, Σ w ln w, and for `LOGITS` the parts of the *rest*, Σ w − 1.
 ///
 /// Each lane holds back its largest [weight](super::weights) and sums the others. So the peak's 1 is
 /// never added and taken away again, and a tiny entropy keeps its digits.
-fn entropy_sums_of_logits<T: Float>(
+fn sum_terms<T: Float, const LOGITS: bool>(
     groups: Groups,
     rows: &ParameterBlock<T>,
     out: &mut Reductions<T>,
 ) {
-    debug_assert_eq!(rows.given, Given::Logits);
     vectorized!(|simd| for group in groups.iter(simd) {
         let peak = group.get(rows.peaks);
         let mut largest = group.constant(0.0);
@@ -45,9 +42,16 @@ fn entropy_sums_of_logits<T: Float>(
             [&rows.parameters],
             #[inline(always)]
             |_, [x]| {
-                let ln_weight = x - peak;
-                let weight = ln_weight.exp_nonpositive();
-                [largest.keep_larger_return_smaller(weight), times_ln(weight, ln_weight)]
+                if LOGITS {
+                    let weight = (x - peak).exp_nonpositive();
+                    return [
+                        largest.keep_larger_return_smaller(weight),
+                        times_ln(weight, x - peak),
+                    ];
+                }
+                // `ln_normal` is finite at 0, and rough only where w makes the term negligible.
+                let weight = x / peak;
+                [x.constant(0.0), weight * weight.ln_normal()]
             },
         );
         out.put_largest_and_others(group, largest, others);
@@ -55,37 +59,10 @@ fn entropy_sums_of_logits<T: Float>(
     });
 }
 
-/// Σ w ln w, where w = x / peak. For w = 0, `ln_normal` is finite, so the term is 0. For a subnormal
-/// w it is rough, with an absolute error of a few times the smallest normal number.
-fn entropy_sums_of_probs<T: Float>(
-    groups: Groups,
-    rows: &ParameterBlock<T>,
-    out: &mut Reductions<T>,
-) {
-    debug_assert_eq!(rows.given, Given::Probs);
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let peak = group.get(rows.peaks);
-        let [sum] = group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |_, [x]| {
-                let weight = x / peak;
-                [weight * weight.ln_normal()]
-            },
-        );
-        group.put(sum, &mut out.sums);
-    });
-}
-
-/// Turns Σ w ln w into H.
-fn finish_entropies<T: Float>(rests: &[T], sums: &mut [T]) {
-    lanewise!(sums, |sums, rests| rests.ln_1p() - sums / (rests + 1.0));
-}
-
 /// One thread's room for sums Σ w·f over consecutive rows, and for the rests that normalise them.
 pub(super) struct WeightedSums<'a, T> {
-    reductions: Reductions<T>,
-    /// Those of probabilities. A kernel over logits finds its own, since it has their weights.
+    pub reductions: Reductions<T>,
+    /// Probabilities have had their rests from the start. A kernel over logits finds its own.
     known_rests: Option<Gather<'a, T>>,
     found_rests: Vec<T>,
 }
@@ -109,14 +86,8 @@ impl<'a, T: Float> WeightedSums<'a, T> {
         })
     }
 
-    /// Writes the sums that `kernel` makes of the next block, and returns its rests.
-    pub fn reduce(
-        &mut self,
-        groups: Groups,
-        kernel: &(dyn Fn(Groups, &mut Reductions<T>) + Sync),
-        sums: &mut [T],
-    ) -> &[T] {
-        self.reductions.reduce(groups, kernel);
+    /// Writes the sums that a kernel has left in the `reductions`, and returns the block's rests.
+    pub fn add_up(&mut self, sums: &mut [T]) -> &[T] {
         self.reductions.sums.add_up(sums);
         if let Some(known) = &mut self.known_rests {
             return known.take(sums.len());

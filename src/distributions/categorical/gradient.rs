@@ -5,6 +5,7 @@
 //! cⱼ − pⱼ Σc. An impossible category counts for nothing.
 
 use super::CategoricalBatch;
+use super::statistics::PerCategory;
 use super::totals::Totals;
 use super::weights::{Given, ParameterBlock};
 use crate::batch::{
@@ -24,21 +25,11 @@ impl<T: Float> CategoricalBatch<T> {
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        let (k, packing) = (self.count, self.for_writing);
-        let ln_totals = self.ln_totals(cx)?;
+        let k = self.count;
+        self.ln_totals(cx)?;
         let totals = Totals::new(&self.layout, values.shape, values.events.shape());
         totals.of_rows(cx, k, self.row_cost(), out, &|terms, out, cx| {
-            let mut reader = self.weights().reader(packing, &totals.terms, terms.start);
-            let mut spare = Workspace::default();
-            for (out, ln_totals) in
-                out.chunks_mut(packing.block() * k).zip(ln_totals[terms].chunks(packing.block()))
-            {
-                let rows = reader.take(ln_totals.len());
-                let groups = packing.groups(cx, ln_totals.len());
-                packing.write(out, &mut spare, |out| {
-                    write_finite_ln_probs(groups, &rows, ln_totals, out)
-                });
-            }
+            self.write_rows(cx, PerCategory::FiniteLnProbs, &totals.terms, terms.start, out)
         })
     }
 
@@ -56,6 +47,7 @@ impl<T: Float> CategoricalBatch<T> {
         let totals = Totals::new(&events.layout, values.shape, &self.batch.shape);
         totals.of_rows(cx, k, Cost::stream::<T>(4 * k), out, &|terms, out, _| {
             copy_vectors(events.data, &mut events.layout.index(&totals.terms, terms.start), k, out);
+            Ok(())
         })?;
         self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }
@@ -113,26 +105,6 @@ impl<T: Float> CategoricalBatch<T> {
     }
 }
 
-/// ln p, or 0 for an impossible category.
-fn write_finite_ln_probs<T: Float>(
-    groups: Groups,
-    rows: &ParameterBlock<T>,
-    ln_totals: &[T],
-    out: &mut [T],
-) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak, ln_total) = (rows.given, group.get(rows.peaks), group.get(ln_totals));
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| {
-                let ln_prob = given.ln_weight(x, peak) - ln_total;
-                group.write(given.possible(x).select_or_zero(ln_prob), out, at)
-            },
-        );
-    });
-}
-
 /// Keeps the counts of the possible categories, and adds up those at the peak and those below it.
 fn sum_counts<T: Float>(
     groups: Groups,
@@ -180,14 +152,18 @@ fn write_by_parameters<T: Float>(
             #[inline(always)]
             |at, [x]| {
                 let c = group.load(counts, at);
-                let p = given.weight(x, peak) * p_max;
                 let by_peak = (c * rest - (at_peak - c + below)) * p_max;
-                let mut gradient =
-                    given.by_parameter(x.eq(peak).select(by_peak, p.mul_add(-total, c)), x);
+                // By a probability this form also holds where p is 0, but both its terms can overflow.
+                let mut gradient = x.constant(f64::NAN);
                 if given == Given::Probs {
-                    // This form also holds where p is 0, but both its terms can overflow.
-                    let direct = given.by_parameter(c, x) - total_over_sum;
-                    gradient = (x.eq(peak) | direct.is_nan()).select(gradient, direct);
+                    gradient = given.by_parameter(x.eq(peak).select(by_peak, c), x)
+                        - x.ne(peak).select_or_zero(total_over_sum);
+                }
+                if gradient.is_nan().any() {
+                    let below_peak = (given.weight(x, peak) * p_max).mul_add(-total, c);
+                    let by_ln_weight = x.eq(peak).select(by_peak, below_peak);
+                    gradient =
+                        gradient.is_nan().select(given.by_parameter(by_ln_weight, x), gradient);
                 }
                 group.write(gradient, out, at)
             },

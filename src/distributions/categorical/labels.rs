@@ -11,7 +11,7 @@ use crate::support::label::{Label, not_a_label};
 pub struct LabelScorer<'a, T: Float> {
     batch: &'a CategoricalBatch<T>,
     /// What labels pick from: the parameters, or a table that has taken their place.
-    pub weights: Weights<'a, T>,
+    weights: Weights<'a, T>,
     /// Each row's ln Σw for logarithms, and else its rest.
     totals: &'a [T],
     /// Whether logarithms are wanted.
@@ -82,9 +82,12 @@ impl<'a, T: Float> LabelScorer<'a, T> {
         }
         let (given, out) = (self.weights.given, write_zeros(&mut out[done..]));
         let illegal = pick(&self.weights, index, &labels[done..], out);
-        let totals = totals.take(out.len());
-        let finish = if self.log { to_ln_probs } else { to_probs };
-        finish(given, peaks.take(out.len()), totals, out);
+        let (peaks, totals) = (peaks.take(out.len()), totals.take(out.len()));
+        if self.log {
+            lanewise!(out, |out, peaks, totals| given.ln_weight(out, peaks) - totals);
+        } else {
+            lanewise!(out, |out, peaks, totals| given.weight(out, peaks) * (1.0 / (totals + 1.0)));
+        }
         illegal.map(|i| done + i)
     }
 
@@ -149,14 +152,4 @@ fn pick<T: Float, L: Label>(
 fn note_illegal<T: Float>(first: &mut Option<usize>, place: usize, given: Given) -> T {
     first.get_or_insert(place);
     T::of(given.impossible())
-}
-
-/// Turns parameters into p = w / (1 + rest).
-fn to_probs<T: Float>(given: Given, peaks: &[T], rests: &[T], x: &mut [T]) {
-    lanewise!(x, |x, peaks, rests| given.weight(x, peaks) * (1.0 / (rests + 1.0)));
-}
-
-/// Turns parameters into ln p = ln w − ln Σw.
-fn to_ln_probs<T: Float>(given: Given, peaks: &[T], ln_totals: &[T], x: &mut [T]) {
-    lanewise!(x, |x, peaks, ln_totals| given.ln_weight(x, peaks) - ln_totals);
 }

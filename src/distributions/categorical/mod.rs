@@ -20,13 +20,11 @@ pub mod weights;
 
 use std::sync::Arc;
 
-use self::check::Checked;
 use self::statistics::PerCategory;
 use self::tables::Tables;
 use self::weights::{Given, Weights};
 use crate::batch::{
-    Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter,
-    Unchecked, map,
+    Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter, map,
 };
 use crate::error::{Error, Result};
 use crate::family::{
@@ -45,38 +43,27 @@ pub const PROBS: Declaration =
 pub const LOGITS: Declaration =
     Declaration { name: "logits", event_rank: 1, constraint: Constraint::Logit };
 
-pub static LABELS_FROM_PROBS: Definition = Definition {
-    name: "Categorical",
-    parameters: &[PROBS],
-    single: over_labels,
-    double: over_labels,
-};
-pub static LABELS_FROM_LOGITS: Definition = Definition {
-    name: "Categorical",
-    parameters: &[LOGITS],
-    single: over_labels,
-    double: over_labels,
-};
-pub static ONE_HOT_FROM_PROBS: Definition = Definition {
-    name: "OneHotCategorical",
-    parameters: &[PROBS],
-    single: one_hot,
-    double: one_hot,
-};
-pub static ONE_HOT_FROM_LOGITS: Definition = Definition {
-    name: "OneHotCategorical",
-    parameters: &[LOGITS],
-    single: one_hot,
-    double: one_hot,
-};
+pub static LABELS_FROM_PROBS: Definition = over_labels(&[PROBS]);
+pub static LABELS_FROM_LOGITS: Definition = over_labels(&[LOGITS]);
+pub static ONE_HOT_FROM_PROBS: Definition = one_hot(&[PROBS]);
+pub static ONE_HOT_FROM_LOGITS: Definition = one_hot(&[LOGITS]);
 
-fn over_labels<T: Float>(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
-    let batch = CategoricalBatch::new(cx, arguments.unchecked())?;
-    Ok(Arc::new(CategoricalBatch { one_hot: false, ..batch }))
+const fn over_labels(parameters: &'static [Declaration]) -> Definition {
+    let (single, double) = (build::<f32, false>, build::<f64, false>);
+    Definition { name: "Categorical", parameters, single, double }
 }
 
-fn one_hot<T: Float>(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
-    Ok(Arc::new(CategoricalBatch::new(cx, arguments.unchecked())?))
+const fn one_hot(parameters: &'static [Declaration]) -> Definition {
+    let (single, double) = (build::<f32, true>, build::<f64, true>);
+    Definition { name: "OneHotCategorical", parameters, single, double }
+}
+
+fn build<T: Float, const ONE_HOT: bool>(
+    cx: &Context,
+    mut arguments: Arguments<T>,
+) -> Result<Shared<T>> {
+    let batch = CategoricalBatch::new(cx, arguments.unchecked())?;
+    Ok(Arc::new(CategoricalBatch { one_hot: ONE_HOT, ..batch }))
 }
 
 const ONLY_LABELS: Error = Error::Unsupported("the values of this distribution are labels");
@@ -94,33 +81,11 @@ pub struct CategoricalBatch<T: Float> {
     /// The batch, with strides in rows. A row that the batch repeats is stored once.
     layout: Layout,
     pub packing: Packing,
-    /// The packing for kernels that add nothing up.
-    for_writing: Packing,
     peaks: Vec<T>,
     tables: Tables<T>,
 }
 
 impl<T: Float> CategoricalBatch<T> {
-    /// Over one-hot vectors, from a parameter that is declared as [`PROBS`] or as [`LOGITS`].
-    pub fn new(cx: &Context, mut parameter: Unchecked<T>) -> Result<Self> {
-        let (numbers, copy) = parameter.open();
-        let given = if numbers.name == LOGITS.name { Given::Logits } else { Given::Probs };
-        let Checked { count, layout, peaks, rests } = check::check(cx, given, &numbers, copy)?;
-        drop(numbers);
-        Ok(Self {
-            parameter: parameter.accept(),
-            given,
-            one_hot: true,
-            count,
-            batch: Broadcast::of(&layout),
-            layout,
-            packing: Packing::new::<T>(count),
-            for_writing: Packing::for_writing::<T>(count),
-            peaks,
-            tables: Tables::new(rests),
-        })
-    }
-
     pub fn weights(&self) -> Weights<'_, T> {
         let Self { given, count, ref peaks, ref layout, .. } = *self;
         Weights { given, count, parameters: self.parameter.data(), peaks, layout }
@@ -142,8 +107,8 @@ impl<T: Float> CategoricalBatch<T> {
 }
 
 impl Given {
-    fn declaration(self) -> Declaration {
-        if self == Self::Logits { LOGITS } else { PROBS }
+    fn constraint(self) -> Constraint {
+        if self == Self::Logits { LOGITS.constraint } else { PROBS.constraint }
     }
 }
 
@@ -240,7 +205,9 @@ impl<T: Float> Categories<T> for CategoricalBatch<T> {
     fn per_category(&self, cx: &Context, statistic: Statistic, out: &mut [T]) -> Result<()> {
         let quantity = match statistic {
             Statistic::Mean => PerCategory::Probs,
-            Statistic::Mode => return self.one_hot_modes(cx, out),
+            Statistic::Mode => {
+                return self.write_modes(cx, out, self.count, |j, out| out[j] = T::ONE);
+            }
             Statistic::Variance => PerCategory::Variance,
             Statistic::Stddev => PerCategory::Stddev,
         };

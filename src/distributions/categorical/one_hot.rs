@@ -1,55 +1,34 @@
 //! Reading one-hot vectors as labels, which need no other check and one lookup each.
 
-use crate::batch::{BLOCK, BroadcastIndex, Context, View, copy_vectors};
+use crate::batch::{BLOCK, BroadcastIndex, Context};
 use crate::math::{Float, Pack, Simd, vectorized};
 
 /// The entries that make one word of bits.
 const WORD: usize = u64::BITS as usize;
 
-/// One thread's reading of consecutive vectors, a block at a time.
-pub(super) struct OneHotReader<'a, T> {
-    k: usize,
-    data: &'a [T],
-    index: BroadcastIndex,
-    /// A block whose vectors are not neighbours in `data`.
-    copied: Vec<T>,
-    labels: Vec<usize>,
+/// How many vectors of `k` entries are read at once.
+pub fn block_length(k: usize) -> usize {
+    if k > 2 * BLOCK { 1 } else { (16 * BLOCK / k).min(BLOCK).next_multiple_of(8) }
 }
 
-impl<'a, T: Float> OneHotReader<'a, T> {
-    /// Reads `events` of `k` entries for the elements of `shape` from `first` on.
-    pub fn new(events: &View<'a, T>, k: usize, shape: &[usize], first: usize) -> Self {
-        let index = events.layout.index(shape, first);
-        Self { k, data: events.data, index, copied: Vec::new(), labels: Vec::new() }
+/// Says whether the next `count` vectors of `k` entries that `index` finds in `data` are neighbours
+/// and one-hot, and starts `labels` with theirs. They are one-hot if every entry is 0 or 1, and the
+/// i-th 1 of them all is in the i-th vector.
+pub fn find_labels<T: Float>(
+    cx: &Context,
+    data: &[T],
+    index: &mut BroadcastIndex,
+    [count, k]: [usize; 2],
+    labels: &mut Vec<usize>,
+) -> bool {
+    let (start, neighbours) = index.run(if index.stride() == k { count } else { 1 });
+    if neighbours < count {
+        return false;
     }
-
-    /// The vectors in a block.
-    pub fn block_length(&self) -> usize {
-        if self.k > 2 * BLOCK { 1 } else { (16 * BLOCK / self.k).min(BLOCK).next_multiple_of(8) }
-    }
-
-    /// The labels of the next `count` vectors, if all are one-hot.
-    pub fn take(&mut self, cx: &Context, count: usize) -> Option<&[usize]> {
-        let Self { k, data, ref mut index, ref mut copied, ref mut labels } = *self;
-        let (start, neighbours) = index.clone().run(if index.stride() == k { count } else { 1 });
-        let entries = if neighbours == count {
-            index.run(count);
-            &data[start..][..count * k]
-        } else {
-            copied.resize(count * k, T::ZERO);
-            copy_vectors(data, index, k, copied);
-            copied
-        };
-        find_labels(cx, k, entries, labels).then(|| &labels[..count])
-    }
-}
-
-/// Says whether all the vectors that make up some `entries` are one-hot, and starts `labels` with
-/// theirs. They are if every entry is 0 or 1, and the i-th 1 of them all is in the i-th vector.
-fn find_labels<T: Float>(cx: &Context, k: usize, entries: &[T], labels: &mut Vec<usize>) -> bool {
+    let entries = &data[start..][..count * k];
     // A word can touch `per_word` vectors. Taking that many ones from each, whether they are there
     // or not, spares the processor a guess. The next word's overwrite any that were not.
-    let (count, per_word) = (entries.len() / k, (WORD - 2) / k + 2);
+    let per_word = (WORD - 2) / k + 2;
     labels.resize(count + per_word, 0);
     let (words, rest) = entries.as_chunks::<WORD>();
     let mut last = [T::ZERO; WORD];

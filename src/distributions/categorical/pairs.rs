@@ -20,7 +20,7 @@ impl<T: Float> CategoricalBatch<T> {
         let weights = self.weights();
         let ln_totals = self.ln_totals(cx)?;
         let vectors = |chunk: Chunk<T>| write_vectors(&values.events, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_half_ln_probs(&weights, ln_totals, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_rows::<T, true>(&weights, ln_totals, chunk);
         pairs.multiply(cx, &vectors, &ln_probs, out, &|first, out, cx| {
             lanewise!(out, |out| unscaled(out, 0.5));
             redo_nans(first, out, |first, out| {
@@ -43,20 +43,18 @@ impl<T: Float> CategoricalBatch<T> {
         let (rests, ln_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
         let mut entropies = zeroed(rests.len())?;
         self.entropies(cx, &mut entropies)?;
-        let probs = |chunk: Chunk<T>| write_probs(&p, rests, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_half_ln_probs(&q, ln_totals, chunk);
+        let probs = |chunk: Chunk<T>| write_rows::<T, false>(&p, rests, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_rows::<T, true>(&q, ln_totals, chunk);
         pairs.multiply(cx, &probs, &ln_probs, out, &|first, out, cx| {
             let mut entropies = self.gather(&entropies, shape, first);
             out.chunks_mut(BLOCK)
                 .for_each(|out| subtract_entropies(entropies.take(out.len()), out));
-            redo_nans(first, out, |first, out| {
-                self.divergence_run(cx, other, &q, shape, first, out)
-            })
+            redo_nans(first, out, |first, out| self.divergence_run(cx, other, shape, first, out))
         })
     }
 }
 
-/// e, which masks its zeros.
+/// e, marked where it is not 0.
 fn write_vectors<T: Float>(events: &View<T>, mut chunk: Chunk<T>) {
     let mut starts = events.layout.index(&events.layout.stored_shape(), chunk.vectors.start);
     vectorized!(|simd| for vector in chunk.vectors.clone() {
@@ -71,28 +69,19 @@ fn write_vectors<T: Float>(events: &View<T>, mut chunk: Chunk<T>) {
     });
 }
 
-/// p = w / (1 + rest).
-fn write_probs<T: Float>(weights: &Weights<T>, rests: &[T], mut chunk: Chunk<T>) {
+/// Given the rests as `totals`: p = w / (1 + rest), marked where it is possible.
+///
+/// Given ln Σw, for `LOGARITHMS`: half of ln p = ln w − ln Σw, which is always in range, or a marked
+/// 0 for an impossible category.
+fn write_rows<T: Float, const LOGARITHMS: bool>(
+    weights: &Weights<T>,
+    totals: &[T],
+    mut chunk: Chunk<T>,
+) {
     let Weights { given, count, parameters, peaks, .. } = *weights;
     vectorized!(|simd| for row in chunk.vectors.clone() {
-        let peak = Pack::splat(simd, peaks[row]);
-        let p_max = Pack::splat(simd, T::ONE / (rests[row] + T::ONE));
-        chunk.write(
-            simd,
-            row,
-            &parameters[row * count..],
-            given.impossible(),
-            #[inline(always)]
-            |x| (given.weight(x, peak) * p_max, given.possible(x)),
-        );
-    });
-}
-
-/// Half of ln p = ln w − ln Σw, which is always in range, or 0 for an impossible category.
-fn write_half_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chunk: Chunk<T>) {
-    let Weights { given, count, parameters, peaks, .. } = *weights;
-    vectorized!(|simd| for row in chunk.vectors.clone() {
-        let (peak, ln_total) = (Pack::splat(simd, peaks[row]), Pack::splat(simd, ln_totals[row]));
+        let (peak, total) = (Pack::splat(simd, peaks[row]), Pack::splat(simd, totals[row]));
+        let p_max = 1.0 / (total + 1.0);
         chunk.write(
             simd,
             row,
@@ -101,10 +90,11 @@ fn write_half_ln_probs<T: Float>(weights: &Weights<T>, ln_totals: &[T], mut chun
             #[inline(always)]
             |x| {
                 let possible = given.possible(x);
-                (
-                    possible.select_or_zero(given.scaled_ln_weight(x, peak, 0.5) - ln_total * 0.5),
-                    possible,
-                )
+                if !LOGARITHMS {
+                    return (given.weight(x, peak) * p_max, possible);
+                }
+                let half = given.scaled_ln_weight(x, peak, 0.5) - total * 0.5;
+                (possible.select_or_zero(half), !possible)
             },
         );
     });

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::CategoricalBatch;
-use super::cumulative::{CumulativeWeights, PIECE};
+use super::cumulative::PIECE;
 use crate::batch::{
     BLOCK, BroadcastIndex, Cache, Context, Cost, Demand, Rows, clear, count, join, zeroed,
 };
@@ -23,14 +23,16 @@ pub struct DrawTables {
     lookup: Cache<Vec<u32>>,
 }
 
+/// The longest row whose cumulative weights are made only to be forgotten.
+const LONGEST_FORGOTTEN: usize = 1 << 18;
+
 #[derive(Clone, Copy)]
 enum Method<'a> {
     /// Make a row's cumulative weights, search them, and forget them.
     Accumulate,
-    /// Search cumulative weights that are kept.
-    Search(&'a [f64]),
-    /// Search only between the labels that a lookup table has for the two ends of u's cell.
-    LookUp(&'a [f64], &'a [u32]),
+    /// Search cumulative weights that are kept. With a lookup table, search only between its labels
+    /// for the two ends of u's cell.
+    Search(&'a [f64], Option<&'a [u32]>),
 }
 
 impl<T: Float> CategoricalBatch<T> {
@@ -85,37 +87,23 @@ impl<T: Float> CategoricalBatch<T> {
         let method = self.method(cx, out.len() / width)?;
         let cost = match method {
             Method::Accumulate => self.row_cost() * 2,
-            Method::Search(_) => Cost::scalar(3 + 2 * self.count.ilog2() as usize),
-            Method::LookUp(..) => Cost::scalar(3),
+            Method::Search(_, None) => Cost::scalar(3 + 2 * self.count.ilog2() as usize),
+            Method::Search(_, Some(_)) => Cost::scalar(3),
         };
         cx.for_each(Rows::new(out, width), cost + Cost::stream::<O>(2 * width), |first, run, cx| {
             let address = draws.address(Owner::SHARED, count(&self.batch.shape), first);
             let mut uniforms = address.uniforms::<f64>(Purpose::Categorical);
             let mut rows = self.layout.index(&shape, first);
-            let mut fresh = None;
             let mut labels = vec![0; BLOCK.min(run.data.len() / width)];
-            for out in run.data.chunks_mut(BLOCK * width) {
+            for (first, out) in (first..).step_by(BLOCK).zip(run.data.chunks_mut(BLOCK * width)) {
                 let labels = &mut labels[..out.len() / width];
                 let uniforms = uniforms.take(labels.len());
                 match method {
                     Method::Accumulate => {
-                        let fresh = fresh
-                            .get_or_insert_with(|| CumulativeWeights::new(self, &shape, first));
-                        self.accumulate_and_search(cx, fresh, uniforms, labels)?;
+                        self.search_afresh(cx, &shape, first, uniforms, labels)?
                     }
-                    Method::Search(sums) => {
-                        search_rows(sums, self.count, &mut rows, uniforms, labels)
-                    }
-                    Method::LookUp(sums, table) => {
-                        look_up_rows(
-                            sums,
-                            self.count,
-                            table,
-                            self.cells(),
-                            &mut rows,
-                            uniforms,
-                            labels,
-                        );
+                    Method::Search(sums, lookup) => {
+                        self.search_kept(sums, lookup, &mut rows, uniforms, labels)
                     }
                 }
                 write(labels, out, cx)?;
@@ -124,44 +112,70 @@ impl<T: Float> CategoricalBatch<T> {
         })
     }
 
-    fn accumulate_and_search(
+    /// Finds the labels of the rows of `shape` from `first` on, without a table.
+    fn search_afresh(
         &self,
         cx: &Context,
-        rows: &mut CumulativeWeights<T>,
+        shape: &[usize],
+        first: usize,
         uniforms: &[f64],
         labels: &mut [u32],
     ) -> Result<()> {
-        let (k, block) = (self.count, self.for_writing.block());
-        if k > PIECE {
-            for (label, &u) in labels.iter_mut().zip(uniforms) {
-                *label = rows.invert_long_row(cx, u) as u32;
-            }
-            return Ok(());
-        }
+        let (k, block) = (self.count, (PIECE / self.count).max(1));
         let mut sums = zeroed(block.min(labels.len()) * k)?;
-        for (labels, uniforms) in labels.chunks_mut(block).zip(uniforms.chunks(block)) {
-            rows.fill(cx, &mut sums[..labels.len() * k]);
-            for ((label, &u), sums) in labels.iter_mut().zip(uniforms).zip(sums.chunks_exact(k)) {
+        for (done, labels) in (0..).step_by(block).zip(labels.chunks_mut(block)) {
+            self.write_cumulative(cx, shape, first + done, &mut sums[..labels.len() * k])?;
+            for ((label, &u), sums) in
+                labels.iter_mut().zip(&uniforms[done..]).zip(sums.chunks_exact(k))
+            {
                 *label = search(sums, u, 0..k - 1);
             }
         }
         Ok(())
     }
 
+    /// Finds the labels of the next `rows` in their cumulative weights, the `sums`.
+    fn search_kept(
+        &self,
+        sums: &[f64],
+        lookup: Option<&[u32]>,
+        rows: &mut BroadcastIndex,
+        uniforms: &[f64],
+        labels: &mut [u32],
+    ) {
+        // A copy of the index stays in registers.
+        let (k, cells, mut index) = (self.count, self.cells(), rows.clone());
+        for (label, &u) in labels.iter_mut().zip(uniforms) {
+            let row = index.step();
+            let (low, high) = lookup.map_or((0, k as u32 - 1), |table| {
+                // The leading bits of 1 + u's fraction are ⌊u · cells⌋.
+                let fraction = (u + 1f64.next_down()).to_bits() << 12;
+                let cell = row * (cells + 1) + (fraction >> (64 - cells.trailing_zeros())) as usize;
+                (table[cell], table[cell + 1])
+            });
+            *label = if low == high {
+                low
+            } else {
+                search(&sums[row * k..][..k], u, low as usize..high as usize)
+            };
+        }
+        *rows = index;
+    }
+
     /// Makes the tables that `labels` more labels are worth.
     fn method(&self, cx: &Context, labels: usize) -> Result<Method<'_>> {
         let tables = &self.tables.draws;
         if let Some((sums, lookup)) = tables.cumulative.get().zip(tables.lookup.get()) {
-            return Ok(Method::LookUp(sums, lookup));
+            return Ok(Method::Search(sums, Some(lookup)));
         }
         let rows = self.peaks.len();
         let earlier = tables.labels.add(labels);
         // Earlier calls may pay for a lookup table of a few megabytes. A larger one is no larger
         // than the result of the call that makes it.
         if labels.saturating_add(earlier.min(1 << 19)) / self.cells() >= rows.div_ceil(2) {
-            Ok(Method::LookUp(self.cumulative(cx)?, self.lookup_table(cx)?))
-        } else if earlier > 0 || labels > rows {
-            Ok(Method::Search(self.cumulative(cx)?))
+            Ok(Method::Search(self.cumulative(cx)?, Some(self.lookup_table(cx)?)))
+        } else if earlier > 0 || labels > rows || self.count > LONGEST_FORGOTTEN {
+            Ok(Method::Search(self.cumulative(cx)?, None))
         } else {
             Ok(Method::Accumulate)
         }
@@ -170,17 +184,10 @@ impl<T: Float> CategoricalBatch<T> {
     fn cumulative(&self, cx: &Context) -> Result<&[f64]> {
         let make = || {
             let mut sums = zeroed(self.parameter.data().len())?;
-            cx.for_each(
-                Rows::new(&mut sums, self.count),
-                self.row_cost() * 3,
-                |first, run, cx| {
-                    let mut rows = CumulativeWeights::new(self, &self.batch.distinct, first);
-                    run.data
-                        .chunks_mut(self.for_writing.block() * self.count)
-                        .for_each(|out| rows.fill(cx, out));
-                    Ok(())
-                },
-            )?;
+            let cost = self.row_cost() * 3;
+            cx.for_each(Rows::new(&mut sums, self.count), cost, |first, run, cx| {
+                self.write_cumulative(cx, &self.batch.distinct, first, run.data)
+            })?;
             Ok(sums)
         };
         Ok(self.tables.draws.cumulative.get_or_make(make)?)
@@ -198,18 +205,12 @@ impl<T: Float> CategoricalBatch<T> {
             let (k, cells) = (self.count, self.cells());
             let sums = self.cumulative(cx)?;
             let mut table = zeroed(self.peaks.len() * (cells + 1))?;
-            cx.for_each(
-                Rows::new(&mut table, cells + 1),
-                Cost::scalar(3 * (cells + k)),
-                |first, run, cx| {
-                    for (table, sums) in
-                        run.data.chunks_exact_mut(cells + 1).zip(sums[first * k..].chunks_exact(k))
-                    {
-                        fill_lookup_table(cx, sums, table);
-                    }
-                    Ok(())
-                },
-            )?;
+            let cost = Cost::scalar(3 * (cells + k));
+            cx.for_each(Rows::new(&mut table, cells + 1), cost, |first, run, cx| {
+                let rows = run.data.chunks_mut(cells + 1).zip(sums[first * k..].chunks(k));
+                rows.for_each(|(table, sums)| fill_lookup_table(cx, sums, table));
+                Ok(())
+            })?;
             Ok(table)
         };
         Ok(self.tables.draws.lookup.get_or_make(make)?)
@@ -224,47 +225,6 @@ type Write<'a, O> = dyn Fn(&[u32], &mut [O], &Context) -> Result<()> + Sync + 'a
 fn search(sums: &[f64], u: f64, candidates: Range<usize>) -> u32 {
     let target = u * sums[sums.len() - 1];
     (candidates.start + sums[candidates].partition_point(|&sum| sum <= target)) as u32
-}
-
-fn search_rows(
-    sums: &[f64],
-    k: usize,
-    rows: &mut BroadcastIndex,
-    uniforms: &[f64],
-    labels: &mut [u32],
-) {
-    // A copy stays in registers.
-    let mut index = rows.clone();
-    for (label, &u) in labels.iter_mut().zip(uniforms) {
-        *label = search(&sums[index.step() * k..][..k], u, 0..k - 1);
-    }
-    *rows = index;
-}
-
-fn look_up_rows(
-    sums: &[f64],
-    k: usize,
-    table: &[u32],
-    cells: usize,
-    rows: &mut BroadcastIndex,
-    uniforms: &[f64],
-    labels: &mut [u32],
-) {
-    debug_assert!(cells.is_power_of_two());
-    let mut index = rows.clone();
-    for (label, &u) in labels.iter_mut().zip(uniforms) {
-        // The leading bits of 1 + u's fraction are ⌊u · cells⌋.
-        let fraction = (u + 1f64.next_down()).to_bits() << 12;
-        let row = index.step();
-        let cell = row * (cells + 1) + (fraction >> (64 - cells.trailing_zeros())) as usize;
-        let (low, high) = (table[cell], table[cell + 1]);
-        *label = if low == high {
-            low
-        } else {
-            search(&sums[row * k..][..k], u, low as usize..high as usize)
-        };
-    }
-    *rows = index;
 }
 
 /// Entry c of a `table` of zeros gets the number of `sums` at or below c · total / cells.

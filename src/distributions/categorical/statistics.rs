@@ -2,18 +2,24 @@
 
 use super::CategoricalBatch;
 use super::weights::ParameterBlock;
-use crate::batch::{Context, Cost, Groups, Rows, Workspace};
+use crate::batch::{Context, Cost, Groups, Packing, Rows, Workspace};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, hypot, vectorized};
 
 /// A number for each category.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PerCategory {
-    Probs,
-    LnProbs,
+    Weights,
     LnWeights,
-    /// Of a one-hot vector, as is the next.
+    /// p = w / (1 + rest).
+    Probs,
+    /// ln p = ln w − ln Σw.
+    LnProbs,
+    /// ln p, or 0 for an impossible category.
+    FiniteLnProbs,
+    /// Of a one-hot vector: p (1 − p), where 1 − p = (1 − w + rest) / (1 + rest) does not cancel.
     Variance,
+    /// Its root, with √w = exp(½ ln w) where w underflows.
     Stddev,
 }
 
@@ -25,36 +31,56 @@ impl<T: Float> CategoricalBatch<T> {
         quantity: PerCategory,
         out: &mut [T],
     ) -> Result<()> {
-        let (k, packing, shape) = (self.count, self.for_writing, &self.batch.distinct);
-        let totals =
-            if quantity == PerCategory::LnProbs { self.ln_totals(cx)? } else { self.rests(cx)? };
+        let (k, totals) = (self.count, self.totals_for(cx, quantity)?);
         cx.for_each(Rows::new(out, k), self.row_cost(), |first, run, cx| {
-            let mut reader = self.weights().reader(packing, shape, first);
-            let mut spare = Workspace::default();
-            for (out, totals) in run
-                .data
-                .chunks_mut(packing.block() * k)
-                .zip(totals[first..].chunks(packing.block()))
-            {
-                let rows = reader.take(out.len() / k);
-                let groups = packing.groups(cx, out.len() / k);
-                packing.write(out, &mut spare, |out| match quantity {
-                    PerCategory::Probs => write_probs(groups, &rows, totals, out),
-                    PerCategory::LnProbs => write_logarithms(groups, &rows, Some(totals), out),
-                    PerCategory::LnWeights => write_logarithms(groups, &rows, None, out),
-                    PerCategory::Variance => write_variances(groups, &rows, totals, out),
-                    PerCategory::Stddev => write_stddevs(groups, &rows, totals, out),
-                });
-                if quantity == PerCategory::Stddev {
-                    mend_stddevs_of_modes(cx, &rows, totals, out);
-                }
+            self.write_rows(cx, quantity, &self.batch.distinct, first, run.data)?;
+            if quantity == PerCategory::Stddev {
+                self.mend_stddevs_of_modes(cx, first, totals, run.data);
             }
             Ok(())
         })
     }
 
-    pub(super) fn one_hot_modes(&self, cx: &Context, out: &mut [T]) -> Result<()> {
-        self.write_modes(cx, out, self.count, |label, out| out[label] = T::ONE)
+    /// Writes a quantity for each category of the rows of `shape`, from row `first` on.
+    pub(super) fn write_rows(
+        &self,
+        cx: &Context,
+        quantity: PerCategory,
+        shape: &[usize],
+        first: usize,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (k, packing) = (self.count, Packing::for_writing::<T>(self.count));
+        let mut reader = self.weights().reader(packing, shape, first);
+        let mut totals = self.gather(self.totals_for(cx, quantity)?, shape, first);
+        let mut spare = Workspace::default();
+        for out in out.chunks_mut(packing.block() * k) {
+            let count = out.len() / k;
+            let (groups, rows, totals) =
+                (packing.groups(cx, count), reader.take(count), totals.take(count));
+            packing.write(out, &mut spare, |out| write_block(quantity, groups, &rows, totals, out));
+        }
+        Ok(())
+    }
+
+    /// What normalises a quantity in each stored row: its peak, its ln Σw, or its rest.
+    fn totals_for(&self, cx: &Context, quantity: PerCategory) -> Result<&[T]> {
+        match quantity {
+            PerCategory::Weights | PerCategory::LnWeights => Ok(&self.peaks),
+            PerCategory::LnProbs | PerCategory::FiniteLnProbs => self.ln_totals(cx),
+            _ => self.rests(cx),
+        }
+    }
+
+    /// Where a rest has underflowed, the mode's variance is the sum of the other categories'.
+    fn mend_stddevs_of_modes(&self, cx: &Context, first: usize, rests: &[T], stddevs: &mut [T]) {
+        for (row, stddevs) in (first..).zip(stddevs.chunks_exact_mut(self.count)) {
+            if rests[row].wide() < T::TINY / T::EPSILON {
+                let mode = vectorized!(|simd| self.mode(simd, cx, row));
+                let others = cx.steps(self.count, 1).filter(|&j| j != mode);
+                stddevs[mode] = T::of(others.fold(0.0, |norm, j| hypot(norm, stddevs[j].wide())));
+            }
+        }
     }
 
     /// Has `write(label, out)` turn the mode of each stored row into `width` numbers.
@@ -65,127 +91,70 @@ impl<T: Float> CategoricalBatch<T> {
         width: usize,
         write: impl Fn(usize, &mut [O]) + Sync,
     ) -> Result<()> {
-        let (k, parameters) = (self.count, self.parameter.data());
-        let cost = Cost::scalar(5) + Cost::stream::<T>(k + width);
+        let cost = Cost::scalar(5) + Cost::stream::<T>(self.count + width);
         cx.for_each(Rows::new(out, width), cost, |first, run, cx| {
             vectorized!(|simd| for (row, out) in (first..).zip(run.data.chunks_exact_mut(width)) {
-                write(mode(simd, cx, &parameters[row * k..], k, self.peaks[row]), out);
+                write(self.mode(simd, cx, row), out);
             });
             Ok(())
         })
     }
+
+    /// The first category of a stored `row` whose parameter is the peak.
+    #[inline(always)]
+    fn mode<S: Simd>(&self, simd: S, cx: &Context, row: usize) -> usize {
+        let (k, peak) = (self.count, Pack::splat(simd, self.peaks[row]));
+        let parameters = &self.parameter.data()[row * k..];
+        for at in cx.steps(k, T::LANES) {
+            let found = Pack::load(simd, &parameters[at..]).eq(peak).bits();
+            if found != 0 {
+                return (k - 1).min(at + found.trailing_zeros() as usize);
+            }
+        }
+        0
+    }
 }
 
-/// w.
-pub(super) fn write_weights<T: Float>(groups: Groups, rows: &ParameterBlock<T>, out: &mut [T]) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak) = (rows.given, group.get(rows.peaks));
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| group.write(given.weight(x, peak), out, at),
-        );
-    });
-}
-
-/// p = w / (1 + rest).
-fn write_probs<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak) = (rows.given, group.get(rows.peaks));
-        let p_max = 1.0 / (group.get(rests) + 1.0);
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| group.write(given.weight(x, peak) * p_max, out, at),
-        );
-    });
-}
-
-/// ln p = ln w − ln Σw, or just ln w without the `ln_totals`.
-fn write_logarithms<T: Float>(
+fn write_block<T: Float>(
+    quantity: PerCategory,
     groups: Groups,
     rows: &ParameterBlock<T>,
-    ln_totals: Option<&[T]>,
+    totals: &[T],
     out: &mut [T],
 ) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak) = (rows.given, group.get(rows.peaks));
-        let ln_total = match ln_totals {
-            Some(ln_totals) => group.get(ln_totals),
-            None => group.constant(0.0),
+    // Each quantity is compiled into a loop of its own.
+    macro_rules! each {
+        (|$x:ident, $peak:ident, $total:pat_param| $entry:expr) => {
+            vectorized!(|simd| for group in groups.iter(simd) {
+                let ($peak, $total) = (group.get(rows.peaks), group.get(totals));
+                group.sweep(
+                    [&rows.parameters],
+                    #[inline(always)]
+                    |at, [$x]| group.write($entry, out, at),
+                );
+            })
         };
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| group.write(given.ln_weight(x, peak) - ln_total, out, at),
-        );
-    });
-}
-
-/// p (1 − p), where 1 − p = (1 − w + rest) / (1 + rest) does not cancel.
-fn write_variances<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak, rest) = (rows.given, group.get(rows.peaks), group.get(rests));
-        let p_max = 1.0 / (rest + 1.0);
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| {
-                let weight = given.weight(x, peak);
-                group.write(weight * p_max * ((1.0 - weight + rest) * p_max), out, at)
-            },
-        );
-    });
-}
-
-/// √w · √(1 − w + rest) / (1 + rest), with √w = exp(½ ln w) where w underflows.
-fn write_stddevs<T: Float>(groups: Groups, rows: &ParameterBlock<T>, rests: &[T], out: &mut [T]) {
-    vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, peak, rest) = (rows.given, group.get(rows.peaks), group.get(rests));
-        let p_max = 1.0 / (rest + 1.0);
-        group.sweep(
-            [&rows.parameters],
-            #[inline(always)]
-            |at, [x]| {
-                let weight = given.weight(x, peak);
-                let underflowed = weight.lt(T::TINY);
-                let mut root = weight.sqrt();
-                if underflowed.any() {
-                    root = underflowed
-                        .select((given.ln_weight(x, peak) * 0.5).exp_nonpositive(), root);
-                }
-                group.write(root * p_max * (1.0 - weight + rest).sqrt(), out, at)
-            },
-        );
-    });
-}
-
-/// Where a rest has underflowed, the mode's variance is the sum of the other categories'.
-fn mend_stddevs_of_modes<T: Float>(
-    cx: &Context,
-    rows: &ParameterBlock<T>,
-    rests: &[T],
-    stddevs: &mut [T],
-) {
-    let k = stddevs.len() / rows.peaks.len();
-    for (i, stddevs) in stddevs.chunks_exact_mut(k).enumerate() {
-        if rests[i].wide() < T::TINY / T::EPSILON {
-            let mode =
-                vectorized!(|simd| mode(simd, cx, rows.parameters.vector(i), k, rows.peaks[i]));
-            let others = cx.steps(k, 1).filter(|&j| j != mode);
-            stddevs[mode] = T::of(others.fold(0.0, |length, j| hypot(length, stddevs[j].wide())));
-        }
     }
-}
-
-/// The first of the `k` parameters that `data` starts with to equal their `peak`.
-#[inline(always)]
-fn mode<T: Float, S: Simd>(simd: S, cx: &Context, data: &[T], k: usize, peak: T) -> usize {
-    for at in cx.steps(k, T::LANES) {
-        let found = Pack::load(simd, &data[at..]).eq(Pack::splat(simd, peak)).bits();
-        if found != 0 {
-            return (k - 1).min(at + found.trailing_zeros() as usize);
-        }
+    let given = rows.given;
+    match quantity {
+        PerCategory::Weights => each!(|x, peak, _| given.weight(x, peak)),
+        PerCategory::LnWeights => each!(|x, peak, _| given.ln_weight(x, peak)),
+        PerCategory::Probs => each!(|x, peak, rest| given.weight(x, peak) * (1.0 / (rest + 1.0))),
+        PerCategory::LnProbs => each!(|x, peak, ln_total| given.ln_weight(x, peak) - ln_total),
+        PerCategory::FiniteLnProbs => each!(|x, peak, ln_total| {
+            given.possible(x).select_or_zero(given.ln_weight(x, peak) - ln_total)
+        }),
+        PerCategory::Variance => each!(|x, peak, rest| {
+            let (weight, p_max) = (given.weight(x, peak), 1.0 / (rest + 1.0));
+            weight * p_max * ((1.0 - weight + rest) * p_max)
+        }),
+        PerCategory::Stddev => each!(|x, peak, rest| {
+            let weight = given.weight(x, peak);
+            let (mut root, underflowed) = (weight.sqrt(), weight.lt(T::TINY));
+            if underflowed.any() {
+                root = underflowed.select((given.ln_weight(x, peak) * 0.5).exp_nonpositive(), root);
+            }
+            root * (1.0 / (rest + 1.0)) * (1.0 - weight + rest).sqrt()
+        }),
     }
-    0
 }

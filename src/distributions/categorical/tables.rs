@@ -38,9 +38,7 @@ impl<T: Float> CategoricalBatch<T> {
                 let mut reductions = Reductions::new(packing, run.data.len());
                 for out in run.data.chunks_mut(packing.block()) {
                     let rows = reader.take(out.len());
-                    let groups = packing.groups(cx, out.len());
-                    reductions
-                        .reduce(groups, &|groups, out| sum_weights_of_logits(groups, &rows, out));
+                    sum_weights_of_logits(packing.groups(cx, out.len()), &rows, &mut reductions);
                     reductions.rests(out);
                 }
                 Ok(())
@@ -56,7 +54,8 @@ impl<T: Float> CategoricalBatch<T> {
             let rests = self.rests(cx)?;
             let mut totals = zeroed(rests.len())?;
             cx.for_each(Rows::new(&mut totals, 1), Cost::elementary::<T>(1), |first, run, _| {
-                ln_1p(&rests[first..], run.data);
+                let (rests, out) = (&rests[first..], run.data);
+                lanewise!(out, |rests| rests.ln_1p());
                 Ok(())
             })?;
             Ok(totals)
@@ -103,8 +102,4 @@ fn sum_weights_of_logits<T: Float>(
         );
         out.put_largest_and_others(group, largest, others);
     });
-}
-
-fn ln_1p<T: Float>(x: &[T], out: &mut [T]) {
-    lanewise!(out, |x| x.ln_1p());
 }

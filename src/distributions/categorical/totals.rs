@@ -48,8 +48,7 @@ impl Totals {
     ) -> Result<()> {
         self.fill(cx, k, out, |totals| {
             write_gradients(cx, &self.terms, cost, 1, [Some(totals)], &|terms, [out], cx| {
-                write(terms, out.unwrap_or_default(), cx);
-                Ok(())
+                write(terms, out.unwrap_or_default(), cx)
             })
         })
     }
@@ -67,9 +66,14 @@ impl Totals {
         self.fill(cx, k, out, |totals| {
             let count = &|chunks: Chunks, out: &mut [T], _: &Context| {
                 let mut places = chunks.traversal.index(&labels.layout, chunks.results.start);
-                for (length, counts) in chunks.lengths.into_iter().zip(out.chunks_exact_mut(k)) {
-                    for label in (0..length).map(|_| &labels.data[places.step()]) {
-                        label.category(k).inspect(|&j| counts[j] += T::ONE);
+                let stride = places.stride();
+                for (mut left, counts) in chunks.lengths.into_iter().zip(out.chunks_exact_mut(k)) {
+                    while left > 0 {
+                        let (start, length) = places.run(left);
+                        for label in (0..length).map(|i| labels.data[start + i * stride]) {
+                            label.category(k).inspect(|&j| counts[j] += T::ONE);
+                        }
+                        left -= length;
                     }
                 }
                 Ok(())
@@ -102,4 +106,4 @@ impl Totals {
     }
 }
 
-type WriteRows<'a, T> = dyn Fn(Range<usize>, &mut [T], &Context) + Sync + 'a;
+type WriteRows<'a, T> = dyn Fn(Range<usize>, &mut [T], &Context) -> Result<()> + Sync + 'a;

@@ -11,69 +11,38 @@
 
 use super::RelaxedBatch;
 use crate::batch::{
-    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace, count,
+    Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace,
 };
-use crate::distributions::categorical::weights::{Given, ParameterBlock, WeightReader, Weights};
+use crate::distributions::categorical::weights::{Given, ParameterBlock, WeightReader};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, Pack, lanewise, vectorized};
 use crate::support::vector::SimplexChecker;
 
-/// What a call on values reads.
-#[derive(Clone, Copy)]
-pub(super) struct Operands<'a, T> {
-    pub values: &'a Values<'a, T>,
-    pub weights: Weights<'a, T>,
-    /// Whether the values have yet to be checked.
-    pub validate: bool,
-}
-
 impl<T: Float> RelaxedBatch<T> {
-    /// Checks broadcast values, and takes the logarithms of broadcast probabilities, once for all.
-    pub(super) fn operands<'a>(
-        &'a self,
-        cx: &Context,
-        values: &'a Values<T>,
-    ) -> Result<Operands<'a, T>> {
-        let k = self.categorical.count;
-        let weights = self.categorical.ln_weights(cx, count(values.shape).saturating_mul(k))?;
-        let validate = values.verify_if_broadcast(cx, self.support, k)?;
-        Ok(Operands { values, weights, validate })
-    }
-
     pub(super) fn log_density(
         &self,
         cx: &Context,
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        let operands = self.operands(cx, values)?;
+        let validate = values.verify_if_broadcast(cx, self.support, self.categorical.count)?;
         cx.for_each(Rows::new(out, 1), self.categorical.row_cost() * 3, |first, run, cx| {
-            let mut reader = ScoreReader::new(self, &operands, first, run.data.len())?;
-            let mut ln_gamma = LnGamma::default();
+            let mut reader = ScoreReader::new(self, values, validate, first, run.data.len())?;
+            // Few rows differ in their number of possible categories, so the last lnΓ(n) is kept.
+            let (mut last_n, mut ln_gamma) = (T::ONE, T::ZERO);
             for out in run.data.chunks_mut(self.categorical.packing.block()) {
                 let block = reader.next_block(cx, out.len())?;
-                out.iter_mut().zip(block.counts).for_each(|(out, &n)| *out = ln_gamma.of(n));
+                for (out, &n) in out.iter_mut().zip(block.counts) {
+                    if n != last_n {
+                        (last_n, ln_gamma) = (n, T::of(libm::lgamma(n.wide())));
+                    }
+                    *out = ln_gamma;
+                }
                 add_terms(&block, out);
             }
             Ok(())
         })
-    }
-}
-
-/// lnΓ(n), remembering the last n, since few rows differ in their number of possible categories.
-#[derive(Default)]
-struct LnGamma<T> {
-    n: T,
-    result: T,
-}
-
-impl<T: Float> LnGamma<T> {
-    fn of(&mut self, n: T) -> T {
-        if n != self.n {
-            *self = Self { n, result: T::of(libm::lgamma(n.wide())) };
-        }
-        self.result
     }
 }
 
@@ -115,14 +84,15 @@ pub(super) struct ScoreReader<'a, T: Float> {
 }
 
 impl<'a, T: Float> ScoreReader<'a, T> {
-    /// For `length` elements of the result, from `first` on.
+    /// For `length` elements of the result, from `first` on. It checks the values if it must `validate`.
     pub fn new(
         relaxed: &'a RelaxedBatch<T>,
-        operands: &Operands<'a, T>,
+        values: &'a Values<'a, T>,
+        validate: bool,
         first: usize,
         length: usize,
     ) -> Result<Self> {
-        let Operands { values, weights, validate } = *operands;
+        let weights = relaxed.categorical.weights();
         let (packing, shape) = (relaxed.categorical.packing, values.shape);
         Ok(Self {
             relaxed,

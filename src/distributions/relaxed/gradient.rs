@@ -3,11 +3,9 @@
 //! All follow from its derivative by the score zⱼ = ln wⱼ − τyⱼ, which is cⱼ = 1 − n · softmax(z)ⱼ.
 //! They are 0 at a value of density 0, and by an impossible category.
 
-use std::ops::Range;
-
 use super::RelaxedBatch;
-use super::density::{Operands, ScoreReader, ScoredBlock};
-use crate::batch::{ByArgument, Context, Partials, Workspace, write_gradients};
+use super::density::{ScoreReader, ScoredBlock};
+use crate::batch::{ByArgument, Context, Partials, Workspace, take_derivatives, write_gradients};
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, lanewise, vectorized};
@@ -20,60 +18,37 @@ impl<T: Float> RelaxedBatch<T> {
         by_value: Option<&mut [T]>,
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
-        let (shape, width) = (values.events.shape(), self.categorical.count);
-        let by_value = by_value.map(|out| ByArgument { out, shape, width });
+        let (k, packing) = (self.categorical.count, self.categorical.packing);
+        let by_value =
+            by_value.map(|out| ByArgument { out, shape: values.events.shape(), width: k });
         let [by_temperature, by_weights] = self.by_parameters(by_parameters);
-        let operands = self.operands(cx, values)?;
-        write_gradients(
-            cx,
-            values.shape,
-            self.categorical.row_cost() * 4,
-            1,
-            [by_value, by_temperature, by_weights],
-            &|results, outs, cx| self.write_derivatives(cx, &operands, results, outs),
-        )
-    }
-
-    /// Writes those derivatives of some `results` that are wanted, from one reading of the values.
-    fn write_derivatives(
-        &self,
-        cx: &Context,
-        operands: &Operands<T>,
-        results: Range<usize>,
-        [mut by_value, mut by_temperature, mut by_weights]: [Option<&mut [T]>; 3],
-    ) -> Result<()> {
-        let (k, packing, weights) =
-            (self.categorical.count, self.categorical.packing, self.categorical.weights());
-        let (first, length) = (results.start, results.len());
-        let mut reader = ScoreReader::new(self, operands, first, length)?;
-        // A derivative by probabilities needs them, even if the scores come from their logarithms.
-        let mut probs = (operands.weights.given != weights.given)
-            .then(|| weights.reader(packing, operands.values.shape, first));
-        let mut partials = Partials::new(packing, length);
-        let mut spare = Workspace::default();
-        for done in (0..length).step_by(packing.block()) {
-            let count = packing.block().min(length - done);
-            let block = reader.next_block(cx, count)?;
-            if let Some(out) = &mut by_value {
-                let out = &mut out[done * k..][..count * k];
-                packing.write(out, &mut spare, |out| write_by_value(&block, self.log_space(), out));
+        let (wanted, cost) =
+            ([by_value, by_temperature, by_weights], self.categorical.row_cost() * 4);
+        let validate = values.verify_if_broadcast(cx, self.support, k)?;
+        write_gradients(cx, values.shape, cost, 1, wanted, &|results, mut outs, cx| {
+            let mut reader =
+                ScoreReader::new(self, values, validate, results.start, results.len())?;
+            let mut partials = Partials::new(packing, results.len());
+            let mut spare = Workspace::default();
+            for first in results.clone().step_by(packing.block()) {
+                let count = packing.block().min(results.end - first);
+                let block = reader.next_block(cx, count)?;
+                let [by_value, by_temperature, by_weights] =
+                    take_derivatives(&mut outs, [k, 1, k], count);
+                if let Some(out) = by_value {
+                    packing.write(out, &mut spare, |out| {
+                        write_by_value(&block, self.log_space(), out)
+                    });
+                }
+                if let Some(out) = by_temperature {
+                    write_by_temperature(&block, &mut partials, out);
+                }
+                if let Some(out) = by_weights {
+                    packing.write(out, &mut spare, |out| write_by_weights(&block, out));
+                }
             }
-            if let Some(out) = &mut by_temperature {
-                let out = &mut out[done..][..count];
-                sum_slopes_times_logarithms(&block, &mut partials);
-                partials.add_up(out);
-                finish_by_temperature(&block, out);
-            }
-            if let Some(out) = &mut by_weights {
-                let out = &mut out[done * k..][..count * k];
-                let block = ScoredBlock {
-                    rows: probs.as_mut().map_or(block.rows, |it| it.take(count)),
-                    ..block
-                };
-                packing.write(out, &mut spare, |out| write_by_weights(&block, out));
-            }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 
@@ -111,8 +86,8 @@ fn write_by_weights<T: Float>(block: &ScoredBlock<T>, out: &mut [T]) {
     });
 }
 
-/// Σ c y.
-fn sum_slopes_times_logarithms<T: Float>(block: &ScoredBlock<T>, sums: &mut Partials<T>) {
+/// (n − 1) / τ − Σ c y.
+fn write_by_temperature<T: Float>(block: &ScoredBlock<T>, sums: &mut Partials<T>, out: &mut [T]) {
     vectorized!(|simd| for group in block.groups.iter(simd) {
         let factor = -group.get(block.counts) / (group.get(block.rests) + 1.0);
         let [sum] = group.sweep(
@@ -125,10 +100,7 @@ fn sum_slopes_times_logarithms<T: Float>(block: &ScoredBlock<T>, sums: &mut Part
         );
         group.put(sum, sums);
     });
-}
-
-/// Turns Σ c y into the derivative by the temperature, (n − 1) / τ − Σ c y.
-fn finish_by_temperature<T: Float>(block: &ScoredBlock<T>, sums: &mut [T]) {
+    sums.add_up(out);
     let ScoredBlock { counts: n, temperatures: tau, .. } = *block;
-    lanewise!(sums, |sums, n, tau| (!n.is_nan()).select_or_zero((n - 1.0) / tau - sums));
+    lanewise!(out, |out, n, tau| (!n.is_nan()).select_or_zero((n - 1.0) / tau - out));
 }

@@ -8,11 +8,10 @@
 //!
 //! Then the gradient is hⱼ / τ by ln wⱼ, and −Σ hⱼ ln yⱼ / τ by the temperature.
 
-use std::ops::Range;
-
 use super::RelaxedBatch;
 use crate::batch::{
-    Arranger, Context, Groups, Partials, VectorBlock, Vectors, View, Workspace, write_gradients,
+    Arranger, Context, Groups, Partials, VectorBlock, Vectors, View, Workspace, take_derivatives,
+    write_gradients,
 };
 use crate::distributions::categorical::weights::{ParameterBlock, times_ln};
 use crate::error::Result;
@@ -28,51 +27,39 @@ impl<T: Float> RelaxedBatch<T> {
         by_parameters: &mut [Option<&mut [T]>],
     ) -> Result<()> {
         let (cost, wanted) = (self.categorical.row_cost(), self.by_parameters(by_parameters));
-        write_gradients(cx, draws.shape, cost, 1, wanted, &|results, outs, cx| {
-            self.write_pathwise_derivatives(cx, draws, cotangents, results, outs);
+        let (k, packing, shape) = (self.categorical.count, self.categorical.packing, draws.shape);
+        write_gradients(cx, shape, cost, 1, wanted, &|results, mut outs, cx| {
+            let (first, length) = (results.start, results.len());
+            let [mut draws, mut cotangents] = [&draws.events, cotangents]
+                .map(|it| Vectors::of(it, shape, first, Arranger::new(packing, 0.0)));
+            let mut reader = self.categorical.weights().reader(packing, shape, first);
+            let mut temperatures = self.temperature.gather(shape, first);
+            let mut partials = Partials::new(packing, length);
+            let mut sums = vec![T::ZERO; length.min(packing.block())];
+            let mut spare = Workspace::default();
+            for done in (0..length).step_by(packing.block()) {
+                let count = packing.block().min(length - done);
+                let block = DrawBlock {
+                    groups: packing.groups(cx, count),
+                    log_space: self.log_space(),
+                    rows: reader.take(count),
+                    draws: draws.take(count),
+                    cotangents: cotangents.take(count),
+                    temperatures: temperatures.take(count),
+                };
+                sum_cotangents(&block, &mut partials);
+                partials.add_up(&mut sums);
+                let [by_temperature, by_weights] = take_derivatives(&mut outs, [1, k], count);
+                if let Some(out) = by_weights {
+                    packing.write(out, &mut spare, |out| write_by_weights(&block, &sums, out));
+                }
+                if let Some(out) = by_temperature {
+                    sum_by_temperature(&block, &sums, &mut partials);
+                    partials.add_up(out);
+                }
+            }
             Ok(())
         })
-    }
-
-    /// Writes those derivatives of some `results` that are wanted.
-    fn write_pathwise_derivatives(
-        &self,
-        cx: &Context,
-        draws: &Values<T>,
-        cotangents: &View<T>,
-        results: Range<usize>,
-        [mut by_temperature, mut by_weights]: [Option<&mut [T]>; 2],
-    ) {
-        let (k, packing, shape) = (self.categorical.count, self.categorical.packing, draws.shape);
-        let (first, length) = (results.start, results.len());
-        let [mut draws, mut cotangents] = [&draws.events, cotangents]
-            .map(|it| Vectors::of(it, shape, first, Arranger::new(packing, 0.0)));
-        let mut reader = self.categorical.weights().reader(packing, shape, first);
-        let mut temperatures = self.temperature.gather(shape, first);
-        let mut partials = Partials::new(packing, length);
-        let mut sums = vec![T::ZERO; length.min(packing.block())];
-        let mut spare = Workspace::default();
-        for done in (0..length).step_by(packing.block()) {
-            let count = packing.block().min(length - done);
-            let block = DrawBlock {
-                groups: packing.groups(cx, count),
-                log_space: self.log_space(),
-                rows: reader.take(count),
-                draws: draws.take(count),
-                cotangents: cotangents.take(count),
-                temperatures: temperatures.take(count),
-            };
-            sum_cotangents(&block, &mut partials);
-            partials.add_up(&mut sums);
-            if let Some(out) = &mut by_weights {
-                let out = &mut out[done * k..][..count * k];
-                packing.write(out, &mut spare, |out| write_by_weights(&block, &sums, out));
-            }
-            if let Some(out) = &mut by_temperature {
-                sum_by_temperature(&block, &sums, &mut partials);
-                partials.add_up(&mut out[done..][..count]);
-            }
-        }
     }
 }
 

@@ -94,26 +94,22 @@ impl<T: Float> RelaxedBatch<T> {
         if weights.given == Given::Probs {
             return Ok(());
         }
-        // Few batches have such a gap even between rows, and that is far quicker to rule out.
-        let highest =
-            weights.peaks.iter().fold(f64::NEG_INFINITY, |highest, peak| highest.max(peak.wide()));
-        let no_gap = cx.all(weights.parameters.len(), Cost::stream::<T>(1), |first, length, _| {
-            !any_finite_below(&weights.parameters[first..][..length], T::of(highest) - limit)
-        });
-        if no_gap {
-            return Ok(());
-        }
-        cx.for_each(weights.peaks.len(), Cost::scalar(weights.count), |first, length, cx| {
-            for row in first..first + length {
-                let (logits, floor) = (weights.row(row), weights.peaks[row] - limit);
-                let mask = cx.steps(logits.len(), 1).find(|&j| is_finite_below(logits[j], floor));
-                if let Some(j) = mask {
-                    let rows = self.categorical.parameter.view().events(&[weights.count])?;
-                    let violation = Violation::entry(&[j], logits[j], format.mask_rule);
-                    return Err(rows.refuse(row, &self.categorical.batch.distinct, violation));
+        let cost = Cost::scalar(1) + Cost::stream::<T>(weights.count);
+        cx.for_each(weights.peaks.len(), cost, |first, length, _| {
+            vectorized!(|_simd| {
+                for row in first..first + length {
+                    let (logits, floor) = (weights.row(row), weights.peaks[row] - limit);
+                    let is_mask = |x: T| (x < floor) & (x > T::of(f64::NEG_INFINITY));
+                    if logits.iter().fold(false, |any, &x| any | is_mask(x))
+                        && let Some(j) = logits.iter().position(|&x| is_mask(x))
+                    {
+                        let rows = self.categorical.parameter.view().events(&[weights.count])?;
+                        let violation = Violation::entry(&[j], logits[j], format.mask_rule);
+                        return Err(rows.refuse(row, &self.categorical.batch.distinct, violation));
+                    }
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })
     }
 
@@ -151,13 +147,4 @@ impl<T: Float> RelaxedBatch<T> {
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-fn is_finite_below<T: Float>(x: T, floor: T) -> bool {
-    (x < floor) & (x > T::of(f64::NEG_INFINITY))
-}
-
-fn any_finite_below<T: Float>(logits: &[T], floor: T) -> bool {
-    vectorized!(|_simd| logits.iter().fold(false, |any, &x| any | is_finite_below(x, floor)))
 }

@@ -34,22 +34,10 @@ impl<T: Float> RelaxedBatch<T> {
                 let (rows, per_row) = (reader.take(count), &mut per_row[..count]);
                 let groups = packing.groups(cx, count);
                 write_gumbels(cx, &mut uniforms, out);
-                perturb(
-                    groups,
-                    &rows,
-                    &noise.dense(out, count),
-                    &mut scores,
-                    &mut reductions.largest,
-                );
+                let (gumbels, taus) = (noise.dense(out, count), temperatures.take(count));
+                perturb(groups, &rows, &gumbels, &mut scores, &mut reductions.largest);
                 reductions.largest.maximize(per_row);
-                exponentiate(
-                    groups,
-                    log_space,
-                    per_row,
-                    temperatures.take(count),
-                    &mut scores,
-                    &mut reductions,
-                );
+                exponentiate(groups, log_space, per_row, taus, &mut scores, &mut reductions);
                 reductions.rests(per_row);
                 to_normalizers(log_space, per_row);
                 packing.write(out, &mut spare, |out| {
@@ -61,26 +49,18 @@ impl<T: Float> RelaxedBatch<T> {
     }
 }
 
+/// G = −ln(−ln u). The uniform is known by its distance from 0 or from 1, so that both tails keep
+/// 52 bits in either precision.
 fn write_gumbels<T: Float>(cx: &Context, uniforms: &mut Reader<f64>, out: &mut [T]) {
     for start in cx.steps(out.len(), BLOCK) {
         let end = out.len().min(start + BLOCK);
-        write_exponentials(uniforms.take(end - start), &mut out[start..end]);
-        exponentials_to_gumbels(&mut out[start..end]);
+        let (uniforms, out) = (uniforms.take(end - start), &mut out[start..end]);
+        vectorized!(|simd| for at in pack_starts(out) {
+            let distance = Pack::<T, _>::load_offset(simd, &uniforms[at..], 0.5);
+            (-distance.abs().ln_or_ln_1m(distance.gt(0.0))).store(&mut out[at..]);
+        });
+        lanewise!(out, |out| -out.ln_normal());
     }
-}
-
-/// E = −ln u. The uniform is known by its distance from 0 or from 1, so that both tails keep 52
-/// bits in either precision.
-fn write_exponentials<T: Float>(uniforms: &[f64], out: &mut [T]) {
-    vectorized!(|simd| for at in pack_starts(out) {
-        let distance = Pack::<T, _>::load_offset(simd, &uniforms[at..], 0.5);
-        (-distance.abs().ln_or_ln_1m(distance.gt(0.0))).store(&mut out[at..]);
-    });
-}
-
-/// G = −ln E.
-fn exponentials_to_gumbels<T: Float>(x: &mut [T]) {
-    lanewise!(x, |x| -x.ln_normal());
 }
 
 /// The scores s = ln w + G, and the best of them.

@@ -59,9 +59,8 @@ pub fn write_gradients<T: Float, const N: usize>(
         |it: &mut ByArgument<T>| it.out.len() > MOST_SUMS && count(it.shape) != count(shape);
     let tiled = arguments.each_mut().map(|argument| argument.take_if(needs_tiles));
     let mut gradients = arguments.map(|argument| Some(Gradient::new(argument?, 0, shape)));
-    let pass = Pass { cost, together, differentiate };
     if tiled.iter().all(Option::is_none) {
-        pass.add(cx, 0..count(shape), &mut gradients)?;
+        add_results(cx, 0..count(shape), cost, together, &mut gradients, differentiate)?;
     }
     // Two large arguments may have no tiles in common, so each has a pass of its own. The other
     // gradients join the first pass.
@@ -71,7 +70,9 @@ pub fn write_gradients<T: Float, const N: usize>(
             let out = out.split_off_mut(..operand.len() * width).expect("the tiles cover it");
             let argument = ByArgument { out, shape: own, width };
             gradients[place] = Some(Gradient::new(argument, operand.start, shape));
-            results.into_iter().try_for_each(|results| pass.add(cx, results, &mut gradients))?;
+            for results in results {
+                add_results(cx, results, cost, together, &mut gradients, differentiate)?;
+            }
             finish(cx, &mut gradients[place..=place])?;
         }
         finish(cx, &mut gradients)?;
@@ -127,55 +128,46 @@ pub fn write_gradient_by_chunks<T: Float>(
     })
 }
 
-/// How derivatives are found.
-struct Pass<'a, T, const N: usize> {
+/// Adds what some `results` contribute to the `gradients`.
+fn add_results<T: Float, const N: usize>(
+    cx: &Context,
+    results: Range<usize>,
     cost: Cost,
     together: usize,
-    differentiate: &'a Differentiate<'a, T, N>,
-}
+    gradients: &mut [Option<Gradient<T>>; N],
+    differentiate: &Differentiate<T, N>,
+) -> Result<()> {
+    let summed = || gradients.iter().flatten().filter(|it| it.targets.is_some());
+    let in_cache = summed().map(|it| (4 * BLOCK).div_ceil(it.width)).min();
+    let block = (LONGEST_BLOCK.fits(cost) + 1).min(in_cache.unwrap_or(usize::MAX));
+    let block = block.next_multiple_of(together);
+    let totals: usize = summed().map(|it| it.out.len()).sum();
+    let most_parts = (PARTIAL_SUMS / totals.max(1)).clamp(1, MOST_PARTS);
+    // A part must also pay for making its sums and for adding them up.
+    let shortest = SHORTEST_PART + Cost::scalar(8 * totals);
+    let part_count = (cost * results.len()).fits(shortest).clamp(1, most_parts);
+    let part = results.len().div_ceil(part_count).next_multiple_of(together);
 
-impl<T: Float, const N: usize> Pass<'_, T, N> {
-    /// Adds what some `results` contribute to the `gradients`.
-    fn add(
-        &self,
-        cx: &Context,
-        results: Range<usize>,
-        gradients: &mut [Option<Gradient<T>>; N],
-    ) -> Result<()> {
-        let Self { cost, together, differentiate } = *self;
-        let summed = || gradients.iter().flatten().filter(|it| it.targets.is_some());
-        let in_cache = summed().map(|it| (4 * BLOCK).div_ceil(it.width)).min();
-        let block = (LONGEST_BLOCK.fits(cost) + 1).min(in_cache.unwrap_or(usize::MAX));
-        let block = block.next_multiple_of(together);
-        let totals: usize = summed().map(|it| it.out.len()).sum();
-        let most_parts = (PARTIAL_SUMS / totals.max(1)).clamp(1, MOST_PARTS);
-        // A part must also pay for making its sums and for adding them up.
-        let shortest = SHORTEST_PART + Cost::scalar(8 * totals);
-        let part_count = (cost * results.len()).fits(shortest).clamp(1, most_parts);
-        let part = results.len().div_ceil(part_count).next_multiple_of(together);
-
-        let mut tasks: Vec<_> =
-            pieces(&results, part).map(|it| (it, [const { None }; N])).collect();
-        for (place, gradient) in gradients.iter_mut().enumerate() {
-            let Some(gradient) = gradient else { continue };
-            for (task, sink) in tasks.iter_mut().zip(gradient.sinks(&results, part)?) {
-                task.1[place] = Some(sink);
+    let mut tasks: Vec<_> = pieces(&results, part).map(|it| (it, [const { None }; N])).collect();
+    for (place, gradient) in gradients.iter_mut().enumerate() {
+        let Some(gradient) = gradient else { continue };
+        for (task, sink) in tasks.iter_mut().zip(gradient.sinks(&results, part)?) {
+            task.1[place] = Some(sink);
+        }
+    }
+    cx.for_each(Rows::new(&mut tasks, 1), cost * part.min(results.len()), |_, run, cx| {
+        for (part, sinks) in run.data {
+            // The blocks are freed as soon as their part is done.
+            let mut sinks = sinks.each_mut().map(Option::take);
+            for results in pieces(part, block) {
+                cx.check()?;
+                let blocks = sinks.each_mut().map(|it| Some(it.as_mut()?.block(results.len())));
+                differentiate(results, blocks, cx)?;
+                sinks.iter_mut().flatten().for_each(Sink::add_block);
             }
         }
-        cx.for_each(Rows::new(&mut tasks, 1), cost * part.min(results.len()), |_, run, cx| {
-            for (part, sinks) in run.data {
-                // The blocks are freed as soon as their part is done.
-                let mut sinks = sinks.each_mut().map(Option::take);
-                for results in pieces(part, block) {
-                    cx.check()?;
-                    let blocks = sinks.each_mut().map(|it| Some(it.as_mut()?.block(results.len())));
-                    differentiate(results, blocks, cx)?;
-                    sinks.iter_mut().flatten().for_each(Sink::add_block);
-                }
-            }
-            Ok(())
-        })
-    }
+        Ok(())
+    })
 }
 
 fn pieces(whole: &Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {

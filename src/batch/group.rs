@@ -130,7 +130,8 @@ impl<S: Simd> Group<'_, S> {
         }
         if whole < end {
             for ((pack, data), operand) in packs.iter_mut().zip(data).zip(operands) {
-                *pack = operand.last_pack(self.simd, &data[whole..], end - whole);
+                *pack =
+                    Pack::load(self.simd, &data[whole..]).pad_from(end - whole, operand.padding);
             }
             add(&mut sums, visit(whole, packs));
         }

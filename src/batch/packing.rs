@@ -8,8 +8,8 @@
 
 use super::{BroadcastIndex, View, Workspace};
 use crate::error::Result;
+use crate::math::Float;
 use crate::math::lanes::scatter_lanes;
-use crate::math::{Float, Pack, Simd};
 
 /// About how many bytes of an operand are taken at once.
 const BLOCK_BYTES: usize = 8192;
@@ -98,9 +98,8 @@ pub struct VectorBlock<'a, T> {
     transposed: &'a [T],
     /// 1, or 0 if all the vectors are the same one.
     step: usize,
-    /// The last pack's worth of `data`, and then padding, so that the last entry is always padding.
-    /// It holds two packs of `f32`.
-    end: &'a [T; 32],
+    /// What the lanes past the end of a vector hold.
+    pub(super) padding: T,
 }
 
 impl<'a, T: Float> VectorBlock<'a, T> {
@@ -119,19 +118,12 @@ impl<'a, T: Float> VectorBlock<'a, T> {
             self.vector(first)
         }
     }
-
-    /// The `count` numbers that end a long vector, padded. `rest` is the data from them on.
-    #[inline(always)]
-    pub(super) fn last_pack<S: Simd>(&self, simd: S, rest: &[T], count: usize) -> Pack<T, S> {
-        let lanes = if rest.len() < T::LANES { &self.end[T::LANES - rest.len()..] } else { rest };
-        Pack::load(simd, &lanes[..T::LANES]).pad_from(count, self.end[31])
-    }
 }
 
 /// Makes a [`VectorBlock`] of some vectors, transposing them if they are short.
 pub struct Arranger<T> {
     packing: Packing,
-    end: [T; 32],
+    padding: T,
     starts: Vec<usize>,
     transposed: Workspace<T>,
 }
@@ -141,7 +133,7 @@ impl<T: Float> Arranger<T> {
     pub fn new(packing: Packing, padding: f64) -> Self {
         Self {
             packing,
-            end: [T::of(padding); 32],
+            padding: T::of(padding),
             starts: Vec::new(),
             transposed: Workspace::default(),
         }
@@ -158,22 +150,14 @@ impl<T: Float> Arranger<T> {
     }
 
     fn arrange(&mut self, data: &[T]) {
-        let Self { packing, starts, transposed: out, end } = self;
-        if packing.transposed() {
-            out.gather(data, starts, packing.length);
-        } else {
-            end[..T::LANES].copy_from_slice(&data[data.len() - T::LANES..]);
+        if self.packing.transposed() {
+            self.transposed.gather(data, &self.starts, self.packing.length);
         }
     }
 
     fn block<'a>(&'a self, data: &'a [T], step: usize) -> VectorBlock<'a, T> {
-        VectorBlock {
-            data,
-            starts: &self.starts,
-            transposed: &self.transposed,
-            step,
-            end: &self.end,
-        }
+        let Self { ref starts, ref transposed, padding, .. } = *self;
+        VectorBlock { data, starts, transposed, step, padding }
     }
 }
 

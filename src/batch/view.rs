@@ -34,7 +34,7 @@ impl<'a, T> View<'a, T> {
         Ok(Self { layout: self.layout.outer(event.len()), ..*self })
     }
 
-    /// The same array with a last axis of length 1.
+    /// This array with a last axis of length 1.
     pub fn with_last_axis(&self) -> Self {
         let Layout { shape, strides } = &self.layout;
         Self { layout: Layout { shape: join(shape, &[1]), strides: join(strides, &[0]) }, ..*self }

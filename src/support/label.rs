@@ -1,6 +1,7 @@
 //! Labels, as the integers or the floats that users hold them in.
 
-use crate::batch::{Context, Cost, Layout, View, Violation, map};
+use super::check_each;
+use crate::batch::{Context, Layout, View, Violation};
 use crate::error::Result;
 use crate::math::Float;
 
@@ -26,6 +27,11 @@ pub trait Label: Copy + Default + Sync {
     /// The category, if this is a whole number below `count`.
     fn category(self, count: usize) -> Option<usize>;
     fn number(self) -> f64;
+
+    #[inline(always)]
+    fn is_below(self, count: usize) -> bool {
+        self.category(count).is_some()
+    }
 }
 
 impl Label for i64 {
@@ -71,34 +77,17 @@ pub fn not_a_label(value: impl Label) -> Violation {
 /// Writes whether each of the `labels` is one of `count` categories.
 pub fn check(cx: &Context, count: usize, labels: &Labels, out: &mut [bool]) -> Result<()> {
     match labels {
-        Labels::Integers(labels) => check_each(cx, count, labels, out),
-        Labels::Indices(labels) => check_each(cx, count, labels, out),
-        Labels::Floats(labels) => check_each(cx, count, labels, out),
+        Labels::Integers(labels) => check_each(cx, labels, out, |it| it.is_below(count)),
+        Labels::Indices(labels) => check_each(cx, labels, out, |it| it.is_below(count)),
+        Labels::Floats(labels) => check_each(cx, labels, out, |it| it.is_below(count)),
     }
 }
 
 /// Refuses the first of the `labels` that is not one of `count` categories.
 pub fn verify(cx: &Context, count: usize, labels: &Labels) -> Result<()> {
     match labels {
-        Labels::Integers(labels) => verify_each(cx, count, labels),
-        Labels::Indices(labels) => verify_each(cx, count, labels),
-        Labels::Floats(labels) => verify_each(cx, count, labels),
+        Labels::Integers(labels) => labels.require(cx, |it| it.is_below(count), not_a_label),
+        Labels::Indices(labels) => labels.require(cx, |it| it.is_below(count), not_a_label),
+        Labels::Floats(labels) => labels.require(cx, |it| it.is_below(count), not_a_label),
     }
-}
-
-pub(super) fn check_each<L: Label>(
-    cx: &Context,
-    count: usize,
-    labels: &View<L>,
-    out: &mut [bool],
-) -> Result<()> {
-    map(cx, labels.shape(), [labels], out, Cost::stream::<L>(1), |[labels], out| {
-        for (out, label) in out.iter_mut().zip(labels) {
-            *out = label.category(count).is_some();
-        }
-    })
-}
-
-fn verify_each<L: Label>(cx: &Context, count: usize, labels: &View<L>) -> Result<()> {
-    labels.require(cx, |label| label.category(count).is_some(), not_a_label)
 }

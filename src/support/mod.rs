@@ -11,6 +11,7 @@ pub mod vector;
 
 pub use self::held::{HeldMatrix, square_dim};
 pub use self::indefinite::not_definite;
+use self::label::Label;
 use crate::batch::{Broadcast, Context, Cost, Output, Rows, View, map};
 use crate::error::Result;
 use crate::math::{Float, vectorized};
@@ -73,8 +74,9 @@ impl Support {
         let result = Broadcast::of(&events.layout);
         events.layout.shape = result.distinct.clone();
         result.write(cx, out.zeros(cx, &result.shape)?, |out| match self {
-            Self::Positive | Self::NonNegative => self.check_numbers(cx, &events, out),
-            Self::Labels(count) => label::check_each(cx, count, &events, out),
+            Self::Positive => check_each(cx, &events, out, |x| x > T::ZERO),
+            Self::NonNegative => check_each(cx, &events, out, |x| x >= T::ZERO),
+            Self::Labels(count) => check_each(cx, &events, out, |x| x.is_below(count)),
             _ if n == 0 => {
                 map::<T, _, 0>(cx, events.shape(), [], out, Cost::stream::<bool>(1), |[], out| {
                     out.fill(false)
@@ -86,24 +88,22 @@ impl Support {
         })
     }
 
-    fn check_numbers<T: Float>(
-        self,
-        cx: &Context,
-        numbers: &View<T>,
-        out: &mut [bool],
-    ) -> Result<()> {
-        let closed = self == Self::NonNegative;
-        map(cx, numbers.shape(), [numbers], out, Cost::stream::<T>(1), |[x], out| {
-            vectorized!(|_simd| for (out, &x) in out.iter_mut().zip(x) {
-                *out = (x > T::ZERO) | closed & (x == T::ZERO);
-            });
-        })
-    }
-
     #[inline(always)]
     fn is_full(self) -> bool {
         matches!(self, Self::CorrMatrix | Self::PositiveDefinite)
     }
+}
+
+/// Writes whether each of the `numbers` is `legal`.
+fn check_each<L: Label>(
+    cx: &Context,
+    numbers: &View<L>,
+    out: &mut [bool],
+    legal: impl Fn(L) -> bool + Sync,
+) -> Result<()> {
+    map(cx, numbers.shape(), [numbers], out, Cost::stream::<L>(1), |[x], out| {
+        vectorized!(|_simd| out.iter_mut().zip(x).for_each(|(out, &x)| *out = legal(x)));
+    })
 }
 
 fn check_finite<T: Float>(

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::math::{Float, Pack, lanewise, vectorized};
 
 /// The weights that are summed at once, while they are in cache.
-pub const PIECE: usize = 4096;
+pub const PIECE: usize = 1 << 14;
 
 impl<T: Float> CategoricalBatch<T> {
     /// Fills `out` with the cumulative weights of the rows of `shape`, from row `first` on.

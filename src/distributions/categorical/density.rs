@@ -27,11 +27,9 @@ impl<T: Float> CategoricalBatch<T> {
         out: &mut [Slot<T>],
     ) -> Result<()> {
         let (k, events) = (self.count, &values.events);
-        if out.is_empty() {
-            return Ok(());
-        }
         // A guess from the first few entries. It only decides which tables are made.
-        let looks_one_hot = events.data[..k.min(64)].iter().all(|&e| e == T::ZERO || e == T::ONE);
+        let looks_one_hot =
+            events.data.iter().take(k.min(64)).all(|&e| e == T::ZERO || e == T::ONE);
         if values.reads_of_each() > 1 {
             let stored = events.layout.stored_shape();
             let pairs = Pairs::find(&stored, &self.batch.distinct, values.shape, k);

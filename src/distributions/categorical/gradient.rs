@@ -15,7 +15,6 @@ use crate::batch::{
 use crate::error::Result;
 use crate::family::Values;
 use crate::math::{Float, vectorized};
-use crate::support::label::Label;
 
 impl<T: Float> CategoricalBatch<T> {
     /// By the values: the sum of ln p over the rows that score each, with 0 in place of −∞.
@@ -52,21 +51,8 @@ impl<T: Float> CategoricalBatch<T> {
         self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }
 
-    /// By the parameters, at labels.
-    pub(super) fn gradient_at_labels<L: Label>(
-        &self,
-        cx: &Context,
-        labels: &View<L>,
-        shape: &[usize],
-        out: &mut [T],
-    ) -> Result<()> {
-        Totals::new(&labels.layout, shape, &self.batch.shape)
-            .of_labels(cx, self.count, labels, out)?;
-        self.gradient_at_counts(cx, None, &self.batch.shape, out)
-    }
-
-    /// Each row's counts are one of the `vectors`, or else they are in `out`.
-    fn gradient_at_counts(
+    /// By the parameters. Each row's counts are one of the `vectors`, or else they are in `out`.
+    pub(super) fn gradient_at_counts(
         &self,
         cx: &Context,
         vectors: Option<&View<T>>,

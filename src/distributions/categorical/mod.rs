@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use self::statistics::PerCategory;
 use self::tables::Tables;
+use self::totals::Totals;
 use self::weights::{Given, Weights};
 use crate::batch::{
     Broadcast, Constraint, Context, Cost, Declaration, Gather, Layout, Packing, Parameter, map,
@@ -66,8 +67,6 @@ fn build<T: Float, const ONE_HOT: bool>(
     Ok(Arc::new(CategoricalBatch { one_hot: ONE_HOT, ..batch }))
 }
 
-const ONLY_LABELS: Error = Error::Unsupported("the values of this distribution are labels");
-
 /// Categorical distributions, one for each row of an array.
 #[derive(Debug)]
 pub struct CategoricalBatch<T: Float> {
@@ -102,7 +101,9 @@ impl<T: Float> CategoricalBatch<T> {
     }
 
     fn require_one_hot(&self) -> Result<()> {
-        if self.one_hot { Ok(()) } else { Err(ONLY_LABELS) }
+        self.one_hot
+            .then_some(())
+            .ok_or(Error::Unsupported("the values of this distribution are labels"))
     }
 }
 
@@ -257,10 +258,12 @@ impl<T: Float> Categories<T> for CategoricalBatch<T> {
         shape: &[usize],
         out: &mut [T],
     ) -> Result<()> {
+        let totals = Totals::new(labels.layout(), shape, &self.batch.shape);
         match labels {
-            Labels::Integers(labels) => self.gradient_at_labels(cx, labels, shape, out),
-            Labels::Indices(labels) => self.gradient_at_labels(cx, labels, shape, out),
-            Labels::Floats(labels) => self.gradient_at_labels(cx, labels, shape, out),
+            Labels::Integers(labels) => totals.of_labels(cx, self.count, labels, out)?,
+            Labels::Indices(labels) => totals.of_labels(cx, self.count, labels, out)?,
+            Labels::Floats(labels) => totals.of_labels(cx, self.count, labels, out)?,
         }
+        self.gradient_at_counts(cx, None, &self.batch.shape, out)
     }
 }

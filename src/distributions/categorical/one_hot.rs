@@ -49,19 +49,14 @@ pub fn find_labels<T: Float>(
                 return false;
             }
         }
-        found == count && places_to_labels(k, &mut labels[..count])
+        // Count the i-th place from the start of the i-th vector, which it must be within.
+        let mut largest = 0;
+        for (i, place) in labels[..count].iter_mut().enumerate() {
+            *place = place.wrapping_sub(i * k);
+            largest = largest.max(*place);
+        }
+        found == count && largest < k
     })
-}
-
-/// Counts the i-th of some places from the start of the i-th vector, and says if all are within it.
-#[inline(always)]
-fn places_to_labels(k: usize, places: &mut [usize]) -> bool {
-    let mut largest = 0;
-    for (i, place) in places.iter_mut().enumerate() {
-        *place = place.wrapping_sub(i * k);
-        largest = largest.max(*place);
-    }
-    largest < k
 }
 
 /// A bit for each entry that is 1, if all the others are 0.

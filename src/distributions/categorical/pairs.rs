@@ -20,7 +20,7 @@ impl<T: Float> CategoricalBatch<T> {
         let weights = self.weights();
         let ln_totals = self.ln_totals(cx)?;
         let vectors = |chunk: Chunk<T>| write_vectors(&values.events, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_rows::<T, true>(&weights, ln_totals, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_probs::<T, true>(&weights, ln_totals, chunk);
         pairs.multiply(cx, &vectors, &ln_probs, out, &|first, out, cx| {
             lanewise!(out, |out| unscaled(out, 0.5));
             redo_nans(first, out, |first, out| {
@@ -43,8 +43,8 @@ impl<T: Float> CategoricalBatch<T> {
         let (rests, ln_totals) = (self.rests(cx)?, other.ln_totals(cx)?);
         let mut entropies = zeroed(rests.len())?;
         self.entropies(cx, &mut entropies)?;
-        let probs = |chunk: Chunk<T>| write_rows::<T, false>(&p, rests, chunk);
-        let ln_probs = |chunk: Chunk<T>| write_rows::<T, true>(&q, ln_totals, chunk);
+        let probs = |chunk: Chunk<T>| write_probs::<T, false>(&p, rests, chunk);
+        let ln_probs = |chunk: Chunk<T>| write_probs::<T, true>(&q, ln_totals, chunk);
         pairs.multiply(cx, &probs, &ln_probs, out, &|first, out, cx| {
             let mut entropies = self.gather(&entropies, shape, first);
             out.chunks_mut(BLOCK)
@@ -73,7 +73,7 @@ fn write_vectors<T: Float>(events: &View<T>, mut chunk: Chunk<T>) {
 ///
 /// Given ln Σw, for `LOGARITHMS`: half of ln p = ln w − ln Σw, which is always in range, or a marked
 /// 0 for an impossible category.
-fn write_rows<T: Float, const LOGARITHMS: bool>(
+fn write_probs<T: Float, const LOGARITHMS: bool>(
     weights: &Weights<T>,
     totals: &[T],
     mut chunk: Chunk<T>,

@@ -7,21 +7,10 @@ use std::ops::Range;
 
 use super::CategoricalBatch;
 use super::cumulative::PIECE;
-use crate::batch::{
-    BLOCK, BroadcastIndex, Cache, Context, Cost, Demand, Rows, clear, count, join, zeroed,
-};
+use crate::batch::{BLOCK, BroadcastIndex, Context, Cost, Rows, clear, count, join, zeroed};
 use crate::error::Result;
 use crate::math::{Float, Slot};
 use crate::random::{Draws, Owner, Purpose};
-
-/// What a batch keeps to speed up its draws.
-#[derive(Debug, Default)]
-pub struct DrawTables {
-    labels: Demand,
-    cumulative: Cache<Vec<f64>>,
-    /// A lookup table for each stored row: the labels of u = 0, 1/cells, …, 1.
-    lookup: Cache<Vec<u32>>,
-}
 
 /// The longest row whose cumulative weights are made only to be forgotten.
 const LONGEST_FORGOTTEN: usize = 1 << 18;
@@ -164,7 +153,7 @@ impl<T: Float> CategoricalBatch<T> {
 
     /// Makes the tables that `labels` more labels are worth.
     fn method(&self, cx: &Context, labels: usize) -> Result<Method<'_>> {
-        let tables = &self.tables.draws;
+        let tables = &self.tables;
         if let Some((sums, lookup)) = tables.cumulative.get().zip(tables.lookup.get()) {
             return Ok(Method::Search(sums, Some(lookup)));
         }
@@ -190,7 +179,7 @@ impl<T: Float> CategoricalBatch<T> {
             })?;
             Ok(sums)
         };
-        Ok(self.tables.draws.cumulative.get_or_make(make)?)
+        Ok(self.tables.cumulative.get_or_make(make)?)
     }
 
     /// Into how many cells a lookup table cuts (0, 1): enough that most draws need no search, while
@@ -213,7 +202,7 @@ impl<T: Float> CategoricalBatch<T> {
             })?;
             Ok(table)
         };
-        Ok(self.tables.draws.lookup.get_or_make(make)?)
+        Ok(self.tables.lookup.get_or_make(make)?)
     }
 }
 

@@ -3,7 +3,6 @@
 //! Tables follow the stored rows. No result depends on whether there is one.
 
 use super::CategoricalBatch;
-use super::sample::DrawTables;
 use super::statistics::PerCategory;
 use super::weights::{Given, ParameterBlock, Weights};
 use crate::batch::{Cache, Context, Cost, Demand, Groups, Reductions, Rows, zeroed};
@@ -15,10 +14,14 @@ pub struct Tables<T> {
     rests: Cache<Vec<T>>,
     ln_totals: Cache<Vec<T>>,
     /// How many logarithms have been asked for.
-    demand: Demand,
+    logarithms: Demand,
     /// The logarithms of the weights, and their peaks, which are 0.
     ln_weights: Cache<[Vec<T>; 2]>,
-    pub draws: DrawTables,
+    /// How many labels have been drawn.
+    pub labels: Demand,
+    pub cumulative: Cache<Vec<f64>>,
+    /// A lookup table for each stored row: the labels of u = 0, 1/cells, …, 1.
+    pub lookup: Cache<Vec<u32>>,
 }
 
 impl<T: Float> Tables<T> {
@@ -64,10 +67,12 @@ impl<T: Float> CategoricalBatch<T> {
     }
 
     /// The rows in the form that is quickest for a call that `uses` so many logarithms of weights.
-    /// Probabilities become logits once that pays.
+    /// Probabilities become logits once this call and the earlier ones use more than a table has.
     pub fn ln_weights(&self, cx: &Context, uses: usize) -> Result<Weights<'_, T>> {
         let table = &self.tables.ln_weights;
-        if self.given == Given::Logits || table.get().is_none() && !self.table_pays(uses) {
+        let pays =
+            || self.tables.logarithms.add(uses).saturating_add(uses) > self.parameter.data().len();
+        if self.given == Given::Logits || table.get().is_none() && !pays() {
             return Ok(self.weights());
         }
         let make = || {
@@ -77,11 +82,6 @@ impl<T: Float> CategoricalBatch<T> {
         };
         let [parameters, peaks] = table.get_or_make(make)?;
         Ok(Weights { given: Given::Logits, parameters, peaks, ..self.weights() })
-    }
-
-    /// Whether this call and the earlier ones use more entries than a table has.
-    fn table_pays(&self, uses: usize) -> bool {
-        self.tables.demand.add(uses).saturating_add(uses) > self.parameter.data().len()
     }
 }
 

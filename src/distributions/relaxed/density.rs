@@ -9,7 +9,7 @@
 //!
 //! A constant in the scores cancels, so the best of them is made 0.
 
-use super::RelaxedBatch;
+use super::{RelaxedBatch, write_for_counts};
 use crate::batch::{
     Context, Gather, Groups, Partials, Reductions, Rows, VectorBlock, Vectors, Workspace,
 };
@@ -29,16 +29,9 @@ impl<T: Float> RelaxedBatch<T> {
         let validate = values.verify_if_broadcast(cx, self.support, self.categorical.count)?;
         cx.for_each(Rows::new(out, 1), self.categorical.row_cost() * 3, |first, run, cx| {
             let mut reader = ScoreReader::new(self, values, validate, first, run.data.len())?;
-            // Few rows differ in their number of possible categories, so the last lnΓ(n) is kept.
-            let (mut last_n, mut ln_gamma) = (T::ONE, T::ZERO);
             for out in run.data.chunks_mut(self.categorical.packing.block()) {
                 let block = reader.next_block(cx, out.len())?;
-                for (out, &n) in out.iter_mut().zip(block.counts) {
-                    if n != last_n {
-                        (last_n, ln_gamma) = (n, T::of(libm::lgamma(n.wide())));
-                    }
-                    *out = ln_gamma;
-                }
+                write_for_counts(block.counts, out, libm::lgamma);
                 add_terms(&block, out);
             }
             Ok(())
@@ -161,14 +154,13 @@ impl<'a, T: Float> ScoreReader<'a, T> {
         exponentiate_scores(groups, &rows, rests, temperatures, scores, reductions);
         reductions.sums.add_up(score_sums);
         reductions.rests(rests);
-        let exponentials = scores;
         Ok(ScoredBlock {
             groups,
             values,
             rows,
             temperatures,
             logarithms,
-            exponentials,
+            exponentials: scores,
             counts,
             score_sums,
             ln_jacobians,

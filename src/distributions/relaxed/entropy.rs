@@ -8,7 +8,7 @@
 //! n · Hₙ₋₁ − lnΓ(n) − (n − 1) ln τ
 //! ```
 
-use super::RelaxedBatch;
+use super::{RelaxedBatch, write_for_counts};
 use crate::batch::{Context, Cost, Rows, View, map, zeroed};
 use crate::error::Result;
 use crate::math::{Float, lanewise, vectorized};
@@ -20,39 +20,19 @@ impl<T: Float> RelaxedBatch<T> {
         let weights = self.categorical.weights();
         let impossible = T::of(weights.given.impossible());
         let mut counts = zeroed(weights.peaks.len())?;
-        let mut constants = zeroed(weights.peaks.len())?;
-        let tables = (Rows::new(&mut counts, 1), Rows::new(&mut constants, 1));
         let cost = Cost::scalar(5) + Cost::stream::<T>(weights.count);
-        cx.for_each(tables, cost, |first, (counts, constants), cx| {
-            let (mut known_n, mut known_constant) = (1, T::ZERO);
-            for (row, (count, constant)) in
-                (first..).zip(counts.data.iter_mut().zip(constants.data))
-            {
-                let n = count_above(cx, weights.row(row), impossible).max(1);
-                if n != known_n {
-                    (known_n, known_constant) =
-                        (n, T::of(n as f64 * harmonic(n - 1) - libm::lgamma(n as f64)));
-                }
-                (*count, *constant) = (T::of(n as f64), known_constant);
+        cx.for_each(Rows::new(&mut counts, 1), cost, |first, run, cx| {
+            for (row, n) in (first..).zip(run.data) {
+                *n = T::of(count_above(cx, weights.row(row), impossible).max(1) as f64);
             }
             Ok(())
         })?;
-        let [counts, constants] = [&counts, &constants].map(|data| View {
-            name: "",
-            data,
-            layout: weights.layout.clone(),
-        });
-        let operands = [&counts, &constants, &self.temperature.view()];
-        map(
-            cx,
-            &self.batch.distinct,
-            operands,
-            out,
-            Cost::elementary::<T>(1),
-            |[n, constant, tau], out| {
-                lanewise!(out, |n, constant, tau| constant - (n - 1.0) * tau.ln());
-            },
-        )
+        let counts = View { name: "", data: &counts, layout: weights.layout.clone() };
+        let operands = [&counts, &self.temperature.view()];
+        map(cx, &self.batch.distinct, operands, out, Cost::scalar(2), |[n, tau], out| {
+            write_for_counts(n, out, |n| n * harmonic(n as usize - 1) - libm::lgamma(n));
+            lanewise!(out, |out, n, tau| out - (n - 1.0) * tau.ln());
+        })
     }
 }
 

@@ -97,6 +97,17 @@ impl<T: Float> RelaxedBatch<T> {
     }
 }
 
+/// Writes a `function` of each row's number of possible categories, in which few rows differ.
+fn write_for_counts<T: Float>(counts: &[T], out: &mut [T], function: impl Fn(f64) -> f64) {
+    let (mut last, mut result) = (T::ZERO, T::ZERO);
+    for (out, &n) in out.iter_mut().zip(counts) {
+        if n != last {
+            (last, result) = (n, T::of(function(n.wide())));
+        }
+        *out = result;
+    }
+}
+
 impl<T: Float> Family<T> for RelaxedBatch<T> {
     fn batch(&self) -> &Broadcast {
         &self.batch

@@ -39,7 +39,6 @@ impl<T: Float> RelaxedBatch<T> {
                 reductions.largest.maximize(per_row);
                 exponentiate(groups, log_space, per_row, taus, &mut scores, &mut reductions);
                 reductions.rests(per_row);
-                to_normalizers(log_space, per_row);
                 packing.write(out, &mut spare, |out| {
                     normalize(groups, log_space, &rows, &scores, per_row, out)
                 });
@@ -113,22 +112,18 @@ fn exponentiate<T: Float>(
     });
 }
 
-/// Turns each rest into 1 / Σv, or in log space into ln Σv.
-fn to_normalizers<T: Float>(log_space: bool, rests: &mut [T]) {
-    lanewise!(rests, |rests| if log_space { rests.ln_1p() } else { 1.0 / (rests + 1.0) });
-}
-
 /// v / Σv, or its logarithm. Only an impossible category gets 0, or −∞.
 fn normalize<T: Float>(
     groups: Groups,
     log_space: bool,
     rows: &ParameterBlock<T>,
     entries: &[T],
-    normalizers: &[T],
+    rests: &[T],
     out: &mut [T],
 ) {
     vectorized!(|simd| for group in groups.iter(simd) {
-        let (given, normalizer) = (rows.given, group.get(normalizers));
+        let (given, rest) = (rows.given, group.get(rests));
+        let normalizer = if log_space { rest.ln_1p() } else { 1.0 / (rest + 1.0) };
         group.sweep(
             [&rows.parameters],
             #[inline(always)]

@@ -44,6 +44,7 @@ def nearest_correlation(
         raise ValueError(f"min_eigenvalue is {min_eigenvalue}, but must be one number from 0 to 1")
     matrix = inputs.computed(matrix)
     array, labelling = alignment.square("matrix", matrix)
+    # A matrix that is only repeated by broadcasting is repaired once.
     shape, stored, masks = array.shape, inputs.distinct(array, 2), None
     if fixed is not None:
         masks, labelling = _masks(fixed, array, labelling)

@@ -47,6 +47,7 @@ impl<T: Float> PanelMatrix<T> {
         }
     }
 
+    /// From the first column, since mⱼ needs no earlier cₖ, and so may overwrite cⱼ.
     fn multiply(&self, cx: &Context, packs: &mut [T]) {
         let length = packs.len() / T::LANES;
         vectorized!(|simd| for number in cx.rows(length.div_ceil(GROUP)) {
@@ -94,11 +95,8 @@ pub fn apply_side_by_side<T: Float>(
             let entry = pack_at(simd, own, 0);
             let scaled = entry * pack_at(simd, diagonal, k);
             scaled.store(own);
-            add_multiple(
-                if operation == Operation::Multiply { entry } else { -scaled },
-                z(k),
-                earlier,
-            );
+            let multiple = if operation == Operation::Multiply { entry } else { -scaled };
+            add_multiple(multiple, z(k), earlier);
         }
     });
 }

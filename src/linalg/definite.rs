@@ -63,23 +63,19 @@ impl Factorizer {
         Cost::scalar(dim * (6 + dim)) + Cost::multiply_adds::<f64>(dim * dim * dim / 6)
     }
 
-    /// The matrices to take at once.
+    /// How many matrices are factored at once, and so are best given together.
     pub fn batch(dim: usize) -> usize {
         if dim <= CHOLESKY_SIDE_BY_SIDE { LANES } else { 1 }
     }
 
-    /// Writes ln det R of each matrix, or −∞ if it is not positive definite. If `inverses` are
-    /// wanted, each that is positive definite gets R⁻¹, and the others get zeros.
+    /// Writes ln det R of each matrix, or −∞ if it is not positive definite.
     pub fn factor<T: Float>(
         &mut self,
         cx: &Context,
         matrices: Matrices<T>,
         ln_dets: &mut [f64],
-        inverses: Option<&mut [T]>,
     ) -> Result<()> {
-        if let Some(out) = inverses {
-            return self.invert(cx, matrices, ln_dets, out);
-        } else if self.is_small() {
+        if self.is_small() {
             self.factor_side_by_side(matrices, ln_dets, &mut |_, _, _| ());
             return Ok(());
         }
@@ -90,7 +86,14 @@ impl Factorizer {
         Ok(())
     }
 
-    /// [`factor`](Self::factor) with inverses, in any precision.
+    /// Whether one exactly symmetric matrix is positive definite.
+    pub fn is_definite<T: Float>(&mut self, cx: &Context, data: &[T]) -> Result<bool> {
+        let mut ln_det = [0.0];
+        self.factor(cx, Matrices { data, starts: &[0], symmetric: true }, &mut ln_det)?;
+        cx.check().map(|()| ln_det[0] > f64::NEG_INFINITY)
+    }
+
+    /// [`factor`](Self::factor), which also writes each R⁻¹, or zeros if R is not positive definite.
     pub fn invert<T: Float, O: Float>(
         &mut self,
         cx: &Context,

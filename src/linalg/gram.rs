@@ -44,12 +44,8 @@ impl<T: Float> PanelMatrix<T> {
                     };
                     let own = columns(self.panel_of(group.start), group.start);
                     let sums = products(simd, group.len(), terms, own, self.panel_of(left));
-                    store_group(
-                        sums,
-                        group.len(),
-                        dim,
-                        &mut out[(group.start - first) * dim + left..],
-                    );
+                    let out = &mut out[(group.start - first) * dim + left..];
+                    store_group(sums, group.len(), dim, out);
                 }
             }
         });

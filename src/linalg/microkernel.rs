@@ -59,7 +59,7 @@ pub fn add_products<'a, T: Float, S: Simd, const ROWS: usize, const PACKS: usize
     }
 }
 
-/// Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, in order, for each row i of a group.
+/// Rows of A B: Σₖ left(i, k) · (pack k of `panel`) over some `terms` k, in order, for each row i.
 ///
 /// Only the first `height` sums are wanted, but `left` may be asked for the entries of them all.
 #[inline(always)]
@@ -120,6 +120,7 @@ pub fn store_group<T: Float, S: Simd>(
 pub enum Order {
     /// From the first, for a lower triangular matrix.
     Forward,
+    /// From the last, for an upper triangular one.
     Backward,
 }
 

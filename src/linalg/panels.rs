@@ -101,9 +101,10 @@ impl<T: Float> PanelMatrix<T> {
     }
 }
 
-/// The group of columns from `left` on, in the panel that holds them, as a microkernel's rows.
+/// Entry (k, `first` + i) of a matrix, from the panel that holds that column. A microkernel that is
+/// given this as its entry (i, k) multiplies by the transpose.
 #[inline(always)]
-pub(super) fn columns<T: Float>(panel: &[T], left: usize) -> impl Fn(usize, usize) -> T {
-    let (groups, _) = panel[left % T::LANES..].as_chunks::<GROUP>();
+pub(super) fn columns<T: Float>(panel: &[T], first: usize) -> impl Fn(usize, usize) -> T {
+    let (groups, _) = panel[first % T::LANES..].as_chunks::<GROUP>();
     move |i, k| groups[k * (T::LANES / GROUP)][i]
 }

@@ -13,8 +13,9 @@
 
 use std::ops::Range;
 
+use super::Matrix;
 use super::microkernel::{add_products, each_row, is_one_register};
-use super::{Matrix, mirror};
+use super::transpose::mirror;
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
 use crate::math::{Float, Pack, Simd, vectorized};
@@ -29,17 +30,8 @@ pub fn multiply<T: Float>(cx: &Context, a: Matrix<T>, b: Matrix<T>, out: &mut [T
     Product::of(a, b).write(cx, out)
 }
 
-/// Adds A B to `out`. A sum that is made in several calls rounds as it would in one.
-pub fn multiply_add<T: Float>(
-    cx: &Context,
-    a: Matrix<T>,
-    b: Matrix<T>,
-    out: &mut [T],
-) -> Result<()> {
-    Product { adds: true, ..Product::of(a, b) }.write(cx, out)
-}
-
-/// Adds the lower triangle of A B to a square `out`, whose other entries then mean nothing.
+/// Adds the lower triangle of A B to a square `out`, whose other entries then mean nothing. A sum
+/// that is made in several calls rounds as it would in one.
 pub fn multiply_add_lower<T: Float>(
     cx: &Context,
     a: Matrix<T>,
@@ -86,9 +78,8 @@ pub fn multiply_each<T: Float>(
 ) {
     // A tile of one row needs four packs, or each sum would wait for its last multiply-add.
     let (dim, width) = (a.columns, 4 * T::LANES);
-    vectorized!(|simd| for left in
-        cx.rows(dim.div_ceil(width)).map(|done| ((dim - 1) / width - done) * width)
-    {
+    let blocks = dim.div_ceil(width);
+    vectorized!(|simd| for left in cx.rows(blocks).map(|done| (blocks - 1 - done) * width) {
         let right = dim.min(left + width);
         for (i, &start) in starts.iter().enumerate() {
             let a = Matrix::new(&a.data[i * a.row_stride..], 1, right);
@@ -129,29 +120,21 @@ impl<'a, T: Float> Product<'a, T> {
         let band = (rows / 8).clamp(96, 192).max(16_384 / (terms + columns + 1));
         let band = band.next_multiple_of(STRIP);
         let cost = Cost::multiply_adds::<T>(band.min(rows) * terms * columns);
-        cx.for_each(
-            Rows::new(&mut out[..rows * columns], band * columns),
-            cost,
-            |first, run, cx| {
-                let mut copies = [Workspace::default(), Workspace::default()];
-                for (number, out) in (first..).zip(run.data.chunks_mut(band * columns)) {
-                    let rows = number * band..rows.min((number + 1) * band);
-                    for start in (0..terms.max(1)).step_by(DEPTH) {
-                        if start > 0 {
-                            cx.check()?;
-                        }
-                        self.add_terms(
-                            cx,
-                            &rows,
-                            start..terms.min(start + DEPTH),
-                            &mut copies,
-                            out,
-                        );
+        let bands = Rows::new(&mut out[..rows * columns], band * columns);
+        cx.for_each(bands, cost, |first, run, cx| {
+            let mut copies = [Workspace::default(), Workspace::default()];
+            for (number, out) in (first..).zip(run.data.chunks_mut(band * columns)) {
+                let rows = number * band..rows.min((number + 1) * band);
+                // With no terms, one pass still writes the zeros.
+                for start in (0..terms.max(1)).step_by(DEPTH) {
+                    if start > 0 {
+                        cx.check()?;
                     }
+                    self.add_terms(cx, &rows, start..terms.min(start + DEPTH), &mut copies, out);
                 }
-                Ok(())
-            },
-        )
+            }
+            Ok(())
+        })
     }
 
     /// Adds some `terms` to the band of C that has these `rows`.
@@ -325,11 +308,12 @@ mod tests {
             let mut out = vec![T::of(f64::NAN); a.rows * b.columns];
             multiply(cx, a, b, &mut out).unwrap();
             assert_eq!(wide(&out), plain(a, b, 1.0));
-            multiply_add(cx, a, b, &mut out).unwrap();
-            assert_eq!(wide(&out), plain(a, b, 2.0));
             let mut out = vec![T::of(f64::NAN); a.rows * a.rows];
             multiply_symmetric(cx, a, a.transposed(), &mut out).unwrap();
             assert_eq!(wide(&out), plain(a, a.transposed(), 1.0));
+            multiply_add_lower(cx, a, a.transposed(), &mut out).unwrap();
+            mirror(cx, a.rows, &mut out).unwrap();
+            assert_eq!(wide(&out), plain(a, a.transposed(), 2.0));
         });
     }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::thresholds::QUOTIENT_SIDE_BY_SIDE;
+use super::thresholds::{QUOTIENT_BY_ONE_PANEL, QUOTIENT_SIDE_BY_SIDE};
 use super::{Matrix, Order, solve};
 use crate::batch::{Context, Cost, Rows, Workspace};
 use crate::error::Result;
@@ -63,7 +63,7 @@ impl Quotients {
 /// [`Quotients::squares_below`] of one large pair. Threads share the columns, a few panels at a time.
 fn measure_large(cx: &Context, dim: usize, p: &[f64], q: &[f64], scale: f64) -> Result<f64> {
     // Several panels share each fetch of a large Q, at the price of working on some zeros.
-    let width = if dim < 256 { LANES } else { 4 * LANES };
+    let width = if dim <= QUOTIENT_BY_ONE_PANEL { LANES } else { 4 * LANES };
     let mut sums = SmallVec::<[f64; 32]>::from_elem(0.0, dim.div_ceil(width));
     let cost = Cost::multiply_adds::<f64>(width * dim * dim / 2);
     cx.for_each(Rows::new(&mut sums, 1), cost, |first, run, cx| {
@@ -82,7 +82,7 @@ fn measure_large(cx: &Context, dim: usize, p: &[f64], q: &[f64], scale: f64) -> 
     Ok(sums.iter().sum())
 }
 
-/// Σ Bᵢⱼ² over i > j, for the first `panels` of a matrix with `dim` rows.
+/// Σ Bᵢⱼ² over i > j, for `panels` that hold the leftmost columns of a B with `dim` rows.
 fn sum_squares_below(dim: usize, panels: &[f64]) -> f64 {
     vectorized!(|simd| {
         let mut squares = Pack::zero(simd);
@@ -120,7 +120,7 @@ fn measure_side_by_side(dim: usize, p: &mut [f64], q: &[f64], scales: &mut [f64]
     });
 }
 
-/// Fills `panel` with `scale` times the first pack of each row, of which `width` lanes are real.
+/// Fills `panel` with `scale` times the first pack of each row, with zeros from lane `width` on.
 #[inline(always)]
 fn load_columns<S: Simd>(
     simd: S,

@@ -4,7 +4,7 @@
 //! larger than they are. So a root B is found in the order of the largest pivots, and is then
 //! rotated into a triangle.
 
-use super::{Factorizer, Matrices, margin};
+use super::{Factorizer, margin};
 use crate::batch::{Context, Cost, Rows, Workspace, zeroed};
 use crate::error::Result;
 use crate::math::lanes::{add_multiple, dot};
@@ -14,6 +14,8 @@ use crate::math::{Float, Pack, vectorized};
 const PRINTING_ERROR: f64 = 1e-5;
 /// A pivot is noise unless it is so many times any negative variance that it leaves.
 const SIGNAL_TO_NOISE: f64 = 10.0;
+/// So many rows are triangulated too soon for an interrupt to be kept waiting.
+const UNINTERRUPTED_DIM: usize = 256;
 
 /// Writes L with L Lᵀ = Σ, for a `covariance` that lacks this [`clearance`](super::clearance), and
 /// returns its rank. There is none if it has a negative eigenvalue that rounding cannot explain.
@@ -34,21 +36,15 @@ pub fn factor_singular<T: Float>(
             };
         }
     }
-    let (spread, mut ln_det) = ((dim as f64).sqrt(), [0.0]);
-    let correlations = Matrices { data: out, starts: &[0], symmetric: true };
-    Factorizer::shifted(dim, -PRINTING_ERROR * spread).factor(
-        cx,
-        correlations,
-        &mut ln_det,
-        None,
-    )?;
-    if ln_det[0] == f64::NEG_INFINITY {
+    let root_dim = (dim as f64).sqrt();
+    if !Factorizer::shifted(dim, -PRINTING_ERROR * root_dim).is_definite(cx, out)? {
         return Ok(None);
     }
+    // A constant variable had a 1 only to pass that test. It adds nothing to the rank.
     (0..dim).filter(|&k| sigmas[k] == 0.0).for_each(|k| out[k * dim + k] = 0.0);
 
     let rounding = margin::<f64>(dim);
-    let (mut root, rank) = pivoted_root(cx, dim, out, 2.0 * rounding + spread * clearance)?;
+    let (mut root, rank) = pivoted_root(cx, dim, out, 2.0 * rounding + root_dim * clearance)?;
     triangulate(cx, (0..dim).map(|_| rank), rounding * rounding, &mut root, out)?;
     for (row, sigma) in out.chunks_exact_mut(dim).zip(sigmas) {
         // What was dropped as noise must not change a variance.
@@ -72,10 +68,10 @@ fn pivoted_root(
 ) -> Result<(Workspace<f64>, usize)> {
     let stride = dim.next_multiple_of(f64::LANES);
     let (mut root, mut column) = (Workspace::new(dim * stride)?, zeroed(dim)?);
-    let mut left: Vec<f64> = correlations.iter().step_by(dim + 1).copied().collect();
+    let mut variances: Vec<f64> = correlations.iter().step_by(dim + 1).copied().collect();
     for rank in 0..dim - 1 {
-        let p = (0..dim).fold(0, |p, i| if left[i] > left[p] { i } else { p });
-        let (pivot, own) = (left[p], &root[p * stride..][..rank.next_multiple_of(f64::LANES)]);
+        let p = (0..dim).fold(0, |p, i| if variances[i] > variances[p] { i } else { p });
+        let (pivot, own) = (variances[p], &root[p * stride..][..rank.next_multiple_of(f64::LANES)]);
         cx.for_each(Rows::new(&mut column, 1), Cost::stream::<f64>(rank + 8), |first, run, _| {
             vectorized!(|simd| for (i, out) in (first..).zip(run.data) {
                 let explained = dot(simd, own, &root[i * stride..]).sum();
@@ -83,8 +79,8 @@ fn pivoted_root(
             });
             Ok(())
         })?;
-        left.iter_mut().zip(&column).for_each(|(left, entry)| *left -= entry * entry);
-        if pivot <= floor || left.iter().any(|&left| -left * SIGNAL_TO_NOISE > pivot) {
+        variances.iter_mut().zip(&column).for_each(|(rest, entry)| *rest -= entry * entry);
+        if pivot <= floor || variances.iter().any(|&rest| -rest * SIGNAL_TO_NOISE > pivot) {
             return Ok((root, rank));
         }
         root.chunks_exact_mut(stride).zip(&column).for_each(|(row, &entry)| row[rank] = entry);
@@ -92,14 +88,15 @@ fn pivoted_root(
     Ok((root, dim - 1))
 }
 
-/// Writes a lower triangular L with L Lᵀ = B Bᵀ, and uses up the `root` B, whose rows have whole
-/// packs and are 0 past their `lengths`. For each j in turn, and i > j:
+/// Factors a `root` B as L Q, so that L Lᵀ = B Bᵀ. It writes the lower triangular L, and leaves the
+/// rows q of Q in `root`. Rows have whole packs, and are 0 past their `lengths`. For each j, and i > j:
 ///
 /// ```text
 /// Lⱼⱼ = ‖Bⱼ‖        q = Bⱼ / Lⱼⱼ, or 0 if Lⱼⱼ² is `negligible`        Lᵢⱼ = Bᵢ · q        Bᵢ ← Bᵢ − Lᵢⱼ q
 /// ```
 ///
-/// This modified Gram–Schmidt holds to rounding however near to singular B is (Björck, 1967).
+/// This is modified Gram–Schmidt. L holds to rounding however near to singular B is, but Q is
+/// orthonormal only to rounding times B's condition number (Björck, 1967).
 pub fn triangulate<T: Float>(
     cx: &Context,
     lengths: impl ExactSizeIterator<Item = usize>,
@@ -128,7 +125,7 @@ pub fn triangulate<T: Float>(
                 add_multiple(-Pack::splat(simd, entry), own, row);
                 factor[i * dim + j] = entry;
             }
-            if dim > 256 { cx.check() } else { Ok(()) }
+            if dim > UNINTERRUPTED_DIM { cx.check() } else { Ok(()) }
         }
     ))
 }

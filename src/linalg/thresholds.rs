@@ -11,6 +11,10 @@ use crate::math::Float;
 pub const CHOLESKY_SIDE_BY_SIDE: usize = 32;
 /// Q⁻¹P, of two triangular matrices.
 pub const QUOTIENT_SIDE_BY_SIDE: usize = 24;
+/// Q⁻¹P, in which a thread takes one panel of P at a time, and not four.
+pub const QUOTIENT_BY_ONE_PANEL: usize = 255;
+/// The rows of factors with known entries.
+pub const CONDITIONAL_SIDE_BY_SIDE: usize = 64;
 /// L⁻¹b, of a triangular matrix and a vector.
 pub const SOLVE_SIDE_BY_SIDE: usize = 16;
 /// L Lᵀ.

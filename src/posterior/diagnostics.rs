@@ -10,7 +10,8 @@ pub const MOST_R_HAT: f64 = 1.01;
 /// Each half of a chain needs two draws for a variance.
 pub const FEWEST_DRAWS: usize = 4;
 
-/// Whether R-hat is only just over its bound, as one of a thousand can be in long, sound chains.
+/// Whether R-hat is only just over its bound. The largest among many quantities can be, even if the
+/// chains are long and sound.
 pub fn may_be_chance(r_hat: f64, draws: usize) -> bool {
     draws >= 1000 && MOST_R_HAT < r_hat && r_hat < 1.02
 }

@@ -121,6 +121,7 @@ impl Fit {
             least_mixed: Quantity::Sigma(0),
         };
         let acceptance_rate = whitened.acceptance_rate();
+        // A marginal R-hat brings a second run, twice as long, which is thinned to the same size.
         for thinning in [1, 2] {
             fit.run_chains(cx, whitened, &Nuts { seed, acceptance_rate, thinning, progress })?;
             fit.diagnose(cx)?;
@@ -140,27 +141,17 @@ impl Fit {
         nuts.announce(self.chains, draws);
         let cost = Cost::microseconds(5000);
         cx.for_each(chains, cost, |first, (transitions, (sigma, (corr, cov))), cx| {
-            let (mut density, mut reader) = (Evaluator::new(whitened), Evaluator::new(whitened));
+            // The chain borrows one evaluator for as long as it runs, so its draws need another.
+            let (mut density, mut reader) = (Evaluator::new(whitened)?, Evaluator::new(whitened)?);
             for (chain, transitions) in transitions.data.chunks_mut(draws).enumerate() {
-                nuts.run_chain(
-                    cx,
-                    &mut density,
-                    first + chain,
-                    transitions,
-                    &mut |draw, point| {
-                        let at = chain * draws + draw;
-                        let sigma = &mut sigma.data[at * dim..][..dim];
-                        let factor = reader.constrain(point, sigma);
-                        multiply_factor(
-                            cx,
-                            dim,
-                            &factor,
-                            &[],
-                            &mut corr.data[at * size..][..size],
-                        )?;
-                        multiply_factor(cx, dim, &factor, sigma, &mut cov.data[at * size..][..size])
-                    },
-                )?;
+                let mut keep = |draw: usize, point: &[f64]| {
+                    let at = chain * draws + draw;
+                    let sigma = &mut sigma.data[at * dim..][..dim];
+                    let factor = reader.constrain(cx, point, sigma)?;
+                    multiply_factor(cx, dim, factor, &[], &mut corr.data[at * size..][..size])?;
+                    multiply_factor(cx, dim, factor, sigma, &mut cov.data[at * size..][..size])
+                };
+                nuts.run_chain(cx, &mut density, first + chain, transitions, &mut keep)?;
             }
             Ok(())
         })

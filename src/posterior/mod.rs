@@ -8,14 +8,12 @@
 //     fit            shares the chains among threads, and keeps their draws
 //     diagnostics    judges whether the chains agree
 //
-// `mode` and `unconstrained` serve the other methods. `dense` and `orthonormal` are linear algebra.
+// `mode` and `unconstrained` serve the other methods.
 
-mod dense;
 mod diagnostics;
 mod fit;
 mod mode;
 mod nuts;
-mod orthonormal;
 mod prior;
 mod scatter;
 mod split;
@@ -95,7 +93,7 @@ impl CovariancePosterior {
 
     /// The Σ at which the density of ln σ and the correlation matrix is greatest, row by row.
     ///
-    /// It takes a row for each variable, and one more without `loc`.
+    /// The data need a row for each variable, and one more without `loc`.
     pub fn mode(&self) -> Result<Vec<f64>> {
         call(|cx| self.find_mode(cx))
     }
@@ -114,7 +112,7 @@ impl CovariancePosterior {
 
     /// The Cholesky factor of a Σ near the middle of the posterior.
     pub(crate) fn central_factor(&self, cx: &Context) -> Result<Vec<f64>> {
-        Ok(Whitened::new(cx, &self.prior, &self.scatter)?.central_factor())
+        Whitened::new(cx, &self.prior, &self.scatter)?.central_factor(cx)
     }
 
     /// Writes the log-density at each point `x` of the prior's bijector, and its gradient.
@@ -128,7 +126,7 @@ impl CovariancePosterior {
         unconstrained::log_densities(cx, (&self.prior, &self.scatter), x, jacobian, outs)
     }
 
-    /// `epsilon` is the relative spacing of the numbers that the data were first stored in.
+    /// Reduces `data` to their scatter. `epsilon` is the relative spacing of their first dtype.
     pub(crate) fn from_data<T: Float>(
         cx: &Context,
         prior: Prior,
@@ -143,7 +141,7 @@ impl CovariancePosterior {
     pub(crate) fn from_scatter(prior: Prior, scatter: Scatter) -> Result<Self> {
         let Scatter { freedom, rank, .. } = scatter;
         Error::check_limit("rank", rank as i128, 1, prior.dim.min(freedom) as u64)?;
-        // Near a singular Σ the likelihood would grow faster than the prior falls.
+        // With so many repeated rows, near a singular Σ the likelihood grows faster than the prior falls.
         if rank < prior.dim && 2.0 * prior.concentration <= (freedom - rank) as f64 {
             return Err(Obstacle::Repeated { freedom, rank }.into());
         }

@@ -16,19 +16,20 @@ use std::collections::VecDeque;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatRef, Par, Side};
 
-use super::dense::Dense;
-use super::orthonormal::orthonormalize;
 use super::prior::{Prior, Scales};
 use super::scatter::Scatter;
 use crate::batch::{Context, Cost};
 use crate::distributions::matrices::multiply_factor;
 use crate::error::{Error, Obstacle, Result};
+use crate::linalg::{Dense, triangulate};
+use crate::math::Float;
 
 const MOST_STEPS: usize = 10_000;
 const MOST_HALVINGS: usize = 60;
 /// The steps that L-BFGS learns the curvature from.
 const REMEMBERED: usize = 8;
-/// Distances from the mode, in about the standard deviations of the posterior.
+/// The distance from the mode at which the search stops, and the most that it accepts if rounding
+/// stops it first. Both are in about the posterior's standard deviations.
 const AIM: f64 = 1e-8;
 const TOLERANCE: f64 = 1e-2;
 const UNSOLVED: Error = Error::Fit(Obstacle::Unsolved { task: "the search for the mode" });
@@ -48,10 +49,11 @@ pub fn find(cx: &Context, prior: &Prior, scatter: &Scatter, start: &[f64]) -> Re
         let top = search.climb(cx, search.moved(&top, &nudge)?)?;
 
         let sigma: Vec<_> = top.root.row_iter().map(|row| row.norm_l2()).collect();
-        let [mut rows, mut factor] = [dim; 2].map(Dense::zeros);
-        rows.view_mut().copy_from(Mat::from_fn(dim, dim, |i, j| top.root[(i, j)] / sigma[i]));
-        orthonormalize(&mut rows, &mut factor);
-        multiply_factor(cx, dim, &factor.to_vec(), &sigma, &mut mode)
+        let unit = |i, j| if j < dim { top.root[(i, j)] / sigma[i] } else { 0.0 };
+        let mut rows = Dense::from_fn([dim, dim.next_multiple_of(f64::LANES)], unit)?;
+        let mut factor = vec![0.0; dim * dim];
+        triangulate(cx, (0..dim).map(|_| dim), 0.0, &mut rows.data, &mut factor)?;
+        multiply_factor(cx, dim, &factor, &sigma, &mut mode)
     })?;
     Ok(mode)
 }
@@ -65,6 +67,7 @@ struct Search<'a> {
 
 /// One Σ, and the density there.
 struct Place {
+    /// B and W.
     root: Mat<f64>,
     white: Mat<f64>,
     /// ln det B, less that at the start.
@@ -113,7 +116,7 @@ impl Search<'_> {
             if here.gradient.norm_max() <= AIM * typical + here.rounding {
                 break;
             }
-            let step = newton_step(&history, &here.gradient, self.curvature);
+            let step = quasi_newton_step(&history, &here.gradient, self.curvature);
             let Some((step, next)) = self.shorten(cx, &here, step)? else { break };
             let fall = &here.gradient - &next.gradient;
             if inner(&step, &fall) > 0.0 {
@@ -153,7 +156,7 @@ impl Search<'_> {
 type History = VecDeque<(Mat<f64>, Mat<f64>)>;
 
 /// The gradient times the inverse curvature that a `history` implies, by the two-loop recursion.
-fn newton_step(history: &History, gradient: &Mat<f64>, curvature: f64) -> Mat<f64> {
+fn quasi_newton_step(history: &History, gradient: &Mat<f64>, curvature: f64) -> Mat<f64> {
     let (mut result, mut shares) = (gradient.clone(), Vec::new());
     for (step, fall) in history {
         let share = inner(step, &result) / inner(step, fall);

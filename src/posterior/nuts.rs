@@ -20,8 +20,8 @@ const MOST_STARTS: usize = 100;
 pub trait LogDensity {
     fn size(&self) -> usize;
 
-    /// The log-density up to a constant, or `None` where it overflows. Writes its gradient.
-    fn evaluate(&mut self, point: &[f64], gradient: &mut [f64]) -> Option<f64>;
+    /// The log-density up to a constant. Writes its gradient. Either may overflow.
+    fn evaluate(&mut self, cx: &Context, point: &[f64], gradient: &mut [f64]) -> Result<f64>;
 }
 
 /// The sampler's record of the trajectory that led to one draw.
@@ -92,6 +92,7 @@ impl Nuts<'_> {
         transitions: &mut [Transition],
         keep: &mut dyn FnMut(usize, &[f64]) -> Result<()>,
     ) -> Result<()> {
+        // nuts-rs wraps our errors in its own, so an interrupt is told apart by asking again.
         let failure = || cx.check().err().unwrap_or(Obstacle::Unsolved { task: "a chain" }.into());
         let count = || self.progress.map(|progress| progress.done.fetch_add(1, Relaxed));
         let mut settings = DiagNutsSettings { num_tune: WARM_UP as u64, ..Default::default() };
@@ -129,7 +130,7 @@ impl Nuts<'_> {
         Ok(())
     }
 
-    /// A chain's own generator, whose key is the start of the tile of that number.
+    /// A chain's own generator, whose key is the first 256 bits of that tile of our stream.
     fn generator(&self, chain: usize) -> ChaCha8Rng {
         let mut tiles = [Default::default()];
         Stream::new(self.seed, OWNER, Purpose::ChainKey).fill(chain as u128, &mut tiles);
@@ -175,7 +176,9 @@ impl CpuLogpFunc for Adapter<'_> {
 
     fn logp(&mut self, point: &[f64], gradient: &mut [f64]) -> Result<f64, Stop> {
         self.cx.check()?;
-        self.density.evaluate(point, gradient).ok_or(Stop::Diverged)
+        let log_density = self.density.evaluate(self.cx, point, gradient)?;
+        let is_finite = log_density.is_finite() && gradient.iter().all(|slope| slope.is_finite());
+        if is_finite { Ok(log_density) } else { Err(Stop::Diverged) }
     }
 
     fn expand_vector<R: Rng + ?Sized>(&mut self, _: &mut R, _: &[f64]) -> Result<(), CpuMathError> {

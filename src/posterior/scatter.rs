@@ -2,10 +2,10 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::qr::no_pivoting::factor::{qr_in_place, recommended_block_size};
+use faer::linalg::svd::{ComputeSvdVectors, svd, svd_scratch};
 use faer::linalg::temp_mat_scratch;
-use faer::{Mat, Par};
+use faer::{Col, Mat, MatRef, Par};
 
-use super::orthonormal::singular_directions;
 use crate::batch::{Context, Cost, View, Violation};
 use crate::error::{Obstacle, Result};
 use crate::math::Float;
@@ -25,7 +25,7 @@ pub struct Scatter {
 }
 
 impl Scatter {
-    /// Of `data` with any strides, around `loc` or else around their own mean.
+    /// The scatter of `data` around `loc`, or else around their mean. `epsilon` is their precision.
     pub fn of<T: Float>(
         cx: &Context,
         dim: usize,
@@ -94,6 +94,7 @@ impl Summary {
             self.stack.col_as_slice_mut(0)[top..end].fill(f64::from(self.loc.is_none()));
             for (column, bounds) in self.bounds.iter_mut().enumerate() {
                 let (mut low, mut high) = *bounds;
+                // The first row stands in for an unknown mean, so that a large mean costs no digits.
                 let center = self.loc.as_ref().map_or(cell(0, column), |loc| loc[column]);
                 let entries = &mut self.stack.col_as_slice_mut(1 + column)[top..end];
                 for (row, entry) in (first..).zip(entries) {
@@ -159,8 +160,8 @@ fn rank(cx: &Context, root: &Mat<f64>, rounding: &[f64], freedom: usize) -> Resu
     if let Some(column) = lengths.iter().position(|&length| length <= 1.0) {
         return Err(Obstacle::NearlyConstant { column }.into());
     }
-    let (spreads, directions) = singular_directions(cx, scaled.as_ref())?;
-    let rank = spreads.iter().filter(|&&spread| spread > 1.0).count().min(freedom);
+    let (values, directions) = singular_directions(cx, scaled.as_ref())?;
+    let rank = values.iter().filter(|&&value| value > 1.0).count().min(freedom);
     if rank < dim && dim <= freedom {
         // A column's share in the combinations that do not vary.
         let share = |k: usize| directions.get(rank.., k).norm_l2() * lengths[k];
@@ -169,4 +170,19 @@ fn rank(cx: &Context, root: &Mat<f64>, rounding: &[f64], freedom: usize) -> Resu
         return Err(Obstacle::Dependent { columns, surplus: dim - rank }.into());
     }
     Ok(rank)
+}
+
+/// The singular values of a square matrix, largest first, and its left singular vectors as rows.
+pub fn singular_directions(cx: &Context, matrix: MatRef<f64>) -> Result<(Vec<f64>, Mat<f64>)> {
+    let dim = matrix.nrows();
+    let (mut values, mut vectors) = (Col::zeros(dim), Mat::zeros(dim, dim));
+    cx.blocking(Cost::scalar(0), |_| {
+        let (left, right) = (ComputeSvdVectors::Full, ComputeSvdVectors::No);
+        let room = svd_scratch::<f64>(dim, dim, left, right, Par::Seq, Default::default());
+        let (values, vectors) = (values.as_mut().as_diagonal_mut(), Some(vectors.as_mut()));
+        let mut room = MemBuffer::new(room);
+        svd(matrix, values, vectors, None, Par::Seq, MemStack::new(&mut room), Default::default())
+            .map_err(|_| Obstacle::Unsolved { task: "a singular value decomposition" }.into())
+    })?;
+    Ok((values.iter().copied().collect(), vectors.transpose().to_owned()))
 }

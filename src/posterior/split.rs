@@ -15,12 +15,13 @@
 //! Zᵢⱼ² + Wᵢⱼ² is yᵢⱼ² and a small rest. Where the data say nothing, y is Z. Where they say
 //! everything, y is −W. Both are then Bartlett's normals, and there is no funnel between the two.
 
-use super::dense::Dense;
-use crate::linalg::below_diagonal;
+use crate::error::Result;
+use crate::linalg::{Dense, add_scaled, below_diagonal};
 
-/// What is fixed about a row.
+/// What is fixed about one Zₖₖ. `excess` and `width` only centre and scale its coordinate, so they
+/// affect the sampler's speed but not its distribution.
 #[derive(Clone, Copy)]
-pub struct Pivot {
+pub struct Diagonal {
     /// pₖ.
     power: f64,
     /// About what Zₖₖ² − Wₖₖ² is at the mode, with the lines' Jacobians counted.
@@ -29,23 +30,21 @@ pub struct Pivot {
     width: f64,
 }
 
-impl Pivot {
+impl Diagonal {
     /// For a row whose Gₖₖ is about `typical`, among `rank` rows where that is not 0.
     pub fn new(power: f64, typical: f64, rank: usize) -> Self {
         let excess = if typical > 0.0 { power + (rank - 1) as f64 } else { power.max(1.0) };
-        Self {
-            power,
-            excess,
-            width: (1.0 + 2.0 * libm::hypot(excess, 2.0 * typical)).sqrt().recip(),
-        }
+        let width = (1.0 + 2.0 * libm::hypot(excess, 2.0 * typical)).sqrt().recip();
+        Self { power, excess, width }
     }
 
     /// The Z > 0 with Z² − (g/Z)² = `excess`, and d ln Z / d ln g.
     fn center(&self, g: f64) -> (f64, f64) {
         let half = self.excess / 2.0;
-        let mean_square = libm::hypot(half, g);
-        let larger = (mean_square + half.abs()).sqrt();
-        (if half > 0.0 { larger } else { g / larger }, (1.0 - half / mean_square) / 2.0)
+        // This is (Z² + W²)/2 with W = g/Z, so the larger of the two follows without cancellation.
+        let half_sum = libm::hypot(half, g);
+        let larger = (half_sum + half.abs()).sqrt();
+        (if half > 0.0 { larger } else { g / larger }, (1.0 - half / half_sum) / 2.0)
     }
 }
 
@@ -69,27 +68,23 @@ pub struct Split {
 }
 
 impl Split {
-    pub fn new(dim: usize) -> Self {
-        Self {
-            z: Dense::zeros(dim),
-            w: Dense::zeros(dim),
-            by_w: Dense::zeros(dim),
-            lines: vec![Line::default(); below_diagonal(dim)],
-            remainders: vec![0.0; dim],
-        }
+    pub fn new(dim: usize) -> Result<Self> {
+        let square = || Dense::zeros([dim, dim]);
+        let (lines, remainders) = (vec![Line::default(); below_diagonal(dim)], vec![0.0; dim]);
+        Ok(Self { z: square()?, w: square()?, by_w: square()?, lines, remainders })
     }
 
     /// Splits a G whose first `nulls` columns are 0, and returns the log-density of `y`.
-    pub fn forward(&mut self, pivots: &[Pivot], nulls: usize, g: &Dense, y: &[f64]) -> f64 {
+    pub fn forward(&mut self, diagonals: &[Diagonal], nulls: usize, g: &Dense, y: &[f64]) -> f64 {
         let Self { z, w, lines, remainders, .. } = self;
-        let (of_diagonal, below) = y.split_at(pivots.len());
+        let (of_diagonal, below) = y.split_at(diagonals.len());
         let mut total = -below.iter().map(|y| y * y).sum::<f64>() / 2.0;
-        for (i, pivot) in pivots.iter().enumerate() {
-            let ln_z = libm::log(pivot.center(g[i][i]).0) + pivot.width * of_diagonal[i];
+        for (i, diagonal) in diagonals.iter().enumerate() {
+            let ln_z = libm::log(diagonal.center(g[i][i]).0) + diagonal.width * of_diagonal[i];
             let z_ii = libm::exp(ln_z).max(f64::MIN_POSITIVE);
             z[i][i] = z_ii;
             w[i][i] = g[i][i] / z_ii;
-            total += pivot.power * ln_z - (z_ii * z_ii + w[i][i] * w[i][i]) / 2.0;
+            total += diagonal.power * ln_z - (z_ii * z_ii + w[i][i] * w[i][i]) / 2.0;
 
             let (y, lines) = (&below[below_diagonal(i)..], &mut lines[below_diagonal(i)..]);
             z[i][..nulls.min(i)].copy_from_slice(&y[..nulls.min(i)]);
@@ -101,8 +96,9 @@ impl Split {
                 lines[j] = Line { cos, sin, distance, inverse_length };
                 z[i][j] = cos * distance + sin * y[j];
                 w[i][j] = sin * distance - cos * y[j];
+                // sin is the Jacobian dZᵢⱼ/dyᵢⱼ, and Zᵢⱼ² + Wᵢⱼ² = yᵢⱼ² + distance².
                 total += libm::log(sin) - distance * distance / 2.0;
-                subtract_multiple(&mut remainders[nulls..j], z[i][j], &w[j][nulls..j]);
+                add_scaled(&mut remainders[nulls..j], -z[i][j], &w[j][nulls..j]);
             }
         }
         total
@@ -112,7 +108,7 @@ impl Split {
     /// and y of its log-density plus a function whose gradient by Z is the lower triangle of `by_z`.
     pub fn backward(
         &mut self,
-        pivots: &[Pivot],
+        diagonals: &[Diagonal],
         nulls: usize,
         (g, by_g): (&Dense, &mut Dense),
         (y, by_y): (&[f64], &mut [f64]),
@@ -120,11 +116,11 @@ impl Split {
     ) {
         // The diagonal of `by_w` is by ln Wⱼⱼ.
         let Self { z, w, by_w, lines, .. } = self;
-        by_w.clear();
-        by_g.clear();
-        for (i, pivot) in pivots.iter().enumerate().rev() {
-            let row = pivots.len() + below_diagonal(i);
-            let mut by_ln_z = pivot.power + (by_z[i][i] - z[i][i]) * z[i][i];
+        by_w.data.fill(0.0);
+        by_g.data.fill(0.0);
+        for (i, diagonal) in diagonals.iter().enumerate().rev() {
+            let row = diagonals.len() + below_diagonal(i);
+            let mut by_ln_z = diagonal.power + (by_z[i][i] - z[i][i]) * z[i][i];
             (0..nulls.min(i)).for_each(|j| by_y[row + j] = by_z[i][j] - y[row + j]);
             for j in nulls..i {
                 let Line { cos, sin, distance, inverse_length } = lines[below_diagonal(i) + j];
@@ -132,7 +128,7 @@ impl Split {
                 let by_remainders = &by_g[i][nulls..j];
                 let through_remainders = by_remainders.iter().zip(&w[j][nulls..j]);
                 let by_z_ij = by_z[i][j] - through_remainders.map(|(a, b)| a * b).sum::<f64>();
-                subtract_multiple(&mut by_w[j][nulls..j], z[i][j], by_remainders);
+                add_scaled(&mut by_w[j][nulls..j], -z[i][j], by_remainders);
 
                 let by_distance = cos * by_z_ij + sin * by_w[i][j] - distance;
                 let by_ln_tan = (by_w[i][j] * z[i][j] - by_z_ij * w[i][j]) * cos * sin;
@@ -145,13 +141,9 @@ impl Split {
             if i >= nulls {
                 let by_ln_w = by_w[i][i] - w[i][i] * w[i][i];
                 by_ln_z -= by_ln_w;
-                by_g[i][i] = (by_ln_w + pivot.center(g[i][i]).1 * by_ln_z) / g[i][i];
+                by_g[i][i] = (by_ln_w + diagonal.center(g[i][i]).1 * by_ln_z) / g[i][i];
             }
-            by_y[i] = pivot.width * by_ln_z;
+            by_y[i] = diagonal.width * by_ln_z;
         }
     }
-}
-
-fn subtract_multiple(y: &mut [f64], factor: f64, x: &[f64]) {
-    y.iter_mut().zip(x).for_each(|(y, x)| *y -= factor * x);
 }

@@ -22,17 +22,18 @@
 //!
 //! A point holds d coordinates for ln t, and then those of the split.
 
-use faer::Mat;
+use std::iter::repeat_n;
 
-use super::dense::{Dense, dot, scale};
+use faer::{Accum, Mat, MatRef, Par};
+
 use super::nuts::LogDensity;
-use super::orthonormal::{orthonormalize, singular_directions};
 use super::prior::{Prior, Scales, separate_modes};
-use super::scatter::Scatter;
-use super::split::{Pivot, Split};
+use super::scatter::{Scatter, singular_directions};
+use super::split::{Diagonal, Split};
 use crate::batch::Context;
 use crate::error::{Obstacle, Result};
-use crate::linalg::below_diagonal;
+use crate::linalg::{Dense, below_diagonal, inner_product, scale, triangulate};
+use crate::math::Float;
 
 /// What is fixed about the coordinates of one posterior.
 pub struct Whitened<'a> {
@@ -43,10 +44,10 @@ pub struct Whitened<'a> {
     /// About the standard deviation of a ln t, which its coordinate is in units of.
     unit_width: f64,
     /// The singular values of T⁻¹ C at the origin that are not 0, largest first.
-    spreads: Vec<f64>,
+    singular_values: Vec<f64>,
     /// Its left singular vectors, as rows in that order.
     directions: Mat<f64>,
-    pivots: Vec<Pivot>,
+    diagonals: Vec<Diagonal>,
 }
 
 impl<'a> Whitened<'a> {
@@ -54,24 +55,25 @@ impl<'a> Whitened<'a> {
         let (dim, eta, freedom) = (prior.dim, prior.concentration, scatter.freedom as f64);
         let wishart_freedom = (dim - 1) as f64 + 2.0 * eta;
 
+        // Aₖₖ is about ν, so a typical t is a typical σ over √ν.
         let mut ln_units = separate_modes(prior, scatter);
         ln_units.iter_mut().for_each(|ln_unit| *ln_unit -= libm::log(wishart_freedom) / 2.0);
         let root = Mat::from_fn(dim, dim, |i, j| scatter.root[(i, j)] * libm::exp(-ln_units[i]));
-        let (mut spreads, directions) = singular_directions(cx, root.as_ref())?;
-        spreads.truncate(scatter.rank);
+        let (mut singular_values, directions) = singular_directions(cx, root.as_ref())?;
+        singular_values.truncate(scatter.rank);
         // Only a prior that holds some σ very far from the data's loses a direction in rounding.
-        if !(spreads[scatter.rank - 1] > 32.0 * f64::EPSILON * spreads[0]) {
+        if !(singular_values[scatter.rank - 1] > 32.0 * f64::EPSILON * singular_values[0]) {
             return Err(Obstacle::Unsolved { task: "scaling the data by the prior" }.into());
         }
 
-        let pivot = |k: usize| {
-            let spread = spreads.get(dim - 1 - k).copied().unwrap_or(0.0);
+        let diagonal = |k: usize| {
+            let value = singular_values.get(dim - 1 - k).copied().unwrap_or(0.0);
             // ν − k − m, in an order that keeps a tiny η.
-            Pivot::new(((dim - 1 - k) as f64 - freedom) + 2.0 * eta, spread, scatter.rank)
+            Diagonal::new(((dim - 1 - k) as f64 - freedom) + 2.0 * eta, value, scatter.rank)
         };
-        let pivots = (0..dim).map(pivot).collect();
+        let diagonals = (0..dim).map(diagonal).collect();
         let unit_width = (0.5 / freedom + 0.5 / wishart_freedom).sqrt();
-        Ok(Self { prior, freedom, ln_units, unit_width, spreads, directions, pivots })
+        Ok(Self { prior, freedom, ln_units, unit_width, singular_values, directions, diagonals })
     }
 
     pub fn dim(&self) -> usize {
@@ -85,7 +87,7 @@ impl<'a> Whitened<'a> {
 
     /// How many directions the data do not vary in.
     fn nulls(&self) -> usize {
-        self.dim() - self.spreads.len()
+        self.dim() - self.singular_values.len()
     }
 
     /// The acceptance rate that a sampler should set its step size for.
@@ -98,11 +100,11 @@ impl<'a> Whitened<'a> {
     }
 
     /// The Cholesky factor of Σ at the origin, which is near the middle of the posterior.
-    pub fn central_factor(&self) -> Vec<f64> {
-        let mut sigma = vec![0.0; self.dim()];
-        let mut factor = Evaluator::new(self).constrain(&vec![0.0; self.size()], &mut sigma);
+    pub fn central_factor(&self, cx: &Context) -> Result<Vec<f64>> {
+        let (origin, mut sigma) = (vec![0.0; self.size()], vec![0.0; self.dim()]);
+        let mut factor = Evaluator::new(self)?.constrain(cx, &origin, &mut sigma)?.to_vec();
         factor.chunks_mut(self.dim()).zip(sigma).for_each(|(row, sigma)| scale(row, sigma));
-        factor
+        Ok(factor)
     }
 }
 
@@ -119,6 +121,8 @@ pub struct Evaluator<'a> {
     scales: Scales,
     by_g: Dense,
     by_z: Dense,
+    /// What is triangulated, with whole packs in each row.
+    padded: Dense,
     spare: [Dense; 2],
 }
 
@@ -127,63 +131,61 @@ impl LogDensity for Evaluator<'_> {
         self.whitened.size()
     }
 
-    fn evaluate(&mut self, point: &[f64], gradient: &mut [f64]) -> Option<f64> {
+    fn evaluate(&mut self, cx: &Context, point: &[f64], gradient: &mut [f64]) -> Result<f64> {
         let &Whitened { prior, freedom, unit_width, .. } = self.whitened;
-        let of_split = self.forward(point);
+        let of_split = self.forward(cx, point)?;
         self.scales.score(prior);
         let of_scales = (self.scales.log_prior.iter().zip(point))
             .map(|(log_prior, of_unit)| log_prior - freedom * unit_width * of_unit);
         let total = of_split + of_scales.sum::<f64>();
         self.backward(point, gradient);
-        if total.is_finite() && gradient.iter().all(|slope| slope.is_finite()) {
-            return Some(total);
-        }
-        // A NaN may have reached the padding of a matrix, which must be 0.
-        *self = Self::new(self.whitened);
-        None
+        Ok(total)
     }
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(whitened: &'a Whitened) -> Self {
-        let dim = whitened.dim();
-        let [q, g, root, by_g, by_z, spare @ ..] = [dim; 7].map(Dense::zeros);
-        let (split, squares, scales) = (Split::new(dim), vec![0.0; dim], Scales::new(dim));
-        Self { whitened, q, g, split, root, squares, scales, by_g, by_z, spare }
+    pub fn new(whitened: &'a Whitened) -> Result<Self> {
+        let (dim, zeros) = (whitened.dim(), Dense::zeros([whitened.dim(); 2])?);
+        let [q, g, root, by_g, by_z, spare @ ..] = [&zeros; 7].map(Dense::clone);
+        let padded = Dense::zeros([dim, dim.next_multiple_of(f64::LANES)])?;
+        let (split, squares, scales) = (Split::new(dim)?, vec![0.0; dim], Scales::new(dim));
+        Ok(Self { whitened, q, g, split, root, squares, scales, by_g, by_z, padded, spare })
     }
 
     /// Writes the σ that a point stands for, and returns the Cholesky factor of its correlations.
-    pub fn constrain(&mut self, point: &[f64], sigma: &mut [f64]) -> Vec<f64> {
-        self.forward(point);
-        sigma.copy_from_slice(&self.scales.sigma);
-        (0..sigma.len()).for_each(|k| scale(&mut self.root[k], self.squares[k].sqrt().recip()));
-        orthonormalize(&mut self.root, &mut self.spare[0]);
-        self.spare[0].to_vec()
+    pub fn constrain(&mut self, cx: &Context, point: &[f64], sigma: &mut [f64]) -> Result<&[f64]> {
+        self.forward(cx, point)?;
+        let Self { root, squares, scales, padded, spare: [factor, _], .. } = self;
+        sigma.copy_from_slice(&scales.sigma);
+        root.view().copy_to(&mut padded.data, padded.columns);
+        (0..root.rows).for_each(|k| scale(&mut padded[k], squares[k].sqrt().recip()));
+        triangulate(cx, repeat_n(root.rows, root.rows), 0.0, &mut padded.data, &mut factor.data)?;
+        Ok(&factor.data)
     }
 
     /// Works out everything up to σ, and returns the log-density of the split.
-    fn forward(&mut self, point: &[f64]) -> f64 {
-        let Whitened { ln_units, unit_width, pivots, .. } = self.whitened;
+    fn forward(&mut self, cx: &Context, point: &[f64]) -> Result<f64> {
+        let Whitened { ln_units, unit_width, diagonals, .. } = self.whitened;
         let (of_units, of_split) = point.split_at(ln_units.len());
-        self.carry_axes(of_units);
-        let log_density = self.split.forward(pivots, self.whitened.nulls(), &self.g, of_split);
-        self.root.product_of(self.q.view(), self.split.z.view());
+        self.carry_axes(cx, of_units)?;
+        let log_density = self.split.forward(diagonals, self.whitened.nulls(), &self.g, of_split);
+        write_product(&mut self.root, self.q.as_faer(), self.split.z.as_faer());
         for (k, (ln_unit, of_unit)) in ln_units.iter().zip(of_units).enumerate() {
-            self.squares[k] = dot(&self.root[k], &self.root[k]);
+            self.squares[k] = inner_product(&self.root[k], &self.root[k]);
             self.scales.set(k, ln_unit + unit_width * of_unit + libm::log(self.squares[k]) / 2.0);
         }
-        log_density
+        Ok(log_density)
     }
 
     /// Writes the gradient at the point that was last worked out and scored.
     fn backward(&mut self, point: &[f64], gradient: &mut [f64]) {
         let Self { whitened, q, g, split, root, squares, scales, by_g, by_z, .. } = self;
-        let Whitened { freedom, unit_width, pivots, .. } = *whitened;
-        let (by_units, by_split) = gradient.split_at_mut(q.dim());
+        let Whitened { freedom, unit_width, diagonals, .. } = *whitened;
+        let (by_units, by_split) = gradient.split_at_mut(q.rows);
         // ln σₖ = ln tₖ + ln ‖row k of the root‖, so this turns the root into the gradient by it.
-        (0..q.dim()).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
-        by_z.product_of(q.view().transpose(), root.view());
-        split.backward(pivots, whitened.nulls(), (g, by_g), (&point[q.dim()..], by_split), by_z);
+        (0..q.rows).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
+        write_product(by_z, q.as_faer().transpose(), root.as_faer());
+        split.backward(diagonals, whitened.nulls(), (g, by_g), (&point[q.rows..], by_split), by_z);
         self.pull_back_axes(by_units);
         for (by_unit, slope) in by_units.iter_mut().zip(&self.scales.slope) {
             *by_unit = unit_width * (*by_unit + slope - freedom);
@@ -191,20 +193,26 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Finds Q and G for these units. Their order is the reverse of that of the `directions`.
-    fn carry_axes(&mut self, of_units: &[f64]) {
-        let Self { whitened, q, g, spare: [axes, lower], .. } = self;
-        let last = q.dim() - 1;
+    ///
+    /// At the origin T⁻¹ C has the root Uᵀ diag(s), of its singular vectors and values. Other units
+    /// scale the columns of U, and triangulating that gives L and orthonormal axes. So T⁻¹ C has the
+    /// root axesᵀ · Lᵀ diag(s), and reversing both orders makes the second factor lower triangular.
+    fn carry_axes(&mut self, cx: &Context, of_units: &[f64]) -> Result<()> {
+        let Self { whitened, q, g, padded: axes, spare: [lower, _], .. } = self;
+        let (dim, last) = (q.rows, q.rows - 1);
+        // A step that diverged may have left NaN in the padding.
+        axes.data.fill(0.0);
         for (k, of_unit) in of_units.iter().enumerate() {
             let shrinkage = libm::exp(-whitened.unit_width * of_unit);
             let directions = whitened.directions.col_as_slice(k).iter().enumerate();
             directions.for_each(|(i, entry)| axes[i][k] = entry * shrinkage);
         }
-        orthonormalize(axes, lower);
-        q.view_mut().copy_from(axes.view().reverse_rows().transpose());
-        g.clear();
-        for (j, spread) in whitened.spreads.iter().enumerate() {
-            (0..=j).for_each(|i| g[last - i][last - j] = lower[j][i] * spread);
+        triangulate(cx, repeat_n(dim, dim), 0.0, &mut axes.data, &mut lower.data)?;
+        q.as_faer_mut().copy_from(axes.as_faer().subcols(0, dim).reverse_rows().transpose());
+        for (j, value) in whitened.singular_values.iter().enumerate() {
+            (0..=j).for_each(|i| g[last - i][last - j] = lower[j][i] * value);
         }
+        Ok(())
     }
 
     /// Writes the gradient by ln t that passes through Q and G.
@@ -216,18 +224,22 @@ impl<'a> Evaluator<'a> {
     /// ```
     fn pull_back_axes(&mut self, by_ln_units: &mut [f64]) {
         let Self { q, g, split, by_g, by_z, spare: [by_k, by_turn], .. } = self;
-        by_k.product_of(by_g.view(), g.view().transpose());
-        by_turn.product_of(by_z.view(), split.z.view().transpose());
-        for i in 0..q.dim() {
+        write_product(by_k, by_g.as_faer(), g.as_faer().transpose());
+        write_product(by_turn, by_z.as_faer(), split.z.as_faer().transpose());
+        for i in 0..q.rows {
             (0..i).for_each(|j| by_k[i][j] = 2.0 * by_k[i][j] + by_turn[j][i] - by_turn[i][j]);
             by_k[i][i + 1..].fill(0.0);
         }
         let q_by_k = by_turn;
-        q_by_k.product_of(q.view(), by_k.view());
+        write_product(q_by_k, q.as_faer(), by_k.as_faer());
         for (k, by_ln_unit) in by_ln_units.iter_mut().enumerate() {
-            *by_ln_unit = -dot(&q_by_k[k], &q[k]);
+            *by_ln_unit = -inner_product(&q_by_k[k], &q[k]);
         }
     }
+}
+
+fn write_product(out: &mut Dense, a: MatRef<f64>, b: MatRef<f64>) {
+    faer::linalg::matmul::matmul(out.as_faer_mut(), Accum::Replace, a, b, 1.0, Par::Seq);
 }
 
 #[cfg(test)]
@@ -244,16 +256,19 @@ mod tests {
             let posterior = CovariancePosterior::new(&prior, &scattered(rows * dim), None)?;
             let whitened =
                 crate::api::call(|cx| Whitened::new(cx, &posterior.prior, &posterior.scatter))?;
-            let (mut density, point) = (Evaluator::new(&whitened), scattered(whitened.size()));
+            let (mut density, point) = (Evaluator::new(&whitened)?, scattered(whitened.size()));
+            let mut evaluate = |point: &[f64], gradient: &mut [f64]| {
+                crate::api::call(|cx| density.evaluate(cx, point, gradient)).unwrap()
+            };
             let (mut gradient, mut unused) = (point.clone(), point.clone());
             // A step that diverges must leave nothing behind.
-            assert_eq!(density.evaluate(&vec![1e6; point.len()], &mut unused), None);
-            density.evaluate(&point, &mut gradient);
+            assert!(!evaluate(&vec![1e6; point.len()], &mut unused).is_finite());
+            evaluate(&point, &mut gradient);
             for (k, slope) in gradient.iter().enumerate() {
                 let [above, below] = [1e-5, -1e-5].map(|step| {
                     let mut moved = point.clone();
                     moved[k] += step;
-                    density.evaluate(&moved, &mut unused).unwrap()
+                    evaluate(&moved, &mut unused)
                 });
                 assert!(((above - below) / 2e-5 - slope).abs() < 1e-7, "{dim}, {rows}, {k}");
             }

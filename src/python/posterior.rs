@@ -50,10 +50,8 @@ impl PyPosterior {
             let (prior, root) = (Prior::new(f64::find(cx, py, prior)?.clone())?, root.view(cx, 2)?);
             let (dim, root) = (prior.dim, root.events(&[prior.dim; 2])?.data);
             let root = Mat::from_fn(dim, dim, |i, j| root[i * dim + j]);
-            Ok(Self(CovariancePosterior::from_scatter(
-                prior,
-                Scatter { root, rows, freedom, rank },
-            )?))
+            let scatter = Scatter { root, rows, freedom, rank };
+            Ok(Self(CovariancePosterior::from_scatter(prior, scatter)?))
         })
     }
 

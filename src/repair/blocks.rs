@@ -4,12 +4,11 @@
 //! on the floor makes its eigenvector one of the answer's too, and leaves only the face of the cone
 //! that is orthogonal to it. One just above the floor makes the dual nearly flat along its eigenvector.
 
-use super::dense::Dense;
 use super::pattern::Pattern;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
 use crate::error::Result;
-use crate::linalg::Matrix;
+use crate::linalg::{Dense, Matrix};
 
 /// An eigenvalue that is this near the floor counts as on it.
 pub const NO_ROOM: f64 = 1e-9;
@@ -25,7 +24,7 @@ impl Block {
     /// Eigenvector `k`, among all `dim` variables.
     pub fn axis(&self, k: usize, dim: usize) -> Vec<f64> {
         let mut axis = vec![0.0; dim];
-        self.variables.iter().zip(self.spectrum.axes.row(k)).for_each(|(&i, &x)| axis[i] = x);
+        self.variables.iter().zip(&self.spectrum.axes[k]).for_each(|(&i, &x)| axis[i] = x);
         axis
     }
 
@@ -44,16 +43,17 @@ pub fn tight_blocks(
     floor: f64,
 ) -> Result<Vec<Block>> {
     let dim = matrix.shape()[0];
-    let neighbours = |i| (0..dim).filter(|&j| j != i && is_fixed(i, j)).collect::<Vec<_>>();
+    let neighbors = |i| (0..dim).filter(|&j| j != i && is_fixed(i, j)).collect::<Vec<_>>();
     // A variable with few neighbours is the likeliest to be in one block alone.
-    let mut seeds: Vec<_> = cx.rows(dim).map(|i| (neighbours(i).len(), i)).collect();
+    let mut seeds: Vec<_> = cx.rows(dim).map(|i| (neighbors(i).len(), i)).collect();
     seeds.retain(|&(count, _)| count > 0);
     seeds.sort_unstable();
     let (mut cliques, mut is_covered) = (Vec::new(), vec![false; dim]);
+    // Each variable that no block has yet grows one, by adding every neighbour that fits.
     for (_, seed) in seeds {
         cx.check()?;
         let mut clique = vec![seed];
-        for next in neighbours(seed) {
+        for next in neighbors(seed) {
             // A pair on the floor or beyond it must not be missed.
             if next < seed && 1.0 - matrix.get(seed, next).abs() < floor + NO_ROOM {
                 cliques.push(vec![seed, next]);
@@ -113,8 +113,9 @@ impl Face {
         let axes = Dense { data: normals, rows: excesses.len(), columns: dim };
         let normals = Spectrum { values: excesses, axes };
         let Spectrum { values, axes } = Spectrum::of(cx, normals.map(cx, |_| 1.0)?)?;
-        let rank = values.partition_point(|&value| value < NO_ROOM);
-        let span = Dense::copy_of(axes.view().block(0..rank, 0..dim))?;
+        // The face is the null space of Σ n nᵀ, over the eigenvectors n that are on the floor.
+        let nullity = values.partition_point(|&value| value < NO_ROOM);
+        let span = Dense::copy_of(axes.view().block(0..nullity, 0..dim))?;
         Ok(Some(Self { span, excess: normals.map(cx, |excess| excess)? }))
     }
 }

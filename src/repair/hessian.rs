@@ -11,17 +11,17 @@
 use std::iter::zip;
 
 use super::blocks::Block;
-use super::dense::Dense;
-use super::pattern::{Pattern, add_scaled};
+use super::pattern::Pattern;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
 use crate::error::Result;
+use crate::linalg::{Dense, add_scaled};
 
 const MOST_ITERATIONS: usize = 300;
 
 pub struct Hessian<'a> {
     pattern: &'a Pattern,
-    /// Pᵀ and P.
+    /// Pᵀ, and P as a copy, which a product reads more quickly than a transposed view.
     axes: &'a Dense,
     vectors: Dense,
     /// The rows of Pᵀ on one side, and their rows of Ω or of Ω − 1.
@@ -71,7 +71,7 @@ impl<'a> Hessian<'a> {
         pattern: &Pattern,
         [axes, side]: [&Dense; 2],
     ) -> Result<Vec<f64>> {
-        let squares = |a: &Dense| Dense::from_fn([a.rows, a.columns], |i, j| a.at(i, j).powi(2));
+        let squares = |a: &Dense| Dense::from_fn([a.rows, a.columns], |i, j| a[i][j].powi(2));
         let weighted = Dense::product(cx, self.omega.view(), squares(axes)?.view())?;
         let mut diagonal = pattern.of_product(cx, &weighted, &squares(side)?)?;
         diagonal.iter_mut().for_each(|entry| *entry = (*entry + self.shift).max(1e-15));
@@ -82,7 +82,7 @@ impl<'a> Hessian<'a> {
     fn block_diagonal(&self, cx: &Context, block: &Block) -> Result<Dense> {
         let size = block.variables.len();
         let rotated = |a: &Dense| {
-            let columns = Dense::from_fn([a.rows, size], |k, i| a.at(k, block.variables[i]))?;
+            let columns = Dense::from_fn([a.rows, size], |k, i| a[k][block.variables[i]])?;
             Dense::product(cx, columns.view(), block.spectrum.axes.view().transposed())
         };
         let whole = Pattern::new(size, |_, _| true);

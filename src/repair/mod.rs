@@ -15,7 +15,6 @@
 //! ```
 
 mod blocks;
-mod dense;
 mod hessian;
 mod nearest;
 mod newton;
@@ -80,13 +79,8 @@ pub(crate) fn repair_stack(
 ) -> Result<()> {
     if !(0.0..=1.0).contains(&min_eigenvalue) {
         let (name, rule) = ("min_eigenvalue", "it must be from 0 to 1");
-        return Err(Error::Invalid {
-            name,
-            index: Vec::new(),
-            measure: "is",
-            value: min_eigenvalue,
-            rule,
-        });
+        let (index, value) = (Vec::new(), min_eigenvalue);
+        return Err(Error::Invalid { name, index, measure: "is", value, rule });
     }
     if let Some(fixed) = &fixed
         && broadcast(batch, "fixed", &fixed.layout.outer(2).shape)?[..] != *batch

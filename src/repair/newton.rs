@@ -14,14 +14,14 @@
 use std::iter::zip;
 
 use super::blocks::{Block, Face};
-use super::dense::Dense;
 use super::hessian::Hessian;
-use super::pattern::{Pattern, add_scaled};
+use super::pattern::Pattern;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
 use crate::error::Result;
-use crate::linalg::Matrix;
+use crate::linalg::{Dense, Matrix, add_scaled};
 
+/// The norm that the gradient must fall to. It starts at the least, and rises with the rounding.
 const LEAST_TOLERANCE: f64 = 5e-12;
 const MOST_TOLERANCE: f64 = 1e-7;
 /// Steps after which a problem counts as hard, and after which it is given up.
@@ -57,6 +57,7 @@ struct Point {
     spectrum: Spectrum,
     objective: f64,
     gradient: Vec<f64>,
+    /// The norm of the gradient.
     error: f64,
 }
 
@@ -68,7 +69,7 @@ impl<'a> Dual<'a> {
         tight: &'a [Block],
         face: Option<&'a Face>,
     ) -> Self {
-        let excess = |i, j| face.map_or(0.0, |face| face.excess.at(i, j));
+        let excess = |i, j| face.map_or(0.0, |face| face.excess[i][j]);
         let target =
             |[i, j]: [usize; 2]| matrix.get(i, j) - floor * f64::from(i == j) - excess(i, j);
         let (mut blocks, mut is_taken) = (Vec::new(), vec![false; pattern.dim]);
@@ -95,7 +96,8 @@ impl<'a> Dual<'a> {
                 return Ok(Outcome::Solved(point.spectrum.map(cx, |value| self.lifted(value))?));
             }
             let is_hard = step >= USUAL_STEPS;
-            if is_hard && (stalls > MOST_STALLS || self.is_hopeless(cx, &point)?) {
+            let is_stuck = stalls > MOST_STALLS || self.tolerance > MOST_TOLERANCE;
+            if is_hard && (is_stuck || self.proves_conflict(cx, &point)?) {
                 break;
             }
             // Where θ is flat, damping keeps a step within this reach.
@@ -103,16 +105,14 @@ impl<'a> Dual<'a> {
                 if is_hard { 3.0 } else { 100.0 } * (1.0 + self.pattern.norm(&point.multipliers));
             let accuracy = (point.error * (point.error / 10.0).min(1e-2)).max(self.tolerance / 4.0);
             let descent = point.gradient.iter().map(|slope| -slope).collect();
-            let (direction, is_accurate) = Hessian::new(
-                self.pattern,
-                &point.spectrum,
-                point.error / reach + 1e-15,
-            )?
-            .solve(cx, &self.blocks, descent, accuracy)?;
+            let hessian = Hessian::new(self.pattern, &point.spectrum, point.error / reach + 1e-15)?;
+            let (direction, is_accurate) = hessian.solve(cx, &self.blocks, descent, accuracy)?;
             stalls += usize::from(!is_accurate);
             // A hard problem has a narrow, curved valley, which whole steps follow best if they may
             // climb a little (Grippo and others, 1986).
-            recent[if is_hard { step % MEMORY } else { USUAL_STEPS }] = point.objective;
+            if is_hard {
+                recent[step % MEMORY] = point.objective;
+            }
             let ceiling = recent.into_iter().fold(point.objective, f64::max);
             point =
                 self.search(cx, &point, &direction, ceiling + self.pattern.dim as f64 * rounding)?;
@@ -158,13 +158,8 @@ impl<'a> Dual<'a> {
         let integral = |&value: &f64| value.max(0.0).powi(2) / 2.0 + 2.0 * self.tolerance * value;
         let objective = spectrum.values.iter().map(integral).sum::<f64>()
             - self.pattern.dot(&self.targets, &multipliers);
-        Ok(Point {
-            error: self.pattern.norm(&gradient),
-            multipliers,
-            spectrum,
-            objective,
-            gradient,
-        })
+        let error = self.pattern.norm(&gradient);
+        Ok(Point { multipliers, spectrum, objective, gradient, error })
     }
 
     fn lifted(&self, eigenvalue: f64) -> f64 {
@@ -182,12 +177,12 @@ impl<'a> Dual<'a> {
         4.0 * f64::EPSILON * (self.pattern.dim as f64).sqrt() * norm
     }
 
-    /// Whether there is no use in going on, or the multipliers prove that there is no answer.
+    /// Whether the multipliers prove that there is no answer, with 1 to spare for rounding.
     ///
     /// An answer less τI is some Y ⪰ 0, with ⟨Z, G − τI⟩ = ⟨Z, Y⟩ ≤ λ_max(Z) · trace Y.
-    fn is_hopeless(&self, cx: &Context, point: &Point) -> Result<bool> {
-        if self.tolerance > MOST_TOLERANCE || self.pattern.pairs.is_empty() {
-            return Ok(self.tolerance > MOST_TOLERANCE);
+    fn proves_conflict(&self, cx: &Context, point: &Point) -> Result<bool> {
+        if self.pattern.pairs.is_empty() {
+            return Ok(false);
         }
         let largest =
             Spectrum::within(cx, self.pattern.matrix(&point.multipliers)?, self.span)?.largest();

@@ -2,9 +2,9 @@
 
 use std::iter::zip;
 
-use super::dense::Dense;
 use crate::batch::Context;
 use crate::error::Result;
+use crate::linalg::Dense;
 
 /// The diagonal, and then some pairs of entries that mirror each other.
 pub struct Pattern {
@@ -46,8 +46,8 @@ impl Pattern {
     /// A symmetric matrix, with the one that `vector` stands for added.
     pub fn add(&self, vector: &[f64], mut matrix: Dense) -> Dense {
         for ([i, j], term) in zip(self.entries(), vector) {
-            matrix.data[i * self.dim + j] += term;
-            matrix.data[j * self.dim + i] = matrix.at(i, j);
+            matrix[i][j] += term;
+            matrix[j][i] = matrix[i][j];
         }
         matrix
     }
@@ -63,7 +63,7 @@ impl Pattern {
         }
         let mut product = Dense::zeros([a.rows, self.dim])?;
         for k in cx.rows(a.rows) {
-            let (from, to) = (a.row(k), product.row_mut(k));
+            let (from, to) = (&a[k], &mut product[k]);
             zip(&mut *to, zip(from, vector)).for_each(|(to, (from, h))| *to = from * h);
             for (&[i, j], h) in zip(&self.pairs, &vector[self.dim..]) {
                 to[i] += h * from[j];
@@ -77,13 +77,11 @@ impl Pattern {
     pub fn of_product(&self, cx: &Context, a: &Dense, b: &Dense) -> Result<Vec<f64>> {
         if !self.is_sparse() {
             let whole = Dense::product(cx, a.view().transposed(), b.view())?;
-            return Ok(self
-                .entries()
-                .map(|[i, j]| (whole.at(i, j) + whole.at(j, i)) / 2.0)
-                .collect());
+            let symmetric_part = |[i, j]: [usize; 2]| (whole[i][j] + whole[j][i]) / 2.0;
+            return Ok(self.entries().map(symmetric_part).collect());
         }
         let mut vector = vec![0.0; self.len()];
-        for (a, b) in cx.rows(a.rows).map(|k| (a.row(k), b.row(k))) {
+        for (a, b) in cx.rows(a.rows).map(|k| (&a[k], &b[k])) {
             zip(&mut vector, zip(a, b)).for_each(|(sum, (a, b))| *sum += a * b);
             for (sum, &[i, j]) in zip(&mut vector[self.dim..], &self.pairs) {
                 *sum += (a[i] * b[j] + a[j] * b[i]) / 2.0;
@@ -96,9 +94,4 @@ impl Pattern {
     fn is_sparse(&self) -> bool {
         self.pairs.len() <= 16 + self.dim * self.dim / 64
     }
-}
-
-/// Adds `scale` times `other` to a vector.
-pub fn add_scaled(vector: &mut [f64], scale: f64, other: &[f64]) {
-    zip(vector, other).for_each(|(sum, term)| *sum += scale * term);
 }

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
-use faer::{ColMut, MatMut, MatRef, Par};
+use faer::{ColMut, Par};
 
-use super::dense::Dense;
 use crate::batch::Context;
 use crate::error::{Error, Result};
-use crate::linalg::multiply_symmetric;
+use crate::linalg::{Dense, multiply_symmetric, scale};
 use crate::math::DefaultFloatMode;
 
 /// From this size on, one decomposition may take too long for an interrupt to wait.
@@ -55,9 +54,7 @@ impl Spectrum {
     /// Each eigenvector times `function` of its eigenvalue.
     pub fn scaled_axes(&self, function: impl Fn(f64) -> f64) -> Result<Dense> {
         let mut scaled = Dense::copy_of(self.axes.view())?;
-        for (k, scale) in self.values.iter().map(|&value| function(value)).enumerate() {
-            scaled.row_mut(k).iter_mut().for_each(|entry| *entry *= scale);
-        }
+        (0..scaled.rows).for_each(|k| scale(&mut scaled[k], function(self.values[k])));
         Ok(scaled)
     }
 
@@ -78,9 +75,9 @@ fn decompose(matrix: &Dense) -> Result<Spectrum> {
     let mut scratch = MemBuffer::try_new(needs).map_err(|_| out_of_memory(dim))?;
     let (mut values, mut axes) = (vec![0.0; dim], Dense::zeros([dim, dim])?);
     evd::self_adjoint_evd(
-        MatRef::from_column_major_slice(&matrix.data, dim, dim),
+        matrix.as_faer().transpose(),
         ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
-        Some(MatMut::from_column_major_slice_mut(&mut axes.data, dim, dim)),
+        Some(axes.as_faer_mut().transpose_mut()),
         Par::Seq,
         MemStack::new(&mut scratch),
         options,

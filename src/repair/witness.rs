@@ -4,11 +4,10 @@
 //! that keeps those of G has an eigenvalue of at most ⟨W, G⟩ / trace W. A principal block of a
 //! witness is one too, which narrows down the variables at fault.
 
-use super::dense::Dense;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
 use crate::error::{Conflict, Result};
-use crate::linalg::Matrix;
+use crate::linalg::{Dense, Matrix};
 
 /// What a computed eigenvalue of a correlation matrix may be off by.
 pub fn rounding(dim: usize) -> f64 {
@@ -23,7 +22,7 @@ pub fn from_multipliers(
     floor: f64,
 ) -> Result<Conflict> {
     let largest = Spectrum::of(cx, Dense::copy_of(multipliers.view())?)?.largest();
-    Ok(conflict(|i, j| largest * f64::from(i == j) - multipliers.at(i, j), matrix, floor))
+    Ok(conflict(|i, j| largest * f64::from(i == j) - multipliers[i][j], matrix, floor))
 }
 
 /// The fewest of a witness's heaviest variables that prove about as much as all of them do.
@@ -43,6 +42,7 @@ pub fn conflict(
         trace += witness(i, i);
         bounds.push(product / trace);
     }
+    // A bound is enough if it is half as negative as the least, or within 1% of a positive one.
     let least = bounds.iter().copied().fold(f64::INFINITY, f64::min);
     let enough = if least < 0.0 { least / 2.0 } else { least * 1.01 }.max(least + rounding(dim));
     let is_enough = |&bound: &f64| bound <= enough && (bound < floor) == (least < floor);

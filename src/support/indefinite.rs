@@ -45,7 +45,7 @@ fn least_eigenvalue<T: Float>(cx: &Context, dim: usize, matrix: &[T]) -> Result<
         let (shift, mut ln_det) = (low.sqrt() * high.sqrt(), [0.0]);
         shifted.iter_mut().step_by(dim + 1).for_each(|diagonal| *diagonal = 1.0 + shift);
         let matrices = Matrices { data: &shifted, starts: &[0], symmetric: false };
-        factorizer.factor(cx, matrices, &mut ln_det, None)?;
+        factorizer.factor(cx, matrices, &mut ln_det)?;
         cx.check()?;
         *(if ln_det[0] > f64::NEG_INFINITY { &mut high } else { &mut low }) = shift;
     }

@@ -32,12 +32,8 @@ impl Support {
                     }
                 }
                 let mut ln_dets = vec![0.0; starts.len()];
-                factorizer.factor(
-                    cx,
-                    Matrices { data: events.data, starts: &starts, symmetric },
-                    &mut ln_dets,
-                    None,
-                )?;
+                let matrices = Matrices { data: events.data, starts: &starts, symmetric };
+                factorizer.factor(cx, matrices, &mut ln_dets)?;
                 for (out, ln_det) in out.iter_mut().filter(|inside| **inside).zip(ln_dets) {
                     *out = ln_det > f64::NEG_INFINITY;
                 }

@@ -64,6 +64,7 @@ class CovariancePosterior:
 
     def _keep(self, prior: LKJCov | LKJCholeskyCov, labelling: Labelling) -> None:
         self._prior = prior
+        # Whatever the prior's form and dtype, the core takes it over float64 Cholesky factors.
         self._factors = LKJCholeskyCov(
             prior.dim, prior.concentration, prior.scale_prior, False, dtype=np.float64
         )
@@ -190,8 +191,8 @@ def _read(
     try:
         arrays, labelling, _ = alignment.align_all(given, {"data": 1, "loc": 1}, known)
     except TypeError:
-        # Refuse it again, by the name of the column.
-        for name, column in getattr(data, "items", tuple)():
+        # That error gives a cell's position. Read a table again by columns, to give its name.
+        for name, column in data.items() if hasattr(data, "items") else ():
             inputs.real(f"data[{name!r}]", column)
         raise
     return arrays["data"], arrays.get("loc"), Labelling((), labelling.variables)

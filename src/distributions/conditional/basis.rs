@@ -71,6 +71,7 @@ impl<T: Float> Vectors<'_, T> {
                 along.store(out);
             }
             let rest = lanes.dot(simd, x, x) - removed;
+            // Less than 60% of ‖x‖² is left. Seeded draws depend on this bound.
             let cancels = rest.lt(removed * 1.5);
             projections += 1;
             if !cancels.any() || projections == MOST_PROJECTIONS {

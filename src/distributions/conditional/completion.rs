@@ -2,7 +2,7 @@
 //!
 //! It is also the mean, since z and −z are equally likely.
 
-use super::flaw::{blame, is_definite};
+use super::flaw::blame;
 use super::growth::Growth;
 use super::lanes::Lanes;
 use super::{Known, Plan};
@@ -10,7 +10,7 @@ use crate::batch::{Context, zeroed};
 use crate::distributions::matrices::unpivot;
 use crate::error::Result;
 use crate::family::FixedEntries;
-use crate::linalg::{PanelMatrix, Triangle};
+use crate::linalg::{Factorizer, PanelMatrix, Triangle};
 use crate::math::Float;
 
 /// The known entries and their completion, if that is positive definite once rounded to `T`.
@@ -24,12 +24,13 @@ pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<Fi
         }
         columns.push((0..dim).filter(|&j| j != i && known.has(i, j)).map(|j| j as u32).collect());
     }
-    if !is_definite(cx, dim, &center)? {
+    if !Factorizer::new(dim).is_definite(cx, &center)? {
         return Err(blame(cx, (0..dim).collect(), &|i, j| center[i * dim + j].wide())?);
     }
     Ok(FixedEntries { center, columns })
 }
 
+/// L Lᵀ of the factor whose normals are all 0, with the variables in their own order.
 fn completion(cx: &Context, plan: &Plan) -> Result<Vec<f64>> {
     let dim = plan.steps.len();
     let mut growth = Growth::new(plan, Lanes::Entries)?;

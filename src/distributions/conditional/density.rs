@@ -67,8 +67,8 @@ fn agrees<T: Float>(cx: &Context, fixed: &FixedEntries<T>, data: &[T]) -> bool {
     })
 }
 
-/// −Σₖ cₖ, as a function of η. Each lnΓ(b + f/2) − lnΓ(b) is a sum of f half steps, so no two large
-/// values of lnΓ are ever subtracted.
+/// −Σₖ cₖ, as a function of η. Each lnΓ(b + f/2) − lnΓ(b) is a sum of f half steps, lnΓ(x + ½) − lnΓ(x),
+/// so no two large values of lnΓ are ever subtracted.
 struct Normalizer {
     constant: f64,
     /// How many times the half step from η + j/2 is taken, for each j.
@@ -92,7 +92,7 @@ impl Normalizer {
     fn at(&self, eta: f64, room: &mut [f64]) -> f64 {
         room.iter_mut().zip(0..).for_each(|(x, j)| *x = eta + f64::from(j.max(1)) / 2.0);
         lanewise!(room, |room| ln_half_step(room));
-        // η may be too small for a half step of its own, but two of them make ln η.
+        // η may be too small for `ln_half_step`, but the steps from η and from η + ½ add up to ln η.
         room[0] = libm::log(eta) - room[1];
         let terms = self.half_steps.iter().zip(room).map(|(count, step)| count * *step);
         self.constant + terms.sum::<f64>()

@@ -1,47 +1,33 @@
 //! Finding the variables whose known entries cannot all hold.
 
-use crate::batch::{Context, zeroed};
+use crate::batch::Context;
 use crate::error::{Error, Flaw, Result};
-use crate::linalg::{Factorizer, Matrices};
-use crate::math::Float;
+use crate::linalg::{Dense, Factorizer};
 
-/// The most work for one pass over the suspects, which keeps the refusal of thousands quick.
+/// The most work for a pass, of n³ for each try among n suspects. It keeps a large refusal quick.
 const PATIENCE: f64 = 2e10;
 
 /// The error for `suspects` whose `entry(i, j)` make a matrix that is not positive definite. To
-/// name few, it drops a batch of them whenever the rest still fail, and then tries smaller batches.
+/// name few, it drops some of them whenever the rest still fail, and then tries fewer at a time.
 pub fn blame(
     cx: &Context,
     mut suspects: Vec<usize>,
     entry: &dyn Fn(usize, usize) -> f64,
 ) -> Result<Error> {
     suspects.sort_unstable();
-    let mut batch = suspects.len() / 2;
-    while batch > 0 && (suspects.len() as f64).powi(4) / (batch as f64) < PATIENCE {
+    let mut dropped = suspects.len() / 2;
+    while dropped > 0 && (suspects.len() as f64).powi(4) / (dropped as f64) < PATIENCE {
         let mut end = suspects.len();
         while end > 0 {
-            let start = end.saturating_sub(batch);
+            let start = end.saturating_sub(dropped);
             let others = [&suspects[..start], &suspects[end..]].concat();
-            if others.len() > 1 && !is_definite(cx, others.len(), &submatrix(&others, entry)?)? {
+            let rest = Dense::from_fn([others.len(); 2], |i, j| entry(others[i], others[j]))?;
+            if rest.rows > 1 && !Factorizer::new(rest.rows).is_definite(cx, &rest.data)? {
                 suspects = others;
             }
             end = start;
         }
-        batch /= 2;
+        dropped /= 2;
     }
     Ok(Flaw::NotDefinite { variables: suspects }.into())
-}
-
-fn submatrix(variables: &[usize], entry: &dyn Fn(usize, usize) -> f64) -> Result<Vec<f64>> {
-    let mut matrix = zeroed(variables.len() * variables.len())?;
-    for (row, &i) in matrix.chunks_exact_mut(variables.len()).zip(variables) {
-        row.iter_mut().zip(variables).for_each(|(out, &j)| *out = entry(i, j));
-    }
-    Ok(matrix)
-}
-
-pub fn is_definite<T: Float>(cx: &Context, dim: usize, matrix: &[T]) -> Result<bool> {
-    let (matrices, mut ln_det) = (Matrices { data: matrix, starts: &[0], symmetric: true }, [0.0]);
-    Factorizer::new(dim).factor(cx, matrices, &mut ln_det, None)?;
-    cx.check().map(|()| ln_det[0] > f64::NEG_INFINITY)
 }

@@ -10,7 +10,7 @@
 //! ```
 
 use super::basis::Vectors;
-use super::lanes::{Lanes, scale_by};
+use super::lanes::Lanes;
 use super::plan::{Plan, Step};
 use crate::batch::Workspace;
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub struct Growth<T> {
     vectors: Workspace<T>,
     stride: usize,
     /// x, and its coordinates Q x with a pack for each.
-    direction: Workspace<T>,
+    variates: Workspace<T>,
     coordinates: Workspace<T>,
     /// γ, in this precision.
     loadings: Vec<T>,
@@ -37,7 +37,7 @@ impl<T: Float> Growth<T> {
             lanes,
             vectors: Workspace::new(plan.vectors * stride)?,
             stride,
-            direction: Workspace::new(stride)?,
+            variates: Workspace::new(stride)?,
             coordinates: Workspace::new(plan.vectors * T::LANES)?,
             loadings: vec![T::ZERO; plan.vectors],
             row: Workspace::new(stride)?,
@@ -56,7 +56,7 @@ impl<T: Float> Growth<T> {
             self.start_group((1 + step.later) * factors);
         }
         let mut vectors = Vectors { data: &mut self.vectors, stride: self.stride, length };
-        let (x, row) = (&mut self.direction[..length], &mut self.row[..length]);
+        let (x, row) = (&mut self.variates[..length], &mut self.row[..length]);
         let coordinates = &mut self.coordinates[..step.basis.len() * T::LANES];
         let loadings = &mut self.loadings[..step.basis.len()];
         loadings.iter_mut().zip(&step.loadings).for_each(|(out, &loading)| *out = T::of(loading));
@@ -70,6 +70,7 @@ impl<T: Float> Growth<T> {
                 x.fill(T::ZERO);
             }
             let inverse_length = vectors.project(simd, lanes, &step.basis, x, coordinates);
+            // The diagonal entry is in the last pack. No earlier row reaches that axis, so it will do as u.
             let has_no_direction = inverse_length.eq(0.0);
             let axis = (diagonal & has_no_direction).select_or_zero(inverse_length.constant(1.0));
             let mut squares = Pack::zero(simd);
@@ -116,13 +117,15 @@ fn concatenate<T: Float, S: Simd>(
     diagonal.select(root, z).store(&mut out[last..]);
 }
 
-/// Gives a row length 1, by one step of Newton's method, and a diagonal entry that is a normal
-/// number. Rotations wear the basis a little, and a long band would carry that into the lengths.
+/// Gives a row length 1, by one step of Newton's method, and a diagonal entry that has not
+/// underflowed. Rotations wear the basis a little, and a long band would carry that into the lengths.
 #[inline(always)]
 fn finish_row<T: Float, S: Simd>(squares: Pack<T, S>, diagonal: Mask<T, S>, row: &mut [T]) {
     let (whole, last) = row.split_at_mut(row.len() - T::LANES);
     let correction = squares.mul_add(-0.5, 1.5);
-    scale_by(correction, whole);
+    for pack in whole.chunks_exact_mut(T::LANES) {
+        (correction * Pack::load(squares.simd(), pack)).store(pack);
+    }
     let entries = Pack::load(squares.simd(), last) * correction;
     diagonal.select(entries.max(T::TINY).min(1.0), entries).store(last);
 }

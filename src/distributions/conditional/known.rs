@@ -23,14 +23,8 @@ impl Known {
             for j in 0..dim {
                 let value = given.data[i * dim + j].wide();
                 if i != j && value.abs() >= 1.0 {
-                    let defect = Defect::Perfect;
-                    return Err(Error::Entry {
-                        name: given.name,
-                        index: vec![],
-                        entry: [i, j],
-                        value,
-                        defect,
-                    });
+                    let (name, entry, defect) = (given.name, [i, j], Defect::Perfect);
+                    return Err(Error::Entry { name, index: vec![], entry, value, defect });
                 }
                 entries[i * dim + j] = value;
             }

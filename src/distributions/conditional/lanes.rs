@@ -6,7 +6,7 @@ use crate::math::{Float, Mask, Pack, Simd};
 /// What the lanes of a pack are.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lanes {
-    /// The same entry of as many factors, which suits short rows.
+    /// The same entry of factors that lie side by side, which suits short rows.
     Factors,
     /// Consecutive entries of one factor.
     Entries,
@@ -31,7 +31,7 @@ impl Lanes {
         if self == Self::Factors { terms } else { Pack::splat(terms.simd(), terms.sum()) }
     }
 
-    /// The number of each factor that `data` starts with, in all its lanes.
+    /// `data` starts with a value for each factor. Puts each in all the lanes of its factor.
     #[inline(always)]
     pub fn load<T: Float, S: Simd>(self, simd: S, data: &[T]) -> Pack<T, S> {
         if self == Self::Factors { Pack::load(simd, data) } else { Pack::splat(simd, data[0]) }
@@ -42,13 +42,5 @@ impl Lanes {
     pub fn of_entry<T: Float, S: Simd>(self, simd: S, k: usize) -> Mask<T, S> {
         let step = if self == Self::Factors { 0.0 } else { 1.0 };
         (Pack::count_from(simd, 0) * step).eq((k % T::LANES) as i64 as f64 * step)
-    }
-}
-
-/// x ← a · x.
-#[inline(always)]
-pub fn scale_by<T: Float, S: Simd>(a: Pack<T, S>, x: &mut [T]) {
-    for x in x.chunks_exact_mut(T::LANES) {
-        (a * Pack::load(a.simd(), x)).store(x);
     }
 }

@@ -11,7 +11,10 @@
 //! Q is the orthonormal basis in which the rows of N are C, the Cholesky factor of their known
 //! matrix. With r for the entries that k knows, γ = C⁻¹r and s² = 1 − γ·γ. As in the Onion, z is
 //! k normals and b = η + (d − 1 − k)/2. The variables have such an order exactly if the graph of the
-//! known entries is chordal. Groups that are known to be uncorrelated each have their own k and d.
+//! known entries is chordal.
+//!
+//! A *group* here is a set of variables that is known to be uncorrelated with all others, and has its
+//! own k and d. *Pivoted* rows come in the order of drawing, and not in that of the variables.
 //!
 //! | Once, in the constructor | |
 //! |---|---|
@@ -22,7 +25,7 @@
 //! | For each draw | |
 //! |---|---|
 //! | `rows` | Fetches the variates, and hands out the finished rows |
-//! | `growth`, `basis`, `lanes` | The formula above |
+//! | `growth`, `basis`, `lanes` | The formula above; the vectors of Q; how rows fill packs |
 //! | `triangulation` | The factor in the variables' own order, if that is wanted |
 
 mod basis;

@@ -39,7 +39,7 @@ pub struct Step {
     pub rotations: Vec<Rotation>,
     /// The vectors of Q, once those copies and rotations are made.
     pub basis: Vec<usize>,
-    /// γ and s.
+    /// γ, the coordinates in Q of the known part of the row, and s, the length of the rest.
     pub loadings: Vec<f64>,
     pub spread: f64,
     /// The vector that u is kept as.
@@ -125,10 +125,8 @@ impl Plan {
             };
             clique.extend(k, &step);
             if tree.last_uses[k].is_none() {
-                std::mem::take(&mut clique)
-                    .basis
-                    .into_iter()
-                    .for_each(|vector| pool.release(vector));
+                let unused = std::mem::take(&mut clique);
+                unused.basis.into_iter().for_each(|vector| pool.release(vector));
             }
             cliques.push(clique);
             self.steps.push(step);
@@ -138,6 +136,7 @@ impl Plan {
     }
 }
 
+/// A plain sum in order, so that every machine makes the same plan.
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
 }
@@ -174,7 +173,7 @@ impl Clique {
     ) -> Result<(Vec<[usize; 2]>, Vec<Rotation>)> {
         let mut members = std::mem::replace(&mut self.members, kept.to_vec()).into_iter();
         self.factor.retain(|_| members.next().is_some_and(|it| kept.binary_search(&it).is_ok()));
-        let mut rotations = triangulate(&mut self.factor)?;
+        let mut rotations = rotate_to_triangle(&mut self.factor)?;
         let mut copies = Vec::new();
         for rotation in &mut rotations {
             rotation.pair = rotation.pair.map(|column| {
@@ -212,8 +211,9 @@ impl Clique {
     }
 }
 
-/// Makes some rows of a triangular matrix triangular again, by rotating neighbouring columns.
-fn triangulate(rows: &mut [Vec<f64>]) -> Result<Vec<Rotation>> {
+/// Makes some rows of a triangular matrix triangular again, by rotating adjacent columns. A row's
+/// last entry is a diagonal entry of C that no earlier rotation reaches, so no length is 0.
+fn rotate_to_triangle(rows: &mut [Vec<f64>]) -> Result<Vec<Rotation>> {
     let count = rows.iter().enumerate().map(|(i, row)| row.len() - 1 - i).sum();
     let mut rotations: Vec<Rotation> = Vec::new();
     rotations.try_reserve_exact(count).map_err(|_| Error::OutOfMemory { shape: vec![count] })?;

@@ -14,14 +14,13 @@ use crate::batch::{Context, Gather, count, zeroed};
 use crate::error::Result;
 use crate::family::calls::draws_shape;
 use crate::family::{FactorRows, RowBlock};
+use crate::linalg::thresholds::CONDITIONAL_SIDE_BY_SIDE as SIDE_BY_SIDE;
 use crate::math::Float;
 use crate::math::lanes::scatter_lanes;
 use crate::random::gamma::GammaRoots;
 use crate::random::{Draws, Owner, Purpose, Reader};
 
 const OWNER: Owner = Owner(4);
-/// The largest dimension at which factors grow in teams. Seeded draws depend on it.
-const TEAM_DIM: usize = 64;
 
 pub struct PivotedRows<'a, T> {
     team: Team<'a, T>,
@@ -37,8 +36,9 @@ impl<'a, T: Float> PivotedRows<'a, T> {
     /// Starts at this `factor` of a call.
     pub fn new(family: &'a ConditionalLkj<T>, draws: &Draws, factor: usize) -> Result<Self> {
         let plan = &family.plan;
-        let lanes = if plan.steps.len() <= TEAM_DIM { Lanes::Factors } else { Lanes::Entries };
+        let lanes = if plan.steps.len() <= SIDE_BY_SIDE { Lanes::Factors } else { Lanes::Entries };
         let mut address = draws.address(OWNER, count(&family.batch.shape), factor);
+        // A run may start within a team, whose variates are addressed by its first factor.
         let lane = (address.position % lanes.factors::<T>() as u128) as usize;
         address.position -= lane as u128;
         let team = Team {

@@ -170,7 +170,7 @@ impl<'a, T: Float> Grams<'a, T> {
         while !starts.is_empty() {
             let mut ln_dets = vec![0.0; starts.len()];
             let matrices = Matrices { data: out, starts: &starts, symmetric: true };
-            self.factorizer.factor(cx, matrices, &mut ln_dets, None)?;
+            self.factorizer.factor(cx, matrices, &mut ln_dets)?;
             cx.check()?;
             let mut ln_dets = ln_dets.into_iter();
             starts.retain(|_| ln_dets.next() == Some(f64::NEG_INFINITY));

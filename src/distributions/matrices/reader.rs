@@ -80,7 +80,7 @@ impl<'a, T: Float> MatrixReader<'a, T> {
         let matrices = Matrices { data: events.data, starts, symmetric };
         match inverses {
             Some(out) => self.factorizer.invert(cx, matrices, ln_dets, out),
-            None => self.factorizer.factor(cx, matrices, ln_dets, None),
+            None => self.factorizer.factor(cx, matrices, ln_dets),
         }
     }
 

@@ -48,7 +48,7 @@ pub(super) fn factor_matrices<T: Float>(
             let (wide, mut ln_dets) = (&mut wide[..out.len()], vec![0.0; ranks.len()]);
             exact.cholesky(cx, matrices, &mut ln_dets, wide)?;
             if clearance > 0.0 {
-                shifted.factor(cx, matrices, &mut ln_dets, None)?;
+                shifted.factor(cx, matrices, &mut ln_dets)?;
             }
             for (i, (factor, rank)) in wide.chunks_mut(size).zip(ranks).enumerate() {
                 let index = || unravel(first + i, shape);

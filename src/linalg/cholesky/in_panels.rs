@@ -55,18 +55,18 @@ impl<T: Float> PanelMatrix<T> {
 impl PanelMatrix<f64> {
     /// Factors A = UᵀU, given the upper triangle of A − I. Returns whether A is positive definite.
     ///
-    /// U is left above the diagonal. `pivots` gets Uₖₖ² − 1, which keeps its digits when A is close
+    /// U is left above the diagonal. `pivots_m1` gets Uₖₖ² − 1, which keeps its digits when A is close
     /// to the identity, and `inverse_diagonal` gets 1/Uₖₖ.
     pub(super) fn factor(
         &mut self,
         cx: &Context,
-        pivots: &mut [f64],
+        pivots_m1: &mut [f64],
         inverse_diagonal: &mut [f64],
     ) -> Result<bool> {
         let (dim, panel_size) = (self.dim(), self.panel_size());
         for strip in (0..dim).step_by(STRIP).map(|top| top..dim.min(top + STRIP)) {
             let (panels, right) = self.data.split_at_mut(strip.end.div_ceil(GROUP) * panel_size);
-            if !factor_corner(panels, panel_size, strip.clone(), pivots, inverse_diagonal) {
+            if !factor_corner(panels, panel_size, strip.clone(), pivots_m1, inverse_diagonal) {
                 return Ok(false);
             }
             let factor = Factor { panels, panel_size, inverse_diagonal };
@@ -119,19 +119,20 @@ fn factor_corner(
     panels: &mut [f64],
     panel_size: usize,
     strip: Range<usize>,
-    pivots: &mut [f64],
+    pivots_m1: &mut [f64],
     inverse_diagonal: &mut [f64],
 ) -> bool {
     const { assert!(GROUP == f64::LANES, "a group of columns is a panel") };
     groups(strip).all(|group| {
         let own = group.start / GROUP * panel_size;
         let (panels, right) = panels.split_at_mut(own + panel_size);
-        let (pivots, scales) = (&mut pivots[group.clone()], &mut inverse_diagonal[group.clone()]);
-        factor_group(group.start, &mut panels[own..], pivots, scales);
+        let (pivots_m1, scales) =
+            (&mut pivots_m1[group.clone()], &mut inverse_diagonal[group.clone()]);
+        factor_group(group.start, &mut panels[own..], pivots_m1, scales);
         let factor = Factor { panels, panel_size, inverse_diagonal };
         let right = right.chunks_exact_mut(panel_size);
         right.for_each(|panel| factor.substitute(0, group.clone(), panel));
-        pivots.iter().all(|&pivot| pivot > -1.0)
+        pivots_m1.iter().all(|&pivot_m1| pivot_m1 > -1.0)
     })
 }
 
@@ -140,14 +141,19 @@ fn factor_corner(
 /// ```text
 /// rest = Aᵢⱼ − Σₖ₍<ᵢ₎ Uₖᵢ Uₖⱼ        Uᵢᵢ² = rest at j = i        Uᵢⱼ = rest / Uᵢᵢ
 /// ```
-fn factor_group(top: usize, panel: &mut [f64], pivots: &mut [f64], inverse_diagonal: &mut [f64]) {
+fn factor_group(
+    top: usize,
+    panel: &mut [f64],
+    pivots_m1: &mut [f64],
+    inverse_diagonal: &mut [f64],
+) {
     vectorized!(|simd| {
-        let mut sums = products(simd, pivots.len(), 0..top, columns(panel, 0), panel);
+        let mut sums = products(simd, pivots_m1.len(), 0..top, columns(panel, 0), panel);
         each_row!(i, {
-            if i < pivots.len() {
+            if i < pivots_m1.len() {
                 let rest = pack_at(simd, panel, top + i) - sums[i];
-                pivots[i] = rest.to_array()[i];
-                inverse_diagonal[i] = 1.0 / (1.0 + pivots[i]).sqrt();
+                pivots_m1[i] = rest.to_array()[i];
+                inverse_diagonal[i] = 1.0 / (1.0 + pivots_m1[i]).sqrt();
                 let row = rest * inverse_diagonal[i];
                 row.store(&mut panel[(top + i) * GROUP..][..GROUP]);
                 let entries = row.to_array();

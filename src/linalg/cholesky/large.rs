@@ -16,7 +16,7 @@ pub struct LargeFactorizer {
     pub shift: f64,
     upper: PanelMatrix<f64>,
     /// Uₖₖ² − 1, and 1/Uₖₖ.
-    pivots: Vec<f64>,
+    pivots_m1: Vec<f64>,
     inverse_diagonal: Vec<f64>,
     /// What scales each row and column to a unit diagonal, with room for whole packs.
     inverse_scales: Vec<f64>,
@@ -34,7 +34,7 @@ impl LargeFactorizer {
             dim,
             shift: 0.0,
             upper: PanelMatrix::new(dim)?,
-            pivots: zeroed(dim)?,
+            pivots_m1: zeroed(dim)?,
             inverse_diagonal: zeroed(dim)?,
             inverse_scales: zeroed(dim.next_multiple_of(f64::LANES))?,
             probes: Probes::default(),
@@ -47,7 +47,8 @@ impl LargeFactorizer {
         if !self.factor(cx, matrix)? {
             return Ok(f64::NEG_INFINITY);
         }
-        // The smallest eigenvalue is above det/e, which can make an estimate of it needless.
+        // The other eigenvalues add up to at most d, so their product is below e and the smallest is
+        // above det/e. That can make an estimate of it needless.
         let ln_det = self.ln_det();
         let is_far = ln_det > 1.0 + libm::log(4.0 * margin::<f64>(self.dim));
         Ok(if is_far || self.clears_margin(cx, matrix)? { ln_det } else { f64::NEG_INFINITY })
@@ -63,7 +64,7 @@ impl LargeFactorizer {
         }
         lanewise!(scales, |scales| 1.0 / scales.sqrt());
         load_scaled(cx, matrix, &self.inverse_scales, self.shift, &mut self.upper)?;
-        self.upper.factor(cx, &mut self.pivots, &mut self.inverse_diagonal)
+        self.upper.factor(cx, &mut self.pivots_m1, &mut self.inverse_diagonal)
     }
 
     /// Whether R − δI has one too. Only a matrix that may be near singular is factored again.
@@ -78,7 +79,7 @@ impl LargeFactorizer {
     }
 
     fn ln_det(&mut self) -> f64 {
-        let terms = &mut self.pivots;
+        let terms = &mut self.pivots_m1;
         lanewise!(terms, |terms| terms.ln_1p());
         terms.iter().sum()
     }

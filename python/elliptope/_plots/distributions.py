@@ -20,6 +20,7 @@ from .._distributions.relaxed import RelaxedOneHotCategorical, _Relaxed
 from .._distributions.scale import HalfCauchy, KnownScales, ScaleDistribution
 from .._extras import imported
 from .._posterior import CovariancePosterior
+from .arrays import plot_array
 from .matrices import new_figure, plot_distribution
 from .posterior import plot_posterior
 from .text import element_name, literal, tick_positions
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
     from .._distributions.base import Distribution
-    from .._types import Array
+    from .._types import Array, ArrayLike
 
 __all__ = ["plot"]
 
@@ -53,8 +54,13 @@ _SHARPNESS_BINS = 40
 _categories: WeakKeyDictionary[Axes, Axis] = WeakKeyDictionary()
 
 
-def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
-    """Draw a distribution on ``ax``, or on a new figure, and return the axes.
+def plot(
+    dist: Distribution | DataTree | ArrayLike,
+    ax: Axes | None = None,
+    *,
+    before: ArrayLike | None = None,
+) -> Axes:
+    """Draw a distribution or a matrix on ``ax``, or on a new figure, and return the axes.
 
     The LKJ classes show the density of any one correlation, a scale distribution its density up to
     the 90% quantile, and the categorical and relaxed classes the probability of each category.
@@ -72,12 +78,21 @@ def plot(dist: Distribution | DataTree, ax: Axes | None = None) -> Axes:
 
     The draws of `CovariancePosterior.sample` show each correlation beside its prior, and on a new
     figure each σ too.
+
+    A correlation or covariance matrix shows as a heat map, with its blanks in grey. Given the
+    matrix as it was ``before``, a second map shows what moved. A stack of shape ``(n, d, d)`` shows
+    as the draws of a distribution do.
     """
+    is_fit = isinstance(dist, imported("xarray", "DataTree"))
+    if not is_fit and (hasattr(dist, "__len__") or hasattr(dist, "__array__")):
+        return plot_array(dist, before, ax)
+    if before is not None:
+        raise TypeError(f"dist is of type {type(dist).__name__}, but with before must be a matrix")
     if isinstance(dist, CovariancePosterior):
         raise TypeError(
             "dist is a CovariancePosterior, but only draws show: plot posterior.sample()"
         )
-    if isinstance(dist, imported("xarray", "DataTree")):
+    if is_fit:
         return plot_posterior(dist, ax)
     draw: Callable[[Axes], None]
     if isinstance(dist, _LKJFamily):
@@ -117,7 +132,7 @@ def _not_drawn(dist: object) -> str:
             "dist is a PyTorch distribution. Plot the NumPy class with its parameters, such as "
             "el.HalfCauchy(dist.scale.numpy(force=True)) for a HalfCauchy"
         )
-    return f"dist is of type {name}, but must be from elliptope"
+    return f"dist is of type {name}, but must be from elliptope, or a matrix"
 
 
 def _correlations(dist: _LKJFamily, ax: Axes) -> None:

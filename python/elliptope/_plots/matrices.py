@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     from .._types import Array
 
 LARGEST_GRID = 12
-_LARGEST_DIM = 1000
+LARGEST_DIM = 1000
 _MOST_LAYERS = 3
 #: Draws are made until there are this many numbers, within these bounds on their count.
 _NUMBERS, _FEWEST_DRAWS, _MOST_DRAWS = 1 << 22, 32, 10_000
 _BINS = 30
+_MOST_NAMES = 60
 #: The central 90% and the median.
 _LEVELS = (0.05, 0.5, 0.95)
 #: The parts of a cell's side that are left blank around it, and that its histograms may fill.
@@ -49,6 +50,18 @@ class _Grid:
         return list(zip(rows.tolist(), columns.tolist(), strict=True))
 
 
+class Panel(NamedTuple):
+    """One heat map."""
+
+    values: Array
+    title: str
+    least: float
+    most: float
+    colours: str = "RdBu_r"
+    #: The format of the number in a cell. One with a sign is for changes, and leaves out 0.
+    figures: str = "z.2f"
+
+
 _grids: WeakKeyDictionary[Axes, _Grid] = WeakKeyDictionary()
 
 
@@ -58,11 +71,16 @@ def new_figure(width: float, height: float) -> Figure:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
+def has_unit_diagonal(matrices: Array) -> bool:
+    """Whether they are correlations, whose diagonal may be rounded or blank."""
+    return not (abs(matrices.diagonal(0, -2, -1) - 1.0) > 1e-6).any()
+
+
 def plot_distribution(dist: MatrixDistribution, ax: Axes | None) -> Axes:
     """Shows each element of the batch. The seed is fixed, so that the picture is too."""
     dim, elements = dist.dim, int(np.prod(dist.batch_shape))
-    if dim > _LARGEST_DIM:
-        raise ValueError(f"dist has dim {dim}, but a plot shows at most {_LARGEST_DIM} variables")
+    if dim > LARGEST_DIM:
+        raise ValueError(f"dist has dim {dim}, but a plot shows at most {LARGEST_DIM} variables")
     most = _MOST_LAYERS if dim <= LARGEST_GRID else 1
     if not 1 <= elements <= most:
         raise ValueError(
@@ -92,7 +110,7 @@ def plot_draws(
     """
     first = next(iter(layers.values()))
     dim = first.shape[-1]
-    is_correlation = bool((first.diagonal(0, 1, 2) == 1).all())
+    is_correlation = dim > 1 and has_unit_diagonal(first)
     if ax is None:
         side = max(dim - is_correlation, 3)
         size = (1.2 + 1.05 * side, 1.2 + 0.8 * side) if dim <= LARGEST_GRID else (11, 6.2)
@@ -196,20 +214,29 @@ def _heat_maps(ax: Axes, draws: Array, names: list[str], is_correlation: bool) -
     low, median, high = np.stack(rows, axis=1)
     reach = 1 if is_correlation else abs(median).max()
     what = "correlation" if is_correlation else "covariance"
-    maps = [
-        (median, f"median {what}", "RdBu_r", -reach, reach),
-        (high - low, "width of the central 90%", "viridis", 0, (high - low).max() or 1),
-    ]
-    starts, ticks = (0, 1.06 * dim), tick_positions(dim)
-    for start, (values, title, colours, least, most) in zip(starts, maps, strict=True):
+    widths = Panel(high - low, "width of the central 90%", 0, (high - low).max() or 1, "viridis")
+    paint(ax, [Panel(median, f"median {what}", -reach, reach), widths], names)
+
+
+def paint(ax: Axes, panels: list[Panel], names: list[str]) -> None:
+    """Heat maps side by side, each under its colour bar. A small one has its numbers too."""
+    dim = len(names)
+    starts, ticks = 1.06 * dim * np.arange(len(panels)), tick_positions(dim, _MOST_NAMES)
+    for start, (values, title, least, most, colours, figures) in zip(starts, panels, strict=True):
         extent = (start - 0.5, start + dim - 0.5, dim - 0.5, -0.5)
         image = ax.imshow(values, colours, vmin=least, vmax=most, extent=extent, aspect="auto")
+        image.set(cmap=image.get_cmap().with_extremes(bad="0.7"), interpolation="nearest")
         strip = (start - 0.5 + 0.1 * dim, -0.5 - 0.06 * dim, 0.8 * dim, 0.03 * dim)
         bar = ax.inset_axes(strip, transform=ax.transData)
         ax.figure.colorbar(image, bar, location="top", label=title)
+        is_written = ~np.isnan(values) & ((values != 0) | ("+" not in figures))
+        for i, j in np.argwhere(is_written & (dim <= LARGEST_GRID)):
+            text = format(values[i, j], figures)
+            ink = "white" if abs(values[i, j]) > 0.6 * most else "black"
+            ax.text(start + j, i, text.replace("-", "−"), c=ink, size=7, ha="center", va="center")
     shown = [names[i] for i in ticks]
-    ax.set_xticks([start + i for start in starts for i in ticks], shown * 2, rotation=90)
+    ax.set_xticks([start + i for start in starts for i in ticks], shown * len(panels), rotation=90)
     ax.set_yticks(ticks, shown)
-    ax.set_xlim(-0.5, starts[1] + dim - 0.5)
-    ax.tick_params(length=0, labelsize="small")
+    ax.set_xlim(-0.5, starts[-1] + dim - 0.5)
+    ax.tick_params(length=0, labelsize=min(8.5, 300 / len(ticks) + 1))
     ax.spines[:].set_visible(False)

@@ -26,6 +26,6 @@ def element_name(dist: Distribution, index: Shape) -> str:
     return ", ".join(literal(i if axis.labels is None else axis.labels[i]) for i, axis in pairs)
 
 
-def tick_positions(count: int) -> range:
+def tick_positions(count: int, most: int = _MOST_TICKS) -> range:
     """Those of so many positions along an axis that have room for a name."""
-    return range(0, count, math.ceil(count / _MOST_TICKS))
+    return range(0, count, math.ceil(count / most))

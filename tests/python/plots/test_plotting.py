@@ -133,7 +133,7 @@ def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
     with pytest.raises(TypeError, match="MultivariateNormal has no picture"):
         el.plot(el.MultivariateNormal(0.0, scale_tril=np.eye(2)))
     with pytest.raises(TypeError, match="dist is of type ndarray"):
-        el.plot(np.ones(3))
+        el.plot(object())
     with pytest.raises(ValueError, match="nothing to plot"):
         el.plot(el.HalfCauchy([]))
     assert not pyplot.get_fignums()

@@ -65,7 +65,7 @@ def _read(name: str, given: Any, known: alignment.Labelling) -> tuple[Array, ali
         )
     if (is_infinite := np.isinf(array)).any():
         raise ValueError(f"{inputs.place(name, inputs.first(is_infinite))} is infinite")
-    return array, labelling
+    return array.astype(float, copy=False), labelling
 
 
 def _require_draws(stack: Array) -> None:
@@ -73,9 +73,7 @@ def _require_draws(stack: Array) -> None:
     if (is_blank := np.isnan(stack)).any():
         place = inputs.place("dist", inputs.first(is_blank))
         raise ValueError(f"{place} is NaN, but only a single matrix may have blanks")
-    if not all(
-        np.allclose(row, stack[:, :, i], 1e-4) for i, row in enumerate(stack.swapaxes(0, 1))
-    ):
+    if abs(stack - stack.swapaxes(1, 2)).max() > 1e-4 * abs(stack).max():
         raise ValueError(
             "dist is a stack of matrices that are not symmetric. "
             "For Cholesky factors L, plot L @ L.swapaxes(1, 2)"
@@ -84,7 +82,7 @@ def _require_draws(stack: Array) -> None:
 
 def _mirrored(array: Array) -> Array:
     """A blank takes the entry across the diagonal, or is 1 on a correlation's diagonal."""
-    matrix = np.where(np.isnan(array), array.T, array).astype(float)
+    matrix = np.where(np.isnan(array), array.T, array)
     if has_unit_diagonal(matrix):
         np.fill_diagonal(matrix, 1)
     return matrix

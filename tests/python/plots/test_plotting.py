@@ -132,7 +132,7 @@ def test_a_pytorch_distribution_is_told_how_to_be_plotted():
 def test_what_cannot_be_drawn_is_refused_before_a_figure_opens():
     with pytest.raises(TypeError, match="MultivariateNormal has no picture"):
         el.plot(el.MultivariateNormal(0.0, scale_tril=np.eye(2)))
-    with pytest.raises(TypeError, match="dist is of type ndarray"):
+    with pytest.raises(TypeError, match="dist is of type object"):
         el.plot(object())
     with pytest.raises(ValueError, match="nothing to plot"):
         el.plot(el.HalfCauchy([]))

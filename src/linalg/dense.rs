@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use super::{Matrix, multiply};
 use crate::batch::{Context, zeroed};
 use crate::error::Result;
-use crate::math::{Pack, pack_starts, vectorized};
+use crate::math::{Float, Pack, vectorized};
 
 /// A matrix that owns its entries, which lie row by row. `matrix[i]` is row i.
 #[derive(Clone)]
@@ -77,12 +77,15 @@ impl IndexMut<usize> for Dense {
     }
 }
 
-/// Σ aᵢ bᵢ, of two vectors of one length.
-pub fn inner_product(a: &[f64], b: &[f64]) -> f64 {
+/// Σⱼ Aₖⱼ Bₖⱼ, of two matrices of one shape.
+pub fn inner_product_of_rows(a: &Dense, b: &Dense, k: usize) -> f64 {
+    let row = k * a.columns..(k + 1) * a.columns;
     vectorized!(|simd| {
         let mut sum = Pack::zero(simd);
-        for at in pack_starts(a) {
-            sum = Pack::load(simd, &a[at..]).mul_add(Pack::load(simd, &b[at..]), sum);
+        for at in row.clone().step_by(f64::LANES) {
+            // Whole packs are quicker to load, so the last one reads on into the next row.
+            let left = Pack::load(simd, &a.data[at..]).zero_from(row.end - at);
+            sum = left.mul_add(Pack::load(simd, &b.data[at..]).zero_from(row.end - at), sum);
         }
         sum.sum()
     })

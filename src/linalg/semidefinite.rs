@@ -106,9 +106,8 @@ pub fn triangulate<T: Float>(
 ) -> Result<()> {
     let (dim, stride) = (lengths.len(), root.len() / lengths.len());
     let mut reach = 0;
-    vectorized!(|simd| lengths.enumerate().try_for_each(
-        #[inline(always)]
-        |(j, nonzero)| {
+    vectorized!(|simd| {
+        for (j, nonzero) in lengths.enumerate() {
             reach = reach.max(nonzero.next_multiple_of(T::LANES));
             let (own, later) = root[j * stride..].split_at_mut(stride);
             let own = &mut own[..reach];
@@ -125,7 +124,10 @@ pub fn triangulate<T: Float>(
                 add_multiple(-Pack::splat(simd, entry), own, row);
                 factor[i * dim + j] = entry;
             }
-            if dim > UNINTERRUPTED_DIM { cx.check() } else { Ok(()) }
+            if dim > UNINTERRUPTED_DIM {
+                cx.check()?;
+            }
         }
-    ))
+        Ok(())
+    })
 }

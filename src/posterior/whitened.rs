@@ -32,7 +32,7 @@ use super::scatter::{Scatter, singular_directions};
 use super::split::{Diagonal, Split};
 use crate::batch::Context;
 use crate::error::{Obstacle, Result};
-use crate::linalg::{Dense, below_diagonal, inner_product, scale, triangulate};
+use crate::linalg::{Dense, below_diagonal, inner_product_of_rows, scale, triangulate};
 use crate::math::Float;
 
 /// What is fixed about the coordinates of one posterior.
@@ -171,7 +171,7 @@ impl<'a> Evaluator<'a> {
         let log_density = self.split.forward(diagonals, self.whitened.nulls(), &self.g, of_split);
         write_product(&mut self.root, self.q.as_faer(), self.split.z.as_faer());
         for (k, (ln_unit, of_unit)) in ln_units.iter().zip(of_units).enumerate() {
-            self.squares[k] = inner_product(&self.root[k], &self.root[k]);
+            self.squares[k] = inner_product_of_rows(&self.root, &self.root, k);
             self.scales.set(k, ln_unit + unit_width * of_unit + libm::log(self.squares[k]) / 2.0);
         }
         Ok(log_density)
@@ -233,7 +233,7 @@ impl<'a> Evaluator<'a> {
         let q_by_k = by_turn;
         write_product(q_by_k, q.as_faer(), by_k.as_faer());
         for (k, by_ln_unit) in by_ln_units.iter_mut().enumerate() {
-            *by_ln_unit = -inner_product(&q_by_k[k], &q[k]);
+            *by_ln_unit = -inner_product_of_rows(q_by_k, q, k);
         }
     }
 }

@@ -33,6 +33,8 @@ ignore_pytorchs_own_warnings = pytest.mark.filterwarnings(
     "ignore::FutureWarning:torch",
     # The compiler pickles its graphs, and pickle then looks into every module that is loaded.
     "ignore:the .* module is deprecated:DeprecationWarning",
+    # PyTorch 2.13 copies a class that it has deprecated, and the warning is laid at `copyreg`.
+    "ignore:`isinstance.treespec, LeafSpec.` is deprecated:FutureWarning",
     # PyTorch 2.6 warns of its own doings in these.
     "ignore:Attempted to insert a get_attr Node:UserWarning",
     "ignore:Node .* does not reference an nn.Module:UserWarning",

@@ -6,6 +6,7 @@ mod api;
 mod batch;
 mod beliefs;
 mod bijector;
+mod completion;
 mod distributions;
 mod error;
 mod family;
@@ -24,7 +25,7 @@ mod support;
 
 pub use api::*;
 pub use bijector::Bijector;
-pub use error::{Defect, Error, Flaw, Result};
+pub use error::{Conflict, Defect, Error, Flaw, Result};
 pub use math::instruction_set;
 pub use random::Seed;
 pub use support::Support;

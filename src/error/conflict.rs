@@ -1,8 +1,8 @@
-//! Why a matrix cannot be repaired.
+//! Why a matrix cannot be repaired or completed.
 
 use super::{Index, listed};
 
-/// Fixed entries that no valid correlation matrix has. Variables are numbered from 0.
+/// Fixed entries and bounds that no valid correlation matrix has. Variables are numbered from 0.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Conflict {
@@ -10,6 +10,8 @@ pub struct Conflict {
     pub index: Vec<usize>,
     /// Variables whose entries among themselves are at fault.
     pub variables: Vec<usize>,
+    /// Whether any of those entries has a bound, and is not fixed.
+    pub has_bounds: bool,
     /// Any matrix with those entries has an eigenvalue of at most this. `None` if they leave so
     /// little room that neither an answer nor a proof of the conflict was found.
     pub eigenvalue: Option<f64>,
@@ -39,10 +41,9 @@ impl Conflict {
                  converge. {MEND}"
             ),
         };
-        format!(
-            "the fixed entries of matrix{} among the variables {variables} {fault}",
-            Index(&self.index)
-        )
+        let what = if self.has_bounds { "bounds and fixed entries" } else { "fixed entries" };
+        let of = if self.index.is_empty() { "" } else { " of matrix" };
+        format!("the {what}{of}{} among the variables {variables} {fault}", Index(&self.index))
     }
 }
 

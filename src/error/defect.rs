@@ -20,12 +20,18 @@ pub enum Defect {
     EmptyVariable,
     /// It should be 1, and the whole diagonal is 100.
     Percentages,
-    /// It should be 1, and the whole diagonal is positive, as a covariance matrix's is.
+    /// It should be 1, and may be a variance, a standard deviation or a reliability.
     Covariance,
     /// It differs from its mirror image, which has this value, and one triangle is all zeros.
     Triangular(f64),
     /// It differs from its mirror image, which has this value.
     Asymmetric(f64),
+    /// It is an option that may stand in either triangle, and the other has this value for it.
+    Unmatched(f64),
+    /// It is below this lower bound.
+    BelowBound(f64),
+    /// It is above this upper bound.
+    AboveBound(f64),
 }
 
 impl Defect {
@@ -42,12 +48,20 @@ impl Defect {
                 format!(": so is every entry of variable {row}, as for a constant column. Drop it")
             }
             Self::Percentages => format!("{not_one}. These look like percentages"),
-            Self::Covariance => not_one.into(),
+            Self::Covariance => format!(
+                "{not_one}. If the other entries are correlations, as in a table with \
+                 reliabilities or standard deviations there, set the diagonal to 1"
+            ),
             Self::Triangular(value) => format!(
                 "{}. One triangle is all zeros. If they stand for blanks, make them NaN or mirror \
                  the other triangle",
                 but_mirror(value)
             ),
+            Self::Unmatched(value) => {
+                format!("{}. Make them equal, or make one of them NaN", but_mirror(value))
+            }
+            Self::BelowBound(bound) => format!(", but its lower bound is {}", shortest(bound)),
+            Self::AboveBound(bound) => format!(", but its upper bound is {}", shortest(bound)),
             Self::Asymmetric(value) => {
                 format!("{}. The halves disagree, and it must be symmetric", but_mirror(value))
             }

@@ -3,7 +3,6 @@
 //! Every module imports this one, so it imports no other. What a variant holds is plain data, and
 //! is defined here.
 
-#[cfg(feature = "repair")]
 mod conflict;
 mod defect;
 #[cfg(feature = "gpu")]
@@ -14,7 +13,6 @@ mod obstacle;
 
 use std::fmt;
 
-#[cfg(feature = "repair")]
 pub use self::conflict::Conflict;
 pub use self::defect::Defect;
 #[cfg(feature = "gpu")]
@@ -139,8 +137,7 @@ pub enum Error {
         /// Any mass above this could have that bound.
         least_mass: f64,
     },
-    /// What a repair must keep to cannot all hold.
-    #[cfg(feature = "repair")]
+    /// Fixed entries and bounds cannot all hold.
     #[error("{}", .0.describe(&|variable| variable.to_string()))]
     Conflict(Conflict),
     /// A repair found no answer, although there is one.
@@ -189,7 +186,6 @@ impl Error {
                 let why = defect.describe(name(*i), place(*j, *i));
                 format!("{} is {}{why}", place(*i, *j), shortest(*value))
             }
-            #[cfg(feature = "repair")]
             Self::Conflict(conflict) => conflict.describe(name),
             #[cfg(feature = "posterior")]
             Self::Fit(obstacle) => obstacle.describe(name),
@@ -200,7 +196,7 @@ impl Error {
     /// An error about one matrix, with that matrix's `place` in its batch.
     #[cfg(feature = "repair")]
     pub(crate) fn in_matrix(mut self, place: Vec<usize>) -> Self {
-        if let Self::Entry { index, .. }
+        if let Self::Entry { name: "matrix", index, .. }
         | Self::NotConverged { index, .. }
         | Self::Conflict(Conflict { index, .. }) = &mut self
         {

@@ -51,5 +51,11 @@ pub fn conflict(
     variables.sort_unstable();
     let eigenvalue = if bounds[last].abs() <= rounding(dim) { 0.0 } else { bounds[last] };
     let is_proven = eigenvalue <= 0.0 || eigenvalue < floor - rounding(dim);
-    Conflict { index: Vec::new(), variables, eigenvalue: is_proven.then_some(eigenvalue), floor }
+    Conflict {
+        index: Vec::new(),
+        variables,
+        has_bounds: false,
+        eigenvalue: is_proven.then_some(eigenvalue),
+        floor,
+    }
 }

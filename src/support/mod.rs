@@ -1,5 +1,6 @@
 //! The sets that values live in, and what is wrong with a value that does not.
 
+mod bounds;
 #[cfg(feature = "python")]
 mod explain;
 mod factor;
@@ -9,6 +10,9 @@ pub mod label;
 mod matrix;
 pub mod vector;
 
+#[cfg(feature = "repair")]
+pub use self::bounds::read_entrywise;
+pub use self::bounds::{Bounds, pairs};
 pub use self::held::{HeldMatrix, square_dim};
 pub use self::indefinite::not_definite;
 use self::label::Label;

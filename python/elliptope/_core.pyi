@@ -71,7 +71,13 @@ class Family:
         out: Array | None,
     ) -> Array: ...
     def sample_data(
-        self, rows: int, df: ArrayLike | None, sample_shape: SampleShape, seed: _Seed, start: int
+        self,
+        rows: int,
+        window: tuple[int, int],
+        df: ArrayLike | None,
+        sample_shape: SampleShape,
+        seed: _Seed,
+        start: int,
     ) -> tuple[Array, Array]: ...
     def score(self, name: str, value: ArrayLike, validate: bool) -> Array: ...
     def log_prob_grad(self, value: ArrayLike, validate: bool) -> dict[str, Array]: ...

@@ -4,7 +4,7 @@ use super::kind::{Matrix, Multivariate, Normal, StudentT};
 use super::{Law, Real, draws_to_fill};
 use crate::batch::events_in;
 use crate::distributions::multivariate::{
-    NORMAL, NORMAL_FROM_COVARIANCE, STUDENT_T, STUDENT_T_FROM_COVARIANCE,
+    DataSet, NORMAL, NORMAL_FROM_COVARIANCE, STUDENT_T, STUDENT_T_FROM_COVARIANCE,
 };
 use crate::error::{Error, Result};
 use crate::family::Definition;
@@ -106,7 +106,8 @@ impl<T: Real, K: Matrix> Law<T, K> {
         let law = self.family.matrix_law()?;
         draws_to_fill(seed.into(), start, factors.len(), law.event_shape(), |cx, draws| {
             let rows = events_in("data", data.len(), &[draws.shape[0], law.dim()])?;
-            (T::entry_points().sample_data)(cx, law, draws, (rows, df), &mut factors, &mut data)
+            let set = DataSet { rows, wanted: 0..rows, df };
+            (T::entry_points().sample_data)(cx, law, draws, &set, &mut factors, &mut data)
         })
     }
 }

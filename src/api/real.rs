@@ -3,7 +3,7 @@
 use crate::batch::{Context, Output, View};
 use crate::bijector::Bijector;
 use crate::distributions::matrices::{sample_quadratic_forms, split_covariance};
-use crate::distributions::multivariate::sample_data;
+use crate::distributions::multivariate::{DataSet, sample_data};
 use crate::error::Result;
 use crate::family::calls::Out;
 use crate::family::{Constructor, Definition, MatrixLaw};
@@ -33,7 +33,7 @@ pub struct EntryPoints<T> {
     pub sample_quadratic_forms:
         fn(&Context, &dyn MatrixLaw<T>, &View<T>, &Draws, Out<T>) -> Result<()>,
     pub sample_data:
-        fn(&Context, &dyn MatrixLaw<T>, &Draws, (usize, Option<T>), Out<T>, Out<T>) -> Result<()>,
+        fn(&Context, &dyn MatrixLaw<T>, &Draws, &DataSet<T>, Out<T>, Out<T>) -> Result<()>,
     pub forward: BijectorMap<T>,
     pub inverse: BijectorMap<T>,
     pub log_det_jacobian: BijectorMap<T>,

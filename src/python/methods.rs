@@ -14,7 +14,7 @@ use super::parameter::{descriptor, positive_number, require_in_range};
 use super::{Object, call};
 use crate::batch::{Constraint, Output, join};
 use crate::distributions::matrices::sample_quadratic_forms;
-use crate::distributions::multivariate::sample_data;
+use crate::distributions::multivariate::{DataSet, sample_data};
 use crate::family::calls::{self, Out, Score, Table, draws_shape};
 use crate::family::{Checks, Curve, LabelsOut, Statistic};
 use crate::math::Float;
@@ -104,10 +104,11 @@ impl PyFamily {
         })
     }
 
-    /// The factors, and so many `rows` of data under each.
+    /// The factors, and so many `rows` of data under each, or those that are in the slice `window`.
     fn sample_data<'py>(
         &self,
         rows: &Object<'py>,
+        window: (usize, usize),
         df: Option<&Object<'py>>,
         sample_shape: &Object<'py>,
         seed: &Object<'py>,
@@ -121,7 +122,8 @@ impl PyFamily {
                 let df = df.as_mut().map(|df| positive_number::<T>(cx, df)).transpose()?;
                 let (mut factors, mut data) = (NewArray::new(py), NewArray::new(py));
                 let law = self.own::<T>().matrix_law()?;
-                sample_data(cx, law, &request.draws()?, (rows, df), &mut factors, &mut data)?;
+                let set = DataSet { rows, wanted: window.0..window.1.min(rows), df };
+                sample_data(cx, law, &request.draws()?, &set, &mut factors, &mut data)?;
                 Ok((factors.into_object()?, data.into_object()?))
             })
         })

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .._data.inputs import seed
 from .._extras import needs
 
 if TYPE_CHECKING:
-    from collections.abc import Hashable, Iterator, Mapping
+    from collections.abc import Callable, Hashable, Iterator, Mapping
 
     from .._core import Family
     from .._data.axes import Axis
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 # Format 2 adds labels and a subclass's attributes, and 3 how moved parameters were held. A pickle
 # has the lowest format that can hold it.
 _PICKLE_FORMATS = (1, 2, 3)
-_CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 16 << 20
+_Chunk = TypeVar("_Chunk")
 
 
 def parameter(name: str, doc: str) -> Array:
@@ -232,29 +234,12 @@ class Distribution:
     def _iter_samples(
         self, n: int, chunk_size: int | None, rng: Rng, start: int, progress: bool, **options: Any
     ) -> Iterator[Array]:
-        start = inputs.integer("start", start, 0, MAX_DRAWS)
-        n = inputs.integer("n", n, 0, MAX_DRAWS - start)
+        def draw(count: int, _: int, key: inputs.Key, first: int) -> Array:
+            return self.sample(count, rng=key, start=first, **options)
+
         # An empty call refuses bad options now, and shows what a draw is like.
-        empty = self.sample(0, rng=0, **options)
-        if chunk_size is None:
-            chunk_size = max(_CHUNK_BYTES // max(math.prod(empty.shape[1:]) * empty.itemsize, 1), 1)
-        step = inputs.integer("chunk_size", chunk_size, 1, MAX_DRAWS)
-        if progress:
-            with needs("progress=True", "tqdm"):
-                from tqdm.auto import tqdm
-        key = inputs.key(rng, start)
-
-        def chunks() -> Iterator[Array]:
-            for done in range(0, n, step):
-                yield self.sample(min(step, n - done), rng=key, start=start + done, **options)
-
-        def counted_chunks() -> Iterator[Array]:
-            with tqdm(total=n, unit="draw", unit_scale=True) as bar:
-                for chunk in chunks():
-                    bar.update(len(chunk))
-                    yield chunk
-
-        return counted_chunks() if progress else chunks()
+        size = bytes_of_one(self.sample(0, rng=0, **options))
+        return in_chunks(draw, size, n, chunk_size, rng, start, progress)
 
     def log_prob(self, value: ArrayLike) -> Array:
         """The log-density, or log-probability, of each value."""
@@ -385,6 +370,44 @@ class Distribution:
     def _rebuild(self, **arguments: Any) -> None:
         """Runs the constructor on a pickle's arguments."""
         own_class(self).__init__(self, **arguments)
+
+
+def bytes_of_one(draws: Array) -> int:
+    return math.prod(draws.shape[1:]) * draws.itemsize
+
+
+def in_chunks(
+    draw: Callable[[int, int, inputs.Key, int], _Chunk],
+    size: int,
+    n: int,
+    chunk_size: int | None,
+    rng: Rng,
+    start: int,
+    progress: bool,
+    parts: int = 1,
+) -> Iterator[_Chunk]:
+    """Yields ``draw(count, part, key, first)``, for draws in ``parts`` of ``size`` bytes each."""
+    start = inputs.integer("start", start, 0, MAX_DRAWS)
+    n = inputs.integer("n", n, 0, MAX_DRAWS - start)
+    if chunk_size is None:
+        chunk_size = max(CHUNK_BYTES // max(size, 1), 1) if parts == 1 else 1
+    step = inputs.integer("chunk_size", chunk_size, 1, MAX_DRAWS)
+    if progress:
+        with needs("progress=True", "tqdm"):
+            from tqdm.auto import tqdm
+    key, unit = inputs.key(rng, start), "draw" if parts == 1 else "part"
+
+    def chunks() -> Iterator[_Chunk]:
+        with (
+            tqdm(total=n * parts, unit=unit, unit_scale=True) if progress else nullcontext() as bar
+        ):
+            for done in range(0, n, step):
+                for part in range(parts):
+                    yield draw(count := min(step, n - done), part, key, start + done)
+                    if bar is not None:
+                        bar.update(count)
+
+    return chunks()
 
 
 def _packed(argument: Any) -> Any:

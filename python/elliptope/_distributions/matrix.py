@@ -5,14 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
-from .._core import can_read
+from .._core import MAX_DRAWS, can_read
 from .._data import alignment, inputs
 from .._data.alignment import Labelling
 from .._data.inputs import seed
-from .base import Distribution
+from .base import CHUNK_BYTES, Distribution, bytes_of_one, in_chunks
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .._types import Array, ArrayLike, Device, Rng, SampleShape
+
+_LARGEST_UNCUT_DATA = 1 << 30
 
 
 class MatrixDistribution(Distribution):
@@ -60,8 +64,50 @@ class MatrixDistribution(Distribution):
             df: Makes them Student-t rows, with so many degrees of freedom and the drawn matrix as
                 their scale matrix.
         """
+        return self._sample_rows(rows, df, (0, MAX_DRAWS), sample_shape, rng, start)
+
+    def _sample_rows(
+        self, rows: int, df: Any, window: tuple[int, int], shape: SampleShape, rng: Rng, start: int
+    ) -> tuple[Array, Array]:
+        """`sample_data`, with only the rows in the slice ``window`` of each data set."""
         degrees = None if df is None else inputs.real("df", df)
-        return self._core.sample_data(rows, degrees, sample_shape, seed(rng, start), start)
+        return self._core.sample_data(rows, window, degrees, shape, seed(rng, start), start)
+
+    def iter_data(
+        self,
+        rows: int,
+        n: int,
+        *,
+        df: float | None = None,
+        chunk_size: int | None = None,
+        chunk_rows: int | None = None,
+        rng: Rng = None,
+        start: int = 0,
+        progress: bool = False,
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield ``sample_data(rows, n)`` as pairs of factors and data, as `iter_samples` does.
+
+        Args:
+            chunk_size: Draws in a chunk. By default, about 16 MiB of them, or one if rows are cut.
+            chunk_rows: Cuts each data set into consecutive parts of so many rows, and the factors
+                come again with each part. It is required where one draw's data exceed 1 GiB.
+        """
+        rows = inputs.integer("rows", rows, 0, MAX_DRAWS)
+        is_cut = chunk_rows is not None
+        step = inputs.integer("chunk_rows", chunk_rows, 1, MAX_DRAWS) if is_cut else rows
+        # An empty call refuses bad arguments now, and shows what a draw is like.
+        factor, data = map(bytes_of_one, self._sample_rows(rows, df, (0, step), 0, 0, 0))
+        if data > _LARGEST_UNCUT_DATA and not is_cut:
+            raise ValueError(
+                f"rows is {rows:,}, so one draw's data take {data / 2**30:,.1f} GiB. "
+                f"To get them in parts, pass chunk_rows={max(rows * CHUNK_BYTES // data, 1)}"
+            )
+
+        def draw(count: int, part: int, key: inputs.Key, first: int) -> tuple[Array, Array]:
+            return self._sample_rows(rows, df, (part * step, (part + 1) * step), count, key, first)
+
+        parts = -(-rows // step) if rows else 1
+        return in_chunks(draw, factor + data, n, chunk_size, rng, start, progress, parts)
 
     def sample_quadratic_form(
         self,

@@ -19,7 +19,7 @@ mod whitening;
 use std::sync::Arc;
 
 use self::factor::{factor_matrices, shrink_to_scale};
-pub use self::sample::sample_data;
+pub use self::sample::{DataSet, sample_data};
 use self::student::Degrees;
 use super::matrices::MatrixReader;
 use crate::batch::{

@@ -3,13 +3,14 @@
 //! Vector n takes the normals from place n·d of their stream, and gamma variate number n.
 
 use std::f64::consts::SQRT_2;
+use std::ops::Range;
 
 use super::Multivariate;
 use crate::batch::{
     BroadcastIndex, Constraint, Context, Cost, Layout, Rows, View, clear, count, join, zeroed,
 };
 use crate::distributions::matrices::write_factors;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::family::calls::{Out, draws_shape};
 use crate::family::{MatrixLaw, RowBlock};
 use crate::linalg::thresholds::TRANSPOSE_FOR_ONE_VECTOR;
@@ -21,6 +22,8 @@ use crate::random::{Address, Draws, Owner, Purpose, Reader};
 const NORMAL: Owner = Owner(5);
 const STUDENT_T: Owner = Owner(6);
 const DATA: Owner = Owner(7);
+/// In the data of one draw, so that every draw's have addresses in the stream.
+const MOST_NUMBERS: u64 = 1 << 55;
 
 /// The vectors that are made at once. Long ones are enough to repay reading their factor.
 fn block_length(dim: usize) -> usize {
@@ -90,24 +93,34 @@ impl<T: Float> Multivariate<T> {
     }
 }
 
-/// Writes the factors of some draws and, under each, so many `rows` of mean 0: normal, or
-/// Student-t with `df` degrees of freedom. Each factor is used while it is still in cache.
+/// The data set under each factor: so many `rows` of mean 0, normal or else Student-t with `df`
+/// degrees of freedom, of which a call makes the `wanted` ones.
+pub struct DataSet<T> {
+    pub rows: usize,
+    pub wanted: Range<usize>,
+    pub df: Option<T>,
+}
+
+/// Writes the factors of some draws, and the data under each. Each factor is used while it is still in cache.
 pub fn sample_data<T: Float>(
     cx: &Context,
     law: &dyn MatrixLaw<T>,
     draws: &Draws,
-    (rows, df): (usize, Option<T>),
+    set: &DataSet<T>,
     factors: Out<T>,
     data: Out<T>,
 ) -> Result<()> {
-    let (dim, shape) = (law.dim(), draws_shape(law, draws));
-    if let Some(df) = df {
+    let (dim, shape, rows) = (law.dim(), draws_shape(law, draws), set.wanted.len());
+    let per_row = count(&law.batch().shape).saturating_mul(dim).max(1);
+    Error::check_limit("rows", set.rows as i128, 0, MOST_NUMBERS / per_row as u64)?;
+    if let Some(df) = set.df {
         Constraint::PositiveOrInfinite.require(cx, &View::dense("df", &[df], &[]))?;
     }
     let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, dim * dim);
     let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, rows * dim);
     let singly = dim <= TRANSPOSE_FOR_ONE_VECTOR && !is_worth_a_product(dim, rows);
-    let together = (RowBlock::most_rows(dim) / dim).max(1);
+    // The variates of one factor run on into those of the next only if no row is left out.
+    let together = if rows < set.rows { 1 } else { (RowBlock::most_rows(dim) / dim).max(1) };
     cx.for_each(
         (factors, data),
         law.row_cost() * dim + draw_cost::<T>(dim) * rows,
@@ -126,7 +139,7 @@ pub fn sample_data<T: Float>(
                     transpose(cx, dim, factors, &mut transposes);
                     form = Factors::Transposed(&transposes);
                 }
-                write_rows(cx, dim, address, (rows, df), form, out)?;
+                write_rows(cx, dim, address, set, form, out)?;
             }
             Ok(())
         },
@@ -138,16 +151,18 @@ fn write_rows<T: Float>(
     cx: &Context,
     dim: usize,
     factor: Address,
-    (rows, df): (usize, Option<T>),
+    set: &DataSet<T>,
     factors: Factors<T>,
     out: &mut [T],
 ) -> Result<()> {
+    let rows = set.wanted.len();
     let shape = [out.len() / (rows * dim).max(1), rows];
     let item = factors.vectors_to_share(out.len() / dim);
     cx.for_each(Rows::new(out, item * dim), draw_cost::<T>(dim) * item, |first, run, cx| {
         let index = Layout::dense(&[shape[0], 1]).index(&shape, first * item);
-        let mut sampler = VectorSampler::new(dim, factor.part(rows, first * item), index);
-        let dfs = df.map(|df| vec![df; block_length(dim).min(run.data.len() / dim)]);
+        let address = factor.part(set.rows, set.wanted.start + first * item);
+        let mut sampler = VectorSampler::new(dim, address, index);
+        let dfs = set.df.map(|df| vec![df; block_length(dim).min(run.data.len() / dim)]);
         for out in run.data.chunks_mut(block_length(dim) * dim) {
             sampler.fill(cx, factors, dfs.as_ref().map(|dfs| &dfs[..out.len() / dim]), out)?;
         }

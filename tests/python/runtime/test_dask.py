@@ -112,7 +112,7 @@ def test_automatic_chunks_share_out_quadratic_forms_that_would_fit_in_one():
         ({"n": -1}, ValueError, "n is -1"),
         ({"n": 1e6}, TypeError, "n is 1000000.0"),
         ({"n": 2**48 + 1}, ValueError, "n is"),
-        ({"n": 2**48}, ValueError, "chunks of .* draws.*larger chunks"),
+        ({"n": 2**48}, ValueError, "chunks of .*larger chunks"),
         ({"rng": -1}, ValueError, "rng is -1"),
         ({"chunks": 0}, ValueError, "chunks is 0"),
         ({"chunks": -4}, ValueError, "chunks is -4"),

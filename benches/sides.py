@@ -244,6 +244,15 @@ class SciPy(Side):
         if name == "Categorical":
             weights = NumPy(self.case, self.dtype).build(*parameters).weights
             return SimpleNamespace(sample=DiscreteGuideTable(weights, random_state=rng).rvs)
+        if name == "SpectralCorrelation":
+            eigenvalues = parameters[0].astype(float)
+            law = stats.random_correlation(eigenvalues / eigenvalues.mean(), rng, tol=1e-10)
+
+            def draw():
+                order = rng.permutation(len(eigenvalues))
+                return law.rvs()[order][:, order]
+
+            return SimpleNamespace(sample=lambda shape: np.array([draw() for _ in range(*shape)]))
         law = {
             "HalfCauchy": lambda scale: stats.halfcauchy(0, scale),
             "HalfNormal": lambda scale: stats.halfnorm(0, scale),

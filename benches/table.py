@@ -76,6 +76,11 @@ def _matrices(sizes: Sizes) -> Rows:
     for pattern, (dim, n) in product(("entry", "blocks", "band"), sizes.matrices(4, 30, 200)):
         parameters = {"known": known(dim, pattern), "concentration": 1.0}
         yield "ConditionalLKJ.sample", Case("ConditionalLKJ", parameters, "sample", ((n,),))
+    for dim, n in sizes.matrices(3, 10, 30, 100, 200):
+        # SciPy draws one matrix a call, so a few thousand are enough.
+        spectrum, shape = {"eigenvalues": uniform(0.1, 2, dim)}, (min(n, 2000, 8000 // dim),)
+        spectral = Case("SpectralCorrelation", spectrum, "sample", (shape,), peers=("scipy",))
+        yield "SpectralCorrelation.sample", spectral
 
 
 def _nearest(sizes: Sizes) -> Rows:

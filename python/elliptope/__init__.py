@@ -22,6 +22,7 @@ from ._distributions.matrix import split_covariance
 from ._distributions.multivariate import MultivariateNormal, MultivariateStudentT
 from ._distributions.relaxed import ExpRelaxedCategorical, RelaxedOneHotCategorical
 from ._distributions.scale import Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal
+from ._distributions.spectral import SpectralCorrelation
 from ._distributions.wishart import InverseWishart, Wishart, WishartCorrelation
 from ._plots.distributions import plot
 from ._posterior import CovariancePosterior
@@ -48,6 +49,7 @@ __all__ = [
     "MultivariateStudentT",
     "OneHotCategorical",
     "RelaxedOneHotCategorical",
+    "SpectralCorrelation",
     "Wishart",
     "WishartCorrelation",
     "__version__",

@@ -137,6 +137,12 @@ impl Array for Conditional {}
 impl Matrix for Conditional {}
 impl Density for Conditional {}
 
+/// Correlation matrices with given eigenvalues.
+pub struct Spectral;
+
+impl Array for Spectral {}
+impl Matrix for Spectral {}
+
 /// A choice among categories, as a [`Label`] or as a [`OneHot`] vector.
 pub struct Choice<Form>(PhantomData<Form>);
 /// A number from 0 to K − 1.

@@ -14,6 +14,7 @@ mod multivariate;
 mod real;
 mod relaxed;
 mod scale;
+mod spectral;
 mod traits;
 mod wishart;
 
@@ -26,6 +27,7 @@ pub use multivariate::{MultivariateNormal, MultivariateStudentT};
 pub use real::Real;
 pub use relaxed::{ExpRelaxedCategorical, RelaxedOneHotCategorical};
 pub use scale::{Exponential, HalfCauchy, HalfNormal, HalfStudentT, LogNormal};
+pub use spectral::SpectralCorrelation;
 pub use traits::{Sample, Score};
 pub use wishart::{InverseWishart, Wishart, WishartCorrelation};
 

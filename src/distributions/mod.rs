@@ -7,6 +7,7 @@ pub mod matrices;
 pub mod multivariate;
 pub mod relaxed;
 pub mod scale;
+pub mod spectral;
 pub mod wishart;
 
 use crate::family::Definition;
@@ -21,6 +22,7 @@ pub fn definitions() -> impl Iterator<Item = &'static Definition> {
         &wishart::DIRECT,
         &wishart::INVERSE,
         &wishart::CORRELATION,
+        &spectral::SPECTRAL_CORRELATION,
         &conditional::CONDITIONAL_LKJ,
         &categorical::LABELS_FROM_PROBS,
         &categorical::LABELS_FROM_LOGITS,

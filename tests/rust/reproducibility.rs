@@ -1,6 +1,6 @@
 //! A draw depends only on its seed and its number.
 
-use elliptope::{Seed, WishartCorrelation, instruction_set};
+use elliptope::{Seed, SpectralCorrelation, WishartCorrelation, instruction_set};
 use serde_json::Value;
 
 use crate::subject::*;
@@ -75,6 +75,13 @@ fn pinned_draws<T: Float>(pin: &Value) -> Vec<T> {
     // It has no density, and so is no subject.
     if class == "WishartCorrelation" {
         let dist = WishartCorrelation::new(parameters.df, &parameters.matrix).unwrap();
+        return written(count as usize * dist.dim().pow(2), |out| {
+            dist.sample_into(seed, start, out)
+        });
+    }
+    if class == "SpectralCorrelation" {
+        let eigenvalues = narrow::<T>(&numbers(&pin["arguments"]["eigenvalues"]));
+        let dist = SpectralCorrelation::new(&eigenvalues).unwrap();
         return written(count as usize * dist.dim().pow(2), |out| {
             dist.sample_into(seed, start, out)
         });

@@ -45,7 +45,7 @@ class Case(NamedTuple):
 
     @property
     def has_density(self):
-        return self.family is not el.WishartCorrelation
+        return self.family not in (el.WishartCorrelation, el.SpectralCorrelation)
 
     @property
     def has_gradient(self):
@@ -97,6 +97,8 @@ _TABLE = [
     (WISHARTS[:2], {"df": np.add(_GRID, 4), "scale": [[[[3]]]]}, (2, 3), (1, 1)),
     ([el.WishartCorrelation], {"df": 4.0, "center": np.eye(3)}, (), (3, 3)),
     ([el.WishartCorrelation], {"df": np.add(_GRID, 4), "center": [[np.eye(5)]]}, (2, 3), (5, 5)),
+    ([el.SpectralCorrelation], {"eigenvalues": [1.0, 4.0, 2.0]}, (), (3, 3)),
+    ([el.SpectralCorrelation], {"eigenvalues": _LOGITS + 3}, (2, 3), (4, 4)),
     ([el.ConditionalLKJ], {"concentration": 2.0}, (), (3, 3)),
     ([el.ConditionalLKJ], {"concentration": _GRID}, (2, 3), (5, 5)),
     ([el.MultivariateNormal], {"loc": _GRID[0], "scale_tril": np.tri(3)}, (), (3,)),

@@ -148,7 +148,11 @@ def extremes(dtype):
 # Cold relaxed draws underflow, a LogNormal can be narrower than the rounding of its draws, and the
 # Wishart classes have a test of their own.
 @cases(
-    lambda case: not case.batch_shape and case.family not in (*WISHARTS, RELAXED[0], el.LogNormal)
+    lambda case: (
+        case.has_density
+        and not case.batch_shape
+        and case.family not in (*WISHARTS, RELAXED[0], el.LogNormal)
+    )
 )
 def test_draws_have_a_finite_density_at_extreme_parameters(case):
     for name in case.parameters:

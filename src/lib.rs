@@ -7,6 +7,8 @@ mod batch;
 mod beliefs;
 mod bijector;
 mod completion;
+#[cfg(feature = "repair")]
+pub mod copula;
 mod distributions;
 mod error;
 mod family;

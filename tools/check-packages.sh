@@ -8,6 +8,7 @@
 # git            the same for `pip install git+file://...`, of the last commit
 # oldest         the wheel in dist/ passes the tests on the oldest declared version of each library
 # crate          `cargo package`
+# platforms      `cargo check` with every feature for macOS and Windows; needs micromamba
 # free-threaded  $FREE_THREADED_PYTHON builds a wheel and passes the tests with the GIL off
 #
 # With no argument it runs all but the last. $PYTHON must be 3.11 for the oldest libraries to install.
@@ -77,6 +78,15 @@ check_crate() {
     cargo package --locked --allow-dirty
 }
 
+check_platforms() {
+    # A standard library serves only the compiler that built it, so conda-forge supplies both.
+    local rust=$scratch/rust targets=(aarch64-apple-darwin x86_64-apple-darwin x86_64-pc-windows-msvc)
+    micromamba create -y -q -p "$rust" -c conda-forge rust=1.94.0 "${targets[@]/#/rust-std-}"
+    cd "$root"
+    PATH=$rust/bin:$PATH RUSTFLAGS="--deny warnings" PYO3_NO_PYTHON=1 \
+        cargo check --locked --all-features "${targets[@]/#/--target=}"
+}
+
 check_free-threaded() {
     environment "${FREE_THREADED_PYTHON:?name a free-threaded CPython}" \
         --group "$root/pyproject.toml:build" --group "$root/pyproject.toml:test-core"
@@ -86,7 +96,7 @@ check_free-threaded() {
     passes_the_tests
 }
 
-[ $# -gt 0 ] || set -- wheel sdist git oldest crate
+[ $# -gt 0 ] || set -- wheel sdist git oldest crate platforms
 for check; do
     printf '\n== %s\n' "$check"
     ("check_$check")

@@ -17,6 +17,7 @@ from ._distributions.base import Distribution, kl_divergence
 from ._distributions.bijector import Bijector
 from ._distributions.categorical import Categorical, OneHotCategorical
 from ._distributions.conditional import ConditionalLKJ
+from ._distributions.copula import Copula, iman_conover
 from ._distributions.lkj import LKJ, LKJCholesky, LKJCholeskyCov, LKJCov
 from ._distributions.matrix import split_covariance
 from ._distributions.multivariate import MultivariateNormal, MultivariateStudentT
@@ -25,14 +26,15 @@ from ._distributions.scale import Exponential, HalfCauchy, HalfNormal, HalfStude
 from ._distributions.spectral import SpectralCorrelation
 from ._distributions.wishart import InverseWishart, Wishart, WishartCorrelation
 from ._plots.distributions import plot
-from ._posterior import CovariancePosterior
-from ._repair import nearest_correlation
+from ._posterior import CovariancePosterior, fit_covariance
+from ._repair import nearest_correlation, nearest_covariance
 
 __all__ = [
     "LKJ",
     "Bijector",
     "Categorical",
     "ConditionalLKJ",
+    "Copula",
     "CovariancePosterior",
     "Distribution",
     "ExpRelaxedCategorical",
@@ -54,10 +56,13 @@ __all__ = [
     "WishartCorrelation",
     "__version__",
     "constraints",
+    "fit_covariance",
     "get_num_threads",
+    "iman_conover",
     "instruction_set",
     "kl_divergence",
     "nearest_correlation",
+    "nearest_covariance",
     "plot",
     "set_num_threads",
     "split_covariance",

@@ -10,6 +10,7 @@ __all__ = [
     "MAX_DIM",
     "MAX_DRAWS",
     "Bijector",
+    "Copula",
     "Family",
     "Posterior",
     "Progress",
@@ -23,6 +24,7 @@ __all__ = [
     "gpu_adapters",
     "gpu_sample",
     "gpu_time_stages",
+    "iman_conover",
     "in_default_float_mode",
     "instruction_set",
     "integer",
@@ -33,6 +35,7 @@ __all__ = [
     "set_num_threads",
     "set_thread_limit",
     "split_covariance",
+    "tabulate",
 ]
 
 _Seed: TypeAlias = int | bytes | None
@@ -49,6 +52,27 @@ class Bijector:
     def size(self) -> int: ...
     def apply(self, name: str, array: ArrayLike) -> Array: ...
     def vjp(self, x: ArrayLike, cotangent: ArrayLike) -> Array: ...
+
+@final
+class Copula:
+    def __new__(
+        cls,
+        tables: list[tuple[Array, bool]],
+        which: list[int],
+        name: str,
+        targets: Array,
+        df: float,
+        tolerance: float,
+    ) -> Copula: ...
+    @property
+    def batch_shape(self) -> Shape: ...
+    @property
+    def event_shape(self) -> Shape: ...
+    def __getattr__(self, name: str, /) -> Any: ...
+    def matrices(self) -> list[Array]: ...
+    def sample(
+        self, sample_shape: SampleShape, seed: _Seed, start: int, out: Array | None
+    ) -> Array: ...
 
 @final
 class Family:
@@ -89,17 +113,26 @@ class Family:
 @final
 class Posterior:
     def __new__(
-        cls, prior: Family, data: Array, loc: Array | None, epsilon: float
+        cls,
+        prior: tuple[str, Family | None],
+        data: Array,
+        epsilon: float,
+        loc: list[float] | None,
+        groups: list[int] | None,
+        df: float | None,
     ) -> Posterior: ...
     @staticmethod
-    def from_scatter(prior: Family, scatter: tuple[Any, ...]) -> Posterior: ...
-    def scatter(self) -> tuple[Array, int, int, int]: ...
+    def from_summary(prior: tuple[str, Family | None], summary: tuple[Any, ...]) -> Posterior: ...
+    def summary(self) -> tuple[Any, ...]: ...
+    def latent_table(self) -> Array | None: ...
+    def shape(self) -> tuple[int, int]: ...
+    def require_density(self) -> None: ...
     def unconstrained(self, x: ArrayLike, jacobian: bool) -> tuple[Array, Array]: ...
     def central_factor(self) -> Array: ...
     def mode(self) -> Array: ...
     def sample(
-        self, draws: int, chains: int, key: bytes, names: list[str], progress: Progress
-    ) -> tuple[list[Array], dict[str, Array], list[str]]: ...
+        self, wanted: tuple[int, int, bool, bool], key: bytes, names: list[str], progress: Progress
+    ) -> dict[str, Any]: ...
 
 @final
 class Progress:
@@ -128,6 +161,7 @@ def gpu_sample(
 def gpu_time_stages(
     family: Family, adapter: int, draws: int, out: Array | None
 ) -> tuple[float, float, float, float]: ...
+def iman_conover(samples: Array, spearman: Array, seed: bytes) -> Array: ...
 def instruction_set() -> str: ...
 def make_family(
     name: str,
@@ -136,8 +170,16 @@ def make_family(
     dim: int | None,
     inner: Family | None,
 ) -> Family | None: ...
-def repair(stack: Array, fixed: Array | None, min_eigenvalue: float) -> None: ...
+def repair(
+    stack: Array,
+    fixed: Array | None,
+    entrywise: list[Array | None],
+    min_eigenvalue: float,
+    decimals: int | None,
+    is_covariance: bool,
+) -> None: ...
 def require_square(name: str, shape: Shape) -> None: ...
 def set_num_threads(n: int) -> None: ...
 def set_thread_limit(n: int | None) -> int | None: ...
 def split_covariance(cov: ArrayLike) -> tuple[Array, Array]: ...
+def tabulate(source: object, df: float, variable: int) -> tuple[Array, bool]: ...

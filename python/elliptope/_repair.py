@@ -12,49 +12,107 @@ from ._data.axes import axes_of
 from ._extras import imported
 
 if TYPE_CHECKING:
-    from ._data.alignment import Labelling
-    from ._types import Array, ArrayLike
+    from ._data.axes import Axis
+    from ._types import Array, ArrayLike, Shape
+
+_RANKS = dict.fromkeys(["matrix", "fixed", "weights", "lower", "upper"], 2)
+_MOST_DECIMALS = 15
 
 
 def nearest_correlation(
-    matrix: ArrayLike, *, fixed: ArrayLike | None = None, min_eigenvalue: float = 1e-8
+    matrix: ArrayLike,
+    *,
+    fixed: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    min_eigenvalue: float = 1e-8,
+    decimals: int | None = None,
 ) -> Any:
-    """The valid correlation matrix that is nearest to ``matrix`` in the Frobenius norm.
+    """The valid correlation matrix that is nearest to ``matrix``, with its blanks filled in.
 
-    The result is a new float64 array, or a DataFrame for a DataFrame. It is exactly symmetric, its
-    diagonal and its fixed entries are exact, and it passes ``constraints.corr_matrix.check``.
-    A matrix that needs no repair keeps every bit.
+    It minimises Σ wᵢⱼ (rᵢⱼ − aᵢⱼ)² over the entries that are not blank. The blanks then maximise
+    the product of the nonzero eigenvalues of R − ``min_eigenvalue`` · I.
+
+    The result is a new float64 array, or a DataFrame for a DataFrame. It is exactly symmetric, and
+    keeps its diagonal, fixed entries and bounds exactly. Known entries that need no repair keep
+    every bit. It passes ``constraints.corr_matrix.check``, unless an entry is fixed at ±1.
 
     >>> views = [[1.0, 0.9, 0.9], [0.9, 1.0, 0.0], [0.9, 0.0, 1.0]]
-    >>> el.nearest_correlation(views)[0].round(3).tolist()
+    >>> el.nearest_correlation(views, decimals=3)[0].tolist()
     [1.0, 0.743, 0.743]
 
+    ``weights``, ``lower`` and ``upper`` are each a number or one matrix, with an entry in either
+    triangle. NaN means a weight of 1, or no bound. Labelled matrices are aligned.
+
     Args:
-        matrix: Shape ``(..., d, d)``, with 1 on the diagonal. One triangle may be NaN.
+        matrix: Shape ``(..., d, d)``, with 1 or NaN on the diagonal. An entry may stand in either
+            triangle, and is blank if it is NaN in both.
         fixed: True where an entry must be kept, in either triangle. It has shape ``(d, d)``, or
-            broadcasts with a stack, and is aligned with ``matrix`` if both have labels.
-        min_eigenvalue: No eigenvalue of the result is below this, which is from 0 to 1.
+            broadcasts with a stack.
+        weights: What the squared change of each entry counts. They may differ by a factor of 10⁶.
+        lower: The least that each entry may be.
+        upper: The most that each entry may be.
+        min_eigenvalue: No eigenvalue of the result is below this, which is from 0 to 1. Only with
+            0 may an entry be fixed at ±1, and the result is then singular.
+        decimals: Rounds the result so that it stays valid as written, and moves it a little
+            further for that.
 
     Raises:
-        ValueError: If the fixed entries cannot all hold, in which case it names their variables,
-            or if the solver does not converge.
+        ValueError: If the fixed entries and bounds cannot all hold, in which case it names their
+            variables, or if the solver does not converge.
     """
-    floor = inputs.real("min_eigenvalue", min_eigenvalue)
-    if floor.ndim:
-        raise ValueError(f"min_eigenvalue is {min_eigenvalue}, but must be one number from 0 to 1")
+    if decimals is not None:
+        decimals = inputs.integer("decimals", decimals, 0, _MOST_DECIMALS)
+    options = {"fixed": fixed, "weights": weights, "lower": lower, "upper": upper}
+    return _repaired(matrix, options, min_eigenvalue, decimals, is_covariance=False)
+
+
+def nearest_covariance(
+    matrix: ArrayLike,
+    *,
+    fixed: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+    min_eigenvalue: float = 1e-8,
+) -> Any:
+    """The covariance matrix with the variances of ``matrix``, and the nearest valid correlations.
+
+    The options are those of `nearest_correlation`, and apply to the correlations, so the result
+    does not depend on the variables' units. A variance may be 0, and its row then is. A covariance
+    whose correlation needs no repair keeps every bit.
+
+    >>> el.nearest_covariance([[0.5, 2.0], [2.0, 2.0]]).round(6).tolist()
+    [[0.5, 1.0], [1.0, 2.0]]
+    """
+    options = {"fixed": fixed, "weights": weights, "lower": lower, "upper": upper}
+    return _repaired(matrix, options, min_eigenvalue, None, is_covariance=True)
+
+
+def _repaired(
+    matrix: Any,
+    options: dict[str, Any],
+    min_eigenvalue: float,
+    decimals: int | None,
+    is_covariance: bool,
+) -> Any:
+    floor = inputs.number("min_eigenvalue", min_eigenvalue)
     matrix = inputs.computed(matrix)
-    array, labelling = alignment.square("matrix", matrix)
+    given = {name: value for name, value in options.items() if value is not None}
+    arrays, labelling, _ = alignment.align_all({"matrix": matrix, **given}, _RANKS)
+    shape, masks = arrays["matrix"].shape, arrays.get("fixed")
+    inputs.require_square("matrix", shape)
     # A matrix that is only repeated by broadcasting is repaired once.
-    shape, stored, masks = array.shape, inputs.distinct(array, 2), None
-    if fixed is not None:
-        masks, labelling = _masks(fixed, array, labelling)
-        shape = np.broadcast_shapes(shape, masks.shape)
-        masks = np.ascontiguousarray(inputs.distinct(masks, 2), bool)
+    stored = inputs.distinct(arrays["matrix"], 2)
+    if masks is not None:
+        shape, masks = _broadcast(shape, masks.shape), _booleans(masks, labelling.variables)
         stored = np.broadcast_to(stored, np.broadcast_shapes(stored.shape, masks.shape))
 
     result = np.array(stored, np.float64, order="C")
+    entrywise = [arrays.get(name) for name in ("weights", "lower", "upper")]
     try:
-        _core.repair(result, masks, float(floor))
+        _core.repair(result, masks, entrywise, floor, decimals, is_covariance)
     except ValueError as error:
         raise labelling.variables.labelled(error) from None
     if result.shape != shape:
@@ -62,20 +120,23 @@ def nearest_correlation(
     return _like(matrix, result) if len(shape) == 2 else result
 
 
-def _masks(fixed: Any, stack: Array, known: Labelling) -> tuple[Array, Labelling]:
-    masks, labelling = alignment.square("fixed", fixed, known)
-    if masks.shape[-1] != stack.shape[-1] or not inputs.broadcastable(masks.shape, stack.shape):
-        raise ValueError(f"fixed has shape {masks.shape}, but matrix has shape {stack.shape}")
-    if masks.dtype != bool:
-        stored = inputs.distinct(masks, 2)
-        if (other := (stored != 0) & (stored != 1)).any():
-            *batch, i, j = at = inputs.first(other)
-            entry = ", ".join(map(labelling.variables.name, (i, j)))
-            raise ValueError(
-                f"{inputs.place('fixed', batch)}[{entry}] is {stored[at]}, but must be True or "
-                "False. The values to keep belong in matrix"
-            )
-    return masks, labelling
+def _broadcast(stack: Shape, masks: Shape) -> Shape:
+    inputs.require_square("fixed", masks)
+    if masks[-1] != stack[-1] or not inputs.broadcastable(masks, stack):
+        raise ValueError(f"fixed has shape {masks}, but matrix has shape {stack}")
+    return np.broadcast_shapes(stack, masks)
+
+
+def _booleans(masks: Array, variables: Axis) -> Array:
+    """The distinct masks, in which a blank is False."""
+    masks = inputs.distinct(masks, 2)
+    if masks.dtype != bool and (other := (masks != 0) & (masks != 1) & ~np.isnan(masks)).any():
+        *batch, i, j = at = inputs.first(other)
+        raise ValueError(
+            f"{inputs.place('fixed', batch)}[{variables.name(i)}, {variables.name(j)}] is "
+            f"{masks[at]}, but must be True or False. The values to keep belong in matrix"
+        )
+    return np.ascontiguousarray(masks == 1)
 
 
 def _like(matrix: Any, result: Array) -> Any:

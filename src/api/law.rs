@@ -59,6 +59,11 @@ impl Argument {
 pub(crate) type Given<'a, T> = (&'a [T], &'a [usize]);
 
 impl<T: Real, K> Law<T, K> {
+    /// Wraps a `family` that is known to be one distribution of this kind.
+    pub(crate) fn of(family: Shared<T>) -> Self {
+        Self { family, kind: PhantomData }
+    }
+
     pub(crate) fn build(
         definition: &'static Definition,
         dim: usize,
@@ -72,7 +77,7 @@ impl<T: Real, K> Law<T, K> {
         let parameters = parameters.into_iter();
         let arguments = Arguments { definition, dim, inner, is_widened: false, parameters };
         let family = call(|cx| T::constructor(definition)(cx, arguments))?;
-        Ok(Self { family, kind: PhantomData })
+        Ok(Self::of(family))
     }
 
     /// The numbers of a parameter, by its place among them.

@@ -4,8 +4,7 @@ use std::iter::zip;
 
 use crate::batch::Context;
 use crate::error::Result;
-use crate::linalg::{Dense, multiply_symmetric};
-use crate::math::{Pack, pack_starts, vectorized};
+use crate::linalg::{Dense, inner_product, multiply_symmetric};
 
 /// The diagonal, and then some pairs of entries that mirror each other.
 pub struct Pattern {
@@ -102,15 +101,4 @@ impl Pattern {
     fn is_sparse(&self) -> bool {
         self.pairs.len() <= 16 + self.dim * self.dim / 64
     }
-}
-
-fn inner_product(a: &[f64], b: &[f64]) -> f64 {
-    vectorized!(|simd| {
-        let mut sum = Pack::zero(simd);
-        for at in pack_starts(a) {
-            let left = Pack::load(simd, &a[at..]).zero_from(a.len() - at);
-            sum = left.mul_add(Pack::load(simd, &b[at..]), sum);
-        }
-        sum.sum()
-    })
 }

@@ -2,45 +2,54 @@
 
 use super::listed;
 
-/// What is wrong with the known entries of a [`ConditionalLKJ`](crate::ConditionalLKJ). Variables
+/// What is wrong with the known entries or the bounds of a [`ConditionalLKJ`](crate::ConditionalLKJ). Variables
 /// are numbered from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Flaw {
-    /// Their pattern has no exact sampler.
-    NotChordal {
-        /// Four or more variables in a ring. Each has a known entry with its two neighbours there,
-        /// and with no other.
-        cycle: Vec<usize>,
-        /// Unknown entries, such that the pattern would be chordal if all of them were known.
-        missing: Vec<[usize; 2]>,
-    },
     /// No positive definite matrix has them.
     NotDefinite {
         /// Variables whose entries among themselves already cannot all hold.
         variables: Vec<usize>,
     },
+    /// No positive definite matrix has them and is within the bounds.
+    NoRoom {
+        /// Variables whose entries and bounds among themselves already cannot all hold.
+        variables: Vec<usize>,
+    },
+    /// They leave so little room that Markov chains would not mix in a reasonable time.
+    TooTight {
+        /// The variables that others come nearest to determining.
+        variables: Vec<usize>,
+    },
 }
 
 impl Flaw {
+    /// The variables at fault.
+    pub fn variables(&self) -> &[usize] {
+        let (Self::NotDefinite { variables }
+        | Self::NoRoom { variables }
+        | Self::TooTight { variables }) = self;
+        variables
+    }
+
     /// The message, with a `name` for each variable.
     pub fn describe(&self, name: &dyn Fn(usize) -> String) -> String {
+        let variables = listed(self.variables().iter().map(|&it| name(it)));
         match self {
-            Self::NotChordal { cycle, missing } => {
-                let ring: Vec<_> = cycle.iter().chain(cycle.first()).map(|&it| name(it)).collect();
-                let entries = missing.iter().map(|&[i, j]| format!("[{}, {}]", name(i), name(j)));
-                format!(
-                    "known has a pattern that is not chordal, so it has no exact sampler: the \
-                     entries around the cycle {} are known, and none across it is. To mend the \
-                     pattern, also give values for {}",
-                    ring.join(" - "),
-                    listed(entries),
-                )
-            }
-            Self::NotDefinite { variables } => format!(
-                "known has entries among the variables {} that no positive definite correlation \
-                 matrix has",
-                listed(variables.iter().map(|&it| name(it))),
+            Self::NotDefinite { .. } => format!(
+                "known has entries among the variables {variables} that no positive definite \
+                 correlation matrix has"
+            ),
+            Self::NoRoom { .. } => format!(
+                "known, lower and upper leave no positive definite correlation matrix among the \
+                 variables {variables}. Widen their bounds, or make some of their known entries NaN"
+            ),
+            Self::TooTight { .. } => format!(
+                "known, lower and upper tie the variables {variables} so tightly that Markov chains \
+                 would not mix. Repair their known entries with nearest_correlation and \
+                 min_eigenvalue=0.01 or more, or widen their bounds. Several tight groups, or many \
+                 variables, may need min_eigenvalue=0.2"
             ),
         }
     }

@@ -8,6 +8,8 @@ mod defect;
 #[cfg(feature = "gpu")]
 mod fault;
 mod flaw;
+#[cfg(feature = "repair")]
+mod misfit;
 #[cfg(feature = "posterior")]
 mod obstacle;
 
@@ -18,6 +20,8 @@ pub use self::defect::Defect;
 #[cfg(feature = "gpu")]
 pub use self::fault::Fault;
 pub use self::flaw::Flaw;
+#[cfg(feature = "repair")]
+pub use self::misfit::Misfit;
 #[cfg(feature = "posterior")]
 pub use self::obstacle::Obstacle;
 
@@ -153,6 +157,10 @@ pub enum Error {
     #[cfg(feature = "posterior")]
     #[error("{}", .0.describe(&|column| column.to_string()))]
     Fit(Obstacle),
+    /// No copula has some marginals and correlations.
+    #[cfg(feature = "repair")]
+    #[error("{}", .0.describe(&|variable| variable.to_string()))]
+    Copula(Misfit),
     /// A result or a workspace does not fit in memory.
     #[error("cannot allocate an array of shape {}", Tuple(shape))]
     OutOfMemory {
@@ -189,6 +197,8 @@ impl Error {
             Self::Conflict(conflict) => conflict.describe(name),
             #[cfg(feature = "posterior")]
             Self::Fit(obstacle) => obstacle.describe(name),
+            #[cfg(feature = "repair")]
+            Self::Copula(misfit) => misfit.describe(name),
             _ => self.to_string(),
         }
     }
@@ -246,7 +256,7 @@ fn shortfall(eigenvalue: f64, floor: Option<f64>) -> String {
     format!("{when}: as correlations, its smallest eigenvalue is {:?}", rounded(eigenvalue, 3))
 }
 
-fn rounded(value: f64, digits: usize) -> f64 {
+pub(crate) fn rounded(value: f64, digits: usize) -> f64 {
     format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
 }
 

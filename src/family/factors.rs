@@ -21,6 +21,11 @@ pub trait MatrixLaw<T: Float>: Family<T> {
     /// The cost of one row of a factor.
     fn row_cost(&self) -> Cost;
 
+    /// How many consecutive factors cost no more than one, so that a thread takes them together.
+    fn team_size(&self) -> usize {
+        1
+    }
+
     /// Writes diag(σ) · L of each draw.
     fn sample_factors(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()>;
 
@@ -57,6 +62,8 @@ pub struct FixedEntries<T> {
     pub center: Vec<T>,
     /// For each row, the columns that they are in, but for the diagonal.
     pub columns: Vec<Vec<u32>>,
+    /// The places of other entries that have bounds, and those bounds.
+    pub ranges: Vec<(usize, f64, f64)>,
 }
 
 /// One thread's source of consecutive rows.

@@ -6,10 +6,11 @@ use std::ops::{Index, IndexMut};
 use super::{Matrix, multiply};
 use crate::batch::{Context, zeroed};
 use crate::error::Result;
-use crate::math::{Float, Pack, vectorized};
+use crate::math::lanes::dot;
+use crate::math::{Float, vectorized};
 
 /// A matrix that owns its entries, which lie row by row. `matrix[i]` is row i.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Dense {
     pub data: Vec<f64>,
     pub rows: usize,
@@ -77,18 +78,11 @@ impl IndexMut<usize> for Dense {
     }
 }
 
-/// Σⱼ Aₖⱼ Bₖⱼ, of two matrices of one shape.
-pub fn inner_product_of_rows(a: &Dense, b: &Dense, k: usize) -> f64 {
-    let row = k * a.columns..(k + 1) * a.columns;
-    vectorized!(|simd| {
-        let mut sum = Pack::zero(simd);
-        for at in row.clone().step_by(f64::LANES) {
-            // Whole packs are quicker to load, so the last one reads on into the next row.
-            let left = Pack::load(simd, &a.data[at..]).zero_from(row.end - at);
-            sum = left.mul_add(Pack::load(simd, &b.data[at..]).zero_from(row.end - at), sum);
-        }
-        sum.sum()
-    })
+/// Σ aᵢ bᵢ, of two vectors of one length.
+pub fn inner_product(a: &[f64], b: &[f64]) -> f64 {
+    let in_packs = a.len() - a.len() % f64::LANES;
+    let rest: f64 = zip(&a[in_packs..], &b[in_packs..]).map(|(a, b)| a * b).sum();
+    if in_packs == 0 { rest } else { rest + vectorized!(|simd| dot(simd, a, b).sum()) }
 }
 
 /// Adds `factor` times `other` to a vector.

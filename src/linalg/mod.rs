@@ -41,10 +41,11 @@ mod transpose;
 mod view;
 
 pub use apply::{Operation, apply_side_by_side};
+pub use cholesky::side_by_side;
 pub use condition::ConditionScreen;
 pub use definite::{Factorizer, Matrices, clearance, margin};
 #[cfg_attr(not(feature = "python"), allow(unused_imports))]
-pub use dense::{Dense, add_scaled, inner_product_of_rows, scale};
+pub use dense::{Dense, add_scaled, inner_product, scale};
 pub use diagonal::{add_row_sums, diagonals};
 pub use gram::gram_side_by_side;
 pub use microkernel::Order;

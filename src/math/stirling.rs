@@ -39,3 +39,10 @@ pub fn digamma_deficit(x: f64) -> f64 {
     let series = BERNOULLI.iter().rev().fold(0.0, |sum, term| sum * u * u + term);
     (climb - libm::log(y / x)) + u * (0.5 + u * series)
 }
+
+/// lnΓ(x + gap) − lnΓ(x), which keeps its digits however large x is.
+#[cfg(feature = "posterior")]
+pub fn ln_gamma_ratio(x: f64, gap: f64) -> f64 {
+    let leading = (x - 0.5) * libm::log1p(gap / x) + gap * (libm::log(x + gap) - 1.0);
+    leading + (ln_gamma_remainder(x + gap) - ln_gamma_remainder(x))
+}

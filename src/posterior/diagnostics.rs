@@ -5,15 +5,33 @@ use crate::batch::{Context, Cost, Rows, events_in, zeroed};
 use crate::error::{Error, Result};
 use crate::math::normal;
 
-/// The largest R-hat of chains that agree.
-pub const MOST_R_HAT: f64 = 1.01;
 /// Each half of a chain needs two draws for a variance.
 pub const FEWEST_DRAWS: usize = 4;
 
-/// Whether R-hat is only just over its bound. The largest among many quantities can be, even if the
-/// chains are long and sound.
-pub fn may_be_chance(r_hat: f64, draws: usize) -> bool {
-    draws >= 1000 && MOST_R_HAT < r_hat && r_hat < 1.02
+/// The largest R-hat that sound chains of this shape may have, among so many `quantities`.
+///
+/// With h halves of n draws, which are worth n/τ independent ones, R-hat² is about
+/// 1 + (τ χ²(h − 1)/(h − 1) − 1)/n. This is its largest value but for 1 time in 100, at τ = 3. It is
+/// kept between the usual bounds of 1.01 and 1.1.
+pub fn most_r_hat((chains, draws): (usize, usize), quantities: usize) -> f64 {
+    let variance = 2.0 / (9 * (2 * chains - 1)) as f64;
+    // Each quantity is compared in two ways.
+    let score = normal_bound(0.01 / (2 * quantities) as f64);
+    let ratio = (1.0 - variance + score * variance.sqrt()).powi(3);
+    (1.0 + (3.0 * ratio - 1.0) / (draws / 2) as f64).sqrt().clamp(1.01, 1.1)
+}
+
+/// The normal score of a χ² variate that is `ratio` times its `freedom`, by Wilson and Hilferty.
+pub fn chi_square_score(ratio: f64, freedom: usize) -> f64 {
+    let variance = 2.0 / (9 * freedom) as f64;
+    (libm::cbrt(ratio) - 1.0 + variance) / variance.sqrt()
+}
+
+/// What a standard normal exceeds with this `chance`.
+pub fn normal_bound(chance: f64) -> f64 {
+    let mut score = [chance];
+    normal::quantiles(&mut score);
+    -score[0]
 }
 
 /// The rank-normalised split R-hat of one quantity, from the `draws` of one chain after another.
@@ -115,7 +133,5 @@ impl Halves {
 
 /// Blom's estimate of the normal of this `rank`, from 0, among `count`.
 fn normal_score(rank: f64, count: usize) -> f64 {
-    let mut score = [(rank + 0.625) / (count as f64 + 0.25)];
-    normal::quantiles(&mut score);
-    score[0]
+    -normal_bound((rank + 0.625) / (count as f64 + 0.25))
 }

@@ -1,30 +1,69 @@
-//! Running the chains of a covariance's posterior, and what comes of them.
+//! Draws from a covariance's posterior, and how many are made.
 
-use super::diagnostics::{FEWEST_DRAWS, MOST_R_HAT, largest_r_hat, may_be_chance};
-use super::nuts::{Nuts, Progress, Transition};
-use super::whitened::{Evaluator, Whitened};
-use crate::batch::{Context, Cost, Rows, count, zeroed};
-use crate::distributions::matrices::multiply_factor;
-use crate::error::{Error, Result};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use faer::MatRef;
+
+use super::chain::{Method, Run};
+use super::data::{Data, HeavyTail};
+use super::diagnostics::{largest_r_hat, most_r_hat};
+use super::evidence::{Conflict, conflict, sample_covariance};
+use super::{Prior, Tails, Transition};
+use crate::batch::{Context, count, zeroed};
+use crate::error::{Error, Obstacle, Result};
+use crate::linalg::add_scaled;
 use crate::random::Seed;
 
 const MAX_CHAINS: u64 = 4096;
 const MAX_DRAWS: u64 = 100_000_000;
+/// Shorter chains are taken to be a trial, and do not run again if they disagree.
+const FEWEST_TO_RERUN: usize = 500;
 
-/// How much to sample. By default, 4 chains of 1,000 draws.
+/// How much to sample, and what to keep. By default, 4 chains of 1,000 draws.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling<'a> {
     /// In each chain, after a warm-up that is not returned. At most 10⁸.
     pub draws: usize,
     /// At most 4,096.
     pub chains: usize,
-    /// Where the chains count their transitions.
+    /// Whether to fill [`Fit::log_likelihood`].
+    pub log_likelihood: bool,
+    /// Whether to fill [`Fit::imputed`].
+    pub imputed: bool,
+    /// Where the chains count their steps.
     pub progress: Option<&'a Progress>,
 }
 
 impl Default for Sampling<'_> {
     fn default() -> Self {
-        Self { draws: 1000, chains: 4, progress: None }
+        Self { draws: 1000, chains: 4, log_likelihood: false, imputed: false, progress: None }
+    }
+}
+
+/// How far some chains have come, for another thread to read while they run.
+#[derive(Debug, Default)]
+pub struct Progress {
+    done: AtomicUsize,
+    total: AtomicUsize,
+}
+
+impl Progress {
+    /// The steps that have been made, those of the warm-up included.
+    pub fn done(&self) -> usize {
+        self.done.load(Relaxed)
+    }
+
+    /// The steps that are planned. It grows if the chains run again.
+    pub fn total(&self) -> usize {
+        self.total.load(Relaxed)
+    }
+
+    pub(super) fn plan(&self, steps: usize) {
+        self.total.fetch_add(steps, Relaxed);
+    }
+
+    pub(super) fn count(&self) {
+        self.done.fetch_add(1, Relaxed);
     }
 }
 
@@ -36,12 +75,33 @@ pub enum Quantity {
     Sigma(usize),
     /// The correlation of two variables.
     Correlation(usize, usize),
+    /// The mean, in a group, of a variable. Without groups, all rows are in group 0.
+    Loc(usize, usize),
+    /// The degrees of freedom, if they are learnt.
+    Df,
 }
 
-/// Draws from a posterior. Each vector holds those of one chain after those of another.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+impl Quantity {
+    pub(super) fn correlations(dim: usize) -> impl Iterator<Item = Self> {
+        (0..dim).flat_map(|j| (0..j).map(move |i| Self::Correlation(i, j)))
+    }
+
+    /// The σ or the correlation that a `covariance` has.
+    pub(super) fn of(self, covariance: MatRef<f64>) -> f64 {
+        let sigma = |k: usize| covariance[(k, k)].sqrt();
+        match self {
+            Self::Sigma(k) => sigma(k),
+            Self::Correlation(i, j) => covariance[(i, j)] / sigma(i) / sigma(j),
+            _ => f64::NAN,
+        }
+    }
+}
+
+/// Draws from a posterior. Each vector of them holds those of one chain after those of another.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fit {
+    /// The [name](Prior::name) of the prior that was used, which is never `"automatic"`.
+    pub prior: &'static str,
     /// The number of variables.
     pub dim: usize,
     /// The number of chains.
@@ -54,115 +114,129 @@ pub struct Fit {
     pub corr: Vec<f64>,
     /// The covariance matrices, row by row.
     pub cov: Vec<f64>,
-    /// The sampler's record of each draw.
+    /// The means: for each draw, `dim` for each group.
+    pub loc: Vec<f64>,
+    /// The degrees of freedom, if they are learnt.
+    pub df: Vec<f64>,
+    /// For each draw, a number for each of the `gaps`.
+    pub imputed: Vec<f64>,
+    /// The row and the column of each missing cell, if those were asked for. Empty rows have none.
+    pub gaps: Vec<[usize; 2]>,
+    /// For each draw, the log-density of the seen cells of each of the `rows`.
+    pub log_likelihood: Vec<f64>,
+    /// The rows that are not empty, if their log-likelihood was asked for.
+    pub rows: Vec<usize>,
+    /// The sample covariance, row by row: a mean over the draws, if there are gaps or weights.
+    pub sample_cov: Vec<f64>,
+    /// The record of each draw's trajectory. Only an LKJ prior has any.
     pub transitions: Vec<Transition>,
-    /// The largest [`r_hat`](super::r_hat) of any σ or correlation.
-    pub r_hat: f64,
-    /// The quantity that has it.
-    pub least_mixed: Quantity,
+    /// The quantity with the largest [`r_hat`](super::r_hat), and that. Exact draws have none.
+    pub least_mixed: Option<(Quantity, f64)>,
+    pub(super) most_r_hat: f64,
+    pub(super) conflict: Option<Conflict>,
+    pub(super) heavy_tail: Option<HeavyTail>,
+    /// The columns of a near-dependence that shrinking has erased.
+    pub(super) erased: Vec<usize>,
+    pub(super) suits_vague: bool,
 }
 
 impl Fit {
-    /// The draws of one quantity. It panics if there is no such variable.
+    /// The draws of one quantity. It panics if there is no such quantity.
     pub fn draws_of(&self, quantity: Quantity) -> impl ExactSizeIterator<Item = f64> + '_ {
-        let (numbers, rows, i, j) = match quantity {
-            Quantity::Sigma(k) => (&self.sigma, 1, 0, k),
-            Quantity::Correlation(i, j) => (&self.corr, self.dim, i, j),
+        let (numbers, i, j) = match quantity {
+            Quantity::Sigma(k) => (&self.sigma, 0, k),
+            Quantity::Correlation(i, j) => (&self.corr, i, j),
+            Quantity::Loc(group, k) => (&self.loc, group, k),
+            Quantity::Df => (&self.df, 0, 0),
         };
-        assert!(i.max(j) < self.dim, "there is no {quantity:?} among {} variables", self.dim);
-        numbers[i * self.dim + j..].iter().step_by(rows * self.dim).copied()
+        let (size, at) = (numbers.len() / (self.chains * self.draws), i * self.dim + j);
+        assert!(j < self.dim && at < size, "this fit has no {quantity:?}");
+        numbers[at..].iter().step_by(size).copied()
     }
 
-    /// Each sign that the draws may not represent the posterior, with a `name` for each variable.
-    pub fn warnings(&self, name: &dyn Fn(usize) -> String) -> Vec<String> {
-        let mut warnings = Vec::new();
-        let divergences = self.transitions.iter().filter(|it| it.diverged).count();
-        if divergences > 0 {
-            warnings.push(format!(
-                "{divergences} of {} draws diverged, so the chains may miss part of the posterior: \
-                 check that the prior suits the data's units, or raise its concentration",
-                self.transitions.len()
-            ));
-        }
-        if self.draws < FEWEST_DRAWS {
-            warnings.push(format!("R-hat needs {FEWEST_DRAWS} draws in each chain"));
-        } else if !(self.r_hat <= MOST_R_HAT) {
-            let quantity = match self.least_mixed {
-                Quantity::Sigma(k) => format!("sigma[{}]", name(k)),
-                Quantity::Correlation(i, j) => format!("corr[{}, {}]", name(i), name(j)),
-            };
-            warnings.push(format!(
-                "R-hat is {:.4} for {quantity}, above {MOST_R_HAT}, so the chains disagree: take \
-                 more draws",
-                self.r_hat
-            ));
-        }
-        warnings
+    /// The mean of one of its vectors of draws.
+    pub(super) fn mean_of(&self, draws: &[f64]) -> Vec<f64> {
+        let count = self.chains * self.draws;
+        let mut mean = vec![0.0; draws.len() / count];
+        draws
+            .chunks(mean.len())
+            .for_each(|draw| add_scaled(&mut mean, (count as f64).recip(), draw));
+        mean
     }
 
     pub(super) fn new(
         cx: &Context,
-        whitened: &Whitened,
+        prior: &Prior,
+        data: &Data,
         seed: Seed,
-        Sampling { draws, chains, progress }: Sampling,
+        sampling: Sampling,
     ) -> Result<Self> {
-        Error::check_limit("draws", draws as i128, 1, MAX_DRAWS)?;
-        Error::check_limit("chains", chains as i128, 1, MAX_CHAINS)?;
-        let dim = whitened.dim();
-        let mut fit = Self {
-            dim,
-            chains,
-            draws,
-            sigma: zeroed(count(&[chains, draws, dim]))?,
-            corr: zeroed(count(&[chains, draws, dim, dim]))?,
-            cov: zeroed(count(&[chains, draws, dim, dim]))?,
-            transitions: zeroed(count(&[chains, draws]))?,
-            r_hat: f64::NAN,
-            least_mixed: Quantity::Sigma(0),
-        };
-        let acceptance_rate = whitened.acceptance_rate();
-        // A marginal R-hat brings a second run, twice as long, which is thinned to the same size.
-        for thinning in [1, 2] {
-            fit.run_chains(cx, whitened, &Nuts { seed, acceptance_rate, thinning, progress })?;
-            fit.diagnose(cx)?;
-            if !may_be_chance(fit.r_hat, draws) {
+        let (mut fit, method) = (Self::empty(prior, data, sampling)?, Method::of(prior, data));
+        // Chains that disagree run again for longer, and are thinned to the same size.
+        let thinnings: &[usize] = if method == Method::Gibbs { &[1, 4, 16] } else { &[1, 2] };
+        let mut last_excess = f64::INFINITY;
+        for &thinning in thinnings {
+            let comparisons = Run { prior, data, seed, sampling, thinning }.fill(cx, &mut fit)?;
+            fit.sample_cov = sample_covariance(&comparisons);
+            fit.conflict = conflict(&fit, &comparisons, data.counts()[1]);
+            if method == Method::Exact {
                 break;
             }
+            let r_hat = fit.diagnose(cx, data)?;
+            let may_help = fit.draws >= FEWEST_TO_RERUN && r_hat - 1.0 < 0.7 * last_excess;
+            if r_hat <= fit.most_r_hat || !may_help {
+                break;
+            }
+            last_excess = r_hat - 1.0;
         }
         Ok(fit)
     }
 
-    /// Each chain is one thread's item, and writes its draws into place as it makes them.
-    fn run_chains(&mut self, cx: &Context, whitened: &Whitened, nuts: &Nuts) -> Result<()> {
-        let (dim, size, draws) = (self.dim, self.dim * self.dim, self.draws);
-        let [corr, cov] = [&mut self.corr, &mut self.cov].map(|it| Rows::new(it, draws * size));
-        let sigma = Rows::new(&mut self.sigma, draws * dim);
-        let chains = (Rows::new(&mut self.transitions, draws), (sigma, (corr, cov)));
-        nuts.announce(self.chains, draws);
-        let cost = Cost::microseconds(5000);
-        cx.for_each(chains, cost, |first, (transitions, (sigma, (corr, cov))), cx| {
-            // The chain borrows one evaluator for as long as it runs, so its draws need another.
-            let (mut density, mut reader) = (Evaluator::new(whitened)?, Evaluator::new(whitened)?);
-            for (chain, transitions) in transitions.data.chunks_mut(draws).enumerate() {
-                let mut keep = |draw: usize, point: &[f64]| {
-                    let at = chain * draws + draw;
-                    let sigma = &mut sigma.data[at * dim..][..dim];
-                    let factor = reader.constrain(cx, point, sigma)?;
-                    multiply_factor(cx, dim, factor, &[], &mut corr.data[at * size..][..size])?;
-                    multiply_factor(cx, dim, factor, sigma, &mut cov.data[at * size..][..size])
-                };
-                nuts.run_chain(cx, &mut density, first + chain, transitions, &mut keep)?;
-            }
-            Ok(())
+    fn empty(prior: &Prior, data: &Data, sampling: Sampling) -> Result<Self> {
+        let (dim, Sampling { draws, chains, .. }) = (data.dim(), sampling);
+        Error::check_limit("draws", draws as i128, 1, MAX_DRAWS)?;
+        Error::check_limit("chains", chains as i128, 1, MAX_CHAINS)?;
+        let (mut rows, mut gaps) = (Vec::new(), Vec::new());
+        if sampling.log_likelihood {
+            rows.clone_from(&data.kept.as_ref().ok_or(Obstacle::RowsNotKept)?.used);
+        }
+        if let Some(kept) = data.latent().filter(|_| sampling.imputed) {
+            kept.latent.iter().for_each(|&row| gaps.extend(kept.gaps_in(row).map(|k| [row, k])));
+        }
+        let each = |size: usize| zeroed(count(&[chains, draws, size]));
+        Ok(Self {
+            prior: prior.name(),
+            dim,
+            chains,
+            draws,
+            sigma: each(dim)?,
+            corr: each(dim * dim)?,
+            cov: each(dim * dim)?,
+            loc: each(data.complete.means.data.len())?,
+            df: each((data.tails == Tails::Learnt).into())?,
+            imputed: each(gaps.len())?,
+            gaps,
+            log_likelihood: each(rows.len())?,
+            rows,
+            transitions: zeroed(if let Prior::Lkj(_) = prior { chains * draws } else { 0 })?,
+            heavy_tail: data.heavy_tail,
+            ..Self::default()
         })
     }
 
-    fn diagnose(&mut self, cx: &Context) -> Result<()> {
-        let pairs = (0..self.dim).flat_map(|j| (0..j).map(move |i| Quantity::Correlation(i, j)));
-        let quantities: Vec<_> = (0..self.dim).map(Quantity::Sigma).chain(pairs).collect();
+    /// Finds the largest R-hat, and returns it.
+    fn diagnose(&mut self, cx: &Context, data: &Data) -> Result<f64> {
+        let (dim, weights) = (self.dim, &data.complete.weights);
+        // The means of complete normal rows are drawn afresh for each Σ.
+        let chained =
+            (0..weights.len()).filter(|&it| data.latent().is_some() && weights[it].is_finite());
+        let quantities: Vec<_> = ((0..dim).map(Quantity::Sigma).chain(Quantity::correlations(dim)))
+            .chain(chained.flat_map(|group| (0..dim).map(move |k| Quantity::Loc(group, k))))
+            .chain((data.tails == Tails::Learnt).then_some(Quantity::Df))
+            .collect();
         let shape = (self.chains, self.draws);
-        (self.least_mixed, self.r_hat) =
-            largest_r_hat(cx, shape, &quantities, |quantity| self.draws_of(quantity))?;
-        Ok(())
+        let worst = largest_r_hat(cx, shape, &quantities, |quantity| self.draws_of(quantity))?;
+        (self.least_mixed, self.most_r_hat) = (Some(worst), most_r_hat(shape, quantities.len()));
+        Ok(worst.1)
     }
 }

@@ -1,83 +1,80 @@
-//! The posterior of a covariance matrix, given normal rows. Start at [`CovariancePosterior`].
+//! The posterior of a covariance matrix, given a table of rows. Start at [`CovariancePosterior`].
 
 // In the order that a fit goes through them:
 //
-//     scatter        reduces the data to a root of their scatter matrix, or refuses them
-//     whitened       has the log-density in coordinates that suit a sampler, with split and prior
-//     nuts           runs one chain on any log-density
-//     fit            shares the chains among threads, and keeps their draws
+//     model          what is assumed
+//     data           reduces a table to a scatter matrix and the rows that need more, or refuses it
+//     fit            makes room for the draws, and runs the chains until they agree
+//     chain          one chain, whose steps alternate between `priors` and `rows`
+//     priors, lkj    move Σ, given a scatter matrix
+//     rows           draws the means, the weights and the gaps, given Σ
 //     diagnostics    judges whether the chains agree
-//
-// `mode` and `unconstrained` serve the other methods.
+//     evidence       judges whether the posterior agrees with the data
+//     warnings       says what those two found
 
+mod chain;
+mod data;
 mod diagnostics;
+mod evidence;
 mod fit;
-mod mode;
-mod nuts;
-mod prior;
-mod scatter;
-mod split;
-mod unconstrained;
-mod whitened;
+mod lkj;
+mod model;
+mod priors;
+mod rows;
+mod variates;
+mod warnings;
 
+pub(crate) use self::data::{Data, Scatter};
 pub use self::diagnostics::r_hat;
-pub use self::fit::{Fit, Quantity, Sampling};
-pub use self::nuts::{Progress, Transition};
-pub(crate) use self::prior::Prior;
-pub(crate) use self::scatter::Scatter;
-use self::whitened::Whitened;
-use crate::api::{LKJCov, call};
+pub use self::fit::{Fit, Progress, Quantity, Sampling};
+use self::lkj::LkjPrior;
+pub use self::lkj::Transition;
+pub use self::model::{Means, Model, Prior, Tails};
+use crate::api::call;
 use crate::batch::{Context, View};
 pub use crate::error::Obstacle;
 use crate::error::{Error, Result};
-use crate::family::calls::Out;
-use crate::math::Float;
 use crate::random::Seed;
 
-/// The posterior of Σ, when each row of some data is normal with covariance Σ.
+/// The posterior of Σ, when the rows of a table are independent and have the covariance Σ.
 ///
-/// It keeps only a root of the data's scatter matrix, so once it is built no cost depends on the
-/// number of rows.
+/// For complete normal rows, once it is built no cost depends on their number.
 ///
 /// ```
-/// use elliptope::posterior::{CovariancePosterior, Sampling};
-/// use elliptope::{HalfNormal, LKJCov};
+/// use elliptope::posterior::{CovariancePosterior, Model, Sampling};
 ///
-/// let prior = LKJCov::new(2, 2.0, &[HalfNormal::new(1.0)?])?;
-/// let data = [[0.1, 0.3], [1.2, 0.8], [-0.7, -1.1], [0.4, 0.9], [-1.0, -0.6]];
-/// let posterior = CovariancePosterior::new(&prior, data.as_flattened(), None)?;
+/// let data = [[0.1, 0.3], [1.2, 0.8], [-0.7, -1.1], [0.4, f64::NAN], [0.5, 0.9], [-1.0, -0.6]];
+/// let posterior = CovariancePosterior::new(2, data.as_flattened(), Model::default())?;
 ///
 /// let fit = posterior.sample(7, Sampling::default())?;
 /// fit.warnings(&|variable| variable.to_string()).iter().for_each(|it| eprintln!("{it}"));
 /// let positive = fit.corr.chunks(4).filter(|corr| corr[1] > 0.0).count();
-/// assert!(positive > 3000 && posterior.mode()?[1] > 0.0);
+/// assert!(positive > 3000 && fit.prior == "shrink");
 /// # Ok::<(), elliptope::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct CovariancePosterior {
     prior: Prior,
-    pub(crate) scatter: Scatter,
+    pub(crate) data: Data,
 }
 
 impl CovariancePosterior {
-    /// The posterior given `data`, which holds one row after another. There may be fewer rows than
-    /// variables, of which the prior may have 500.
+    /// The posterior given `data`, which holds one row of `dim` variables after another. There may
+    /// be 500 variables, and fewer rows than variables.
     ///
-    /// `loc` is the mean of the rows. With `None` it has a flat prior and is integrated out, which
-    /// costs one degree of freedom. Data that leave no posterior give an [`Obstacle`].
-    pub fn new(prior: &LKJCov<f64>, data: &[f64], loc: Option<&[f64]>) -> Result<Self> {
-        let prior = Prior::new(prior.family.clone())?;
-        let data = View::batch("data", data, &[prior.dim])?;
-        let loc = loc.map(|loc| View::dense("loc", loc, &[loc.len()]));
-        call(|cx| Self::from_data(cx, prior, &data, loc.as_ref(), f64::EPSILON))
+    /// NaN is a missing cell, which is integrated out as missing at random. Data that leave no
+    /// posterior give an [`Obstacle`].
+    pub fn new(dim: usize, data: &[f64], model: Model) -> Result<Self> {
+        let data = View::batch("data", data, &[dim])?;
+        Self::from_data(model.prior.clone(), call(|cx| Data::new(cx, &data, f64::EPSILON, &model))?)
     }
 
     /// The number of variables.
     pub fn dim(&self) -> usize {
-        self.prior.dim
+        self.data.dim()
     }
 
-    /// Draws by the No-U-Turn Sampler, with nothing to tune. Read [`Fit::warnings`] before use.
+    /// Draws, with nothing to tune. Read [`Fit::warnings`] before use.
     ///
     /// The chains share the current rayon pool. On one machine a seed gives one result, at any
     /// number of threads.
@@ -93,58 +90,62 @@ impl CovariancePosterior {
 
     /// The Σ at which the density of ln σ and the correlation matrix is greatest, row by row.
     ///
-    /// The data need a row for each variable, and one more without `loc`.
+    /// It needs an LKJ prior and complete normal rows without groups: one for each variable, and
+    /// one more if their mean is unknown.
     pub fn mode(&self) -> Result<Vec<f64>> {
-        call(|cx| self.find_mode(cx))
+        call(|cx| self.explicit()?.mode(cx, &self.data.complete))
+    }
+
+    pub(crate) fn from_data(prior: Prior, data: Data) -> Result<Self> {
+        let [_, freedom, rank] = data.counts();
+        Error::check_limit("rank", rank as i128, 1, data.dim().min(freedom) as u64)?;
+        data::check_prior(&prior, &data)?;
+        Ok(Self { prior, data })
+    }
+
+    /// The prior, if the posterior's density is one that we write out.
+    pub(crate) fn explicit(&self) -> Result<LkjPrior> {
+        match &self.prior {
+            Prior::Lkj(prior)
+                if self.data.latent().is_none() && self.data.complete.weights.len() <= 1 =>
+            {
+                LkjPrior::new(prior)
+            }
+            _ => Err(Error::Unsupported(
+                "the mode, the density and its coordinates need an LKJ prior and complete normal \
+                 rows without groups: use sample, and for one estimate the mean of its draws",
+            )),
+        }
     }
 
     pub(crate) fn fit(&self, cx: &Context, seed: Seed, sampling: Sampling) -> Result<Fit> {
-        Fit::new(cx, &Whitened::new(cx, &self.prior, &self.scatter)?, seed, sampling)
-    }
-
-    pub(crate) fn find_mode(&self, cx: &Context) -> Result<Vec<f64>> {
-        let Scatter { rows, freedom, rank, .. } = self.scatter;
-        if rank < self.dim() {
-            return Err(Obstacle::NoMode { rows, needed: self.dim() + rows - freedom }.into());
+        let under = |prior: &Prior| Fit::new(cx, prior, &self.data, seed, sampling);
+        let (dim, complete) = (self.dim(), &self.data.complete);
+        let (is_automatic, suits_vague) =
+            (matches!(self.prior, Prior::Automatic), self.suits_vague());
+        if is_automatic && suits_vague && complete.rows >= 10 * dim && complete.freedom >= 5 * dim {
+            return under(&Prior::Vague);
+        } else if !is_automatic && !matches!(self.prior, Prior::Shrink) {
+            return under(&self.prior);
         }
-        mode::find(cx, &self.prior, &self.scatter, &self.central_factor(cx)?)
-    }
-
-    /// The Cholesky factor of a Σ near the middle of the posterior.
-    pub(crate) fn central_factor(&self, cx: &Context) -> Result<Vec<f64>> {
-        Whitened::new(cx, &self.prior, &self.scatter)?.central_factor(cx)
-    }
-
-    /// Writes the log-density at each point `x` of the prior's bijector, and its gradient.
-    pub(crate) fn unconstrained(
-        &self,
-        cx: &Context,
-        x: &View<f64>,
-        jacobian: bool,
-        outs: [Out<f64>; 2],
-    ) -> Result<()> {
-        unconstrained::log_densities(cx, (&self.prior, &self.scatter), x, jacobian, outs)
-    }
-
-    /// Reduces `data` to their scatter. `epsilon` is the relative spacing of their first dtype.
-    pub(crate) fn from_data<T: Float>(
-        cx: &Context,
-        prior: Prior,
-        data: &View<T>,
-        loc: Option<&View<f64>>,
-        epsilon: f64,
-    ) -> Result<Self> {
-        let scatter = Scatter::of(cx, prior.dim, data, loc, epsilon)?;
-        Self::from_scatter(prior, scatter)
-    }
-
-    pub(crate) fn from_scatter(prior: Prior, scatter: Scatter) -> Result<Self> {
-        let Scatter { freedom, rank, .. } = scatter;
-        Error::check_limit("rank", rank as i128, 1, prior.dim.min(freedom) as u64)?;
-        // With so many repeated rows, near a singular Σ the likelihood grows faster than the prior falls.
-        if rank < prior.dim && 2.0 * prior.concentration <= (freedom - rank) as f64 {
-            return Err(Obstacle::Repeated { freedom, rank }.into());
+        let fit = under(&Prior::Shrink)?;
+        let mean_df = fit.df.iter().sum::<f64>() / fit.df.len() as f64;
+        let erased =
+            evidence::erased_dependence(cx, &fit, complete, self.data.tails.df_or(mean_df))?;
+        if is_automatic && suits_vague && !erased.is_empty() {
+            drop(fit);
+            return under(&Prior::Vague);
         }
-        Ok(Self { prior, scatter })
+        Ok(Fit { erased, suits_vague, ..fit })
+    }
+
+    /// Whether the vague prior has a posterior, and one that follows the data.
+    ///
+    /// Under Student-t rows it lowers each ln σ by about d (d − 1)/(2 n df). That must stay under
+    /// half of 1/√n, which is about the posterior's spread. A learnt df counts as 4.
+    fn suits_vague(&self) -> bool {
+        let (dim, freedom) = (self.dim(), self.data.counts()[1] as f64);
+        let is_unbiased = (dim * (dim - 1)) as f64 <= self.data.tails.df_or(4.0) * freedom.sqrt();
+        is_unbiased && data::check_prior(&Prior::Vague, &self.data).is_ok()
     }
 }

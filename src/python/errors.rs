@@ -3,6 +3,7 @@
 use pyo3::exceptions::{PyMemoryError, PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::error::Obstacle;
 use crate::{Defect, Error, Flaw};
 
 impl From<Error> for PyErr {
@@ -32,11 +33,11 @@ fn value_error(py: Python, error: Error) -> PyResult<PyErr> {
         details.setattr("template", template)?;
     }
     match error {
-        Error::Known(Flaw::NotChordal { cycle, missing }) => {
-            details.setattr("cycle", cycle)?;
-            details.setattr("missing", missing)?;
+        Error::Known(flaw) => {
+            details.setattr("variables", flaw.variables())?;
+            details.setattr("has_advice", !matches!(flaw, Flaw::NotDefinite { .. }))?;
         }
-        Error::Known(Flaw::NotDefinite { variables }) => details.setattr("variables", variables)?,
+        Error::Fit(Obstacle::EmptyGroup { group, .. }) => details.setattr("group", group)?,
         Error::Conflict(conflict) => details.setattr("variables", conflict.variables)?,
         Error::Entry { entry, defect: Defect::Perfect, .. } => {
             details.setattr("variables", entry)?
@@ -51,9 +52,12 @@ fn advice(error: &Error) -> Option<String> {
     Some(match *error {
         Error::Entry { name, defect, .. } => match defect {
             Defect::UnknownCorrelation => {
-                ". For unknown entries there is el.ConditionalLKJ, whose mean fills them in".into()
+                format!(". To fill in unknown entries, pass el.nearest_correlation({name})")
             }
             Defect::Percentages => format!(": pass {name} / 100"),
+            Defect::Covariance if name == "matrix" => {
+                ". If it is a covariance matrix, use el.nearest_covariance".into()
+            }
             Defect::Covariance => {
                 format!(". If it is a covariance matrix, pass el.split_covariance({name})[1]")
             }
@@ -70,10 +74,10 @@ fn advice(error: &Error) -> Option<String> {
                 .map(|it| format!(", min_eigenvalue=1e-{:02.0}", -it.log10()))
                 .unwrap_or_default();
             match name {
-                "center" => format!(". Pass el.nearest_correlation({name}{option})"),
-                _ => format!(
-                    ". Mend those with el.nearest_correlation(R{option}), and scale them back"
-                ),
+                "center" | "latent" | "spearman" => {
+                    format!(". Pass el.nearest_correlation({name}{option})")
+                }
+                _ => format!(". Pass el.nearest_covariance({name}{option})"),
             }
         }
         _ => return None,

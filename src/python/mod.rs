@@ -6,6 +6,7 @@ mod arguments;
 mod array;
 mod beliefs;
 mod bijector;
+mod copula;
 mod entropy;
 mod errors;
 mod family;
@@ -111,6 +112,8 @@ mod _core {
     use super::beliefs::{concentrations, scales_or_rates};
     #[pymodule_export]
     use super::bijector::PyBijector;
+    #[pymodule_export]
+    use super::copula::{PyCopula, iman_conover, tabulate};
     #[pymodule_export]
     use super::family::{PyFamily, make_family};
     #[cfg(feature = "gpu")]

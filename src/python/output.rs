@@ -13,6 +13,11 @@ use crate::batch::{Context, Cost, Output, View, map};
 use crate::error::{Error, Result, Tuple};
 use crate::math::{Float, Slot, assume_written, slots};
 
+/// An array that takes over a vector's memory.
+pub fn adopt<'py>(py: Python<'py>, numbers: Vec<f64>, shape: &[usize]) -> PyResult<Object<'py>> {
+    Ok(numpy::PyArray1::from_vec(py, numbers).reshape(shape)?.into_any())
+}
+
 /// The result of a call: a new array, a NumPy scalar, or the caller's `out`.
 pub struct NewArray<'py, E: Element> {
     py: Python<'py>,

@@ -1,5 +1,6 @@
 //! Random numbers with addresses: any one of them can be computed without those before it.
 
+mod chain;
 pub mod gamma;
 mod normal;
 mod reader;
@@ -7,6 +8,7 @@ pub mod stream;
 mod student;
 mod tails;
 
+pub use chain::ChainUniforms;
 pub use reader::Reader;
 pub use stream::{Owner, Purpose, Seed, Stream};
 pub use student::StudentSizes;

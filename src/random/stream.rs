@@ -81,6 +81,8 @@ pub enum Purpose {
     ChainKey = 11,
     /// Another try at a variate that fell far into a tail.
     TailRedraw = 16,
+    /// The moves of a Gibbs sampler.
+    Sweep = 19,
 }
 
 /// One seed's words for one owner and purpose.

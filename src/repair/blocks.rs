@@ -4,16 +4,25 @@
 //! on the floor makes its eigenvector one of the answer's too, and leaves only the face of the cone
 //! that is orthogonal to it. One just above the floor makes the dual nearly flat along its eigenvector.
 
-use super::pattern::Pattern;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
+use crate::completion::Pattern;
 use crate::error::Result;
-use crate::linalg::{Dense, Matrix};
+use crate::linalg::Dense;
+use crate::support::Bounds;
 
 /// An eigenvalue that is this near the floor counts as on it.
 pub const NO_ROOM: f64 = 1e-9;
 /// A block with an eigenvalue this near the floor is tight.
 const LITTLE_ROOM: f64 = 0.1;
+
+/// The floor of the eigenvalues, and how the fixed entries lie to it.
+#[derive(Clone, Copy)]
+pub struct Geometry<'a> {
+    pub floor: f64,
+    pub blocks: &'a [Block],
+    pub face: Option<&'a Face>,
+}
 
 pub struct Block {
     pub variables: Vec<usize>,
@@ -36,13 +45,8 @@ impl Block {
 }
 
 /// The tight blocks that are quick to find, largest first.
-pub fn tight_blocks(
-    cx: &Context,
-    matrix: Matrix<f64>,
-    is_fixed: impl Fn(usize, usize) -> bool,
-    floor: f64,
-) -> Result<Vec<Block>> {
-    let dim = matrix.shape()[0];
+pub fn tight_blocks(cx: &Context, bounds: &Bounds, floor: f64) -> Result<Vec<Block>> {
+    let (dim, matrix, is_fixed) = (bounds.dim(), bounds.lower.view(), |i, j| bounds.is_fixed(i, j));
     let neighbors = |i| (0..dim).filter(|&j| j != i && is_fixed(i, j)).collect::<Vec<_>>();
     // A variable with few neighbours is the likeliest to be in one block alone.
     let mut seeds: Vec<_> = cx.rows(dim).map(|i| (neighbors(i).len(), i)).collect();
@@ -92,13 +96,8 @@ pub struct Face {
 
 impl Face {
     /// `None` if no block has an eigenvalue on the floor.
-    pub fn of(
-        cx: &Context,
-        blocks: &[Block],
-        matrix: Matrix<f64>,
-        floor: f64,
-    ) -> Result<Option<Self>> {
-        let (dim, mut normals, mut excesses) = (matrix.shape()[0], Vec::new(), Vec::new());
+    pub fn of(cx: &Context, blocks: &[Block], dim: usize, floor: f64) -> Result<Option<Self>> {
+        let (mut normals, mut excesses) = (Vec::new(), Vec::new());
         for block in blocks {
             for (k, value) in block.spectrum.values.iter().enumerate() {
                 if *value < floor + NO_ROOM {

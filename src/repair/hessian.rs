@@ -2,7 +2,8 @@
 //!
 //! Let A = P diag(λ) Pᵀ, and let A₊ be A with its negative eigenvalues set to 0. The derivative of
 //! A₊ along H is P (Ω ∘ PᵀHP) Pᵀ, where Ωᵢⱼ = (λᵢ₊ + λⱼ₊)/(|λᵢ| + |λⱼ|). The dual's Hessian is
-//! that map, from the pattern's entries of H to those of the result.
+//! that map, from the pattern's entries of H to those of the result, plus a diagonal for the entries
+//! that give way to their multipliers.
 //!
 //! Ω is 0 between two negative eigenvalues and 1 between two positive ones. So only the eigenvectors
 //! on one side of 0 are needed, and the side that has fewer is taken. On the negative side the map
@@ -11,13 +12,11 @@
 use std::iter::zip;
 
 use super::blocks::Block;
-use super::pattern::Pattern;
 use super::spectrum::Spectrum;
 use crate::batch::Context;
+use crate::completion::{Pattern, conjugate_gradients};
 use crate::error::Result;
 use crate::linalg::{Dense, add_scaled};
-
-const MOST_ITERATIONS: usize = 300;
 
 pub struct Hessian<'a> {
     pattern: &'a Pattern,
@@ -29,11 +28,18 @@ pub struct Hessian<'a> {
     omega: Dense,
     /// The multiple of the identity that is added.
     shift: f64,
+    /// The diagonal that is added.
+    give: Vec<f64>,
 }
 
 impl<'a> Hessian<'a> {
-    /// The Hessian at the matrix with this spectrum, with `damping` added to its diagonal.
-    pub fn new(pattern: &'a Pattern, spectrum: &'a Spectrum, damping: f64) -> Result<Self> {
+    /// The Hessian at the matrix with this spectrum, with `give` and `damping` added to its diagonal.
+    pub fn new(
+        pattern: &'a Pattern,
+        spectrum: &'a Spectrum,
+        give: Vec<f64>,
+        damping: f64,
+    ) -> Result<Self> {
         let Spectrum { values, axes } = spectrum;
         let negatives = values.partition_point(|&value| value <= 0.0);
         // Within a face, the map of Ω = 1 is not the identity.
@@ -50,7 +56,8 @@ impl<'a> Hessian<'a> {
         })?;
         let side = Dense::copy_of(axes.view().block(range, 0..pattern.dim))?;
         let vectors = Dense::copy_of(axes.view().transposed())?;
-        Ok(Self { pattern, axes, vectors, side, omega, shift: damping + f64::from(is_negative) })
+        let shift = damping + f64::from(is_negative);
+        Ok(Self { pattern, axes, vectors, side, omega, shift, give })
     }
 
     fn times(&self, cx: &Context, vector: &[f64]) -> Result<Vec<f64>> {
@@ -59,7 +66,9 @@ impl<'a> Hessian<'a> {
         zip(&mut rotated.data, &self.omega.data).for_each(|(entry, omega)| *entry *= omega);
         let half = Dense::product(cx, rotated.view(), self.axes.view())?;
         let mut product = self.pattern.of_product(cx, &half, &self.side)?;
-        add_scaled(&mut product, self.shift, vector);
+        for (sum, (entry, give)) in zip(&mut product, zip(vector, &self.give)) {
+            *sum += (self.shift + give) * entry;
+        }
         Ok(product)
     }
 
@@ -101,7 +110,8 @@ impl<'a> Hessian<'a> {
         right: Vec<f64>,
         accuracy: f64,
     ) -> Result<(Vec<f64>, bool)> {
-        let diagonal = self.diagonal(cx, self.pattern, [self.axes, &self.side])?;
+        let mut diagonal = self.diagonal(cx, self.pattern, [self.axes, &self.side])?;
+        add_scaled(&mut diagonal, 1.0, &self.give);
         let block_diagonals = blocks.iter().map(|(block, _)| self.block_diagonal(cx, block));
         let block_diagonals = block_diagonals.collect::<Result<Vec<_>>>()?;
         let precondition = |residual: &[f64]| -> Result<Vec<f64>> {
@@ -116,25 +126,12 @@ impl<'a> Hessian<'a> {
             }
             Ok(scaled)
         };
-
-        let (mut solution, mut direction) = (vec![0.0; right.len()], vec![0.0; right.len()]);
-        let (mut residual, mut previous_energy) = (right, f64::INFINITY);
-        for _ in 0..MOST_ITERATIONS {
-            let mut scaled = precondition(&residual)?;
-            let energy = self.pattern.dot(&residual, &scaled);
-            add_scaled(&mut scaled, energy / previous_energy, &direction);
-            (direction, previous_energy) = (scaled, energy);
-            let image = self.times(cx, &direction)?;
-            let curvature = self.pattern.dot(&direction, &image);
-            if !(curvature > 0.0) {
-                break;
-            }
-            add_scaled(&mut solution, energy / curvature, &direction);
-            add_scaled(&mut residual, -energy / curvature, &image);
-            if self.pattern.norm(&residual) <= accuracy {
-                return Ok((solution, true));
-            }
-        }
-        Ok((solution, false))
+        conjugate_gradients(
+            self.pattern,
+            |vector| self.times(cx, vector),
+            precondition,
+            right,
+            |progress| progress.gain > 0.0 && self.pattern.norm(progress.residual) <= accuracy,
+        )
     }
 }

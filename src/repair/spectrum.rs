@@ -51,6 +51,10 @@ impl Spectrum {
         self.values[self.values.len() - 1]
     }
 
+    pub fn norm(&self) -> f64 {
+        self.largest().max(-self.values[0])
+    }
+
     /// Each eigenvector times `function` of its eigenvalue.
     pub fn scaled_axes(&self, function: impl Fn(f64) -> f64) -> Result<Dense> {
         let mut scaled = Dense::copy_of(self.axes.view())?;

@@ -1,6 +1,6 @@
 //! Matrices as people hold them, made exactly symmetric, or refused with the cause.
 //!
-//! One triangle may be blank, which is NaN, and with it the diagonal of a correlation matrix. Halves
+//! One triangle may be blank, which is NaN, and so may the diagonal of a correlation matrix. Halves
 //! that agree within the tolerance of [`Support`] both get their mean, and a diagonal that is as
 //! close to 1 becomes 1. Definiteness is not judged here.
 
@@ -81,15 +81,15 @@ impl<T: Float> Square<'_, T> {
         }
         self.refuse(|i, j| self.get(i, j).is_infinite(), Defect::Rule("it must be finite"))?;
         self.refuse_stray_blanks(held)?;
+        if held.correlation {
+            self.require_unit_diagonal()?;
+            self.refuse_slips()?;
+        }
         self.rewrite(|x, mirror, on_diagonal| match x.is_nan() {
             true if on_diagonal => 1.0,
             true => mirror,
             false => x,
         });
-        if held.correlation {
-            self.require_unit_diagonal()?;
-            self.refuse_percentages()?;
-        }
         self.require_symmetry()?;
         self.rewrite(|x, mirror, on_diagonal| match x == mirror {
             true if on_diagonal && held.correlation => 1.0,
@@ -124,35 +124,31 @@ impl<T: Float> Square<'_, T> {
         // Putting the variables in another order scatters a triangle, but leaves one blank a pair.
         let is_half =
             held.unknown || self.find(|i, j| i < j && blank(i, j) == blank(j, i)).is_none();
-        let lacks_ones = held.unknown || is_half && self.dim > 1 && self.all(|k| blank(k, k));
-        if !(held.correlation && lacks_ones) {
-            let rule = if held.correlation { "write 1 there" } else { "write the variance there" };
-            self.refuse(|i, j| i == j && blank(i, j), Defect::Rule(rule))?;
-        }
-        self.refuse(|i, j| !is_half && blank(i, j), only_a_triangle)
+        let no_variance = Defect::Rule("write the variance there");
+        self.refuse(|i, j| !held.correlation && i == j && blank(i, j), no_variance)?;
+        self.refuse(|i, j| !is_half && i != j && blank(i, j), only_a_triangle)
     }
 
+    /// A blank counts as 1.
     fn require_unit_diagonal(&self) -> Result<(), Refusal> {
-        let (diagonal, tolerance) = (|k| self.get(k, k), Support::tolerance(self.dim));
-        // A blank on the diagonal has become 1 by now.
-        let defect =
-            if self.all(|k| diagonal(k) == 1.0 || (diagonal(k) / 100.0 - 1.0).abs() <= tolerance) {
-                Defect::Percentages
-            } else if self.all(|k| diagonal(k) > 0.0) {
-                Defect::Covariance
-            } else {
-                Defect::Rule("if the other entries are correlations, set the diagonal to 1")
-            };
-        self.refuse(|i, j| i == j && (diagonal(i) - 1.0).abs() > tolerance, defect)
+        let is_far =
+            |k, from: f64| (self.get(k, k) / from - 1.0).abs() > Support::tolerance(self.dim);
+        let are_percentages = self.all(|k| !is_far(k, 100.0));
+        let defect = if are_percentages { Defect::Percentages } else { Defect::Covariance };
+        self.refuse(|i, j| i == j && is_far(i, 1.0), defect)
     }
 
-    /// Finds percentages around a diagonal of 1. A few entries beyond ±1 are only not definite.
-    fn refuse_percentages(&self) -> Result<(), Refusal> {
+    /// Refuses an entry beyond ±2. A stress or an estimate may lie a little beyond ±1.
+    fn refuse_slips(&self) -> Result<(), Refusal> {
         let above = |size: f64| self.entries.iter().filter(|x| x.wide().abs() > size).count();
-        let are_percentages = 2 * above(2.0) + self.dim > above(0.0) && above(100.0) == 0;
-        let rule = "a correlation is from -1 to 1. These look like percentages: divide the entries \
-                    off the diagonal by 100";
-        self.refuse(|i, j| are_percentages && self.get(i, j).abs() > 2.0, Defect::Rule(rule))
+        let rule = match 2 * above(2.0) + self.dim > above(0.0) && above(100.0) == 0 {
+            true => {
+                "a correlation is from -1 to 1. These look like percentages: divide the entries off \
+                 the diagonal by 100"
+            }
+            false => "a correlation is from -1 to 1, so this looks like a slip. Correct it",
+        };
+        self.refuse(|i, j| self.get(i, j).abs() > 2.0, Defect::Rule(rule))
     }
 
     fn require_symmetry(&self) -> Result<(), Refusal> {

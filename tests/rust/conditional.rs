@@ -4,7 +4,11 @@ use elliptope::{ConditionalLKJ, Error, Flaw};
 
 use crate::subject::*;
 
-in_both_precisions!(a_chain_of_three_has_a_uniform_entry, refusals_say_what_is_wrong);
+in_both_precisions!(
+    a_chain_of_three_has_a_uniform_entry,
+    refusals_say_what_is_wrong,
+    chains_keep_a_ring_and_its_bounds
+);
 
 const X: f64 = f64::NAN;
 
@@ -30,11 +34,21 @@ fn a_chain_of_three_has_a_uniform_entry<T: Float>() {
     }
 }
 
+fn chains_keep_a_ring_and_its_bounds<T: Float>() {
+    let ring = narrow::<T>(&[1.0, 0.5, X, 0.1, X, 1.0, 0.2, X, X, X, 1.0, 0.3, X, X, X, 1.0]);
+    let within = |lower, upper| {
+        ConditionalLKJ::bounded(4, &ring, T::near(1.0), &[T::near(lower)], &[T::near(upper)], 0)
+    };
+    let dist = within(0.0, 0.5).unwrap();
+    let draws = widen(&dist.draws(7, 0, 200));
+    assert!(dist.sweeps() > 0 && draws.chunks(16).all(|r| r[1] == 0.5));
+    let free = || draws.chunks(16).map(|r| r[2]);
+    assert!(free().all(|r| (0.0..=0.5).contains(&r)) && free().any(|r| r < 0.05));
+    assert!(matches!(within(0.2, 0.5), Err(Error::Entry { entry: [0, 3], .. })));
+}
+
 fn refusals_say_what_is_wrong<T: Float>() {
     let refusal = |known: &[f64]| given::<T>(known).unwrap_err();
-    let ring = [1.0, 0.5, X, 0.1, X, 1.0, 0.2, X, X, X, 1.0, 0.3, X, X, X, 1.0];
-    let flaw = Flaw::NotChordal { cycle: vec![0, 1, 2, 3], missing: vec![[0, 2]] };
-    assert_eq!(refusal(&ring), Error::Known(flaw));
     let singular = [1.0, X, -0.5, -0.5, X, 1.0, X, X, X, X, 1.0, -0.5, X, X, X, 1.0];
     assert_eq!(refusal(&singular), Error::Known(Flaw::NotDefinite { variables: vec![0, 2, 3] }));
 

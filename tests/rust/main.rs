@@ -5,6 +5,8 @@
 mod bad_input;
 mod beliefs;
 mod conditional;
+#[cfg(feature = "repair")]
+mod copula;
 mod equality;
 mod generators;
 #[cfg(feature = "gpu")]

@@ -1,12 +1,17 @@
 //! Fitting a covariance to data.
 
-use elliptope::posterior::{CovariancePosterior, Obstacle, Progress, Quantity, Sampling, r_hat};
+use elliptope::posterior::{
+    CovariancePosterior, Means, Model, Obstacle, Prior, Progress, Quantity, Sampling, Tails, r_hat,
+};
 use elliptope::{Error, HalfCauchy, LKJCov, MultivariateNormal, Result};
 
-const SHORT: Sampling = Sampling { draws: 50, chains: 3, progress: None };
+const SHORT: Sampling =
+    Sampling { draws: 50, chains: 3, log_likelihood: false, imputed: false, progress: None };
 
 fn posterior(data: &[f64], loc: Option<&[f64]>) -> Result<CovariancePosterior> {
-    CovariancePosterior::new(&LKJCov::new(2, 1.0, &[HalfCauchy::new(1.0)?])?, data, loc)
+    let prior = Prior::Lkj(LKJCov::new(2, 1.0, &[HalfCauchy::new(1.0)?])?);
+    let means = loc.map_or(Means::Unknown, Means::Known);
+    CovariancePosterior::new(2, data, Model { prior, means, ..Model::default() })
 }
 
 /// Rows with standard deviations of 2 and 5, and a correlation of 0.6.
@@ -35,8 +40,23 @@ fn draws_and_mode_find_the_truth() -> Result<()> {
     for (entry, truth) in posterior.mode()?.into_iter().zip([4.0, 6.0, 6.0, 25.0]) {
         assert!((entry / truth - 1.0).abs() < 0.1, "{entry}");
     }
-    let least_mixed: Vec<_> = fit.draws_of(fit.least_mixed).collect();
-    assert_eq!(r_hat(&least_mixed, 4)?, fit.r_hat);
+    let (least_mixed, largest) = fit.least_mixed.unwrap();
+    assert_eq!(r_hat(&Vec::from_iter(fit.draws_of(least_mixed)), 4)?, largest);
+    Ok(())
+}
+
+#[test]
+fn the_default_takes_gaps_groups_and_tails() -> Result<()> {
+    let (mut data, groups) = (rows(300)?, Vec::from_iter((0..300).map(|row| row % 2)));
+    data.iter_mut().skip(2).step_by(4).for_each(|cell| *cell += 50.0);
+    data[7] = f64::NAN;
+    let model = Model { means: Means::Grouped(&groups), tails: Tails::Learnt, ..Model::default() };
+    let sampling = Sampling { log_likelihood: true, imputed: true, ..SHORT };
+    let fit = CovariancePosterior::new(2, &data, model)?.sample(1, sampling)?;
+    assert_eq!((fit.prior, &fit.gaps[..]), ("vague", &[[3, 1]][..]));
+    assert_eq!([fit.imputed.len(), fit.df.len(), fit.log_likelihood.len()], [150, 150, 150 * 300]);
+    assert!(fit.draws_of(Quantity::Loc(1, 0)).all(|mean| (mean - 51.0).abs() < 1.0));
+    assert!(fit.draws_of(Quantity::Sigma(0)).all(|sigma| (sigma - 2.0).abs() < 0.6));
     Ok(())
 }
 
@@ -66,7 +86,10 @@ fn refusals_name_their_cause() -> Result<()> {
     assert_eq!(error, Error::Fit(Obstacle::Dependent { columns: vec![0, 1], surplus: 1 }));
     assert!(error.describe(&|k| ["oil", "gas"][k].into()).starts_with("columns oil and gas"));
     let error = posterior(&[1.0, 3.0, 2.0, f64::INFINITY], None).unwrap_err();
-    assert_eq!(error.to_string(), "column 1 of data has inf in row 1: drop or fill such rows");
+    assert_eq!(
+        error.to_string(),
+        "column 1 of data has inf in row 1: make it NaN if the value is missing"
+    );
     assert!(matches!(posterior(&[1.0; 5], None), Err(Error::Shape { name: "data", .. })));
     assert!(matches!(posterior(&rows(9)?, Some(&[0.0])), Err(Error::Shape { name: "loc", .. })));
 

@@ -1,7 +1,7 @@
 //! The nearest correlation matrix.
 
 use elliptope::Error;
-use elliptope::repair::{Options, nearest_correlation};
+use elliptope::repair::{Options, nearest_correlation, nearest_covariance};
 
 /// The example of Higham (2002), which is 0.527790464 from the nearest correlation matrix.
 const CHAIN: [f64; 9] = [1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 0.0, 1.0, 1.0];
@@ -14,6 +14,16 @@ fn each_matrix_of_a_stack_is_repaired_if_it_needs_it() {
     assert_eq!(repaired[..9], IDENTITY);
     let squares: f64 = repaired[9..].iter().zip(CHAIN).map(|(x, y)| (x - y).powi(2)).sum();
     assert!((squares.sqrt() - 0.527790464).abs() < 1e-9);
+}
+
+#[test]
+fn a_covariance_keeps_its_variances_and_the_bounds_of_its_correlations() {
+    let cov = [4.0, 6.0, f64::NAN, 6.0, 9.0, 1.5, f64::NAN, 1.5, 1.0];
+    let options = Options { upper: &[0.8], ..Options::default() };
+    let repaired = nearest_covariance(3, &cov, &options).unwrap();
+    for (found, expected) in repaired.iter().zip([4.0, 4.8, 0.8, 4.8, 9.0, 1.5, 0.8, 1.5, 1.0]) {
+        assert!((found - expected).abs() < 1e-7, "{repaired:?}");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A draw depends only on its seed and its number.
 
-use elliptope::{Seed, SpectralCorrelation, WishartCorrelation, instruction_set};
+use elliptope::{ConditionalLKJ, Seed, SpectralCorrelation, WishartCorrelation, instruction_set};
 use serde_json::Value;
 
 use crate::subject::*;
@@ -49,11 +49,12 @@ fn a_seed_is_a_number_or_its_bytes<T: Float>() {
     }
 }
 
-/// `tests/python/promises/test_pinned.py` writes this file, and checks it too.
+/// `tests/python/promises/test_pinned.py` writes this file, and checks it too, with the copulas.
 fn pinned_draws_have_not_changed<T: Float>() {
     let pins: Vec<Value> = serde_json::from_str(include_str!("../pinned.json")).unwrap();
     let (dtype, close) = if size_of::<T>() == 4 { ("float32", 1e-3) } else { ("float64", 1e-10) };
-    let pins: Vec<_> = pins.iter().filter(|pin| pin["dtype"] == dtype).collect();
+    let pins: Vec<_> =
+        pins.iter().filter(|pin| pin["dtype"] == dtype && pin["class"] != "Copula").collect();
     assert!(CLASSES.iter().all(|class| pins.iter().any(|pin| pin["class"] == *class)));
 
     for pin in pins {
@@ -85,6 +86,12 @@ fn pinned_draws<T: Float>(pin: &Value) -> Vec<T> {
         return written(count as usize * dist.dim().pow(2), |out| {
             dist.sample_into(seed, start, out)
         });
+    }
+    if let Some(lower) = pin["arguments"]["lower"].as_f64() {
+        let dim = pin["arguments"]["known"].as_u64().unwrap() as usize;
+        let (known, lower) = (vec![T::near(f64::NAN); dim * dim], [T::near(lower)]);
+        let dist = ConditionalLKJ::bounded(dim, &known, parameters.scalar, &lower, &[], 0).unwrap();
+        return written(count as usize * dim * dim, |out| dist.sample_into(seed, start, out));
     }
     parameters.build(class).unwrap().draws(seed, start, count as usize)
 }

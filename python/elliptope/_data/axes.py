@@ -75,8 +75,8 @@ BLANK = Axis()
 
 
 def text(label: Hashable) -> str:
-    """What a label is compared by, since `read_csv` makes 7203 of a row and "7203" of a column."""
-    return str(tuple(map(text, label))) if isinstance(label, tuple) else str(label)
+    """What a label is compared by: `read_csv` may make 7203 of a row and " 7203" of a column."""
+    return str(tuple(map(text, label))) if isinstance(label, tuple) else str(label).strip()
 
 
 def library_of(value: Any) -> str | None:

@@ -106,6 +106,13 @@ def real(name: str, value: Any) -> Array:
     return _unboxed(name, np.asarray(value, object) if isinstance(value, list | tuple) else array)
 
 
+def number(name: str, value: Any) -> float:
+    """One real number."""
+    if (array := real(name, value)).ndim:
+        raise ValueError(f"{name} has shape {array.shape}, but must be one number")
+    return float(array)
+
+
 def _unboxed(name: str, elements: Array) -> Array:
     """An array of any objects as float64, if they all are real numbers."""
     if NUMBERS.issuperset(map(type, elements.flat)):

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from .._types import Array, ArrayLike, DTypeLike, Rng, SampleShape, Shape
     from ..constraints import Constraint
 
-# Format 2 adds labels and a subclass's attributes, and 3 how moved parameters were held. A pickle
-# has the lowest format that can hold it.
+# Format 2 adds labels and a subclass's attributes, and 3 how moved parameters were held, or where
+# Markov chains start. A pickle has the lowest format that can hold it.
 _PICKLE_FORMATS = (1, 2, 3)
 CHUNK_BYTES = 16 << 20
 _Chunk = TypeVar("_Chunk")
@@ -329,12 +329,13 @@ class Distribution:
             parts.append(f"dtype='{self.dtype}'")
         return f"{type(self).__name__}({', '.join(parts)})"
 
+    def _pickled_arguments(self) -> dict[str, Any]:
+        """What `_rebuild` takes."""
+        arguments = {name: self._argument(name) for name in self._names}
+        return arguments | {"validate_args": self._validate, "dtype": self.dtype.name}
+
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
-        arguments = {
-            **{name: _packed(self._argument(name)) for name in self._names},
-            "validate_args": self._validate,
-            "dtype": self.dtype.name,
-        }
+        arguments = {name: _packed(value) for name, value in self._pickled_arguments().items()}
         extras: dict[str, Any] = {}
         if self._labelling is not UNLABELLED:
             extras["axes"] = self._labelling.as_builtins()

@@ -13,6 +13,7 @@ from .._data import alignment, inputs
 from .._data.axes import BLANK, Axis
 from .._distributions import beliefs
 from .._distributions.categorical import OverCategories
+from .._distributions.copula import Copula
 from .._distributions.lkj import LKJ, _Covariance, _LKJFamily
 from .._distributions.matrix import MatrixDistribution
 from .._distributions.multivariate import _Multivariate
@@ -21,6 +22,7 @@ from .._distributions.scale import HalfCauchy, KnownScales, ScaleDistribution
 from .._extras import imported
 from .._posterior import CovariancePosterior
 from .arrays import plot_array
+from .copula import plot_copula
 from .matrices import new_figure, plot_distribution
 from .posterior import plot_posterior
 from .text import element_name, literal, tick_positions
@@ -76,8 +78,10 @@ def plot(
     The Wishart classes and `ConditionalLKJ` show a grid with a histogram of each entry, for a batch
     of up to three. Beyond 12 variables they show heat maps of the entries' centre and spread.
 
-    The draws of `CovariancePosterior.sample` show each correlation beside its prior, and on a new
-    figure each σ too.
+    A `Copula` shows each marginal and each pair, with its correlation, for its first 12 variables.
+
+    The result of `fit_covariance` shows each correlation beside what the data alone say and beside
+    a proper prior, and on a new figure each σ too.
 
     A correlation or covariance matrix shows as a heat map, with its blanks in grey. Given the
     matrix as it was ``before``, a second map shows what moved. A stack of shape ``(n, d, d)`` shows
@@ -103,6 +107,8 @@ def plot(
         draw = partial(_probabilities, dist)
     elif isinstance(dist, MatrixDistribution):
         return plot_distribution(dist, ax)
+    elif isinstance(dist, Copula):
+        return plot_copula(dist, ax)
     else:
         raise TypeError(_not_drawn(dist))
     if 0 in dist.batch_shape:

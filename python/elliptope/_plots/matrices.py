@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,6 +33,7 @@ _MOST_NAMES = 60
 _LEVELS = (0.05, 0.5, 0.95)
 #: The parts of a cell's side that are left blank around it, and that its histograms may fill.
 _GAP, _HEIGHT = 0.04, 0.5
+SAMPLE_STYLE: dict[str, Any] = {"ls": "", "marker": "x", "c": "k", "ms": 5, "label": "data alone"}
 
 
 @dataclass
@@ -97,7 +98,10 @@ def plot_distribution(dist: MatrixDistribution, ax: Axes | None) -> Axes:
 
 
 def plot_draws(
-    layers: dict[str, Array], labels: Sequence[Hashable] | None, ax: Axes | None = None
+    layers: dict[str, Array],
+    labels: Sequence[Hashable] | None,
+    ax: Axes | None = None,
+    sample: Array | None = None,
 ) -> Axes:
     """Shows the distribution of each entry, on ``ax`` or on a new figure.
 
@@ -107,6 +111,8 @@ def plot_draws(
     Args:
         layers: Draws of shape ``(n, d, d)``, under the name that the legend gives them.
         labels: The names of the d variables.
+        sample: The correlations that the data alone show. Each cell then marks its own, and spans
+            only that and the first layer.
     """
     first = next(iter(layers.values()))
     dim = first.shape[-1]
@@ -118,21 +124,31 @@ def plot_draws(
     names = [literal(label) for label in (range(dim) if labels is None else labels)]
     if dim > LARGEST_GRID:
         [draws] = layers.values()
-        _heat_maps(ax, draws, names, is_correlation)
+        _heat_maps(ax, draws, names, is_correlation, sample)
         return ax
 
     variables = Axis(None if labels is None else tuple(labels), source="dist")
     if not (ax.has_data() and ax in _grids):
         each = np.stack([_limits(draws, is_correlation) for draws in layers.values()])
         limits = np.stack([each[:, 0].min(0), each[:, 1].max(0)])
+        if sample is not None:
+            ends = np.stack([*np.quantile(first, [0.001, 0.999], axis=0), sample])
+            margin = 0.1 * np.ptp(ends, axis=0)
+            limits = np.stack([ends.min(0) - margin, ends.max(0) + margin]).clip(-1, 1)
         _grids[ax] = _Grid(variables._replace(source="the plot"), limits, is_correlation)
         _frame(ax, _grids[ax], names if labels is not None else [f"variable {i}" for i in names])
     grid = _grids[ax]
     if (dim, is_correlation) != (grid.limits.shape[-1], grid.is_correlation):
         raise ValueError("ax shows matrices of another size or kind: use new axes")
     order = alignment.order_of(variables, grid.variables)
+    entries = (...,) if order is None else (..., order[:, None], order)
     for name, draws in layers.items():
-        _add_layer(ax, grid, draws if order is None else draws[:, order[:, None], order], name)
+        _add_layer(ax, grid, draws[entries], name)
+    if sample is not None:
+        across = [_across(grid, i, j, sample[entries][i, j]) for i, j in grid.cells()]
+        ax.plot(across, [i + 0.44 - _GAP for i, _ in grid.cells()], **SAMPLE_STYLE)
+    if grid.layers > 1 or sample is not None:
+        add_legend(ax)
     return ax
 
 
@@ -169,9 +185,8 @@ def _frame(ax: Axes, grid: _Grid, names: list[str]) -> None:
     ax.set(xlim=(-0.5, dim - skipped - 0.5), ylim=(dim - 0.5, skipped - 0.5))
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    what = (
-        "correlations, from −1 to 1" if grid.is_correlation else "covariances, on their own scales"
-    )
+    scales = "from −1 to 1" if (abs(grid.limits) == 1).all() else "on their own scales"
+    what = f"{'correlations' if grid.is_correlation else 'covariances'}, {scales}"
     ax.set_xlabel(f"{what}\nwith the central 90% in figures and a line at 0", fontsize="small")
 
 
@@ -185,7 +200,8 @@ def _add_layer(ax: Axes, grid: _Grid, draws: Array, name: str) -> None:
         # What is known, or too narrow to see, is a line.
         if span[1] - span[0] > 1e-3 * (right - left):
             counts, edges = np.histogram(entries, _BINS, span)
-            tops = base - _HEIGHT * counts / max(counts.max(), 1)
+            # A layer that lies mostly outside the cell stays low.
+            tops = base - _HEIGHT * counts / max(counts.max(), 1) * counts.sum() / len(entries)
             edges = _across(grid, i, j, edges)
             ax.stairs(tops, edges, baseline=base, fill=True, color=colour, alpha=0.55)
         elif left <= median <= right:
@@ -196,10 +212,10 @@ def _add_layer(ax: Axes, grid: _Grid, draws: Array, name: str) -> None:
             ax.text(j, top, figures, color=colour, fontsize=7, ha="center", va="top")
     ax.fill([], [], color=colour, alpha=0.55, label=name)
     grid.layers += 1
-    if grid.layers > 1:
-        ax.legend(
-            loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small"
-        )
+
+
+def add_legend(ax: Axes) -> None:
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small")
 
 
 def _interval(low: float, high: float, is_correlation: bool) -> str:
@@ -207,7 +223,9 @@ def _interval(low: float, high: float, is_correlation: bool) -> str:
     return (ends[0] if ends[0] == ends[1] else " to ".join(ends)).replace("-", "−")
 
 
-def _heat_maps(ax: Axes, draws: Array, names: list[str], is_correlation: bool) -> None:
+def _heat_maps(
+    ax: Axes, draws: Array, names: list[str], is_correlation: bool, sample: Array | None
+) -> None:
     dim = len(names)
     # Row by row, so that no copy of the draws is made and Ctrl-C is heard.
     rows = [np.quantile(draws[:, i], _LEVELS, axis=0) for i in range(dim)]
@@ -215,7 +233,8 @@ def _heat_maps(ax: Axes, draws: Array, names: list[str], is_correlation: bool) -
     reach = 1 if is_correlation else abs(median).max()
     what = "correlation" if is_correlation else "covariance"
     widths = Panel(high - low, "width of the central 90%", 0, (high - low).max() or 1, "viridis")
-    paint(ax, [Panel(median, f"median {what}", -reach, reach), widths], names)
+    of_data = [] if sample is None else [Panel(sample, "data alone", -1, 1)]
+    paint(ax, [Panel(median, f"median {what}", -reach, reach), widths, *of_data], names)
 
 
 def paint(ax: Axes, panels: list[Panel], names: list[str]) -> None:

@@ -27,7 +27,7 @@ pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<Fi
     if !Factorizer::new(dim).is_definite(cx, &center)? {
         return Err(blame(cx, (0..dim).collect(), &|i, j| center[i * dim + j].wide())?);
     }
-    Ok(FixedEntries { center, columns })
+    Ok(FixedEntries { center, columns, ranges: Vec::new() })
 }
 
 /// L Lᵀ of the factor whose normals are all 0, with the variables in their own order.

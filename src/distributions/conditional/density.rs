@@ -20,10 +20,15 @@ impl<T: Float> ConditionalLkj<T> {
     pub(super) fn log_densities(
         &self,
         cx: &Context,
+        plan: &Plan,
         values: &Values<T>,
         out: &mut [T],
     ) -> Result<()> {
-        self.rescaled.get_or_make(|| self.rescaled_lkj(cx))?.log_prob(cx, values, slots(out))?;
+        self.rescaled.get_or_make(|| self.rescaled_lkj(cx, plan))?.log_prob(
+            cx,
+            values,
+            slots(out),
+        )?;
         let cost = Cost::scalar(self.fixed.columns.iter().map(|columns| 2 + columns.len()).sum());
         cx.for_each(Rows::new(out, 1), cost, |first, run, cx| {
             let mut index = values.events.layout.index(values.shape, first);
@@ -41,8 +46,8 @@ impl<T: Float> ConditionalLkj<T> {
         })
     }
 
-    fn rescaled_lkj(&self, cx: &Context) -> Result<Lkj<T>> {
-        let (normalizer, etas) = (Normalizer::new(&self.plan), self.concentration.data());
+    fn rescaled_lkj(&self, cx: &Context, plan: &Plan) -> Result<Lkj<T>> {
+        let (normalizer, etas) = (Normalizer::new(plan), self.concentration.data());
         let mut table = zeroed(etas.len())?;
         let etas = View::dense("", etas, &[etas.len()]);
         let cost = Cost::elementary::<f64>(12 * (8 + self.dim()));
@@ -52,7 +57,7 @@ impl<T: Float> ConditionalLkj<T> {
                 *out = normalizer.at(eta.wide(), &mut room);
             }
         })?;
-        let ln_det_completion = self.plan.steps.iter().map(|step| step.ln_variance).sum();
+        let ln_det_completion = plan.steps.iter().map(|step| step.ln_variance).sum();
         Ok(Lkj::rescaled(self.dim(), self.concentration.clone(), table, ln_det_completion))
     }
 }

@@ -1,4 +1,4 @@
-//! The graph whose edges are the known entries: an order to draw it in, or why there is none.
+//! The graph whose edges are the known entries: an order to draw it in, if there is one.
 //!
 //! An order is perfect if the earlier neighbours of each variable all know each other. Maximum
 //! cardinality search finds one whenever the graph is chordal (Tarjan and Yannakakis, 1984).
@@ -6,71 +6,38 @@
 use std::cmp::Reverse;
 
 use super::Known;
-use crate::batch::{Context, zeroed};
-use crate::error::{Flaw, Result};
+use crate::batch::Context;
+use crate::error::Result;
 
 /// The groups that are known to be uncorrelated with each other, each in a perfect order. That is
-/// the order of the variables themselves if it will do.
-pub fn perfect_orders(cx: &Context, known: &Known) -> Result<Vec<Vec<usize>>> {
-    let may_correlate = |i: usize, j: usize| known.get(i, j) != 0.0;
-    let mut orders = components(cx, (0..known.dim).collect(), may_correlate)?;
-    let (mut cycle, mut missing) = (None, Vec::new());
+/// the order of the variables themselves if it will do. `None` if a group is not chordal.
+pub fn perfect_orders(cx: &Context, known: &Known) -> Result<Option<Vec<Vec<usize>>>> {
+    let mut orders = groups(cx, known)?;
     for order in &mut orders {
         order.sort_unstable();
-        if first_imperfection(cx, known, order)?.is_none() {
-            continue;
-        }
-        *order = maximum_cardinality_search(cx, known, order)?;
-        if let Some(k) = first_imperfection(cx, known, order)? {
-            if cycle.is_none() {
-                cycle = Some(chordless_cycle(cx, known, &order[..k], order[k])?);
+        if !is_perfect(cx, known, order)? {
+            *order = maximum_cardinality_search(cx, known, order)?;
+            if !is_perfect(cx, known, order)? {
+                return Ok(None);
             }
-            missing.extend(fill_in(cx, known, order)?);
         }
     }
-    match cycle {
-        Some(cycle) => Err(Flaw::NotChordal { cycle, missing }.into()),
-        None => Ok(orders),
-    }
+    Ok(Some(orders))
 }
 
-/// The connected components of a graph.
-fn components(
-    cx: &Context,
-    mut unreached: Vec<usize>,
-    adjacent: impl Fn(usize, usize) -> bool,
-) -> Result<Vec<Vec<usize>>> {
-    let mut components = Vec::new();
+/// The connected components of the graph that joins two variables unless their entry is known to be 0.
+fn groups(cx: &Context, known: &Known) -> Result<Vec<Vec<usize>>> {
+    let (mut groups, mut unreached) = (Vec::new(), Vec::from_iter(0..known.dim));
     while !unreached.is_empty() {
-        let root = unreached.remove(0);
-        let reached = breadth_first(cx, root, &mut unreached, &adjacent)?;
-        components.push(reached.into_iter().map(|visit| visit.variable).collect());
+        let (mut group, mut visited) = (vec![unreached.remove(0)], 0);
+        while let Some(&here) = group.get(visited) {
+            cx.check()?;
+            group.extend(unreached.extract_if(.., |&mut other| known.get(here, other) != 0.0));
+            visited += 1;
+        }
+        groups.push(group);
     }
-    Ok(components)
-}
-
-struct Visit {
-    variable: usize,
-    /// The number of the visit that led here.
-    from: usize,
-}
-
-/// Visits `root`, and then takes from `unreached` all that can be reached, nearest first.
-fn breadth_first(
-    cx: &Context,
-    root: usize,
-    unreached: &mut Vec<usize>,
-    adjacent: impl Fn(usize, usize) -> bool,
-) -> Result<Vec<Visit>> {
-    let mut visits = vec![Visit { variable: root, from: 0 }];
-    let mut from = 0;
-    while let Some(&Visit { variable: here, .. }) = visits.get(from) {
-        cx.check()?;
-        let next = unreached.extract_if(.., |&mut other| adjacent(here, other));
-        visits.extend(next.map(|variable| Visit { variable, from }));
-        from += 1;
-    }
-    Ok(visits)
+    Ok(groups)
 }
 
 /// Takes next the variable that knows the most of those taken, and the first of equals.
@@ -92,66 +59,13 @@ pub fn maximum_cardinality_search(
     Ok(order)
 }
 
-/// The first place at which an order is not perfect.
-fn first_imperfection(cx: &Context, known: &Known, order: &[usize]) -> Result<Option<usize>> {
-    let found = cx.rows(order.len()).find(|&k| {
-        let neighbors = order[..k].iter().copied().filter(|&other| known.has(order[k], other));
-        strangers(known, neighbors).is_some()
+/// It is enough that each variable's latest earlier neighbour knows its other earlier ones. They are
+/// then that neighbour's own, which know each other.
+fn is_perfect(cx: &Context, known: &Known, order: &[usize]) -> Result<bool> {
+    let is_perfect = cx.rows(order.len()).all(|k| {
+        let mut neighbors = order[..k].iter().filter(|&&other| known.has(order[k], other));
+        let latest = neighbors.next_back();
+        latest.is_none_or(|&latest| neighbors.all(|&other| known.has(latest, other)))
     });
-    cx.check().map(|()| found)
-}
-
-/// Two of some variables, which come in a perfect order, that do not know each other. If the last
-/// knows all the others then they are its earlier neighbours, and there are no such two.
-fn strangers(
-    known: &Known,
-    mut variables: impl DoubleEndedIterator<Item = usize>,
-) -> Option<[usize; 2]> {
-    let last = variables.next_back()?;
-    variables.find(|&other| !known.has(last, other)).map(|other| [other, last])
-}
-
-/// A chordless cycle through `apex`, the first variable that a search could not add to its
-/// `perfect` order. It goes out and back by two strangers, which are joined by a shortest path
-/// through variables that the apex does not know.
-fn chordless_cycle(
-    cx: &Context,
-    known: &Known,
-    perfect: &[usize],
-    apex: usize,
-) -> Result<Vec<usize>> {
-    let adjacent = |i, j| known.has(i, j);
-    let (near, far): (Vec<_>, Vec<_>) = perfect.iter().partition(|&&it| adjacent(apex, it));
-    for mut component in components(cx, far, adjacent)? {
-        let touches = |&it: &usize| component.iter().any(|&inner| adjacent(it, inner));
-        let Some([start, end]) = strangers(known, near.iter().copied().filter(touches)) else {
-            continue;
-        };
-        component.push(start);
-        let visits = breadth_first(cx, end, &mut component, adjacent)?;
-        let last = visits.iter().find(|visit| visit.variable == start);
-        let path = std::iter::successors(last, |it| (it.variable != end).then(|| &visits[it.from]));
-        return Ok(path.map(|visit| visit.variable).chain([apex]).collect());
-    }
-    unreachable!("the search fails only where the graph stops being chordal")
-}
-
-/// The unknown entries that would make an order perfect. From the last variable back, the latest
-/// neighbour of each must come to know its other earlier ones.
-fn fill_in(cx: &Context, known: &Known, order: &[usize]) -> Result<Vec<[usize; 2]>> {
-    let size = order.len();
-    let mut added: Vec<bool> = zeroed(size * size)?;
-    let mut missing = Vec::new();
-    for k in cx.rows(size).map(|done| size - 1 - done) {
-        let mut neighbors: Vec<_> =
-            (0..k).filter(|&j| added[k * size + j] || known.has(order[k], order[j])).collect();
-        let Some(latest) = neighbors.pop() else { continue };
-        for other in neighbors {
-            let (i, j) = (order[latest], order[other]);
-            if !known.has(i, j) && !std::mem::replace(&mut added[latest * size + other], true) {
-                missing.push([i.min(j), i.max(j)]);
-            }
-        }
-    }
-    cx.check().map(|()| missing)
+    cx.check().map(|()| is_perfect)
 }

@@ -34,8 +34,12 @@ pub struct PivotedRows<'a, T> {
 
 impl<'a, T: Float> PivotedRows<'a, T> {
     /// Starts at this `factor` of a call.
-    pub fn new(family: &'a ConditionalLkj<T>, draws: &Draws, factor: usize) -> Result<Self> {
-        let plan = &family.plan;
+    pub fn new(
+        family: &'a ConditionalLkj<T>,
+        plan: &'a Plan,
+        draws: &Draws,
+        factor: usize,
+    ) -> Result<Self> {
         let lanes = if plan.steps.len() <= SIDE_BY_SIDE { Lanes::Factors } else { Lanes::Entries };
         let mut address = draws.address(OWNER, count(&family.batch.shape), factor);
         // A run may start within a team, whose variates are addressed by its first factor.

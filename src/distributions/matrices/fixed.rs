@@ -19,8 +19,8 @@ pub fn unpivot<T: Float>(cx: &Context, pivots: &[usize], room: &mut [T], matrice
     );
 }
 
-/// Writes the fixed entries into each of some matrices. Returns the most that a row changed in all,
-/// which no eigenvalue's change exceeds.
+/// Writes the fixed entries into each of some matrices, and undoes the rounding that took an entry
+/// past a bound. Returns a bound on how much a row changed in all, and so on any eigenvalue's change.
 pub fn restore_fixed<T: Float>(cx: &Context, fixed: &FixedEntries<T>, matrices: &mut [T]) -> f64 {
     let (dim, mut most) = (fixed.columns.len(), 0.0);
     for (k, columns) in cx.rows(dim).zip(&fixed.columns).filter(|(_, it)| !it.is_empty()) {
@@ -34,7 +34,14 @@ pub fn restore_fixed<T: Float>(cx: &Context, fixed: &FixedEntries<T>, matrices: 
             most = if change > most { change } else { most };
         }
     }
-    most
+    let mut clamped = 0.0;
+    for &(at, lower, upper) in &fixed.ranges {
+        for entry in matrices[at..].iter_mut().step_by(dim * dim) {
+            let drawn = std::mem::replace(entry, entry.within(lower, upper));
+            clamped += (drawn - *entry).wide().abs();
+        }
+    }
+    most + clamped
 }
 
 /// R ← C + `kept` · (R − C), which leaves alone every entry that R shares with the center C.

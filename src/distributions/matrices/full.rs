@@ -26,12 +26,12 @@ pub fn sample_matrices<T: Float>(
     draws: &Draws,
     out: &mut [Slot<T>],
 ) -> Result<()> {
-    let (dim, size) = (law.dim(), law.dim() * law.dim());
+    let (dim, size, team) = (law.dim(), law.dim() * law.dim(), law.team_size());
     let cost = law.row_cost() * (2 * dim) + Cost::multiply_adds::<T>(dim * size / 3);
-    cx.for_each(Rows::new(out, size), cost, |first, run, cx| {
+    cx.for_each(Rows::new(out, team * size), cost * team, |first, run, cx| {
         let out = clear(cx, run.data)?;
         let mut grams = Grams::new(dim, law.pivots(), law.fixed_entries())?;
-        let mut source = law.pivoted_rows(draws, first)?;
+        let mut source = law.pivoted_rows(draws, first * team)?;
         let height = if cx.has_spare_threads() { RowBlock::SHARED_ROWS } else { 0 };
         for_each_strip(cx, &mut *source, dim, out.len() / size, height, |strip| {
             let out = &mut out[strip.done * size..][..strip.block.factors * size];

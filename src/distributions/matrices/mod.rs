@@ -32,9 +32,9 @@ pub fn sample_factors<T: Float>(
     draws: &Draws,
     out: &mut [Slot<T>],
 ) -> Result<()> {
-    let dim = law.dim();
-    cx.for_each(Rows::new(out, dim * dim), law.row_cost() * dim, |first, run, cx| {
-        write_factors(cx, &mut *law.factor_rows(draws, first)?, dim, clear(cx, run.data)?)
+    let (dim, team) = (law.dim(), law.team_size());
+    cx.for_each(Rows::new(out, team * dim * dim), law.row_cost() * dim * team, |first, run, cx| {
+        write_factors(cx, &mut *law.factor_rows(draws, first * team)?, dim, clear(cx, run.data)?)
     })
 }
 

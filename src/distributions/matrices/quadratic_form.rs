@@ -51,8 +51,9 @@ pub fn sample_quadratic_forms<T: Float>(
     let cost = |portfolios: usize| {
         law.row_cost() * dim + (Cost::scalar(4) + Cost::multiply_adds::<T>(dim * dim)) * portfolios
     };
-    cx.for_each(Rows::new(out, portfolios), cost(portfolios), |first, run, cx| {
-        let mut forms = Forms::new(law, draws);
+    let team = law.team_size();
+    cx.for_each(Rows::new(out, team * portfolios), cost(portfolios) * team, |first, run, cx| {
+        let (first, mut forms) = (first * team, Forms::new(law, draws));
         if portfolios <= group {
             return forms.write(cx, first..first + run.data.len() / portfolios, weights, run.data);
         }

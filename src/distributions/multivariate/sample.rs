@@ -41,8 +41,21 @@ fn draw_cost<T>(dim: usize) -> Cost {
 
 impl<T: Float> Multivariate<T> {
     pub(super) fn draw(&self, cx: &Context, draws: &Draws, out: &mut [Slot<T>]) -> Result<()> {
-        let (dim, shape) = (self.dim, draws_shape(self, draws));
         let owner = if self.degrees.is_some() { STUDENT_T } else { NORMAL };
+        self.draw_mapped(cx, draws, owner, out, &|_| ())
+    }
+
+    /// Draws from the streams of any `owner`, and has `map` change each block of vectors while it
+    /// is still in cache.
+    pub fn draw_mapped(
+        &self,
+        cx: &Context,
+        draws: &Draws,
+        owner: Owner,
+        out: &mut [Slot<T>],
+        map: &(dyn Fn(&mut [T]) + Sync),
+    ) -> Result<()> {
+        let (dim, shape) = (self.dim, draws_shape(self, draws));
         let factors = self.factors_for(cx, &shape)?;
         let item = factors.vectors_to_share(out.len() / dim);
         cx.for_each(Rows::new(out, item * dim), draw_cost::<T>(dim) * item, |first, run, cx| {
@@ -57,6 +70,7 @@ impl<T: Float> Multivariate<T> {
                 sampler.fill(cx, factors, dfs, out)?;
                 let locs = locs.take(out.len());
                 lanewise!(out, |out, locs| (out + locs).min(T::HUGE).max(-T::HUGE));
+                map(out);
             }
             Ok(())
         })
@@ -111,20 +125,22 @@ pub fn sample_data<T: Float>(
     data: Out<T>,
 ) -> Result<()> {
     let (dim, shape, rows) = (law.dim(), draws_shape(law, draws), set.wanted.len());
+    let team = law.team_size();
     let per_row = count(&law.batch().shape).saturating_mul(dim).max(1);
     Error::check_limit("rows", set.rows as i128, 0, MOST_NUMBERS / per_row as u64)?;
     if let Some(df) = set.df {
         Constraint::PositiveOrInfinite.require(cx, &View::dense("df", &[df], &[]))?;
     }
-    let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, dim * dim);
-    let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, rows * dim);
+    let factors = Rows::new(factors.zeros(cx, &join(&shape, &[dim, dim]))?, team * dim * dim);
+    let data = Rows::new(data.zeros(cx, &join(&shape, &[rows, dim]))?, team * rows * dim);
     let singly = dim <= TRANSPOSE_FOR_ONE_VECTOR && !is_worth_a_product(dim, rows);
     // The variates of one factor run on into those of the next only if no row is left out.
     let together = if rows < set.rows { 1 } else { (RowBlock::most_rows(dim) / dim).max(1) };
     cx.for_each(
         (factors, data),
-        law.row_cost() * dim + draw_cost::<T>(dim) * rows,
+        (law.row_cost() * dim + draw_cost::<T>(dim) * rows) * team,
         |first, (factors, mut data), cx| {
+            let first = first * team;
             let mut source = law.factor_rows(draws, first)?;
             let room = factors.data.len().min(together * dim * dim) + T::LANES;
             let mut transposes = zeroed(if singly { room } else { 0 })?;

@@ -23,7 +23,6 @@ from patterns import (
 
 nan = np.nan
 CHAIN = np.array([[1, 0.75, nan], [0.75, 1, -0.5], [nan, -0.5, 1]])
-RING = np.array([[1, 0.5, nan, 0.1], [0.5, 1, 0.2, nan], [nan, 0.2, 1, 0.3], [0.1, nan, 0.3, 1]])
 IMPOSSIBLE = np.array([[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]])
 
 
@@ -47,41 +46,18 @@ def test_random_chordal_patterns_are_accepted(dim):
         assert_allclose(law.log_prob(draws), expected, rtol=1e-9, atol=1e-9)
 
 
-@pytest.mark.parametrize("dim", [4, 5, 7, 12, 40, 200])
-def test_other_patterns_are_refused_with_a_real_cycle_and_a_real_remedy(dim):
-    rng, refused = np.random.default_rng(dim), 0
-    for _ in range(max(400 // dim, 4)):
-        mask = np.tril(rng.random((dim, dim)) < rng.choice([2.5 / dim, 0.5, 0.8]))
+@pytest.mark.parametrize("dim", [4, 5, 7, 12])
+def test_only_patterns_that_are_not_chordal_take_chains(dim):
+    rng, kinds = np.random.default_rng(dim), set()
+    for _ in range(200 // dim):
+        mask = np.tril(rng.random((dim, dim)) < rng.choice([1.5 / dim, 0.5, 0.8]))
         mask |= mask.T | np.eye(dim, dtype=bool)
-        matrix = random_correlation(dim, rng)
-        if perfect_order(mask) is not None:
-            el.ConditionalLKJ(np.where(mask, matrix, nan))
-            continue
-        refused, error = refused + 1, refusal(np.where(mask, matrix, nan))
-        cycle, size = error.cycle, len(error.cycle)
-        assert size >= 4
-        assert_same(mask[np.ix_(cycle, cycle)], band(size, 1) | ~band(size, size - 2))
-        assert " - ".join(map(str, cycle + cycle[:1])) in str(error)
-        assert str(error.missing[0]) in str(error)
-        for i, j in error.missing:
-            assert not mask[i, j]
-            mask[i, j] = mask[j, i] = True
-        el.ConditionalLKJ(np.where(mask, matrix, nan))
-    assert refused >= 3
-
-
-def test_a_ring_needs_no_more_than_its_chords():
-    mask = shuffled(band(30, 1) | ~band(30, 28), np.random.default_rng(0).permutation(30))
-    error = refusal(np.where(mask, 0.1 + 0.9 * np.eye(30), nan))
-    assert (len(error.cycle), len(error.missing)) == (30, 27)
-
-
-def test_each_uncorrelated_group_must_be_chordal():
-    known = np.zeros((8, 8))
-    known[:4, :4] = known[4:, 4:] = RING
-    error = refusal(known)
-    assert sorted(error.cycle) == [0, 1, 2, 3]
-    assert [max(entry) > 3 for entry in error.missing] == [False, True]
+        known = np.where(mask, (random_correlation(dim, rng) + np.eye(dim)) / 2, nan)
+        dist = el.ConditionalLKJ(known)
+        assert (dist.sweeps == 0) == (perfect_order(mask) is not None)
+        assert (dist.sample(3, rng=1)[:, mask] == known[mask]).all()
+        kinds.add(dist.sweeps == 0)
+    assert kinds == {False, True}
 
 
 @pytest.mark.parametrize("dim", [3, 10, 300])
@@ -199,8 +175,6 @@ def test_labels_name_the_variables_everywhere():
     assert_same(law.sample_quadratic_form(weights[::-1], 3, rng=1), forms)
 
     names = ["oil", "gas", "{x}", "tin"]
-    message = str(refusal(pd.DataFrame(RING, names, names)))
-    assert "'oil' - 'gas' - '{x}' - 'tin' - 'oil'" in message
     message = str(refusal(pd.DataFrame(IMPOSSIBLE, names[1:], names[1:])))
     assert "among the variables 'gas', '{x}' and 'tin'" in message
     assert "known['oil', 'gas'] is 1.0" in str(refusal(pd.DataFrame(1.0, names, names)))

@@ -27,6 +27,9 @@ class Case(NamedTuple):
                 arguments["scale_prior"] = el.HalfCauchy(arguments.pop("scale"))
         if self.family is el.ConditionalLKJ:
             arguments.setdefault("known", np.array(_KNOWN[self.event_shape[0]], self.dtype))
+        if self.family is el.Copula:
+            arguments.pop("validate_args", None)  # It scores no values.
+            arguments.setdefault("marginals", _MARGINALS)
         return self.family(**arguments)
 
     def repeated(self, count):
@@ -45,7 +48,7 @@ class Case(NamedTuple):
 
     @property
     def has_density(self):
-        return self.family not in (el.WishartCorrelation, el.SpectralCorrelation)
+        return self.family not in (el.WishartCorrelation, el.SpectralCorrelation, el.Copula)
 
     @property
     def has_gradient(self):
@@ -72,6 +75,7 @@ _KNOWN = {
     3: [[1, np.nan, 0.5], [np.nan, 1, -0.25], [0.5, -0.25, 1]],
     5: [[np.nan] * 5] * 4 + [[0.5, -0.25, 0.375, 0.125, 1]],
 }
+_MARGINALS = [el.LogNormal(0.0, 1.0), el.HalfCauchy(2.0), el.Categorical([1, 2, 3])]
 _PROBS = [1.0, 4.0, 0.0, 2.0, 3.0]
 _LOGITS = np.arange(24).reshape(2, 3, 4) * 7 % 5 - 2
 _LOCS = [[[1, -2]], [[0, 3]]]
@@ -123,6 +127,8 @@ _TABLE = [
         (2, 3),
         (2,),
     ),
+    ([el.Copula], {"latent": np.eye(3)}, (), (3,)),
+    ([el.Copula], {"latent": [[np.eye(3), np.ones((3, 3)), np.eye(3)]] * 2}, (2, 3), (3,)),
     ([el.Categorical], {"probs": _PROBS}, (), ()),
     ([el.Categorical], {"logits": _LOGITS}, (2, 3), ()),
     ([el.OneHotCategorical], {"probs": _PROBS}, (), (5,)),
@@ -130,15 +136,23 @@ _TABLE = [
     (RELAXED, {"temperature": 1.0, "probs": _PROBS}, (), (5,)),
     (RELAXED, {"temperature": [[1.0], [2.0]], "logits": _LOGITS[0]}, (2, 3), (4,)),
 ]
+
+
+def dtypes_of(family):
+    return ("float64",) if family is el.Copula else ("float32", "float64")
+
+
 CASES = [
     Case(family, *row, dtype)
     for families, *row in _TABLE
     for family in families
-    for dtype in ("float32", "float64")
+    for dtype in dtypes_of(family)
 ]
 #: A case of each class, for tests that take too long to run on all.
 SINGLES = {
-    case.family.__name__: case for case in CASES if case.dtype == "float32" and not case.batch_shape
+    case.family.__name__: case
+    for case in CASES
+    if case.dtype == dtypes_of(case.family)[0] and not case.batch_shape
 }
 
 

@@ -1,9 +1,5 @@
-"""Checks of a posterior's draws that know nothing of the sampler's coordinates.
+"""Checks of a posterior's draws that know nothing of the sampler."""
 
-The tests run a few cases. `python posterior_checks.py` runs them all, which takes some minutes.
-"""
-
-import itertools
 import warnings
 
 import elliptope as el
@@ -39,27 +35,77 @@ def log_likelihood(cov, data, loc):
     return -((len(data) - (loc is None)) * np.linalg.slogdet(cov)[1] + squares) / 2
 
 
-def calibration(prior, rows, loc, replications, seed=0):
+def quiet_fit(data, *arguments, **options):
+    """A fit, and the messages of its warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = el.fit_covariance(data, *arguments, **options)
+    return fit, [str(it.message) for it in caught]
+
+
+def true_matrix(kind, dim, rng):
+    """A correlation matrix, or for a total beside its parts a covariance."""
+    steps = abs(np.subtract.outer(range(dim), range(dim)))
+    if kind == "one factor":
+        loadings = rng.uniform(0.3, 0.95, dim) * rng.choice([-1, 1], dim)
+        return np.where(steps, np.outer(loadings, loadings), 1)
+    if kind == "blocks":
+        blocks = np.arange(dim) * 4 // dim
+        return np.where(steps, np.where(blocks[:, None] == blocks, 0.7, 0.1), 1)
+    if kind == "a total":
+        root = np.eye(dim)
+        root[-1, :5], root[-1, -1] = 1, 0.01 * np.sqrt(5)
+        return root @ root.T
+    return {"independent": 0.0, "autoregressive": 0.8}[kind] ** steps
+
+
+def from_the_prior(prior, dim, rng):
+    """The shrinking prior is flat in its scales, so a fit is calibrated whatever they are."""
+    if prior != "shrink":
+        return prior.sample(rng=rng)
+    if dim <= 4:
+        return el.InverseWishart(dim + 1, np.eye(dim)).sample(rng=rng)
+    kappa, a = 2 + dim * rng.lognormal(0, 3), rng.normal(0, rng.lognormal(), dim)
+    return el.InverseWishart(kappa + dim - 1, kappa * (np.outer(a, a) + np.eye(dim))).sample(
+        rng=rng
+    )
+
+
+def simulate(cov, rows, rng, df=None, gaps=0.0):
+    """Rows of mean 0. Gaps are in the rows whose first cell is large, so not by pure chance."""
+    data = el.MultivariateStudentT(df or np.inf, np.zeros(len(cov)), covariance_matrix=cov)
+    data = data.sample(rows, rng=rng)
+    is_large = data[:, :1] > np.median(data[:, 0])
+    data[:, 1:][is_large & (rng.random((rows, len(cov) - 1)) < 2 * gaps)] = np.nan
+    return data
+
+
+def calibration(prior, dim, rows, replications, *, gaps=0.0, fitted=None, **options):
     """Simulation-based calibration (Talts and others, 2018): a p-value for each quantity.
 
     If Σ comes from the prior and the data from Σ, the rank of Σ among the posterior's draws is
-    uniform. The last two quantities are ln det Σ and the log-likelihood, which notices a posterior
-    that ignores its data.
+    uniform. Besides σ and R it ranks ln det Σ, the means, a learnt df, and the log-likelihood,
+    which notices a posterior that ignores its data. The options ``fitted`` replace the true ones.
     """
-    rng, ranks, kept = np.random.default_rng(seed), [], 19
+    rng, ranks, kept, thinning = np.random.default_rng(0), [], 19, 10
+    is_learnt = options.get("df") == "learn"
 
-    def summaries(cov, data):
-        extra = np.stack([np.linalg.slogdet(cov)[1], log_likelihood(cov, data, loc)], axis=-1)
-        return np.concatenate([quantities(*el.split_covariance(cov)), extra], axis=-1)
+    def summaries(cov, loc, df, data):
+        whole = data[~np.isnan(data).any(axis=1)]
+        extra = np.stack([np.linalg.slogdet(cov)[1], log_likelihood(cov, whole, 0)], axis=-1)
+        return np.concatenate([quantities(*el.split_covariance(cov)), extra, loc, df], axis=-1)
 
-    for factor in prior.sample_cholesky(replications, rng=rng):
-        data = rng.normal(size=(rows, prior.dim)) @ factor.T + (3.0 if loc is None else loc)
-        with warnings.catch_warnings():
-            # So short a chain has a noisy R-hat.
-            warnings.simplefilter("ignore", RuntimeWarning)
-            draws = el.CovariancePosterior(prior, data, loc=loc).sample(5 * kept, chains=1, rng=rng)
-        drawn = summaries(draws.posterior["cov"].values[0, ::5], data)
-        ranks.append((drawn < summaries(factor @ factor.T, data)).sum(axis=0))
+    for _ in range(replications):
+        cov, df = from_the_prior(prior, dim, rng), options.get("df")
+        df = 2 + rng.gamma(2, 10) if is_learnt else df
+        data = simulate(cov, rows, rng, df, gaps)
+        posterior = el.CovariancePosterior(prior, data, **options | (fitted or {}))
+        # The core's own fields, since labelling them would take most of the time.
+        wanted = (kept * thinning, 1, False, False)
+        fit = posterior._core.sample(wanted, rng.bytes(32), [""] * dim, el._core.Progress())
+        covs, locs, dfs = (fit[name][0, ::thinning] for name in ("cov", "loc", "df"))
+        locs = locs[:, : 0 if "loc" in options else None]
+        truth = summaries(cov, np.zeros(locs.shape[1]), [df] * is_learnt, data)
+        ranks.append((summaries(covs.reshape(kept, dim, dim), locs, dfs, data) < truth).sum(axis=0))
     counts = [np.bincount(rank // 4, minlength=(kept + 1) // 4) for rank in np.transpose(ranks)]
     return stats.chisquare(counts, axis=1).pvalue
 
@@ -67,33 +113,9 @@ def calibration(prior, rows, loc, replications, seed=0):
 def convergence(dim, rows, rho, units, seed=1):
     """A default run's divergences, and by ArviZ its largest R-hat and least effective draws."""
     prior = el.LKJCov(dim, 1.0, el.HalfCauchy(1.0))
-    draws = el.CovariancePosterior(prior, equicorrelated(rows, dim, rho, units)).sample(rng=seed)
+    draws, _ = quiet_fit(equicorrelated(rows, dim, rho, units), prior, rng=seed)
     import arviz
 
     drawn = as_dataset(quantities(draws.posterior["sigma"], draws.posterior["corr"]))
     diverged = int(draws.sample_stats["diverging"].sum())
     return diverged, float(arviz.rhat(drawn).x.max()), float(arviz.ess(drawn).x.min())
-
-
-def main():
-    for dim in (2, 3, 5, 10, 20, 50):
-        sizes = sorted({2, max(dim // 2, 2), dim + 1, 2 * dim, 5 * dim + 20, 10**6})
-        data = [(0.0, 1.0), (0.999, 1e8)] + [(0.999, 1.0), (0.0, 1e8)] * (dim < 50)
-        for rows, (rho, units) in itertools.product(sizes, data):
-            result = "{} divergent, R-hat {:.4f}, {:.0f} effective draws"
-            case = f"d = {dim}, n = {rows}, rho = {rho}, units {units:g}:"
-            print(case, result.format(*convergence(dim, rows, rho, units)), flush=True)
-    cases = [
-        (el.LKJCov(2, 1.0, el.HalfCauchy(1.0)), 1, 0.0),
-        (el.LKJCov(3, 0.5, el.HalfNormal([0.01, 1.0, 100.0])), 5, None),
-        (el.LKJCov(4, 3.0, el.LogNormal(0.0, 0.3)), 50, 1.0),
-        (el.LKJCov(5, 2.0, el.Exponential(2.0)), 3, None),
-        (el.LKJCov(8, 1.0, el.HalfStudentT(4.0, 1.0)), 6, None),
-    ]
-    for case in cases:
-        p_values = calibration(*case, replications=1000)
-        print(*case, f"least of {len(p_values)} p-values: {p_values.min():.4f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -212,6 +212,8 @@ def test_a_pickle_of_0_2_0_opens(frame):
         values, _ = posterior.unconstrained_log_prob_and_grad(POINTS)
         assert_allclose(values, density(data, loc=loc), rtol=1e-13)
     assert [posterior.labels for posterior in old] == [("a", "b", "c"), None]
+    require("xarray")
+    assert set(old[0].sample(rng=1).posterior) == {"sigma", "corr", "cov"}
 
 
 @pytest.mark.parametrize("loc", [None, 1.0])
@@ -230,8 +232,6 @@ def test_a_pickle_holds_no_rows(frame, loc):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda f: f.assign(b=f.b.where(f.index != 7)), r"column 'b' .* missing value .* row 7"),
-        (lambda f: f.assign(b=f.b.astype("Float64").shift()), r"column 'b' .* missing .* row 0"),
         (lambda f: f.assign(c=f.c.where(f.index != 2, np.inf)), "column 'c' .* has inf in row 2"),
         (lambda f: f.assign(a=0.1), "column 'a' of data is constant, at 0.1"),
         (lambda f: f.assign(a=0.1).to_numpy(), "column 0 of data is constant"),
@@ -271,7 +271,7 @@ def test_a_slight_difference_of_two_columns_is_measured_or_refused(rows):
         else:
             root = posterior.__getstate__()[1]["root"]
             residual = np.linalg.qr(np.column_stack([np.ones(rows), x, noise]), "r")[2, 2]
-            assert_allclose(abs(root[1, 1]), size * abs(residual), rtol=0.01)
+            assert_allclose(abs(root[-1]), size * abs(residual), rtol=0.01)
     assert 1e-14 < max(refused) < 1e-11
 
 
@@ -293,7 +293,7 @@ def test_a_column_of_text_is_named(frame):
         (el.LKJ(3), None, TypeError, "prior is of type LKJ, but must be"),
         (el.LKJCov(3, 1.0, [1.0, 2.0, 3.0]), None, ValueError, "known standard deviations"),
         (el.LKJCov(3, [1.0, 2.0], el.HalfCauchy(1.0)), None, ValueError, r"batch shape \(2,\)"),
-        (el.LKJCov(501, 1.0, el.HalfCauchy(1.0)), None, ValueError, "prior.dim is 501"),
+        (el.LKJCov(501, 1.0, el.HalfCauchy(1.0)), None, ValueError, r"must be \(rows, 501\)"),
         (el.LKJCov(3, 1e16, el.HalfCauchy(1.0)), None, ValueError, r"concentration is 1e16"),
         (PRIOR, [0, 1], ValueError, r"loc has shape \(2,\)"),
         (PRIOR, [0, np.nan, 1], ValueError, r"loc\[1\] is NaN"),

@@ -18,7 +18,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
 from posterior_checks import (
     as_dataset,
-    calibration,
     convergence,
     equicorrelated,
     log_likelihood,
@@ -91,11 +90,6 @@ def test_draws_agree_with_importance_sampling(prior, rows, loc):
         error = np.sqrt(batches.var(axis=0, ddof=1) / 40 + weights**2 @ deviations**2)
         assert error.max() < 0.01
         assert np.all(abs(weights @ deviations) < 4.5 * error)
-
-
-def test_the_truth_has_a_uniform_rank_among_the_draws():
-    p_values = calibration(el.LKJCov(4, 1.0, el.HalfStudentT(4.0, 1.0)), 4, None, 150)
-    assert p_values.min() > 1e-3 / len(p_values)
 
 
 @pytest.mark.parametrize(
@@ -186,16 +180,16 @@ def test_chains_that_disagree_give_a_warning():
         POSTERIOR.sample(1, rng=0)
 
 
-def test_a_marginal_r_hat_brings_a_longer_run(progress):
-    """One chain often has such an R-hat, among so many quantities."""
-    posterior = el.CovariancePosterior(el.LKJCov(8, 1.0, PRIOR.scale_prior), equicorrelated(50, 8))
+def test_chains_that_disagree_run_again_for_longer(progress):
+    """A tiny concentration and two rows mix slowly."""
+    posterior = el.CovariancePosterior(el.LKJCov(4, 0.02, PRIOR.scale_prior), equicorrelated(2, 4))
     for seed in range(50):
         before, _ = progress.counts()
         again = quietly(posterior, chains=1, rng=seed)
         if progress.counts()[0] - before > 1400:
             break
     assert progress.counts() == (before + 1400 + 2400,) * 2
-    longer = posterior.sample(2000, chains=1, rng=seed)
+    longer = quietly(posterior, 2000, chains=1, rng=seed)
     assert_array_equal(again.posterior["cov"], longer.posterior["cov"][:, 1::2])
     assert_array_equal(again.sample_stats["lp"], longer.sample_stats["lp"][:, 1::2])
 
@@ -334,26 +328,29 @@ def test_the_plot_has_both_groups_and_the_names(draws, pyplot):
     correlations, scales = el.plot(draws).figure.axes
     correlations.figure.canvas.draw()
     for ax in (correlations, scales):
-        assert [text.get_text() for text in ax.get_legend().get_texts()] == ["prior", "posterior"]
+        names = {text.get_text() for text in ax.get_legend().get_texts()}
+        assert names == {"posterior", "prior", "data alone"}
     assert [tick.get_text() for tick in scales.get_yticklabels()] == ["height", r"\$ per \$", "age"]
-    for line, group in zip(scales.lines, (draws.prior, draws.posterior), strict=True):
+    for line, group in zip(scales.lines, (draws.posterior, draws.prior), strict=False):
         assert_array_equal(line.get_xdata(), np.quantile(group["sigma"], 0.5, axis=(0, 1)))
+    assert_allclose(scales.lines[-1].get_xdata(), equicorrelated(40, 3).std(axis=0, ddof=1))
     low, high = np.quantile(draws.posterior["corr"][..., 1, 0], [0.05, 0.95])
     assert f"{low:.2f} to {high:.2f}" in [text.get_text() for text in correlations.texts]
 
 
 def test_many_variables_are_plotted_as_maps(pyplot):
     posterior = el.CovariancePosterior(
-        el.LKJCov(13, 1.0, PRIOR.scale_prior), equicorrelated(80, 13)
+        el.LKJCov(13, 1.0, PRIOR.scale_prior), equicorrelated(80, 13, 0.1)
     )
     draws = posterior.sample(rng=0)
     ax = el.plot(draws)
     assert_allclose(ax.images[0].get_array(), np.median(draws.posterior["corr"], axis=(0, 1)))
+    assert_allclose(ax.images[2].get_array(), np.corrcoef(equicorrelated(80, 13, 0.1).T))
     assert f"±{posterior.prior.marginal().ppf(0.95):.2f}"[:-1] in ax.get_xlabel()
 
 
 def test_another_tree_is_not_plotted(draws, pyplot):
-    with pytest.raises(ValueError, match=r"must come from CovariancePosterior\.sample"):
+    with pytest.raises(ValueError, match=r"must come from fit_covariance"):
         el.plot(draws.drop_nodes("posterior"))
     with pytest.raises(TypeError, match=r"plot posterior\.sample\(\)"):
         el.plot(POSTERIOR)

@@ -21,10 +21,14 @@ CLOSE = {"float32": 1e-3, "float64": 1e-10}
 
 
 def make(pin):
+    if pin["class"] == "Copula":  # A marginal is some observations, or the rate of an Exponential.
+        given = pin["arguments"]["marginals"]
+        marginals = [it if isinstance(it, list) else el.Exponential(it) for it in given]
+        return el.Copula(**pin["arguments"] | {"marginals": marginals})
     arguments = dict(pin["arguments"], dtype=pin["dtype"])
     if "scale_prior" in arguments:
         arguments["scale_prior"] = el.HalfCauchy(arguments["scale_prior"], dtype=pin["dtype"])
-    if "known" in arguments:
+    if isinstance(arguments.get("known"), list):
         arguments["known"] = np.array(arguments["known"], float)  # JSON has null for NaN.
     return getattr(el, pin["class"])(**arguments)
 
@@ -43,6 +47,7 @@ def test_every_class_is_pinned_in_both_precisions():
     exported = [getattr(el, name) for name in el.__all__]
     classes = {c for c in exported if isinstance(c, type) and issubclass(c, el.Distribution)}
     expected = {(c.__name__, dtype) for c in classes - {el.Distribution} for dtype in CLOSE}
+    expected.remove(("Copula", "float32"))
     assert {(pin["class"], pin["dtype"]) for pin in PINS} == expected
 
 

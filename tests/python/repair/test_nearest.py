@@ -170,7 +170,7 @@ def test_blocks_and_entries_that_cannot_hold_are_named():
         el.nearest_correlation(stack, fixed=fixed)
     matrix, fixed = with_block(uniform(9), np.ones((2, 2)))
     with pytest.raises(ValueError, match=r"variables 0 and 1 cannot all hold: .* of 0 or less"):
-        el.nearest_correlation(matrix, fixed=fixed, min_eigenvalue=0)
+        el.nearest_correlation(matrix, fixed=fixed)
     matrix, fixed = with_block(uniform(9), equal_correlations(3, 0.95))
     with pytest.raises(ValueError, match=r"below 0.1: .* of 0.05 or less.* lower min_eigenvalue"):
         el.nearest_correlation(matrix, fixed=fixed, min_eigenvalue=0.1)
@@ -243,7 +243,7 @@ def test_a_table_gives_a_table_and_its_mask_is_aligned():
         ({"fixed": np.eye(4)}, r"fixed has shape \(4, 4\), but matrix has shape \(2, 3, 3\)"),
         ({"fixed": np.ones((3, 3, 3))}, r"fixed has shape \(3, 3, 3\)"),
         ({"fixed": equal_correlations(3, 0.5)}, r"fixed\[0, 1\] is 0.5, but must be True or"),
-        ({"matrix": [[1, 1e300], [1e300, 1]]}, r"matrix\[0, 1\] is 1e300: an entry must be"),
+        ({"matrix": [[1, 1e300], [1e300, 1]]}, r"matrix\[0, 1\] is 1e300: .* a slip"),
     ],
 )
 def test_bad_arguments_are_named(options, message):

@@ -1,18 +1,16 @@
 //! One chain of the No-U-Turn Sampler of nuts-rs, on any log-density.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use nuts_rs::rand::{Rng, RngExt, SeedableRng, rngs::ChaCha8Rng};
 use nuts_rs::{Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, Settings};
 
 use crate::batch::Context;
 use crate::error::{Error, Obstacle, Result};
+use crate::posterior::Progress;
 use crate::random::{Owner, Purpose, Seed, Stream};
 
 const OWNER: Owner = Owner(8);
-/// The transitions that tune the step size and the scale of each coordinate, and are not kept.
-const WARM_UP: usize = 400;
 /// How many starting points a chain tries.
 const MOST_STARTS: usize = 100;
 
@@ -46,56 +44,32 @@ pub struct Transition {
     pub diverged: bool,
 }
 
-/// How far some chains have come, for another thread to read while they run.
-#[derive(Debug, Default)]
-pub struct Progress {
-    done: AtomicUsize,
-    total: AtomicUsize,
-}
-
-impl Progress {
-    /// The transitions that have been made, those of the warm-up included.
-    pub fn done(&self) -> usize {
-        self.done.load(Relaxed)
-    }
-
-    /// The transitions that are planned. It grows if the chains run again.
-    pub fn total(&self) -> usize {
-        self.total.load(Relaxed)
-    }
-}
-
 /// What the chains of one run share.
 pub struct Nuts<'a> {
     pub seed: Seed,
     /// What the warm-up sets the step size for.
     pub acceptance_rate: f64,
+    /// The transitions that tune the step size and the scale of each coordinate.
+    pub warm_up: usize,
+    pub draws: usize,
     /// One draw in so many is kept.
     pub thinning: usize,
     pub progress: Option<&'a Progress>,
 }
 
 impl Nuts<'_> {
-    /// Adds to the planned transitions those of so many `chains`, each with so many `draws`.
-    pub fn announce(&self, chains: usize, draws: usize) {
-        let transitions = chains * (WARM_UP + draws * self.thinning);
-        self.progress.map(|progress| progress.total.fetch_add(transitions, Relaxed));
-    }
-
-    /// Runs the chain of this `number` until it has filled `transitions`, and gives `keep` the
-    /// number and the point of each draw.
+    /// Runs the chain of this `number`, and gives `keep` each draw's number, point and record.
     pub fn run_chain(
         &self,
         cx: &Context,
         density: &mut dyn LogDensity,
         number: usize,
-        transitions: &mut [Transition],
-        keep: &mut dyn FnMut(usize, &[f64]) -> Result<()>,
+        keep: &mut impl FnMut(usize, &[f64], Transition) -> Result<()>,
     ) -> Result<()> {
         // nuts-rs wraps our errors in its own, so an interrupt is told apart by asking again.
         let failure = || cx.check().err().unwrap_or(Obstacle::Unsolved { task: "a chain" }.into());
-        let count = || self.progress.map(|progress| progress.done.fetch_add(1, Relaxed));
-        let mut settings = DiagNutsSettings { num_tune: WARM_UP as u64, ..Default::default() };
+        let count = || self.progress.map(Progress::count);
+        let mut settings = DiagNutsSettings { num_tune: self.warm_up as u64, ..Default::default() };
         settings.adapt_options.step_size_settings.target_accept = self.acceptance_rate;
         let (size, mut rng) = (density.size(), self.generator(number));
         let math = CpuMath::new(Adapter { cx, density });
@@ -103,11 +77,11 @@ impl Nuts<'_> {
 
         let mut start = || (0..size).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f64>>();
         (0..MOST_STARTS).find(|_| chain.set_position(&start()).is_ok()).ok_or_else(failure)?;
-        for _ in 0..WARM_UP {
+        for _ in 0..self.warm_up {
             chain.draw().map_err(|_| failure())?;
             count();
         }
-        for (draw, transition) in transitions.iter_mut().enumerate() {
+        for draw in 0..self.draws {
             let mut diverged = false;
             for _ in 1..self.thinning {
                 diverged |= chain.draw().map_err(|_| failure())?.1.diverging;
@@ -115,8 +89,7 @@ impl Nuts<'_> {
             }
             let (point, _, stats, summary) = chain.expanded_draw().map_err(|_| failure())?;
             count();
-            keep(draw, &point)?;
-            *transition = Transition {
+            let transition = Transition {
                 log_density: stats.point.logp,
                 energy: stats.point.energy,
                 acceptance_rate: stats.adapt.step_size.mean_tree_accept,
@@ -126,6 +99,7 @@ impl Nuts<'_> {
                 reached_max_depth: stats.maxdepth_reached,
                 diverged: diverged | summary.diverging,
             };
+            keep(draw, &point, transition)?;
         }
         Ok(())
     }

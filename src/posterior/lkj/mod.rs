@@ -1,30 +1,46 @@
-//! The prior: an LKJ distribution of the correlations, and a density h of each σ.
+//! An LKJ prior of the correlations, with a density h of each σ.
+//!
+//! `whitened` and `split` have the posterior in coordinates that suit a sampler. `nuts` samples it
+//! for a fixed scatter matrix, and `hamiltonian` for one that changes. `mode` and `unconstrained`
+//! serve the methods of those names.
 
-use super::scatter::Scatter;
+mod hamiltonian;
+mod mode;
+mod nuts;
+mod split;
+#[cfg(feature = "python")]
+mod unconstrained;
+mod whitened;
+
+pub use self::hamiltonian::Hamiltonian;
+pub use self::nuts::{Nuts, Transition};
+pub use self::whitened::{Evaluator, Whitened};
+use super::data::Scatter;
+use crate::api::LKJCov;
+use crate::batch::Context;
 use crate::distributions::lkj::Lkj;
 use crate::distributions::scale::{LogSpaceTerms, ScaleFamily};
-use crate::error::{Error, Result};
+use crate::error::{Error, Obstacle, Result};
 use crate::family::{Shared, same_family};
 
-/// The most variables. One gradient takes a tenth of a second there, and cannot be interrupted.
-const MAX_VARIABLES: u64 = 500;
 /// The log-density has terms of the order of η, whose rounding must stay far below 1.
 const MAX_CONCENTRATION: f64 = 1e12;
 
 /// One LKJ distribution of covariances, within the limits of a posterior.
 #[derive(Clone, Debug)]
-pub struct Prior {
-    pub family: Shared<f64>,
+pub struct LkjPrior {
+    #[cfg_attr(not(feature = "python"), expect(dead_code))]
+    family: Shared<f64>,
     pub dim: usize,
     pub concentration: f64,
     scales: ScaleFamily<f64>,
 }
 
-impl Prior {
-    pub fn new(family: Shared<f64>) -> Result<Self> {
+impl LkjPrior {
+    pub fn new(prior: &LKJCov<f64>) -> Result<Self> {
+        let family = prior.family.clone();
         let lkj: &Lkj<f64> = same_family(&*family)?;
         let (dim, concentration) = (lkj.dim, lkj.concentration.data()[0]);
-        Error::check_limit("prior.dim", dim as i128, 2, MAX_VARIABLES)?;
         if concentration > MAX_CONCENTRATION {
             let (name, rule) = ("prior.concentration", "it must be at most 1e12");
             let (index, value) = (Vec::new(), concentration);
@@ -32,6 +48,21 @@ impl Prior {
         }
         let scales = lkj.scale_prior.clone().ok_or(Error::Unsupported("σ needs a prior"))?;
         Ok(Self { family, dim, concentration, scales })
+    }
+
+    /// The mode of the posterior, row by row.
+    pub fn mode(&self, cx: &Context, scatter: &Scatter) -> Result<Vec<f64>> {
+        let &Scatter { rows, freedom, rank, .. } = scatter;
+        if rank < self.dim {
+            return Err(Obstacle::NoMode { rows, needed: self.dim + rows - freedom }.into());
+        }
+        mode::find(cx, self, scatter, &self.central_factor(cx, scatter)?)
+    }
+
+    /// The Cholesky factor of Σ at the whitened origin, which is near the middle of the posterior.
+    pub fn central_factor(&self, cx: &Context, scatter: &Scatter) -> Result<Vec<f64>> {
+        let whitened = Whitened::new(cx, self, scatter)?;
+        Ok(Evaluator::new(&whitened)?.factor(cx, &vec![0.0; whitened.size()])?.data)
     }
 }
 
@@ -57,7 +88,7 @@ impl Scales {
         self.sigma[k] = libm::exp(ln_sigma);
     }
 
-    pub fn score(&mut self, prior: &Prior) {
+    pub fn score(&mut self, prior: &LkjPrior) {
         let Self { sigma, ln_sigma, log_prior, slope } = self;
         let out = LogSpaceTerms {
             log_density: Some(log_prior),
@@ -71,7 +102,7 @@ impl Scales {
 }
 
 /// The likeliest ln σₖ given variable k alone, by bisection. Its log-density is concave.
-pub fn separate_modes(prior: &Prior, scatter: &Scatter) -> Vec<f64> {
+pub fn separate_modes(prior: &LkjPrior, scatter: &Scatter) -> Vec<f64> {
     let mut scales = Scales::new(prior.dim);
     let lengths: Vec<_> = scatter.root.row_iter().map(|row| row.norm_l2()).collect();
     let freedom = scatter.freedom as f64;

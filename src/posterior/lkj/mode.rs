@@ -16,13 +16,12 @@ use std::collections::VecDeque;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Mat, MatRef, Par, Side};
 
-use super::prior::{Prior, Scales};
-use super::scatter::Scatter;
+use super::{LkjPrior, Scales};
 use crate::batch::{Context, Cost};
 use crate::distributions::matrices::multiply_factor;
 use crate::error::{Error, Obstacle, Result};
-use crate::linalg::{Dense, triangulate};
-use crate::math::Float;
+use crate::posterior::data::Scatter;
+use crate::posterior::priors::factor_of_sum;
 
 const MOST_STEPS: usize = 10_000;
 const MOST_HALVINGS: usize = 60;
@@ -35,7 +34,7 @@ const TOLERANCE: f64 = 1e-2;
 const UNSOLVED: Error = Error::Fit(Obstacle::Unsolved { task: "the search for the mode" });
 
 /// The mode, row by row, searching from the Cholesky factor `start`.
-pub fn find(cx: &Context, prior: &Prior, scatter: &Scatter, start: &[f64]) -> Result<Vec<f64>> {
+pub fn find(cx: &Context, prior: &LkjPrior, scatter: &Scatter, start: &[f64]) -> Result<Vec<f64>> {
     let (dim, freedom) = (prior.dim, scatter.freedom as f64);
     let search = Search { prior, freedom, curvature: 2.0 * (freedom + 2.0 * prior.concentration) };
     let mut mode = vec![0.0; dim * dim];
@@ -49,17 +48,14 @@ pub fn find(cx: &Context, prior: &Prior, scatter: &Scatter, start: &[f64]) -> Re
         let top = search.climb(cx, search.moved(&top, &nudge)?)?;
 
         let sigma: Vec<_> = top.root.row_iter().map(|row| row.norm_l2()).collect();
-        let unit = |i, j| if j < dim { top.root[(i, j)] / sigma[i] } else { 0.0 };
-        let mut rows = Dense::from_fn([dim, dim.next_multiple_of(f64::LANES)], unit)?;
-        let mut factor = vec![0.0; dim * dim];
-        triangulate(cx, (0..dim).map(|_| dim), 0.0, &mut rows.data, &mut factor)?;
-        multiply_factor(cx, dim, &factor, &sigma, &mut mode)
+        let unit = Mat::from_fn(dim, dim, |i, j| top.root[(i, j)] / sigma[i]);
+        multiply_factor(cx, dim, &factor_of_sum(cx, &[unit.as_ref()])?.data, &sigma, &mut mode)
     })?;
     Ok(mode)
 }
 
 struct Search<'a> {
-    prior: &'a Prior,
+    prior: &'a LkjPrior,
     freedom: f64,
     /// About that of the log-density, along a step of length 1.
     curvature: f64,

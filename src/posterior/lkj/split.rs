@@ -15,6 +15,9 @@
 //! Zᵢⱼ² + Wᵢⱼ² is yᵢⱼ² and a small rest. Where the data say nothing, y is Z. Where they say
 //! everything, y is −W. Both are then Bartlett's normals, and there is no funnel between the two.
 
+use faer::Par;
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+
 use crate::error::Result;
 use crate::linalg::{Dense, add_scaled, below_diagonal};
 
@@ -102,6 +105,18 @@ impl Split {
             }
         }
         total
+    }
+
+    /// The y that splits G with this Z.
+    pub fn coordinates(diagonals: &[Diagonal], g: &Dense, z: &Dense) -> Vec<f64> {
+        let mut w = g.clone();
+        solve_lower_triangular_in_place(z.as_faer(), w.as_faer_mut(), Par::Seq);
+        let on = |(i, it): (usize, &Diagonal)| libm::log(z[i][i] / it.center(g[i][i]).0) / it.width;
+        let below = |(i, j): (usize, usize)| {
+            (z[i][i] * z[i][j] - w[j][j] * w[i][j]) / libm::hypot(w[j][j], z[i][i])
+        };
+        let pairs = (0..z.rows).flat_map(|i| (0..i).map(move |j| (i, j)));
+        diagonals.iter().enumerate().map(on).chain(pairs.map(below)).collect()
     }
 
     /// Differentiates the last [`forward`](Self::forward) in reverse mode. Writes the gradients by G

@@ -27,17 +27,18 @@ use std::iter::repeat_n;
 use faer::{Accum, Mat, MatRef, Par};
 
 use super::nuts::LogDensity;
-use super::prior::{Prior, Scales, separate_modes};
-use super::scatter::{Scatter, singular_directions};
 use super::split::{Diagonal, Split};
+use super::{LkjPrior, Scales, separate_modes};
 use crate::batch::Context;
 use crate::error::{Obstacle, Result};
-use crate::linalg::{Dense, below_diagonal, inner_product_of_rows, scale, triangulate};
+use crate::linalg::{Dense, below_diagonal, inner_product, scale, triangulate};
 use crate::math::Float;
+use crate::posterior::data::{Scatter, singular_directions};
+use crate::posterior::priors::factor_of_sum;
 
 /// What is fixed about the coordinates of one posterior.
 pub struct Whitened<'a> {
-    prior: &'a Prior,
+    prior: &'a LkjPrior,
     freedom: f64,
     /// ln t at the origin.
     ln_units: Vec<f64>,
@@ -51,7 +52,7 @@ pub struct Whitened<'a> {
 }
 
 impl<'a> Whitened<'a> {
-    pub fn new(cx: &Context, prior: &'a Prior, scatter: &Scatter) -> Result<Self> {
+    pub fn new(cx: &Context, prior: &'a LkjPrior, scatter: &Scatter) -> Result<Self> {
         let (dim, eta, freedom) = (prior.dim, prior.concentration, scatter.freedom as f64);
         let wishart_freedom = (dim - 1) as f64 + 2.0 * eta;
 
@@ -81,7 +82,7 @@ impl<'a> Whitened<'a> {
     }
 
     /// The length of a point.
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         2 * self.dim() + below_diagonal(self.dim())
     }
 
@@ -98,14 +99,6 @@ impl<'a> Whitened<'a> {
         let has_walls = self.freedom < (2 * self.dim() + 20) as f64;
         if has_walls { (1.0 - 0.004 * (self.size() as f64).sqrt()).max(0.8) } else { 0.8 }
     }
-
-    /// The Cholesky factor of Σ at the origin, which is near the middle of the posterior.
-    pub fn central_factor(&self, cx: &Context) -> Result<Vec<f64>> {
-        let (origin, mut sigma) = (vec![0.0; self.size()], vec![0.0; self.dim()]);
-        let mut factor = Evaluator::new(self)?.constrain(cx, &origin, &mut sigma)?.to_vec();
-        factor.chunks_mut(self.dim()).zip(sigma).for_each(|(row, sigma)| scale(row, sigma));
-        Ok(factor)
-    }
 }
 
 /// One thread's room for what a point stands for. A field `by_x` is the gradient by x.
@@ -117,7 +110,7 @@ pub struct Evaluator<'a> {
     /// Q Z, a root of A.
     root: Dense,
     /// The diagonal of A.
-    squares: Vec<f64>,
+    pub squares: Vec<f64>,
     scales: Scales,
     by_g: Dense,
     by_z: Dense,
@@ -152,15 +145,30 @@ impl<'a> Evaluator<'a> {
         Ok(Self { whitened, q, g, split, root, squares, scales, by_g, by_z, padded, spare })
     }
 
-    /// Writes the σ that a point stands for, and returns the Cholesky factor of its correlations.
-    pub fn constrain(&mut self, cx: &Context, point: &[f64], sigma: &mut [f64]) -> Result<&[f64]> {
+    /// The Cholesky factor of the Σ that a point stands for.
+    pub fn factor(&mut self, cx: &Context, point: &[f64]) -> Result<Dense> {
         self.forward(cx, point)?;
-        let Self { root, squares, scales, padded, spare: [factor, _], .. } = self;
-        sigma.copy_from_slice(&scales.sigma);
-        root.view().copy_to(&mut padded.data, padded.columns);
-        (0..root.rows).for_each(|k| scale(&mut padded[k], squares[k].sqrt().recip()));
-        triangulate(cx, repeat_n(root.rows, root.rows), 0.0, &mut padded.data, &mut factor.data)?;
-        Ok(&factor.data)
+        let mut factor = factor_of_sum(cx, &[self.root.as_faer()])?;
+        for (k, (sigma, square)) in self.scales.sigma.iter().zip(&self.squares).enumerate() {
+            scale(&mut factor[k], sigma / square.sqrt());
+        }
+        Ok(factor)
+    }
+
+    /// The point that stands for the Σ with this Cholesky `factor`, and an A with this diagonal.
+    pub fn locate(&mut self, cx: &Context, factor: &Dense, squares: &[f64]) -> Result<Vec<f64>> {
+        let Whitened { ln_units, unit_width, diagonals, .. } = self.whitened;
+        let (mut point, mut root) = (Vec::new(), factor.clone());
+        for (k, ln_unit) in ln_units.iter().enumerate() {
+            let unit = (inner_product(&factor[k], &factor[k]) / squares[k]).sqrt();
+            point.push((libm::log(unit) - ln_unit) / unit_width);
+            scale(&mut root[k], unit.recip());
+        }
+        self.carry_axes(cx, &point)?;
+        write_product(&mut self.root, self.q.as_faer().transpose(), root.as_faer());
+        let z = factor_of_sum(cx, &[self.root.as_faer()])?;
+        point.extend(Split::coordinates(diagonals, &self.g, &z));
+        Ok(point)
     }
 
     /// Works out everything up to σ, and returns the log-density of the split.
@@ -171,7 +179,7 @@ impl<'a> Evaluator<'a> {
         let log_density = self.split.forward(diagonals, self.whitened.nulls(), &self.g, of_split);
         write_product(&mut self.root, self.q.as_faer(), self.split.z.as_faer());
         for (k, (ln_unit, of_unit)) in ln_units.iter().zip(of_units).enumerate() {
-            self.squares[k] = inner_product_of_rows(&self.root, &self.root, k);
+            self.squares[k] = inner_product(&self.root[k], &self.root[k]);
             self.scales.set(k, ln_unit + unit_width * of_unit + libm::log(self.squares[k]) / 2.0);
         }
         Ok(log_density)
@@ -233,7 +241,7 @@ impl<'a> Evaluator<'a> {
         let q_by_k = by_turn;
         write_product(q_by_k, q.as_faer(), by_k.as_faer());
         for (k, by_ln_unit) in by_ln_units.iter_mut().enumerate() {
-            *by_ln_unit = -inner_product_of_rows(q_by_k, q, k);
+            *by_ln_unit = -inner_product(&q_by_k[k], &q[k]);
         }
     }
 }
@@ -245,17 +253,18 @@ fn write_product(out: &mut Dense, a: MatRef<f64>, b: MatRef<f64>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::posterior::CovariancePosterior;
+    use crate::posterior::{CovariancePosterior, Model, Prior};
     use crate::{HalfNormal, LKJCov};
 
     #[test]
-    fn the_gradient_is_that_of_the_density() -> Result<()> {
+    fn the_gradient_is_that_of_the_density_and_a_point_is_found_again() -> Result<()> {
         let scattered = |count| (1..=count).map(|i| libm::sin((i * i) as f64)).collect::<Vec<_>>();
         for (dim, rows) in [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10)] {
             let prior = LKJCov::new(dim, 1.3, &[HalfNormal::new(2.0)?])?;
-            let posterior = CovariancePosterior::new(&prior, &scattered(rows * dim), None)?;
-            let whitened =
-                crate::api::call(|cx| Whitened::new(cx, &posterior.prior, &posterior.scatter))?;
+            let model = Model { prior: Prior::Lkj(prior), ..Model::default() };
+            let posterior = CovariancePosterior::new(dim, &scattered(rows * dim), model)?;
+            let (prior, scatter) = (posterior.explicit()?, &posterior.data.complete);
+            let whitened = crate::api::call(|cx| Whitened::new(cx, &prior, scatter))?;
             let (mut density, point) = (Evaluator::new(&whitened)?, scattered(whitened.size()));
             let mut evaluate = |point: &[f64], gradient: &mut [f64]| {
                 crate::api::call(|cx| density.evaluate(cx, point, gradient)).unwrap()
@@ -272,6 +281,10 @@ mod tests {
                 });
                 assert!(((above - below) / 2e-5 - slope).abs() < 1e-7, "{dim}, {rows}, {k}");
             }
+            let factor = crate::api::call(|cx| density.factor(cx, &point))?;
+            let squares = density.squares.clone();
+            let found = crate::api::call(|cx| density.locate(cx, &factor, &squares))?;
+            assert!(std::iter::zip(found, point).all(|(a, b)| (a - b).abs() < 1e-9));
         }
         Ok(())
     }

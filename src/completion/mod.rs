@@ -181,7 +181,8 @@ impl Dual<'_> {
             .map(|([i, j], &side)| point.matrix[i][j] - self.held_at(point, [i, j], side));
         let descent: Vec<_> = descent.collect();
         let mut moves: Vec<_> = sides.iter().map(|&side| side != Side::Neither).collect();
-        let newton = self.solve(point, &moves, descent.clone())?;
+        let damping = self.damping(point, &sides, &descent);
+        let newton = self.solve(point, &moves, &damping, descent.clone())?;
         let (decrement, mut direction) = (self.pattern.dot(&descent, &newton), newton.clone());
         loop {
             let mut has_stopped = false;
@@ -195,13 +196,21 @@ impl Dual<'_> {
             }
             let mut rest = descent.clone();
             add_scaled(&mut rest, -1.0, &self.pattern.between(self.cx, &point.matrix, &direction)?);
-            add_scaled(&mut direction, 1.0, &self.solve(point, &moves, rest)?);
+            add_scaled(&mut direction, 1.0, &self.solve(point, &moves, &damping, rest)?);
         }
         // Stopping the wrong ones can spoil the step, and the plain one always leads down.
         Ok(match self.pattern.dot(&descent, &direction) {
             fall if fall > 1e-3 * decrement => Step { sides, direction, fall, decrement },
             _ => Step { sides, direction: newton, fall: decrement, decrement },
         })
+    }
+
+    /// Within a face, two bounds may limit the same move, and θ is then flat where one multiplier
+    /// gives way to the other. Damping keeps such a step to about the size of the multipliers.
+    fn damping(&self, point: &Point, sides: &[Side], descent: &[f64]) -> Vec<f64> {
+        let size = self.pattern.norm(descent) / self.pattern.norm(&point.multipliers);
+        let is_damped = |side| self.face.is_some() && side != Side::Both;
+        sides.iter().map(|&side| if is_damped(side) { size } else { 0.0 }).collect()
     }
 
     /// The value of an entry that is held on this side.
@@ -213,8 +222,14 @@ impl Dual<'_> {
         }
     }
 
-    /// The Δ for which X Δ X is `right` in each entry that `moves`, and which is 0 in the others.
-    fn solve(&self, point: &Point, moves: &[bool], right: Vec<f64>) -> Result<Vec<f64>> {
+    /// The Δ that is 0 but in the entries that `moves` has, where X Δ X + `damping` · Δ is `right`.
+    fn solve(
+        &self,
+        point: &Point,
+        moves: &[bool],
+        damping: &[f64],
+        right: Vec<f64>,
+    ) -> Result<Vec<f64>> {
         let masked = |mut vector: Vec<f64>| {
             zip(&mut vector, moves).for_each(|(entry, &moves)| *entry *= f64::from(moves));
             vector
@@ -224,9 +239,15 @@ impl Dual<'_> {
         let is_done = |Progress { energy, gain, .. }: Progress| {
             energy <= (gain * gain.clamp(1e-6, 1e-2)).max(1e-24)
         };
+        let times = |vector: &[f64]| {
+            let mut product = between(&point.matrix, vector)?;
+            zip(&mut product, zip(vector, damping))
+                .for_each(|(sum, (x, damping))| *sum += damping * x);
+            Ok(product)
+        };
         let (solution, _) = conjugate_gradients(
             self.pattern,
-            |vector| between(&point.matrix, vector),
+            times,
             |vector| between(&point.precision, vector),
             masked(right),
             is_done,

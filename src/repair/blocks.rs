@@ -24,6 +24,17 @@ pub struct Geometry<'a> {
     pub face: Option<&'a Face>,
 }
 
+impl<'a> Geometry<'a> {
+    /// The entry of what every answer has, besides a positive semidefinite matrix within the face.
+    pub fn base(&self, i: usize, j: usize) -> f64 {
+        self.floor * f64::from(i == j) + self.face.map_or(0.0, |face| face.excess[i][j])
+    }
+
+    pub fn span(&self) -> Option<&'a Dense> {
+        self.face.map(|face| &face.span)
+    }
+}
+
 pub struct Block {
     pub variables: Vec<usize>,
     pub spectrum: Spectrum,

@@ -2,8 +2,7 @@
 //!
 //! Let A = P diag(λ) Pᵀ, and let A₊ be A with its negative eigenvalues set to 0. The derivative of
 //! A₊ along H is P (Ω ∘ PᵀHP) Pᵀ, where Ωᵢⱼ = (λᵢ₊ + λⱼ₊)/(|λᵢ| + |λⱼ|). The dual's Hessian is
-//! that map, from the pattern's entries of H to those of the result, plus a diagonal for the entries
-//! that give way to their multipliers.
+//! that map, from the pattern's entries of H to those of the result.
 //!
 //! Ω is 0 between two negative eigenvalues and 1 between two positive ones. So only the eigenvectors
 //! on one side of 0 are needed, and the side that has fewer is taken. On the negative side the map
@@ -28,18 +27,11 @@ pub struct Hessian<'a> {
     omega: Dense,
     /// The multiple of the identity that is added.
     shift: f64,
-    /// The diagonal that is added.
-    give: Vec<f64>,
 }
 
 impl<'a> Hessian<'a> {
-    /// The Hessian at the matrix with this spectrum, with `give` and `damping` added to its diagonal.
-    pub fn new(
-        pattern: &'a Pattern,
-        spectrum: &'a Spectrum,
-        give: Vec<f64>,
-        damping: f64,
-    ) -> Result<Self> {
+    /// The Hessian at the matrix with this spectrum, with `damping` added to its diagonal.
+    pub fn new(pattern: &'a Pattern, spectrum: &'a Spectrum, damping: f64) -> Result<Self> {
         let Spectrum { values, axes } = spectrum;
         let negatives = values.partition_point(|&value| value <= 0.0);
         // Within a face, the map of Ω = 1 is not the identity.
@@ -57,7 +49,7 @@ impl<'a> Hessian<'a> {
         let side = Dense::copy_of(axes.view().block(range, 0..pattern.dim))?;
         let vectors = Dense::copy_of(axes.view().transposed())?;
         let shift = damping + f64::from(is_negative);
-        Ok(Self { pattern, axes, vectors, side, omega, shift, give })
+        Ok(Self { pattern, axes, vectors, side, omega, shift })
     }
 
     fn times(&self, cx: &Context, vector: &[f64]) -> Result<Vec<f64>> {
@@ -66,9 +58,7 @@ impl<'a> Hessian<'a> {
         zip(&mut rotated.data, &self.omega.data).for_each(|(entry, omega)| *entry *= omega);
         let half = Dense::product(cx, rotated.view(), self.axes.view())?;
         let mut product = self.pattern.of_product(cx, &half, &self.side)?;
-        for (sum, (entry, give)) in zip(&mut product, zip(vector, &self.give)) {
-            *sum += (self.shift + give) * entry;
-        }
+        add_scaled(&mut product, self.shift, vector);
         Ok(product)
     }
 
@@ -110,8 +100,7 @@ impl<'a> Hessian<'a> {
         right: Vec<f64>,
         accuracy: f64,
     ) -> Result<(Vec<f64>, bool)> {
-        let mut diagonal = self.diagonal(cx, self.pattern, [self.axes, &self.side])?;
-        add_scaled(&mut diagonal, 1.0, &self.give);
+        let diagonal = self.diagonal(cx, self.pattern, [self.axes, &self.side])?;
         let block_diagonals = blocks.iter().map(|(block, _)| self.block_diagonal(cx, block));
         let block_diagonals = block_diagonals.collect::<Result<Vec<_>>>()?;
         let precondition = |residual: &[f64]| -> Result<Vec<f64>> {

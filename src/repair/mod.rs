@@ -16,6 +16,8 @@
 //! # Ok::<(), elliptope::Error>(())
 //! ```
 
+mod anderson;
+mod blanks;
 mod blocks;
 mod covariance;
 mod decimals;
@@ -23,8 +25,8 @@ mod hessian;
 mod nearest;
 mod newton;
 mod problem;
-mod rounds;
 mod spectrum;
+mod splitting;
 mod twins;
 
 use self::covariance::Deviations;

@@ -2,24 +2,24 @@
 //!
 //! If the bounds leave a valid matrix with no other change to the known entries, that is the answer.
 //! Otherwise `blocks` looks among the fixed entries for a plain conflict, and for eigenvectors that
-//! they force, and `rounds` finds the nearest known entries. Those are unique, and the blanks that go
-//! with them may not be: these then get the largest determinant on the face that the repair leaves.
+//! they force. `newton` then solves a plain problem, and `splitting` any other. The nearest known
+//! entries are unique, and `blanks` chooses among the blanks that go with them.
 
+use super::blanks::{complete, complete_on_face};
 use super::blocks::{Face, Geometry, NO_ROOM, tight_blocks};
-use super::newton::Point;
+use super::newton::Dual;
 use super::problem::Problem;
-use super::rounds::Rounds;
 use super::spectrum::Spectrum;
+use super::splitting::Splitting;
 use crate::batch::Context;
-use crate::completion::{Outcome, conflict, maximize, rounding};
+use crate::completion::{Outcome, Pattern, conflict, maximize, rounding};
 use crate::error::{Error, Result};
 use crate::linalg::{Dense, Factorizer, margin};
 use crate::support::{Bounds, pairs};
 
-/// The room above the floor that a completion needs. Where the known entries leave less, it is lent.
-const COMPLETION_ROOM: f64 = 1e-7;
-/// A multiplier of the floor that is below this, in units of the least weight, counts as 0.
-const LEAST_SLACK: f64 = 1e-7;
+/// The steps of the splitting after which a conflict is looked for, and after which it is given up.
+const USUAL_STEPS: usize = 200;
+const MOST_STEPS: usize = 10_000;
 /// An entry that has moved less than this may have done so only through the solver's tolerance.
 const UNMOVED: f64 = 1e-9;
 
@@ -57,75 +57,61 @@ pub fn repair(cx: &Context, problem: &Problem, min_eigenvalue: f64) -> Result<De
         return Err(blame_axis(&block.axis(0, dim), bounds, floor));
     }
     let face = Face::of(cx, &blocks, dim, floor)?;
-    let solve = |face| search(cx, problem, Geometry { floor, blocks: &blocks, face }, has_blanks);
-    let mut outcome = solve(face.as_ref())?;
-    if face.is_some() && matches!(outcome, Outcome::Unsolved(_)) {
-        // Multipliers within a face make no witness.
-        outcome = solve(None)?;
-    }
-    match outcome {
-        Outcome::Solved(answer) => restore_unmoved(cx, problem, answer, floor),
-        Outcome::Unsolved(multipliers) => Err(blame(cx, multipliers, bounds, floor)?),
-    }
-}
-
-/// The known entries with the blanks that maximise det(R − floor · I), if they leave room for that.
-fn complete(cx: &Context, problem: &Problem, floor: f64) -> Result<Option<Dense>> {
-    let dim = problem.dim();
-    let mut bounds = problem.bounds.clone();
-    for [i, j] in pairs(dim).filter(|&[i, j]| problem.is_weighed(i, j)) {
-        bounds.set([i, j], [problem.wish(i, j); 2]);
-    }
-    (0..dim).for_each(|i| bounds.set([i, i], [1.0 - floor; 2]));
-    let Outcome::Solved(mut matrix) = maximize(cx, &bounds, None, COMPLETION_ROOM)? else {
-        return Ok(None);
+    let geometry = Geometry { floor, blocks: &blocks, face: face.as_ref() };
+    let answer = match problem.is_plain() {
+        true => solve_plain(cx, problem, geometry)?,
+        false => solve_any(cx, problem, geometry, has_blanks)?,
     };
-    (0..dim).for_each(|i| matrix[i][i] = 1.0);
-    Ok(Some(matrix))
+    restore_unmoved(cx, problem, answer, floor)
 }
 
-fn search(
+fn solve_plain(cx: &Context, problem: &Problem, geometry: Geometry) -> Result<Dense> {
+    let (dim, Problem { target, bounds, .. }) = (problem.dim(), problem);
+    let kept =
+        |i, j, other: &Dense| if bounds.is_fixed(i, j) { bounds.lower[i][j] } else { other[i][j] };
+    let center = Dense::from_fn([dim; 2], |i, j| kept(i, j, target))?;
+    let pattern = Pattern::new(dim, |i, j| bounds.is_fixed(i, j));
+    match Dual::new(center.view(), &pattern, geometry).solve(cx)? {
+        Outcome::Solved(found) => Dense::from_fn([dim; 2], |i, j| kept(i, j, &found)),
+        // Multipliers within a face make no witness.
+        Outcome::Unsolved(_) if geometry.face.is_some() => {
+            solve_plain(cx, problem, Geometry { face: None, ..geometry })
+        }
+        Outcome::Unsolved(multipliers) => Err(blame(cx, multipliers, bounds, geometry.floor)?),
+    }
+}
+
+fn solve_any(
     cx: &Context,
     problem: &Problem,
     geometry: Geometry,
     has_blanks: bool,
-) -> Result<Outcome> {
-    let mut rounds = Rounds::new(problem, geometry)?;
-    let mut outcome = rounds.run(cx)?;
-    if has_blanks && let Outcome::Solved((point, _)) = &outcome {
-        let Outcome::Solved(best) = complete_on_face(cx, problem, point, rounds.sigma)? else {
-            return Err(Error::NotConverged { index: Vec::new(), floor: geometry.floor });
-        };
-        // That is right but for the room that it was lent, which some more rounds take back.
-        for [i, j] in pairs(problem.dim()).filter(|&[i, j]| problem.is_blank(i, j)) {
-            (rounds.last[i][j], rounds.last[j][i]) = (best[i][j], best[i][j]);
+) -> Result<Dense> {
+    let (mut splitting, floor) = (Splitting::new(problem, geometry), geometry.floor);
+    let mut unsolved = Error::NotConverged { index: Vec::new(), floor };
+    let mut solution = splitting.run(cx, USUAL_STEPS)?;
+    if solution.is_none() {
+        let mut lowered = problem.bounds.clone();
+        (0..problem.dim()).for_each(|i| lowered.set([i, i], [1.0 - floor; 2]));
+        if let Outcome::Unsolved(witness) = maximize(cx, &lowered, None, 0.0)? {
+            let conflict = conflict(|i, j| witness[i][j], &problem.bounds, floor);
+            if conflict.eigenvalue.is_some() {
+                return Err(Error::Conflict(conflict));
+            }
+            unsolved = Error::Conflict(conflict);
         }
-        outcome = rounds.run(cx)?;
+        solution = splitting.run(cx, MOST_STEPS)?;
     }
-    Ok(match outcome {
-        Outcome::Solved((_, answer)) => Outcome::Solved(answer),
-        Outcome::Unsolved(multipliers) => Outcome::Unsolved(multipliers),
-    })
-}
-
-/// Among all solutions, the one whose nonzero eigenvalues above the floor have the largest product.
-///
-/// A solved round has the spectrum of X − σS, where X is the answer less the floor, and S ⪰ 0 is the
-/// floor's multiplier. Every solution has S X = 0, and so lies on the face where S is 0.
-fn complete_on_face(cx: &Context, problem: &Problem, point: &Point, sigma: f64) -> Result<Outcome> {
-    let is_inside = |value: f64| value > -LEAST_SLACK * sigma;
-    let face = point.spectrum.map(cx, |value| f64::from(is_inside(value)))?;
-    let lent = |value: f64| if is_inside(value) { value.max(COMPLETION_ROOM) } else { 0.0 };
-    let (inside, mut bounds) = (point.spectrum.map(cx, lent)?, problem.bounds.clone());
-    for [i, j] in pairs(problem.dim()).chain((0..problem.dim()).map(|i| [i, i])) {
-        let ([lower, upper], value) = (bounds.range(i, j), inside[i][j]);
-        if !problem.is_blank(i, j) {
-            bounds.set([i, j], [value; 2]);
-        } else if !bounds.is_free(i, j) {
-            bounds.set([i, j], [lower.min(value), upper.max(value)]);
+    let Some(solution) = solution else { return Err(unsolved) };
+    match has_blanks.then(|| complete_on_face(cx, problem, &solution)).transpose()?.flatten() {
+        None => Ok(solution.answer),
+        Some(Outcome::Unsolved(_)) => Err(unsolved),
+        // Some more steps take back the room that it was lent.
+        Some(Outcome::Solved(best)) => {
+            splitting.move_to(&best, &solution.multipliers);
+            Ok(splitting.run(cx, MOST_STEPS)?.ok_or(unsolved)?.answer)
         }
     }
-    maximize(cx, &bounds, Some(&face), 0.0)
 }
 
 /// Gives entries that needed no repair their exact values back, if the matrix then stays valid.

@@ -6,6 +6,8 @@ use crate::support::{Bounds, pairs};
 
 /// How many times the lightest weight the heaviest may be, with some slack for rounding.
 const WEIGHT_RATIO: f64 = 1.000_001e6;
+/// A covariance may imply a correlation beyond this, which pulls as a heavy weight does.
+const LARGEST_PLAIN: f64 = 100.0;
 
 /// Minimise Σ wᵢⱼ (rᵢⱼ − aᵢⱼ)² over the entries that are not blank, within the bounds.
 pub struct Problem<'a> {
@@ -38,8 +40,17 @@ impl Problem<'_> {
         }
     }
 
+    /// Whether every entry is fixed, or else has a target, no bound, and one weight for all.
+    pub fn is_plain(&self) -> bool {
+        let weight = self.least_weight();
+        pairs(self.dim()).all(|[i, j]| {
+            let is_like = self.weights[i][j] == weight && self.target[i][j].abs() <= LARGEST_PLAIN;
+            self.bounds.is_fixed(i, j) || is_like && self.bounds.is_free(i, j)
+        })
+    }
+
     /// The least weight that counts, or 1 if none does.
-    pub fn least_weight(&self) -> f64 {
+    fn least_weight(&self) -> f64 {
         let weighed = pairs(self.dim()).filter(|&[i, j]| self.is_weighed(i, j));
         weighed.map(|[i, j]| self.weights[i][j]).reduce(f64::min).unwrap_or(1.0)
     }

@@ -51,8 +51,10 @@ impl Spectrum {
         self.values[self.values.len() - 1]
     }
 
-    pub fn norm(&self) -> f64 {
-        self.largest().max(-self.values[0])
+    /// How far rounding may move a matrix that is made from it.
+    pub fn rounding(&self) -> f64 {
+        let norm = self.largest().max(-self.values[0]);
+        4.0 * f64::EPSILON * (self.axes.columns as f64).sqrt() * norm
     }
 
     /// Each eigenvector times `function` of its eigenvalue.

@@ -11,7 +11,6 @@ import numpy as np
 from case import Case, Input, Values
 from sides import SIDES
 
-_REFERENCE = "numpy"  # The side whose answer the others must give.
 _HOPELESS = 3  # A peer this many times slower than another gets no more turns.
 _LONG = 1.0  # A call of so many seconds dwarfs what being first costs, and is not repeated.
 _SHORTEST_REPEAT = 1e-3  # Quicker calls are timed in loops this long.
@@ -42,7 +41,8 @@ def measure(result: Result, case: Case, peers: list[str], turns: int, seconds: f
     """Fill in the result, giving each side so many turns of so many seconds."""
     inputs = _inputs(case, result.dtype)
     names = [case.ours, *peers]
-    sides = {name: SIDES[name](case, result.dtype) for name in [*names, _REFERENCE]}
+    reference = "scipy" if case.peers == ("scipy",) else "numpy"  # Whose answer is the right one.
+    sides = {name: SIDES[name](case, result.dtype) for name in [*names, reference]}
     calls = {name: side.prepare(inputs) for name, side in sides.items()}
 
     found, best = {}, {}
@@ -55,8 +55,8 @@ def measure(result: Result, case: Case, peers: list[str], turns: int, seconds: f
             found[name] = np.array([call() for _ in range(500)])
     # A peer's time counts even if its answer is wrong, so as to flatter no ratio.
     for name in names:
-        if name != _REFERENCE and (sides[name].exact or not case.random):
-            wrong = answers.mistake(found[name], found[_REFERENCE], result.dtype, case.random)
+        if name != reference and (sides[name].exact or not case.random):
+            wrong = answers.mistake(found[name], found[reference], result.dtype, case.random)
             result.problems += [f"{name} gave {wrong}"] if wrong else []
     outputs = answers.parts(found[case.ours])
     if any(x.dtype.kind == "f" and x.dtype != result.dtype for x in outputs):

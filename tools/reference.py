@@ -49,7 +49,8 @@ def find_source(cls):
 
 
 def build(directory):
-    find_source(elliptope.Distribution)  # The docstrings of attributes are only there.
+    for cls in elliptope.Distribution, elliptope.Copula:  # Only that declares their attributes.
+        find_source(cls)
     # Aliases such as Rng exist only for type checkers, and read better than what they stand for.
     pdoc.doc.safe_eval_type = as_written
     pdoc.doc.resolve_annotations = lambda annotations, *context: {

@@ -38,10 +38,13 @@ impl Anderson {
             add_scaled(&mut of_plain, -1.0, &plain);
             self.remember(pattern, of_f, of_plain);
         }
-        let mut next = plain.clone();
+        let mut leap = vec![0.0; x.len()];
         for [of_f, of_plain] in &self.changes {
-            add_scaled(&mut next, -pattern.dot(of_f, &f), of_plain);
+            add_scaled(&mut leap, -pattern.dot(of_f, &f), of_plain);
         }
+        // Where f is flat a leap could be of any length, and the error would not show it.
+        let mut next = plain.clone();
+        add_scaled(&mut next, (pattern.norm(x) / pattern.norm(&leap)).min(1.0), &leap);
         self.last = Some([f, plain]);
         next
     }

@@ -80,8 +80,13 @@ pub fn tight_blocks(cx: &Context, bounds: &Bounds, floor: f64) -> Result<Vec<Blo
         clique.iter().for_each(|&member| is_covered[member] = true);
         cliques.push(clique);
     }
-    let mut blocks = Vec::new();
+    cliques.sort_by_key(|clique| std::cmp::Reverse(clique.len()));
+    let mut blocks: Vec<Block> = Vec::new();
     for variables in cliques {
+        // A part of an earlier block says nothing more, and would count twice in a face.
+        if blocks.iter().any(|block| variables.iter().all(|i| block.variables.contains(i))) {
+            continue;
+        }
         let entry = |a: usize, b: usize| matrix.get(variables[a], variables[b]);
         // No eigenvalue is below 1 less the largest sum of a row (Gershgorin).
         let row_sum = |a| (0..variables.len()).map(|b| entry(a, b).abs()).sum::<f64>() - 1.0;
@@ -93,7 +98,6 @@ pub fn tight_blocks(cx: &Context, bounds: &Bounds, floor: f64) -> Result<Vec<Blo
         }
     }
     blocks.retain(|block| block.spectrum.values[0] < floor + LITTLE_ROOM);
-    blocks.sort_by_key(|block| std::cmp::Reverse(block.variables.len()));
     Ok(blocks)
 }
 

@@ -50,7 +50,7 @@ impl Problem<'_> {
     }
 
     /// The least weight that counts, or 1 if none does.
-    fn least_weight(&self) -> f64 {
+    pub fn least_weight(&self) -> f64 {
         let weighed = pairs(self.dim()).filter(|&[i, j]| self.is_weighed(i, j));
         weighed.map(|[i, j]| self.weights[i][j]).reduce(f64::min).unwrap_or(1.0)
     }

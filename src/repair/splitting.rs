@@ -26,9 +26,11 @@ use crate::linalg::{Dense, scale};
 /// The steps between two reviews of ρ: at first, and its growth, which lets ρ settle.
 const FIRST_REVIEW: f64 = 25.0;
 const REVIEW_GROWTH: f64 = 1.1;
-/// After each so many steps the tolerance grows tenfold, up to the most.
+/// After each so many steps the tolerance grows tenfold, until it is past the most.
 const PATIENCE: usize = 1000;
-const MOST_TOLERANCE: f64 = 5e-9;
+const MOST_TOLERANCE: f64 = 1e-9;
+/// How far ρ may be from the least weight. The larger it is, the less that weight moves Y from X.
+const PENALTY_RANGE: f64 = 1e6;
 
 pub struct Splitting<'a> {
     problem: &'a Problem<'a>,
@@ -71,8 +73,10 @@ impl<'a> Splitting<'a> {
         let weighed = pattern.entries().filter(|&[i, j]| problem.is_weighed(i, j));
         let logs: Vec<_> = weighed.map(|[i, j]| libm::log(problem.weights[i][j])).collect();
         let penalty = libm::exp(logs.iter().sum::<f64>() / logs.len().max(1) as f64);
+        // The largest eigenvalue may be d, and its rounding must stay below the tolerance.
+        let tolerance = LEAST_TOLERANCE.max(5.0 * f64::EPSILON * (problem.dim() as f64).powf(1.5));
         let point = start.collect();
-        Self { problem, geometry, pattern, penalty, tolerance: LEAST_TOLERANCE, point, steps: 0 }
+        Self { problem, geometry, pattern, penalty, tolerance, point, steps: 0 }
     }
 
     /// Goes on from this X, with the `multipliers` of an earlier solution.
@@ -89,10 +93,8 @@ impl<'a> Splitting<'a> {
             let matrix = self.pattern.matrix(&self.point)?;
             let spectrum = Spectrum::within(cx, matrix, self.geometry.span())?;
             self.steps += 1;
-            let patient = LEAST_TOLERANCE * 10f64.powi((self.steps / PATIENCE) as i32);
-            let needed = patient.min(MOST_TOLERANCE).max(spectrum.rounding());
-            if needed > self.tolerance {
-                (self.tolerance, anderson) = (1.25 * needed, Anderson::default());
+            if self.steps.is_multiple_of(PATIENCE) && self.tolerance < MOST_TOLERANCE {
+                (self.tolerance, anderson) = (10.0 * self.tolerance, Anderson::default());
             }
             let cone = spectrum.map(cx, |value| value.max(2.0 * self.tolerance))?;
             let cone: Vec<_> = self.pattern.entries().map(|[i, j]| cone[i][j]).collect();
@@ -107,7 +109,7 @@ impl<'a> Splitting<'a> {
                     .unzip();
             let error = self.pattern.norm(&gap);
             if error <= self.tolerance {
-                let (answer, noise) = (self.pattern.matrix(&answer)?, 1e3 * self.tolerance);
+                let (answer, noise) = (self.pattern.matrix(&answer)?, 100.0 * self.tolerance);
                 let multipliers = self.pattern.matrix(&multipliers)?;
                 return Ok(Some(Solution { answer, spectrum, multipliers, noise }));
             }
@@ -147,7 +149,9 @@ impl<'a> Splitting<'a> {
         if now.error < before.error / 30.0 || !(ratio < 1.0 / 3.0 || ratio > 3.0) {
             return false;
         }
+        let least = self.problem.least_weight() / self.penalty;
         let factor = libm::pow(ratio.clamp(0.01, 100.0), 0.75);
+        let factor = factor.clamp(least / PENALTY_RANGE, least * PENALTY_RANGE);
         self.penalty *= factor;
         scale(&mut now.multipliers, factor.recip());
         self.point = zip(&now.cone, &now.multipliers).map(|(x, u)| x - u).collect();

@@ -91,8 +91,9 @@ class Copula(Distribution):
         self._core, (self._latent, self._achieved) = core, core.matrices()
 
     def _shown(self, stored: Array) -> Array:
-        stored.flags.writeable = False
-        return np.broadcast_to(stored, self.batch_shape + 2 * self.event_shape)
+        # The core's own arrays are locked for good, and so is one over a read-only buffer.
+        locked = np.asarray(stored.data.toreadonly())
+        return np.broadcast_to(locked, self.batch_shape + 2 * self.event_shape)
 
     @property
     def latent(self) -> Array:

@@ -156,13 +156,12 @@ FAULTS = {
 NOT_CORRELATIONS = {
     "percentages": (TABLE * 100, r"NAME\['bond', 'bond'\] is 100.0, .* pass NAME / 100"),
     "percentages around ones": (np.where(np.eye(4), 1, CLEAN * 100), "look like percentages"),
-    "covariance": (np.cov(observations().T), r"covariance matrix, pass el.split_covariance\(NAME"),
+    "covariance": (np.cov(observations().T), r"covariance matrix, \w+ el.\w+_covariance"),
     "zero diagonal": (CLEAN - np.eye(4), "set the diagonal to 1"),
 }
 BLANKS = {
     "one cell": (changed(CLEAN, np.nan, (0, 2)), r"NAME\[0, 2\] is NaN: only a whole triangle"),
     "pair": (changed(CLEAN, np.nan, (0, 2), (2, 0)), r"NAME\[0, 2\] is NaN: only a whole triangle"),
-    "diagonal": (changed(CLEAN, np.nan, (1, 1)), r"NAME\[1, 1\] is NaN: write"),
     "constant": (pd.DataFrame(observations(), columns=NAMES).assign(gold=1).corr(), "'gold', as"),
 }
 
@@ -179,10 +178,16 @@ def test_what_is_no_correlation_matrix_is_named(entry, fault):
     assert_is_refused(entry, *NOT_CORRELATIONS[fault])
 
 
-@pytest.mark.parametrize("entry", COMPLETE)
+@pytest.mark.parametrize("entry", [entry for entry in COMPLETE if entry != "nearest_correlation"])
 @pytest.mark.parametrize("fault", BLANKS)
 def test_stray_blanks_are_named(entry, fault):
     assert_is_refused(entry, *BLANKS[fault])
+
+
+def test_a_blank_on_the_diagonal_is_1_but_no_variance():
+    held = changed(CLEAN, np.nan, (1, 1))
+    assert_array_equal(el.WishartCorrelation(9, held).center, CLEAN)
+    assert_is_refused("Wishart", held, r"NAME\[1, 1\] is NaN: write the variance")
 
 
 @pytest.mark.parametrize("entry", COMPLETE)

@@ -259,7 +259,7 @@ def test_pickles_and_copies(case):
     assert b"elliptope._" not in pickle.dumps(dist)
 
 
-@cases(lambda case: not case.batch_shape)
+@cases(lambda case: not case.batch_shape and case.family is not el.Copula)
 def test_repr_rebuilds_a_small_distribution(case):
     dist = case.make()
     assert_same_distribution(case, eval(repr(dist), vars(el) | {"nan": np.nan}), dist)

@@ -41,7 +41,7 @@ NAMES = ["oil", "gas", "gold"]
         ),
         (
             lambda: el.InverseWishart(3, [np.eye(3), 4 * INVALID]),
-            "scale[1] is not positive definite…eigenvalue is -0.8…nearest_correlation",
+            "scale[1] is not positive definite…eigenvalue is -0.8…nearest_covariance(scale)",
         ),
         (lambda: el.Wishart(3, np.ones((2, 2))), "scale is not positive definite"),
         (lambda: el.WishartCorrelation(3, INVALID), "is -0.8…el.nearest_correlation(center)"),

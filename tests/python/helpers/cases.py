@@ -28,7 +28,6 @@ class Case(NamedTuple):
         if self.family is el.ConditionalLKJ:
             arguments.setdefault("known", np.array(_KNOWN[self.event_shape[0]], self.dtype))
         if self.family is el.Copula:
-            arguments.pop("validate_args", None)  # It scores no values.
             arguments.setdefault("marginals", _MARGINALS)
         return self.family(**arguments)
 

@@ -181,9 +181,9 @@ def test_chains_that_disagree_give_a_warning():
 
 
 def test_chains_that_disagree_run_again_for_longer(progress):
-    """A tiny concentration and two rows mix slowly."""
-    posterior = el.CovariancePosterior(el.LKJCov(4, 0.02, PRIOR.scale_prior), equicorrelated(2, 4))
-    for seed in range(50):
+    """A small concentration and two rows mix slowly."""
+    posterior = el.CovariancePosterior(el.LKJCov(3, 0.15, PRIOR.scale_prior), equicorrelated(2, 3))
+    for seed in range(200):
         before, _ = progress.counts()
         again = quietly(posterior, chains=1, rng=seed)
         if progress.counts()[0] - before > 1400:

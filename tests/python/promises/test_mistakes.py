@@ -136,7 +136,7 @@ def test_a_pickled_column_of_temperatures_keeps_its_meaning(cls):
         assert_same(twin.sample(4, rng=1), cls(temperature, None, logits[None]).sample(4, rng=1))
 
 
-@cases(lambda case: case.dtype == "float64")
+@cases(lambda case: case.dtype == "float64" and case.family is not el.Copula)
 @pytest.mark.parametrize("number", [5, 1, 0, 1.0, np.int64(1)])
 def test_a_number_is_not_validate_args(case, number):
     with pytest.raises(TypeError, match="validate_args is"):

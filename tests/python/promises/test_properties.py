@@ -79,6 +79,8 @@ def test_lkj_broadcasts_any_factors(data, dtype, shapes, dim):
 
 def made_legal(case, name, numbers, ordinary):
     """Positive numbers, fitted to a parameter that has further rules."""
+    if name == "latent":
+        return ordinary
     if name == "scale_tril":
         return ordinary * np.minimum(numbers[..., :1], np.finfo(case.dtype).max / 64)
     if name == "df" and "covariance_matrix" in case.parameters:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from optional import require
-from repairs import KINDS, assert_is_best, problem
+from repairs import KINDS, assert_is_best, problem, symmetric
 
 nan = np.nan
 A = np.array([[1, 0.9, 0.7], [0.9, 1, -0.4], [0.7, -0.4, 1]])
@@ -159,3 +159,33 @@ def test_a_sheet_with_spaces_and_a_blank_diagonal_is_read():
     assert list(result.index) == ["Fire", "Flood", "Theft"]
     with pytest.raises(ValueError, match=r"matrix\['Fire', 'Theft'\] is 7"):
         el.nearest_correlation(table.replace(0.7, 7))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_few_trusted_entries_among_many_blanks(seed):
+    """A weight of 1e6 all but fixes an entry, if those entries agree with each other."""
+    rng, truth = np.random.default_rng(seed), el.LKJ(12, 4.0).sample(rng=seed)
+    matrix, _ = problem("blanks", 12, seed, noise=0.5)
+    trusted = symmetric(rng.random((12, 12)) < 0.15) & ~np.isnan(matrix)
+    matrix = np.where(trusted, symmetric(truth), matrix)
+    weighted = el.nearest_correlation(matrix, weights=np.where(trusted, 1e6, 1))
+    known = ~np.isnan(matrix)
+    assert_allclose(weighted[known], el.nearest_correlation(matrix, fixed=trusted)[known], atol=1e-4)
+
+
+@pytest.mark.parametrize("room", [1e-10, 1e-4])
+def test_a_tight_fixed_block_beside_weights_and_blanks(room):
+    matrix, options = problem("weights", 9, 0)
+    block = np.add.outer(np.arange(9) // 3, np.arange(9) // 3) == 0
+    matrix = np.where(block & (matrix != 1), 1 - 1e-8 - room, matrix)
+    plain = el.nearest_correlation(matrix, fixed=block)
+    assert_allclose(el.nearest_correlation(matrix, fixed=block, lower=-0.999), plain, atol=1e-7)
+    matrix[7, 1] = matrix[1, 7] = nan
+    result = el.nearest_correlation(matrix, fixed=block, **options)
+    assert np.linalg.eigvalsh(result)[0] >= 1e-8
+    assert_allclose(result[7, 1], result[7, 0], atol=3 * np.sqrt(room))
+
+
+def test_a_covariance_may_imply_any_correlation():
+    cov = np.array([[1, 1e9, 0.2], [1e9, 1, 0.6], [0.2, 0.6, 1]])
+    assert_allclose(above(el.nearest_covariance(cov)), [1, 0.4, 0.4], atol=1e-4)

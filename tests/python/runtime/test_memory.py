@@ -182,7 +182,7 @@ def test_streaming_holds_two_chunks():
 def test_a_pickle_does_not_spell_out_broadcast_parameters(name):
     dist = SINGLES[name].repeated(100_000)
     pickled = pickle.dumps(dist)
-    assert len(pickled) < 2000
+    assert len(pickled) < len(pickle.dumps(SINGLES[name].make())) + 500
     np.testing.assert_array_equal(pickle.loads(pickled).sample(rng=1), dist.sample(rng=1))
 
 

@@ -36,6 +36,8 @@ const LEAST_ROOM: f64 = 1e-9;
 /// The squared Newton decrement at which one more step is exact, and below which a step is safe.
 const SOLVED: f64 = 1e-11;
 const SAFE: f64 = 0.1;
+/// A face is known only to about this, so bounds that it makes redundant are met no closer.
+const FACE_ERROR: f64 = 1e-8;
 const MOST_STEPS: usize = 200;
 const MOST_HALVINGS: i32 = 40;
 
@@ -236,8 +238,9 @@ impl Dual<'_> {
         };
         let between = |a, vector: &[f64]| self.pattern.between(self.cx, a, vector).map(masked);
         // The energy is at least the squared error, since K Δ K is at least the Hessian's inverse.
-        let is_done = |Progress { energy, gain, .. }: Progress| {
+        let is_done = |Progress { residual, energy, gain }: Progress| {
             energy <= (gain * gain.clamp(1e-6, 1e-2)).max(1e-24)
+                || self.face.is_some() && self.pattern.norm(residual) < FACE_ERROR
         };
         let times = |vector: &[f64]| {
             let mut product = between(&point.matrix, vector)?;

@@ -38,6 +38,9 @@ const SOLVED: f64 = 1e-11;
 const SAFE: f64 = 0.1;
 /// A face is known only to about this, so bounds that it makes redundant are met no closer.
 const FACE_ERROR: f64 = 1e-8;
+/// Bounds that are nearly redundant can stall the search. It then settles for a decrement below
+/// this, which is about what ln det may still lack.
+const CLOSE: f64 = 1e-2;
 const MOST_STEPS: usize = 200;
 const MOST_HALVINGS: i32 = 40;
 
@@ -72,6 +75,7 @@ pub fn maximize(
     let dual = Dual { cx, bounds, pattern: &pattern, face };
     let start = pattern.entries().map(|[i, j]| f64::from(i == j) / bounds.upper[i][i]);
     let mut point = dual.evaluate(start.collect())?.expect("the diagonal is positive");
+    let mut closest: Option<(Point, Step)> = None;
     for _ in 0..MOST_STEPS {
         let trace: f64 = point.multipliers[..pattern.dim].iter().sum();
         if dual.support(&point.multipliers) < least_room * trace {
@@ -86,9 +90,15 @@ pub fn maximize(
             break;
         }
         let Some(next) = dual.search(&point, &step)? else { break };
-        point = next;
+        let last = std::mem::replace(&mut point, next);
+        if face.is_some() && step.decrement < closest.as_ref().map_or(CLOSE, |it| it.1.decrement) {
+            closest = Some((last, step));
+        }
     }
-    pattern.matrix(&point.multipliers).map(Outcome::Unsolved)
+    match closest {
+        Some((point, step)) => dual.finish(&point, &step).map(Outcome::Solved),
+        None => pattern.matrix(&point.multipliers).map(Outcome::Unsolved),
+    }
 }
 
 struct Dual<'a> {

@@ -33,24 +33,9 @@ pub fn complete(cx: &Context, problem: &Problem, floor: f64) -> Result<Option<De
 pub fn complete_on_face(
     cx: &Context,
     problem: &Problem,
-    solution: &Solution,
-) -> Result<Option<Outcome>> {
-    match complete_above(cx, problem, solution, -solution.noise)? {
-        // Beside heavy weights, the multiplier of a light one may be lost in the noise. An
-        // eigenvalue that could not be raised is then taken to have one.
-        Some(Outcome::Unsolved(_)) => complete_above(cx, problem, solution, ROOM),
-        outcome => Ok(outcome),
-    }
-}
-
-/// On the face that has the eigenvectors of a solution whose values are above `cut`.
-fn complete_above(
-    cx: &Context,
-    problem: &Problem,
     Solution { spectrum, multipliers, noise, .. }: &Solution,
-    cut: f64,
 ) -> Result<Option<Outcome>> {
-    let (dim, is_inside) = (problem.dim(), |value: f64| value > cut);
+    let (dim, is_inside) = (problem.dim(), |value: f64| value > -noise);
     let face = spectrum.map(cx, |value| f64::from(is_inside(value)))?;
     let may_move = |i: usize, j: usize| problem.is_blank(i, j) && multipliers[i][j].abs() < *noise;
     let is_pinned = pinned_rows(cx, &face, may_move)?;

@@ -45,7 +45,7 @@ lint: $(VENV)/.group-test $(VENV)/.group-lint
 	$(python) -m mypy
 
 bench: $(VENV)/.built $(VENV)/.group-bench
-	$(python) benches/compare.py --peers numpy scipy torch torch-compiled numpyro statsmodels
+	$(python) benches/compare.py --peers numpy scipy torch torch-compiled numpyro statsmodels cvxpy
 	cargo bench --locked
 
 docs: $(VENV)/.built $(VENV)/.group-docs

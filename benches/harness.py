@@ -9,7 +9,8 @@ import answers
 import elliptope as el
 import numpy as np
 from case import Case, Input, Values
-from sides import SIDES
+from jobs import Job
+from sides import SIDES, THREADS
 
 _HOPELESS = 3  # A peer this many times slower than another gets no more turns.
 _LONG = 1.0  # A call of so many seconds dwarfs what being first costs, and is not repeated.
@@ -73,6 +74,24 @@ def measure(result: Result, case: Case, peers: list[str], turns: int, seconds: f
         result.floor = min(result.floor or math.inf, _best_time(floor, seconds / 4))
     result.ours = best[case.ours]
     result.peers = {name: best[name] for name in peers}
+
+
+def measure_job(result: Result, job: Job, peers: list[str], turns: int, seconds: float) -> None:
+    """As `measure`, for a job. It has no floor."""
+    found, best = {}, {}
+    for name in ("elliptope", *peers):
+        call = job.sides[name]()
+        _take_over(THREADS)
+        start = time.perf_counter()
+        found[name] = call()
+        best[name] = time.perf_counter() - start
+        # A short first call may have paid for an import.
+        if turns and best[name] < 3 * _LONG:
+            best[name] = min(best[name], _best_time(call, turns * seconds))
+        best[name] /= job.worth(found[name])
+    wrongs = (job.mistake(found["elliptope"], found[name]) for name in peers)
+    result.problems += [f"elliptope gave {wrong}" for wrong in wrongs if wrong]
+    result.ours, result.peers = best.pop("elliptope"), best
 
 
 def _inputs(case: Case, dtype: str) -> list:

@@ -14,7 +14,7 @@ import elliptope as el
 from harness import Result
 from sides import THREADS
 
-_PACKAGES = ("elliptope", "numpy", "scipy", "torch", "jax", "numpyro", "statsmodels")
+_PACKAGES = ("elliptope", "numpy", "scipy", "torch", "jax", "numpyro", "statsmodels", "cvxpy")
 
 
 def _duration(seconds: float | None) -> str:

@@ -24,7 +24,9 @@ mod rows;
 mod variates;
 mod warnings;
 
-pub(crate) use self::data::{Data, Scatter};
+pub(crate) use self::data::Data;
+#[cfg(feature = "python")]
+pub(crate) use self::data::Scatter;
 pub use self::diagnostics::r_hat;
 pub use self::fit::{Fit, Progress, Quantity, Sampling};
 use self::lkj::LkjPrior;

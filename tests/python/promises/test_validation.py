@@ -26,7 +26,9 @@ def test_an_illegal_parameter_is_named_with_its_first_index_and_value(case):
         if case.family is el.MultivariateStudentT:
             special["df"] = [NAN, -INF, -2, 0]
         illegal = special.get(name, [NAN, INF, -2, 0])
-        if name.endswith(("_tril", "_matrix", "latent")) or (case.family in WISHARTS and name != "df"):
+        if name.endswith(("_tril", "_matrix", "latent")) or (
+            case.family in WISHARTS and name != "df"
+        ):
             continue  # What is wrong with a matrix is not told by one entry.
         index = [n - 1 for n in array.shape[:-1]] + [0] * (array.ndim > 0)
         for number in illegal:

@@ -170,7 +170,9 @@ def test_a_few_trusted_entries_among_many_blanks(seed):
     matrix = np.where(trusted, symmetric(truth), matrix)
     weighted = el.nearest_correlation(matrix, weights=np.where(trusted, 1e6, 1))
     known = ~np.isnan(matrix)
-    assert_allclose(weighted[known], el.nearest_correlation(matrix, fixed=trusted)[known], atol=1e-4)
+    assert_allclose(
+        weighted[known], el.nearest_correlation(matrix, fixed=trusted)[known], atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("room", [1e-10, 1e-4])

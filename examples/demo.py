@@ -52,6 +52,23 @@ def simulated_data(draws, rng):
     return [("covariance of x and y", x * y, prior.mean[0, 1])]
 
 
+def within_ranges(draws, rng):
+    """Two correlations that are known only to be positive, with a third of 0 between them."""
+    known = [[1, 0, np.nan], [0, 1, np.nan], [np.nan, np.nan, 1]]
+    drawn = el.ConditionalLKJ(known, lower=0).sample(draws, rng=rng)[:, 2, 0]
+    return [("mean, on a quarter disc", drawn, 4 / (3 * np.pi))]
+
+
+def any_marginals(draws, rng):
+    """An exponential loss and a fair coin, with a Pearson correlation of 0.5."""
+    marginals = [el.Exponential(1.0), el.Categorical([0.5, 0.5])]
+    loss, coin = el.Copula(marginals, pearson=[[1, 0.5], [0.5, 1]]).sample(draws, rng=rng).T
+    return [
+        ("correlation", (loss - 1) * (2 * coin - 1), 0.5),
+        ("P(loss > 3)", loss > 3, np.exp(-3)),
+    ]
+
+
 def choices(draws, rng):
     """A choice among three, and its relaxation at temperature 0.5."""
     probs = [0.2, 0.3, 0.5]
@@ -68,7 +85,8 @@ def main(draws=1_000_000, seed=7):
     print(f"{draws:,} draws for each job, on {el.get_num_threads()} threads\n")
     print(f"{'':28}{'draws':>10}{'std error':>11}{'theory':>10}")
     rng, rows = np.random.default_rng(seed), []
-    for job in (covariance_prior, around_an_estimate, unknown_entry, simulated_data, choices):
+    matrices = covariance_prior, around_an_estimate, unknown_entry, within_ranges
+    for job in (*matrices, simulated_data, any_marginals, choices):
         started = time.perf_counter()
         quantities = job(draws, rng)
         print(f"\n{job.__doc__} ({(time.perf_counter() - started) * 1e3:.0f} ms)")
@@ -81,12 +99,13 @@ def main(draws=1_000_000, seed=7):
 
 def fit(rows=500, seed=7):
     """Learn a covariance back from data that were simulated under it."""
-    print(f"\nA covariance learnt from {rows} simulated rows.")
+    print(f"\nA covariance learnt from {rows} simulated rows, a tenth of whose cells are missing.")
     prior = el.LKJCov(3, 2.0, el.HalfNormal(1.0))
     rng = np.random.default_rng(seed)
     factor, data = prior.sample_data(rows, rng=rng)
+    with_gaps = np.where(rng.random(data.shape) < 0.1, np.nan, data)
     try:
-        posterior = el.CovariancePosterior(prior, data).sample(rng=rng, progress=False).posterior
+        posterior = el.fit_covariance(with_gaps, rng=rng, progress=False).posterior
     except ImportError as error:
         print(f"    Skipped: {error}")
         return

@@ -247,7 +247,7 @@ def paint(ax: Axes, panels: list[Panel], names: list[str]) -> None:
         image.set(cmap=image.get_cmap().with_extremes(bad="0.7"), interpolation="nearest")
         strip = (start - 0.5 + 0.1 * dim, -0.5 - 0.06 * dim, 0.8 * dim, 0.03 * dim)
         bar = ax.inset_axes(strip, transform=ax.transData)
-        ax.figure.colorbar(image, bar, location="top", label=title)
+        ax.figure.colorbar(image, bar, location="top", label=title).ax.locator_params(nbins=4)
         is_written = ~np.isnan(values) & ((values != 0) | ("+" not in figures))
         for i, j in np.argwhere(is_written & (dim <= LARGEST_GRID)):
             text = format(values[i, j], figures)

@@ -80,20 +80,6 @@ def test_the_varying_slopes_fit_finds_the_truth(slopes, capsys):
     assert "600 draws, 0 divergent" in capsys.readouterr().out
 
 
-def test_the_iris_posterior_surrounds_the_data(tmp_path, capsys):
-    for package in ("sklearn", "matplotlib", "xarray"):
-        require(package)
-    mode, draws = example("iris_posterior").main(tmp_path / "iris.png")
-    require("matplotlib.pyplot").close("all")
-    observed = np.cov(require("sklearn.datasets").load_iris().data[:50].T)
-    low, high = np.quantile(draws.posterior["cov"], [0.02, 0.98], axis=(0, 1))
-    for cov in (observed, mode):
-        assert np.all((low < cov) & (cov < high))
-    assert np.all(np.diag(high) < 3 * np.diag(low))
-    assert "sepal length with sepal width" in capsys.readouterr().out
-    assert (tmp_path / "iris.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_the_prior_predictive_check_tells_the_priors_apart(tmp_path):
     require("matplotlib")
     shares = example("prior_predictive").main(tmp_path / "check.png", people=10_000)

@@ -191,3 +191,13 @@ def test_a_tight_fixed_block_beside_weights_and_blanks(room):
 def test_a_covariance_may_imply_any_correlation():
     cov = np.array([[1, 1e9, 0.2], [1e9, 1, 0.6], [0.2, 0.6, 1]])
     assert_allclose(above(el.nearest_covariance(cov)), [1, 0.4, 0.4], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_mostly_blanks_beside_bounds_are_repaired(seed):
+    matrix, options = problem("weights", 25, seed, noise=[0.1, 0.25, 0.5][seed % 3])
+    is_far = abs(np.subtract.outer(range(25), range(25))) > 2
+    chances = np.random.default_rng(seed).random((25, 25))
+    matrix[is_far & symmetric(chances < [0.5, 0.8, 1][seed // 3 % 3])] = nan
+    options |= {"lower": 0.2, "upper": 0.7}
+    assert_is_best(el.nearest_correlation(matrix, **options), matrix, options)

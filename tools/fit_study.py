@@ -71,10 +71,8 @@ def held_out(splits=40):
                 for cov in (fit.posterior["cov"].values.mean((0, 1)), ledoit_wolf(train)[0])
             )
             gains.append(ours - theirs)
-        wins = np.mean(np.greater(gains, 0))
-        print(
-            f"{name:20} d = {table.shape[1]}, {rows:3} rows: {np.median(gains):+6.2f}, {wins:4.0%} won"
-        )
+        gain, wins = np.median(gains), np.mean(np.greater(gains, 0))
+        print(f"{name:20} d = {table.shape[1]}, {rows:3} rows: {gain:+6.2f}, {wins:4.0%} won")
 
 
 def warnings(replications=100):

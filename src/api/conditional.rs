@@ -22,11 +22,11 @@ use crate::linalg::MAX_DIM;
 /// ```
 /// let unknown = f64::NAN;
 /// let known = [1.0, 0.8, unknown, 0.8, 1.0, 0.5, unknown, 0.5, 1.0];
-/// let law = elliptope::ConditionalLKJ::new(3, &known, 1.0)?;
+/// let dist = elliptope::ConditionalLKJ::new(3, &known, 1.0)?;
 /// let mut draws = vec![0.0; 1000 * 9];
-/// law.sample_into(7, 0, &mut draws)?;
+/// dist.sample_into(7, 0, &mut draws)?;
 /// assert_eq!(draws[1], 0.8);
-/// assert!((law.mean()[2] - 0.4).abs() < 1e-15);
+/// assert!((dist.mean()[2] - 0.4).abs() < 1e-15);
 /// # Ok::<(), elliptope::Error>(())
 /// ```
 pub type ConditionalLKJ<T> = Law<T, Conditional>;

@@ -1,4 +1,4 @@
-//! What the laws of correlation and covariance matrices share.
+//! What the distributions of correlation and covariance matrices share.
 
 use super::kind::Matrix;
 use super::{Law, Real, call, draws_to_fill};
@@ -15,7 +15,7 @@ impl<T: Real, K: Matrix> Law<T, K> {
     }
 
     /// Writes the lower Cholesky factors of the matrices that
-    /// [`sample_into`](Self::sample_into) would draw. A law of factors draws just these.
+    /// [`sample_into`](Self::sample_into) would draw. A distribution of factors draws just these.
     pub fn sample_cholesky_into(
         &self,
         seed: impl Into<Seed>,

@@ -1,4 +1,4 @@
-//! The multivariate normal and Student-t distributions, and data under a matrix law.
+//! The multivariate normal and Student-t distributions, and data under a matrix distribution.
 
 use super::kind::{Matrix, Multivariate, Normal, StudentT};
 use super::{Law, Real, draws_to_fill};

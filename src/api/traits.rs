@@ -12,11 +12,11 @@ use crate::random::Seed;
 /// use elliptope::{Categorical, HalfCauchy, Result, Score};
 ///
 /// /// The entropy, by Monte Carlo.
-/// fn entropy<D: Score<Real = f64>>(law: &D, draws: usize) -> Result<f64> {
-///     let mut values = vec![D::Entry::default(); draws * law.value_len()];
+/// fn entropy<D: Score<Real = f64>>(dist: &D, draws: usize) -> Result<f64> {
+///     let mut values = vec![D::Entry::default(); draws * dist.value_len()];
 ///     let mut log_probs = vec![0.0; draws];
-///     law.sample_into(7.into(), 0, &mut values)?;
-///     law.log_prob_into(&values, &mut log_probs)?;
+///     dist.sample_into(7.into(), 0, &mut values)?;
+///     dist.log_prob_into(&values, &mut log_probs)?;
 ///     Ok(-log_probs.iter().sum::<f64>() / draws as f64)
 /// }
 ///

@@ -69,10 +69,10 @@ def _matrices(sizes: Sizes) -> Rows:
         case = partial(Case, law, {"df": 2.0 * dim + 10, "matrix": correlations(dim)})
         # SciPy loops over matrices in Python, so it is a peer only for large ones.
         peers = ("numpy", "scipy") if dim >= 64 and law != "WishartCorrelation" else ("numpy",)
-        yield "Wishart laws, draws", case("sample", ((n,),), peers=peers)
-        yield "Wishart laws, draws", case("sample_cholesky", ((n,),))
+        yield "Wishart distributions, draws", case("sample", ((n,),), peers=peers)
+        yield "Wishart distributions, draws", case("sample_cholesky", ((n,),))
         if law != "WishartCorrelation":
-            yield "Wishart laws, log_prob", case("log_prob", (Values((n,)),), peers=peers)
+            yield "Wishart distributions, log_prob", case("log_prob", (Values((n,)),), peers=peers)
     for pattern, (dim, n) in product(("entry", "blocks", "band"), sizes.matrices(4, 30, 200)):
         parameters = {"known": known(dim, pattern), "concentration": 1.0}
         yield "ConditionalLKJ.sample", Case("ConditionalLKJ", parameters, "sample", ((n,),))
@@ -105,7 +105,7 @@ def _data(sizes: Sizes) -> Rows:
             ("MultivariateStudentT", {"df": 5.0, **normal}, ("numpy", "numpyro", "scipy")),
         ):
             for method, argument in (("sample", shape), ("log_prob", Values(shape))):
-                yield "Multivariate laws", Case(law, parameters, method, (argument,), peers=peers)
+                yield "Multivariate distributions", Case(law, parameters, method, (argument,), peers=peers)
 
 
 def _scales(sizes: Sizes) -> Rows:
@@ -119,9 +119,9 @@ def _scales(sizes: Sizes) -> Rows:
         for law, names in SCALES.items():
             peers = ARRAYS if law == "HalfStudentT" else EVERY
             case = partial(Case, law, dict.fromkeys(names, parameter), peers=peers)
-            yield "Other scale laws, sample", case("sample", (shape,))
-            yield "Other scale laws, log_prob", case("log_prob", (Values(shape),))
-            row, case = "Other scale laws, cdf, icdf and variance", partial(case, peers=("numpy",))
+            yield "Other scale distributions, sample", case("sample", (shape,))
+            yield "Other scale distributions, log_prob", case("log_prob", (Values(shape),))
+            row, case = "Other scale distributions, cdf, icdf and variance", partial(case, peers=("numpy",))
             if law != "Exponential":
                 yield row, case("cdf", (Values(shape),))
                 yield row, case("icdf", (uniform(0.001, 0.999, n),))

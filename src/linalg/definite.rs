@@ -2,7 +2,8 @@
 //!
 //! A symmetric matrix is scaled to a unit diagonal, in `f64`, which gives R. It is positive definite
 //! if the Cholesky factorisation of R − δI runs to its end, where δ is the [`margin`]. Since δ
-//! exceeds all the rounding in that, no singular matrix passes (Rump, 2006).
+//! exceeds all the rounding in that, no singular matrix passes (Rump, 2006). That factorisation is
+//! skipped where [`condition`](super::condition) shows R to be far from singular.
 
 use super::cholesky::large::{Input, LargeFactorizer};
 use super::cholesky::side_by_side::{self, LANES};

@@ -21,7 +21,8 @@
 //!
 //! These are the crate's own, and not a BLAS, for two reasons. Seeded draws need each sum to be taken
 //! in one order, whatever the processor and the threads. And Ctrl-C needs a way in, which is the
-//! [`Context`](crate::batch::Context) that long operations take.
+//! [`Context`](crate::batch::Context) that long operations take. The fit and the repair promise no
+//! such bits, so they also use faer, above all for eigenvalues, QR and the SVD.
 
 mod apply;
 mod cholesky;

@@ -9,8 +9,8 @@
 //! Complete normal rows have a fixed scatter matrix. Under an inverse Wishart each draw is then
 //! exact and independent, and under an LKJ prior the whole chain is one run of NUTS.
 
+use super::agreement::{COMPARISONS, Comparison};
 use super::data::Data;
-use super::evidence::{COMPARISONS, Comparison};
 use super::lkj::{Evaluator, LkjPrior, Nuts, Whitened};
 use super::rows::RowSampler;
 use super::variates::{CHAIN, REPLICATES, Variates};

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use faer::MatRef;
 
+use super::agreement::{Conflict, conflict, sample_covariance};
 use super::chain::{Method, Run};
 use super::data::{Data, HeavyTail};
 use super::diagnostics::{largest_r_hat, most_r_hat};
-use super::evidence::{Conflict, conflict, sample_covariance};
 use super::{Prior, Tails, Transition};
 use crate::batch::{Context, count, zeroed};
 use crate::error::{Error, Obstacle, Result};
@@ -178,11 +178,12 @@ impl Fit {
         for &thinning in thinnings {
             let comparisons = Run { prior, data, seed, sampling, thinning }.fill(cx, &mut fit)?;
             fit.sample_cov = sample_covariance(&comparisons);
-            fit.conflict = conflict(&fit, &comparisons, data.counts()[1]);
+            fit.conflict = conflict(&fit, &comparisons, data.counts().freedom);
             if method == Method::Exact {
                 break;
             }
             let r_hat = fit.diagnose(cx, data)?;
+            // A longer run is worth trying only while each takes 30% off R-hat's excess over 1.
             let may_help = fit.draws >= FEWEST_TO_RERUN && r_hat - 1.0 < 0.7 * last_excess;
             if r_hat <= fit.most_r_hat || !may_help {
                 break;

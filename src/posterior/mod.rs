@@ -9,13 +9,13 @@
 //     priors, lkj    move Σ, given a scatter matrix
 //     rows           draws the means, the weights and the gaps, given Σ
 //     diagnostics    judges whether the chains agree
-//     evidence       judges whether the posterior agrees with the data
+//     agreement      judges whether the posterior agrees with the data
 //     warnings       says what those two found
 
+mod agreement;
 mod chain;
 mod data;
 mod diagnostics;
-mod evidence;
 mod fit;
 mod lkj;
 mod model;
@@ -24,6 +24,7 @@ mod rows;
 mod variates;
 mod warnings;
 
+use self::data::Counts;
 pub(crate) use self::data::Data;
 #[cfg(feature = "python")]
 pub(crate) use self::data::Scatter;
@@ -99,7 +100,7 @@ impl CovariancePosterior {
     }
 
     pub(crate) fn from_data(prior: Prior, data: Data) -> Result<Self> {
-        let [_, freedom, rank] = data.counts();
+        let Counts { freedom, rank, .. } = data.counts();
         Error::check_limit("rank", rank as i128, 1, data.dim().min(freedom) as u64)?;
         data::check_prior(&prior, &data)?;
         Ok(Self { prior, data })
@@ -120,6 +121,8 @@ impl CovariancePosterior {
         }
     }
 
+    /// The automatic prior is vague where complete rows abound, also beyond the means of many groups.
+    /// Otherwise it shrinks, and fits again as vague if that erased a dependence among the columns.
     pub(crate) fn fit(&self, cx: &Context, seed: Seed, sampling: Sampling) -> Result<Fit> {
         let under = |prior: &Prior| Fit::new(cx, prior, &self.data, seed, sampling);
         let (dim, complete) = (self.dim(), &self.data.complete);
@@ -133,7 +136,7 @@ impl CovariancePosterior {
         let fit = under(&Prior::Shrink)?;
         let mean_df = fit.df.iter().sum::<f64>() / fit.df.len() as f64;
         let erased =
-            evidence::erased_dependence(cx, &fit, complete, self.data.tails.df_or(mean_df))?;
+            agreement::erased_dependence(cx, &fit, complete, self.data.tails.df_or(mean_df))?;
         if is_automatic && suits_vague && !erased.is_empty() {
             drop(fit);
             return under(&Prior::Vague);
@@ -146,7 +149,7 @@ impl CovariancePosterior {
     /// Under Student-t rows it lowers each ln σ by about d (d − 1)/(2 n df). That must stay under
     /// half of 1/√n, which is about the posterior's spread. A learnt df counts as 4.
     fn suits_vague(&self) -> bool {
-        let (dim, freedom) = (self.dim(), self.data.counts()[1] as f64);
+        let (dim, freedom) = (self.dim(), self.data.counts().freedom as f64);
         let is_unbiased = (dim * (dim - 1)) as f64 <= self.data.tails.df_or(4.0) * freedom.sqrt();
         is_unbiased && data::check_prior(&Prior::Vague, &self.data).is_ok()
     }

@@ -1,7 +1,7 @@
 //! Each sign that the draws of a fit should not be trusted, in words.
 
+use super::agreement::Conflict;
 use super::diagnostics::FEWEST_DRAWS;
-use super::evidence::Conflict;
 use super::{Fit, Quantity};
 use crate::error::{listed, rounded};
 
@@ -12,7 +12,8 @@ impl Fit {
         let called = |quantity: Quantity| match quantity {
             Quantity::Sigma(k) => format!("sigma[{}]", name(k)),
             Quantity::Correlation(i, j) => format!("corr[{}, {}]", name(i), name(j)),
-            Quantity::Loc(_, k) => format!("loc[{}]", name(k)),
+            Quantity::Loc(0, k) => format!("loc[{}]", name(k)),
+            Quantity::Loc(group, k) => format!("loc[{}] of group {group}", name(k)),
             Quantity::Df => "df".into(),
         };
         let (mut warnings, total) = (Vec::new(), self.transitions.len());

@@ -83,7 +83,7 @@ impl PyPosterior {
 
     /// The rows that are not empty, and the variables.
     fn shape(&self) -> (usize, usize) {
-        (self.0.data.counts()[0], self.0.dim())
+        (self.0.data.counts().rows, self.0.dim())
     }
 
     fn require_density(&self) -> PyResult<()> {

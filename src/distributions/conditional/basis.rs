@@ -1,6 +1,6 @@
 //! The orthonormal vectors of one draw, of which each row takes some as its basis Q.
 
-use super::lanes::Lanes;
+use super::lanes::LaneLayout;
 use super::plan::{Rotation, Step};
 use crate::math::lanes::add_multiple;
 use crate::math::{Float, Pack, Simd};
@@ -57,7 +57,7 @@ impl<T: Float> Vectors<'_, T> {
     pub fn project<S: Simd>(
         &self,
         simd: S,
-        lanes: Lanes,
+        lanes: LaneLayout,
         basis: &[usize],
         x: &mut [T],
         coordinates: &mut [T],

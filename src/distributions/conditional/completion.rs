@@ -4,7 +4,7 @@
 
 use super::flaw::blame;
 use super::growth::Growth;
-use super::lanes::Lanes;
+use super::lanes::LaneLayout;
 use super::{Known, Plan};
 use crate::batch::{Context, zeroed};
 use crate::distributions::matrices::unpivot;
@@ -33,7 +33,7 @@ pub fn complete<T: Float>(cx: &Context, known: &Known, plan: &Plan) -> Result<Fi
 /// L Lᵀ of the factor whose normals are all 0, with the variables in their own order.
 fn completion(cx: &Context, plan: &Plan) -> Result<Vec<f64>> {
     let dim = plan.steps.len();
-    let mut growth = Growth::new(plan, Lanes::Entries)?;
+    let mut growth = Growth::new(plan, LaneLayout::Entries)?;
     let mut upper = PanelMatrix::new(dim)?;
     let zeros = vec![0.0; dim + f64::LANES];
     for (k, step) in plan.steps.iter().enumerate() {

@@ -10,7 +10,7 @@
 //! ```
 
 use super::basis::Vectors;
-use super::lanes::Lanes;
+use super::lanes::LaneLayout;
 use super::plan::{Plan, Step};
 use crate::batch::Workspace;
 use crate::error::Result;
@@ -18,7 +18,7 @@ use crate::math::{Float, Mask, Pack, Simd, vectorized};
 
 /// Factors that have some of their rows.
 pub struct Growth<T> {
-    lanes: Lanes,
+    lanes: LaneLayout,
     /// The basis vectors, `stride` apart.
     vectors: Workspace<T>,
     stride: usize,
@@ -31,7 +31,7 @@ pub struct Growth<T> {
 }
 
 impl<T: Float> Growth<T> {
-    pub fn new(plan: &Plan, lanes: Lanes) -> Result<Self> {
+    pub fn new(plan: &Plan, lanes: LaneLayout) -> Result<Self> {
         let stride = (plan.steps.len() * lanes.factors::<T>()).next_multiple_of(T::LANES);
         Ok(Self {
             lanes,

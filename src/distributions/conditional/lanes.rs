@@ -5,14 +5,14 @@ use crate::math::{Float, Mask, Pack, Simd};
 
 /// What the lanes of a pack are.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Lanes {
+pub enum LaneLayout {
     /// The same entry of factors that lie side by side, which suits short rows.
     Factors,
     /// Consecutive entries of one factor.
     Entries,
 }
 
-impl Lanes {
+impl LaneLayout {
     /// How many factors grow at once.
     #[inline(always)]
     pub fn factors<T: Float>(self) -> usize {

@@ -119,6 +119,7 @@ enum Sampler<T> {
 
 impl<T: Float> ConditionalLkj<T> {
     fn build(cx: &Context, mut arguments: Arguments<T>) -> Result<Shared<T>> {
+        // The arguments come in the order in which the parameters are declared.
         let (known, concentration) = (arguments.unchecked(), arguments.checked(cx)?);
         let mut copied = || arguments.unchecked().mend(cx, |_, _, _| Ok(()));
         let sides = [copied()?, copied()?];

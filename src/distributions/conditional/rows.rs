@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::ConditionalLkj;
 use super::growth::Growth;
-use super::lanes::Lanes;
+use super::lanes::LaneLayout;
 use super::plan::{Plan, Step};
 use crate::batch::{Context, Gather, count, zeroed};
 use crate::error::Result;
@@ -40,7 +40,11 @@ impl<'a, T: Float> PivotedRows<'a, T> {
         draws: &Draws,
         factor: usize,
     ) -> Result<Self> {
-        let lanes = if plan.steps.len() <= SIDE_BY_SIDE { Lanes::Factors } else { Lanes::Entries };
+        let lanes = if plan.steps.len() <= SIDE_BY_SIDE {
+            LaneLayout::Factors
+        } else {
+            LaneLayout::Entries
+        };
         let mut address = draws.address(OWNER, count(&family.batch.shape), factor);
         // A run may start within a team, whose variates are addressed by its first factor.
         let lane = (address.position % lanes.factors::<T>() as u128) as usize;
@@ -110,8 +114,8 @@ impl<T: Float> FactorRows<T> for PivotedRows<'_, T> {
         let dim = self.team.plan.steps.len();
         let block = RowBlock::starting_at(self.row, dim, most);
         match self.team.lanes {
-            Lanes::Factors => self.copy_from_teams(&block, out)?,
-            Lanes::Entries => self.grow_alone(&block, out),
+            LaneLayout::Factors => self.copy_from_teams(&block, out)?,
+            LaneLayout::Entries => self.grow_alone(&block, out),
         }
         self.row = block.rows.end % dim;
         Ok((block, &[]))
@@ -121,7 +125,7 @@ impl<T: Float> FactorRows<T> for PivotedRows<'_, T> {
 /// The factors that are growing, and their random numbers.
 struct Team<'a, T> {
     plan: &'a Plan,
-    lanes: Lanes,
+    lanes: LaneLayout,
     growth: Growth<T>,
     concentrations: Gather<'a, T>,
     normals: Reader<T>,

@@ -1,4 +1,6 @@
 //! The Cholesky factor U of a matrix in panels, and solving with it.
+//!
+//! A panel is as wide as a group of rows is high, so [`GROUP`] stands for both.
 
 use std::ops::Range;
 

@@ -4,7 +4,7 @@
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{Mat, Side};
 
-use super::{Data, Kept, Scatter, Stack, Survey, Table};
+use super::{Counts, Data, Kept, Scatter, Stack, Survey, Table};
 use crate::batch::Context;
 use crate::error::{Obstacle, Result};
 use crate::posterior::Prior;
@@ -16,8 +16,12 @@ const MOST_SUSPECTS: usize = 24;
 const SPARE_ROWS: usize = 10;
 
 /// Refuses what leaves no posterior under this prior, though it may under another.
+///
+/// Rows with more degrees of freedom than rank reward Σ for collapsing onto their span. An LKJ prior
+/// resists that by 2η, and a fixed inverse Wishart always does. The shrinking prior's own scale can
+/// follow Σ down, so only its fewest degrees of freedom, d + 1, resist.
 pub fn check_prior(prior: &Prior, data: &Data) -> Result<()> {
-    let (dim, [_, freedom, rank]) = (data.dim(), data.counts());
+    let (dim, Counts { freedom, rank, .. }) = (data.dim(), data.counts());
     let is_too_repeated = match prior {
         Prior::Lkj(prior) => 2.0 * LkjPrior::new(prior)?.concentration <= (freedom - rank) as f64,
         Prior::InverseWishart(_) => false,
@@ -25,7 +29,8 @@ pub fn check_prior(prior: &Prior, data: &Data) -> Result<()> {
             let (rows, means) = (data.complete.rows, data.complete.rows - data.complete.freedom);
             return Err(Obstacle::TooVague { rows, needed: dim + 3 + means }.into());
         }
-        _ => (dim + 1) * rank <= freedom * (dim - rank),
+        Prior::Vague => false,
+        Prior::Automatic | Prior::Shrink => (dim + 1) * rank <= freedom * (dim - rank),
     };
     if rank < dim && is_too_repeated {
         Err(Obstacle::Repeated { freedom, rank }.into())
@@ -78,8 +83,11 @@ pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result
         ranked.sort_by(|a, b| tie(b).total_cmp(&tie(a)));
         let (mut rows, mut suspects) = (kept.used.clone(), Vec::new());
         for &k in ranked.iter().take(MOST_SUSPECTS) {
-            rows.retain(|&row| !kept.row(row).1[k].is_nan());
-            if rows.len() > suspects.len() + means.rows + SPARE_ROWS {
+            let is_seen = |row: &usize| !kept.row(*row).1[k].is_nan();
+            if rows.iter().copied().filter(is_seen).count()
+                > suspects.len() + means.rows + SPARE_ROWS
+            {
+                rows.retain(is_seen);
                 suspects.push(k);
             }
         }
@@ -135,7 +143,9 @@ pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, prior: &Prior, df: f
     }
     for (column, &tied) in tied_values.iter().enumerate() {
         let values = kept.used.iter().filter(|&&row| !kept.row(row).1[column].is_nan()).count();
-        if tied > 1 && (values - tied) as f64 * (df + dim as f64) <= values as f64 {
+        // Each further group's mean meets one value, tied or not, and pays for it in the same way.
+        let unpaid = tied - (kept.survey.means.rows - 1);
+        if unpaid > 1 && (values - tied) as f64 * (df + dim as f64 - 1.0) <= unpaid as f64 {
             return Err(Obstacle::TiedColumn { column, tied, values, df }.into());
         }
     }

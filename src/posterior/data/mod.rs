@@ -133,12 +133,21 @@ impl Data {
         self.kept.as_ref().filter(|kept| !kept.latent.is_empty())
     }
 
-    /// The rows that are used, and the degrees of freedom and the rank of their scatter.
-    pub fn counts(&self) -> [usize; 3] {
+    pub fn counts(&self) -> Counts {
         let Scatter { rows, freedom, rank, .. } = self.complete;
-        let Some(Kept { used, survey, .. }) = self.latent() else { return [rows, freedom, rank] };
-        [used.len(), survey.freedom, self.dim().min(rank + survey.freedom - freedom)]
+        let Some(Kept { used, survey, .. }) = self.latent() else {
+            return Counts { rows, freedom, rank };
+        };
+        let rank = self.dim().min(rank + survey.freedom - freedom);
+        Counts { rows: used.len(), freedom: survey.freedom, rank }
     }
+}
+
+/// The rows that are used, and the degrees of freedom and the rank of their scatter.
+pub struct Counts {
+    pub rows: usize,
+    pub freedom: usize,
+    pub rank: usize,
 }
 
 impl Kept {

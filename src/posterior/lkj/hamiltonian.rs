@@ -41,7 +41,8 @@ impl Hamiltonian {
         variates: &mut Variates,
     ) -> Result<Transition> {
         let step_size = self.step_size * (0.9 + 0.2 * variates.uniform());
-        let steps = (((1.0 + 1.5 * variates.uniform()) / step_size).ceil() as u32).min(MOST_STEPS);
+        let planned =
+            (((1.0 + 1.5 * variates.uniform()) / step_size).ceil() as u32).min(MOST_STEPS);
         let (mut end, mut gradient) = (point.clone(), point.clone());
         let mut momentum = variates.normals(point.len()).to_vec();
         let mut evaluate = |at: &[f64], momentum: &mut [f64], gradient: &mut [f64], kick: f64| {
@@ -51,11 +52,12 @@ impl Hamiltonian {
             Ok::<_, Error>((log_density, inner_product(momentum, momentum) / 2.0 - log_density))
         };
         let first = evaluate(&end, &mut momentum, &mut gradient, 0.0)?;
-        let mut last = first;
-        for _ in 0..steps {
+        let (mut last, mut steps) = (first, 0);
+        while steps < planned {
             add_scaled(&mut momentum, step_size / 2.0, &gradient);
             add_scaled(&mut end, step_size, &momentum);
             last = evaluate(&end, &mut momentum, &mut gradient, step_size / 2.0)?;
+            steps += 1;
             if !last.1.is_finite() {
                 break;
             }

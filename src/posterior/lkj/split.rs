@@ -145,6 +145,7 @@ impl Split {
                 let by_z_ij = by_z[i][j] - through_remainders.map(|(a, b)| a * b).sum::<f64>();
                 add_scaled(&mut by_w[j][nulls..j], -z[i][j], by_remainders);
 
+                // A line depends on tan = Zᵢᵢ/Wⱼⱼ and on its length, and ln sin = ln Zᵢᵢ − ln length.
                 let by_distance = cos * by_z_ij + sin * by_w[i][j] - distance;
                 let by_ln_tan = (by_w[i][j] * z[i][j] - by_z_ij * w[i][j]) * cos * sin;
                 let by_ln_length = -by_distance * distance - 1.0;

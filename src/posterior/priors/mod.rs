@@ -28,7 +28,7 @@ pub trait PriorSampler {
         factor: &mut Dense,
     ) -> Result<Option<Transition>>;
 
-    /// The prior's log-density of eˣ Σ as a function of x, up to a constant.
+    /// The prior's log-density of x along the ray eˣ Σ, with the Jacobian and up to a constant.
     fn along_scale(&self, factor: &Dense) -> Box<dyn FnMut(f64) -> f64 + '_>;
 
     /// Follows a move from Σ to `ratio` · Σ.
@@ -58,10 +58,11 @@ pub fn cholesky(dim: usize, matrix: &[f64]) -> Result<Dense> {
 pub fn factor_of_sum(cx: &Context, roots: &[MatRef<f64>]) -> Result<Dense> {
     let (dim, width) = (roots[0].nrows(), roots.iter().map(MatRef::ncols).sum::<usize>());
     let mut joined = Dense::zeros([dim, width.next_multiple_of(f64::LANES)])?;
-    roots.iter().fold(0, |first, root| {
+    let mut first = 0;
+    for root in roots {
         joined.as_faer_mut().subcols_mut(first, root.ncols()).copy_from(root);
-        first + root.ncols()
-    });
+        first += root.ncols();
+    }
     let mut factor = Dense::zeros([dim, dim])?;
     triangulate(cx, (0..dim).map(|_| width), 0.0, &mut joined.data, &mut factor.data)?;
     Ok(factor)

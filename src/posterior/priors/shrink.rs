@@ -123,6 +123,7 @@ impl Shrink {
 
         for i in (0..dim).rev() {
             let (earlier, own) = v.data.split_at_mut(i * v.columns);
+            // This is √ψᵢ vᵢ, so that the first move is one of aᵢ.
             let own = &mut own[i..dim];
             scale(own, self.spreads[i]);
             let (vv, mut a) = (inner_product(own, own), self.b[i] / self.spreads[i]);
@@ -145,6 +146,7 @@ impl Shrink {
             });
             self.spreads[i] *= libm::exp(x / 2.0);
             aa += a * a * libm::expm1(-x);
+            // V becomes (I + (eˣ − 1) own ownᵀ)^(−1/2) V, and w follows.
             let shrinkage = libm::expm1(-libm::log1p(libm::expm1(x) * vv) / 2.0) / vv;
             for other in earlier.chunks_mut(v.columns).chain([&mut w[..]]) {
                 let other = &mut other[i..dim];

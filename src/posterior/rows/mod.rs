@@ -7,7 +7,7 @@ mod tails;
 use self::projection::project;
 use self::tails::{Distances, log_kernel, log_normalizer};
 use super::Tails;
-use super::data::{Data, Kept, Scatter, Stack};
+use super::data::{Counts, Data, Kept, Scatter, Stack};
 use super::priors::PriorSampler;
 use super::variates::Variates;
 use crate::batch::{Context, zeroed};
@@ -37,7 +37,7 @@ pub struct RowSampler<'a> {
 
 impl<'a> RowSampler<'a> {
     pub fn new(data: &'a Data) -> Result<Self> {
-        let ([rows, freedom, rank], kept) = (data.counts(), data.latent());
+        let (Counts { rows, freedom, rank }, kept) = (data.counts(), data.latent());
         let latent = kept.map_or(0, |kept| kept.latent.len());
         let mut roots = zeroed(latent)?;
         roots.fill(1.0);
@@ -100,11 +100,12 @@ impl<'a> RowSampler<'a> {
             }
             distances.draw_weights(*df, ratio, variates, roots);
         }
-        distances.seen.iter().zip(&*roots).fold(0, |first, (&seen, root)| {
-            let end = first + factor.rows - seen as usize;
-            add_scaled(&mut fills[first..end], ratio.sqrt() / root, &noise[first..end]);
-            end
-        });
+        // The noise of a row's gaps is in proportion to √(ratio / weight).
+        let mut gaps = 0..0;
+        for (&seen, root) in distances.seen.iter().zip(&*roots) {
+            gaps = gaps.end..gaps.end + factor.rows - seen as usize;
+            add_scaled(&mut fills[gaps.clone()], ratio.sqrt() / root, &noise[gaps.clone()]);
+        }
         self.find_scatter(cx, kept)
     }
 

@@ -213,6 +213,17 @@ def test_holidays_leave_student_t_rows_no_posterior():
     el.CovariancePosterior(None, data[35:], df=3)
 
 
+def test_a_group_of_one_row_is_no_tie():
+    groups = np.r_[range(50), np.repeat(range(50, 60), 2)]
+    data = equicorrelated(70, 2)
+    whole, pairs = (
+        el.fit_covariance(data[first:], "shrink", df=4, groups=groups[first:], rng=first)
+        for first in (0, 50)
+    )
+    medians = [np.median(fit.posterior["sigma"], axis=(0, 1)) for fit in (whole, pairs)]
+    np.testing.assert_allclose(*medians, rtol=0.06)
+
+
 @pytest.mark.parametrize(
     ("shape", "df", "message"),
     [((9, 501), None, "variables is 501"), ((10**9, 2), 4, "the number of cells")],

@@ -18,7 +18,7 @@
 use std::iter::zip;
 
 use super::Target;
-use super::row::{Lanes, Row, in_triangle};
+use super::row::{PerChain, Row, in_triangle};
 use crate::batch::{Context, Workspace};
 use crate::error::Result;
 use crate::linalg::side_by_side::{self, LANES, room_size, triangles_size};
@@ -37,7 +37,7 @@ pub struct Team<'a> {
     previous: Workspace<f64>,
     /// The factorisation of R.
     factors: Workspace<f64>,
-    pub ln_dets: Lanes,
+    pub ln_dets: PerChain,
     /// A square for each chain, of which only the lower triangle is kept up.
     squares: Workspace<f64>,
     /// w, and w/√s both of the last row and of this one.
@@ -138,10 +138,10 @@ impl<'a> Team<'a> {
 fn exchange<S: Simd>(
     simd: S,
     k: usize,
-    joining: &[Lanes],
-    leaving: &mut [Lanes],
-    a: &mut [Lanes],
-    w: &mut [Lanes],
+    joining: &[PerChain],
+    leaving: &mut [PerChain],
+    a: &mut [PerChain],
+    w: &mut [PerChain],
 ) -> Wide<S> {
     let (dim, joining_k) = (w.len(), Pack::load(simd, &joining[k]));
     let s = 1.0 / joining_k.mul_add(joining_k, Pack::load(simd, &a[k * dim + k]));

@@ -4,7 +4,8 @@
 //! run 64 chains for S = 8 sweeps
 //! repeat:
 //!     run S more, and look at every chain eight times on the way
-//!     if the chains have settled, and each look is nearly independent of the last, S is enough
+//!     if S ≥ 32, the chains have settled, and each look is nearly independent of the last,
+//!         then S is enough
 //!     double S
 //! ```
 //!

@@ -21,16 +21,16 @@ use crate::math::{Pack, Simd, Wide};
 use crate::random::ChainUniforms;
 
 /// One number of each chain.
-pub type Lanes = [f64; LANES];
+pub type PerChain = [f64; LANES];
 
 pub struct Row<'a, S: Simd> {
     pub k: usize,
     pub s: Wide<S>,
-    pub w: &'a mut [Lanes],
+    pub w: &'a mut [PerChain],
     /// The lower triangle of a square.
-    pub a: &'a [Lanes],
+    pub a: &'a [PerChain],
     /// The lower triangle of R.
-    pub matrices: &'a mut [Lanes],
+    pub matrices: &'a mut [PerChain],
     pub eta: f64,
     pub uniforms: &'a mut ChainUniforms,
 }
@@ -50,7 +50,7 @@ impl<S: Simd> Row<'_, S> {
 
     /// The move in which v is the part of a `direction` that is `free`. `image` is room for A v.
     #[inline(always)]
-    pub fn move_along(&mut self, direction: &[f64], free: &[FreeEntry], image: &mut [Lanes]) {
+    pub fn move_along(&mut self, direction: &[f64], free: &[FreeEntry], image: &mut [PerChain]) {
         let terms = free.iter().map(|it| (it, direction[it.column])).filter(|&(_, v)| v != 0.0);
         if terms.clone().nth(1).is_none() {
             return;
@@ -99,7 +99,7 @@ impl<S: Simd> Row<'_, S> {
 
 /// w += t Aⱼ, where row j of A runs along its lower triangle to the diagonal, and then down.
 #[inline(always)]
-fn add_row<S: Simd>(t: Wide<S>, a: &[Lanes], j: usize, w: &mut [Lanes]) {
+fn add_row<S: Simd>(t: Wide<S>, a: &[PerChain], j: usize, w: &mut [PerChain]) {
     let (simd, dim) = (t.simd(), w.len());
     let (along, down) = w.split_at_mut(j);
     for (w, i) in zip(down, j..) {

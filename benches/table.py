@@ -105,7 +105,10 @@ def _data(sizes: Sizes) -> Rows:
             ("MultivariateStudentT", {"df": 5.0, **normal}, ("numpy", "numpyro", "scipy")),
         ):
             for method, argument in (("sample", shape), ("log_prob", Values(shape))):
-                yield "Multivariate distributions", Case(law, parameters, method, (argument,), peers=peers)
+                yield (
+                    "Multivariate distributions",
+                    Case(law, parameters, method, (argument,), peers=peers),
+                )
 
 
 def _scales(sizes: Sizes) -> Rows:
@@ -121,7 +124,10 @@ def _scales(sizes: Sizes) -> Rows:
             case = partial(Case, law, dict.fromkeys(names, parameter), peers=peers)
             yield "Other scale distributions, sample", case("sample", (shape,))
             yield "Other scale distributions, log_prob", case("log_prob", (Values(shape),))
-            row, case = "Other scale distributions, cdf, icdf and variance", partial(case, peers=("numpy",))
+            row, case = (
+                "Other scale distributions, cdf, icdf and variance",
+                partial(case, peers=("numpy",)),
+            )
             if law != "Exponential":
                 yield row, case("cdf", (Values(shape),))
                 yield row, case("icdf", (uniform(0.001, 0.999, n),))

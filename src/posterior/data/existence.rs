@@ -116,7 +116,8 @@ pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, prior: &Prior, df: f
         let mut modes = table.loc().map_or(vec![0.0; dim], <[f64]>::to_vec);
         for k in 0..dim {
             cx.check()?;
-            let mut values: Vec<_> = cells().map(|cells| cells[k]).collect();
+            let mut values: Vec<_> =
+                cells().map(|cells| cells[k]).filter(|x| !x.is_nan()).collect();
             values.sort_unstable_by(f64::total_cmp);
             if table.loc().is_none() {
                 modes[k] = longest_run(&values, |a, b| a == b);

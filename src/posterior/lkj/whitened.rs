@@ -86,11 +86,6 @@ impl<'a> Whitened<'a> {
         2 * self.dim() + below_diagonal(self.dim())
     }
 
-    /// How many directions the data do not vary in.
-    fn nulls(&self) -> usize {
-        self.dim() - self.singular_values.len()
-    }
-
     /// The acceptance rate that a sampler should set its step size for.
     ///
     /// With few rows, a conditional variance can be free over several powers of ten and then meet a
@@ -131,7 +126,7 @@ impl LogDensity for Evaluator<'_> {
         let of_scales = (self.scales.log_prior.iter().zip(point))
             .map(|(log_prior, of_unit)| log_prior - freedom * unit_width * of_unit);
         let total = of_split + of_scales.sum::<f64>();
-        self.backward(point, gradient);
+        self.backward(gradient);
         Ok(total)
     }
 }
@@ -176,7 +171,7 @@ impl<'a> Evaluator<'a> {
         let Whitened { ln_units, unit_width, diagonals, .. } = self.whitened;
         let (of_units, of_split) = point.split_at(ln_units.len());
         self.carry_axes(cx, of_units)?;
-        let log_density = self.split.forward(diagonals, self.whitened.nulls(), &self.g, of_split);
+        let log_density = self.split.forward(diagonals, &self.g, of_split);
         write_product(&mut self.root, self.q.as_faer(), self.split.z.as_faer());
         for (k, (ln_unit, of_unit)) in ln_units.iter().zip(of_units).enumerate() {
             self.squares[k] = inner_product(&self.root[k], &self.root[k]);
@@ -186,14 +181,14 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Writes the gradient at the point that was last worked out and scored.
-    fn backward(&mut self, point: &[f64], gradient: &mut [f64]) {
+    fn backward(&mut self, gradient: &mut [f64]) {
         let Self { whitened, q, g, split, root, squares, scales, by_g, by_z, .. } = self;
         let Whitened { freedom, unit_width, diagonals, .. } = *whitened;
         let (by_units, by_split) = gradient.split_at_mut(q.rows);
         // ln σₖ = ln tₖ + ln ‖row k of the root‖, so this turns the root into the gradient by it.
         (0..q.rows).for_each(|k| scale(&mut root[k], scales.slope[k] / squares[k]));
         write_product(by_z, q.as_faer().transpose(), root.as_faer());
-        split.backward(diagonals, whitened.nulls(), (g, by_g), (&point[q.rows..], by_split), by_z);
+        split.backward(diagonals, (g, by_g), by_split, by_z);
         self.pull_back_axes(by_units);
         for (by_unit, slope) in by_units.iter_mut().zip(&self.scales.slope) {
             *by_unit = unit_width * (*by_unit + slope - freedom);

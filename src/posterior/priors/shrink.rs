@@ -36,6 +36,7 @@ pub struct Shrink {
     b: Vec<f64>,
     ln_tau: f64,
     u: f64,
+    steps: usize,
 }
 
 impl PriorSampler for Shrink {
@@ -50,7 +51,9 @@ impl PriorSampler for Shrink {
             self.start(scatter, variates);
         }
         self.move_variables(cx, scatter, variates)?;
-        if self.has_factor() {
+        self.steps += 1;
+        // Its eigenvalues are a third of a step's work, and Σ mixes as well with half as many.
+        if self.has_factor() && self.steps.is_multiple_of(2) {
             self.move_weight(scatter, variates)?;
         }
         let (diagonal, b) = (self.diagonal(), ColRef::from_slice(&self.b).as_mat());

@@ -250,7 +250,7 @@ def test_parameters_come_back_as_read_only_views(case):
 
 @cases()
 def test_pickles_and_copies(case):
-    dist = case.make(validate_args=False)
+    dist = case.make() if case.family is el.Copula else case.make(validate_args=False)
     protocols = range(2, pickle.HIGHEST_PROTOCOL + 1)
     pickled = (pickle.loads(pickle.dumps(dist, protocol)) for protocol in protocols)
     for twin in (copy.copy(dist), copy.deepcopy(dist), *pickled):

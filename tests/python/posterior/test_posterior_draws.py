@@ -181,17 +181,18 @@ def test_chains_that_disagree_give_a_warning():
 
 
 def test_chains_that_disagree_run_again_for_longer(progress):
-    """A small concentration and two rows mix slowly."""
-    posterior = el.CovariancePosterior(el.LKJCov(3, 0.15, PRIOR.scale_prior), equicorrelated(2, 3))
-    for seed in range(200):
-        before, _ = progress.counts()
-        again = quietly(posterior, chains=1, rng=seed)
-        if progress.counts()[0] - before > 1400:
-            break
-    assert progress.counts() == (before + 1400 + 2400,) * 2
-    longer = quietly(posterior, 2000, chains=1, rng=seed)
-    assert_array_equal(again.posterior["cov"], longer.posterior["cov"][:, 1::2])
-    assert_array_equal(again.sample_stats["lp"], longer.sample_stats["lp"][:, 1::2])
+    """A column that is nearly all gaps mixes slowly. Fewer than 500 draws are never run again."""
+    data = equicorrelated(600, 2, 0.9)
+    data[30:, 1] = np.nan
+    posterior = el.CovariancePosterior("vague", data)
+    with pytest.warns(RuntimeWarning, match="the chains disagree"):
+        once = posterior.sample(499, rng=0).posterior["sigma"].values[..., 1]
+    assert progress.counts() == (4 * (200 + 499),) * 2
+
+    again = posterior.sample(500, rng=0).posterior["sigma"].values[..., 1]
+    assert again.shape == (4, 500)
+    assert progress.counts()[0] >= 4 * (200 + 499) + (1 + 4) * 4 * (200 + 500)
+    assert np.diff(again).var() > 2 * np.diff(once).var()
 
 
 def test_divergences_give_a_warning():

@@ -23,7 +23,7 @@ def picture(tmp_path):
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
+@pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::DeprecationWarning:arviz")
 def test_the_penguins(picture, capsys):
     require("arviz")
     table, fit, gentoos = example("penguins")["main"](picture)
@@ -43,7 +43,7 @@ def test_the_experts_matrix(picture):
     repaired, risks = example("expert_matrix")["main"](picture, draws=2000)
     assert repaired.equals(repaired.round(4))
     assert np.linalg.eigvalsh(repaired)[0] >= 0.01
-    assert repaired.loc["Storm", "Flood"] == pytest.approx(0.9, abs=0.005)
+    assert repaired.loc["Storm", " Flood"] == pytest.approx(0.9, abs=0.005)
     assert 38 < risks.min() < risks.max() < 45
 
 

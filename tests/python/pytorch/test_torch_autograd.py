@@ -30,10 +30,11 @@ def leaf(values, dtype=torch.float64):
     return torch.tensor(values, dtype=dtype, requires_grad=True)
 
 
-def check_derivatives(function, *inputs):
+def check_derivatives(function, *inputs, step=1e-6):
     """First and second, in reverse and forward mode, one at a time and batched."""
     inputs = [tensor.detach().clone().requires_grad_() for tensor in inputs]
-    options = {"atol": 1e-6, "rtol": 1e-5, "check_batched_grad": True}
+    torch.manual_seed(0)  # The second check draws its weights.
+    options = {"eps": step, "atol": 1e-6, "rtol": 1e-5, "check_batched_grad": True}
     torch.autograd.gradcheck(
         function, inputs, check_forward_ad=True, check_batched_forward_grad=True, **options
     )
@@ -113,7 +114,10 @@ def test_bijections(name):
 @pytest.mark.parametrize("eta", [0.05, 31.9, 255.7, 3e3])
 def test_lkj_on_both_sides_of_its_asymptotic_forms(eta):
     value = et.LKJCholesky(3, eta * torch.ones((), dtype=torch.float64)).sample(rng=0)
-    check_derivatives(lambda x: projected(results("LKJCholesky", eta * x, value)), weights() / 2)
+    # ln Γ(256) is above 1,000, so a shorter step would see its rounding.
+    check_derivatives(
+        lambda x: projected(results("LKJCholesky", eta * x, value)), weights() / 2, step=1e-5
+    )
 
 
 def test_a_half_cauchy_at_0_at_its_scale_and_at_its_median():

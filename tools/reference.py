@@ -6,11 +6,10 @@ base, constructors included, and spells out every type alias.
 
 import argparse
 import importlib
+import warnings
 from pathlib import Path
 
-import elliptope
 import pdoc.doc
-import pdoc.doc_ast
 import pdoc.render
 
 MODULES = ["elliptope", *(f"elliptope.{name}" for name in ("constraints", "dask", "gpu", "torch"))]
@@ -41,16 +40,9 @@ def flatten(cls):
     cls.bases = [] if module == "builtins" else [(module, name, f"{module}.{name}")]
 
 
-def find_source(cls):
-    """Have pdoc read a class's source, which it cannot find under the public module's name."""
-    public, cls.__module__ = cls.__module__, cls.__init__.__module__
-    pdoc.doc_ast.get_source(cls)
-    cls.__module__ = public
-
-
 def build(directory):
-    for cls in elliptope.Distribution, elliptope.Copula:  # Only that declares their attributes.
-        find_source(cls)
+    # pdoc finds no source under a class's public module, and so cannot place private attributes.
+    warnings.filterwarnings("ignore", r"Cannot determine where [\w.]+\._\w+ is")
     # Aliases such as Rng exist only for type checkers, and read better than what they stand for.
     pdoc.doc.safe_eval_type = as_written
     pdoc.doc.resolve_annotations = lambda annotations, *context: {

@@ -25,7 +25,9 @@ use std::iter::zip;
 
 pub use self::conjugate::{Progress, conjugate_gradients};
 pub use self::pattern::Pattern;
-pub use self::witness::{conflict, rounding};
+pub use self::witness::conflict;
+#[cfg(feature = "repair")]
+pub use self::witness::rounding;
 use crate::batch::Context;
 use crate::error::{Error, Result};
 use crate::linalg::{Dense, Factorizer, Matrices, add_scaled};

@@ -146,7 +146,7 @@ impl<'a> Splitting<'a> {
         };
         let ratio =
             distance(&now.multipliers, &before.multipliers) / distance(&now.cone, &before.cone);
-        if now.error < before.error / 30.0 || !(ratio < 1.0 / 3.0 || ratio > 3.0) {
+        if now.error < before.error / 30.0 || !(ratio.max(ratio.recip()) > 3.0) {
             return false;
         }
         let least = self.problem.least_weight() / self.penalty;

@@ -52,7 +52,7 @@ def _source(name: str, marginal: Any) -> Any:
     if not (is_finite := np.isfinite(values)).all():
         at = inputs.first(~is_finite)
         raise ValueError(f"{inputs.place(name, at)} is {values[at]}: drop or fill it first")
-    return np.require(values, float, "CA")
+    return np.require(values, float, ["C", "ALIGNED"])
 
 
 def _distribution(name: str, marginal: Any, *curves: Callable[[Any], Any]) -> Any:
@@ -98,7 +98,8 @@ def _atoms(name: str, marginal: Any, median: float) -> tuple[Array, Array]:
 
 
 def _between(marginal: Any, values: Array) -> Array:
-    return np.maximum(marginal.cdf(values + 0.5) - marginal.cdf(values - 0.5), 0)
+    rises: Array = marginal.cdf(values + 0.5) - marginal.cdf(values - 0.5)
+    return rises.clip(min=0)
 
 
 class _Quantiles:

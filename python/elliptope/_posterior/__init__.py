@@ -123,7 +123,7 @@ class CovariancePosterior:
         """Whatever a prior's form and dtype, the core takes it in float64."""
         self._prior, self._widened = prior, _widened(prior)
         name = (prior or "") if self._widened is None else type(self._widened).__name__
-        self._named_prior = (str(name), self._widened and self._widened._core)
+        self._named_prior = (str(name), None if self._widened is None else self._widened._core)
 
     def _keep_labels(self, labelling: Labelling) -> None:
         self._labelling = labelling
@@ -250,7 +250,7 @@ class CovariancePosterior:
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         axes = None if self._labelling is UNLABELLED else self._labelling.as_builtins()
-        fields = {"prior": self._prior, "axes": axes, "groups": self._groups}
+        fields: dict[str, Any] = {"prior": self._prior, "axes": axes, "groups": self._groups}
         if (cells := self._core.latent_table()) is None:
             fields |= zip(_SUMMARY, self._core.summary(), strict=True)
         else:

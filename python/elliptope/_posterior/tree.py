@@ -10,7 +10,7 @@ from .._data.axes import text
 from .._distributions.matrix import split_covariance
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from xarray import Dataset, DataTree
 
@@ -33,7 +33,7 @@ def data_tree(
     chains, draws, dim = fit["sigma"].shape
     variates = _index(labels["variate"], np.arange(dim))
 
-    def dataset(fields: dict[str, tuple[tuple[str, ...], Array]], **coords: Any) -> Dataset:
+    def dataset(fields: Mapping[str, tuple[tuple[str, ...], Array]], **coords: Any) -> Dataset:
         made = xarray.Dataset(fields, coords)
         named = {name: (name, variates) for name in _MATRIX if name in made.dims}
         counted = {name: np.arange(made.sizes[name]) for name in _DRAWS if name in made.dims}

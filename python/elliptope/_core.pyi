@@ -115,7 +115,7 @@ class Posterior:
         cls,
         prior: tuple[str, Family | None],
         data: Array,
-        epsilon: float,
+        epsilons: list[float],
         loc: list[float] | None,
         groups: list[int] | None,
         df: float | None,

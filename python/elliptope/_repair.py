@@ -9,6 +9,7 @@ import numpy as np
 from . import _core
 from ._data import alignment, inputs, tables
 from ._data.axes import axes_of
+from ._data.columns import split
 from ._extras import imported
 
 if TYPE_CHECKING:
@@ -141,12 +142,14 @@ def _booleans(masks: Array, variables: Axis) -> Array:
 
 def _like(matrix: Any, result: Array) -> Any:
     """A DataFrame for a DataFrame. Its columns, like its rows, are in the order of those rows."""
+    if not isinstance(matrix, imported("pandas", "DataFrame") + imported("polars", "DataFrame")):
+        return result
+    rows, columns = axes_of("matrix", matrix)
+    are_labelled = rows.labels is not None and columns.labels is not None
+    order = alignment.order_of(columns, rows) if are_labelled else None
     if tables.is_table(matrix):
-        rows, columns = axes_of("matrix", matrix)
-        are_labelled = rows.labels is not None and columns.labels is not None
-        order = alignment.order_of(columns, rows) if are_labelled else None
         names = matrix.columns if order is None else matrix.columns[order]
         return imported("pandas", "DataFrame")[0](result, matrix.index, names, copy=False)
-    if isinstance(matrix, imported("polars", "DataFrame")):
-        return type(matrix)(result, schema=matrix.columns, orient="row")
-    return result
+    names = [name for name, _ in split(matrix)[0]]
+    names = names if order is None else [names[j] for j in order]
+    return type(matrix)(result, schema=names, orient="row")

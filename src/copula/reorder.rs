@@ -77,6 +77,7 @@ fn latent_factor(cx: &Context, dim: usize, target: Unchecked<f64>) -> Result<Vec
         }
         solved => solved,
     }?;
+    // A normal's second parameter is its Cholesky factor, which a singular matrix has too.
     Ok(latent_vectors(cx, Axis::Normal, &target.layout, &latent)?.parameters()[1].data().to_vec())
 }
 

@@ -85,7 +85,9 @@ impl Steps {
         for n in 0..MOST_TERMS {
             let (root, next) = ((n as f64).sqrt(), 1.0 / (n as f64 + 1.0).sqrt());
             a.push(inner_product(&jumps, &u) * next);
-            if a[n.saturating_sub(7)..].iter().all(|a| a.abs() < 1e-7) && n >= 7 {
+            // The terms of evenly spaced jumps die out and come back, but Σ aₙ² tells, as it ends at 1.
+            let have_died_out = n >= 7 && a[n - 7..].iter().all(|a| a.abs() < 1e-7);
+            if have_died_out && inner_product(&a, &a) > 1.0 - 1e-5 {
                 break;
             }
             lanewise!(before, |before, u, h| (h * u - before * root) * next);

@@ -79,6 +79,7 @@ impl Links {
             let reach = [-1.0, 1.0].map(|end| link.correlation(end));
             Err(Misfit::OutOfReach { name, index, pair, target, reach }.into())
         })?;
+        // The floor of this request is 0.
         Request::default().repair_stack(cx, batch, dim, &mut latent)?;
         let achieved =
             self.map(cx, dim, &latent, |link, _, rho| Ok(link.correlation(rho.clamp(-1.0, 1.0))))?;

@@ -69,7 +69,7 @@ impl CovariancePosterior {
     /// posterior give an [`Obstacle`].
     pub fn new(dim: usize, data: &[f64], model: Model) -> Result<Self> {
         let data = View::batch("data", data, &[dim])?;
-        Self::from_data(model.prior.clone(), call(|cx| Data::new(cx, &data, f64::EPSILON, &model))?)
+        Self::from_data(model.prior.clone(), call(|cx| Data::new(cx, &data, &[], &model))?)
     }
 
     /// The number of variables.

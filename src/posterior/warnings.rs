@@ -13,7 +13,7 @@ impl Fit {
             Quantity::Sigma(k) => format!("sigma[{}]", name(k)),
             Quantity::Correlation(i, j) => format!("corr[{}, {}]", name(i), name(j)),
             Quantity::Loc(0, k) => format!("loc[{}]", name(k)),
-            Quantity::Loc(group, k) => format!("loc[{}] of group {group}", name(k)),
+            Quantity::Loc(group, k) => format!("loc[{}] of the group at position {group}", name(k)),
             Quantity::Df => "df".into(),
         };
         let (mut warnings, total) = (Vec::new(), self.transitions.len());

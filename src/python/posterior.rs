@@ -24,18 +24,17 @@ pub struct PyPosterior(CovariancePosterior);
 /// The name of a prior, and its family if it is a distribution.
 type NamedPrior<'py> = (String, Option<PyRef<'py, PyFamily>>);
 
-/// All that is kept of complete normal rows: the fields of [`Scatter`], and their heavy tail.
+/// All that is pickled of complete normal rows: the fields of [`Scatter`], and their heavy tail.
 type Summary = (Vec<f64>, usize, usize, usize, Vec<f64>, Vec<f64>, Option<(usize, f64)>);
 
 #[pymethods]
 impl PyPosterior {
-    /// `epsilon` is the relative spacing of the numbers in the dtype of `data`. `df` is `None` if it
-    /// is learnt.
+    /// The `epsilons` are those of each column's first dtype. `df` is `None` if it is learnt.
     #[new]
     fn new(
         prior: NamedPrior,
         data: &Object,
-        epsilon: f64,
+        epsilons: Vec<f64>,
         loc: Option<Vec<f64>>,
         groups: Option<Vec<usize>>,
         df: Option<f64>,
@@ -52,7 +51,7 @@ impl PyPosterior {
             let prior = read_prior(cx, py, prior)?;
             let model = Model { prior, means: means.unwrap_or_default(), tails };
             let data = typed!(if is_single { Precision::Single } else { Precision::Double }, |T| {
-                Data::new(cx, &data.view::<T>(cx, 0)?, epsilon, &model)?
+                Data::new(cx, &data.view::<T>(cx, 0)?, &epsilons, &model)?
             });
             Ok(Self(CovariancePosterior::from_data(model.prior, data)?))
         })
@@ -65,7 +64,7 @@ impl PyPosterior {
         let root = Mat::from_fn(dim, dim, |i, j| root[i * dim + j]);
         let means = Dense { data: means, rows: weights.len(), columns: dim };
         let complete = Scatter { root, rows, freedom, rank, means, weights };
-        let data = Data { tails: Tails::Normal, complete, heavy_tail, kept: None };
+        let data = Data { tails: Tails::Normal, complete, heavy_tail, against_vague: None, kept: None };
         call(|cx| Ok(Self(CovariancePosterior::from_data(read_prior(cx, py, prior)?, data)?)))
     }
 

@@ -49,6 +49,7 @@ pub fn complete_on_face(
         if !may_move(i, j) {
             bounds.set([i, j], [value; 2]);
         } else if is_pinned[i] || is_pinned[j] || bounds.is_free(i, j) {
+            // This frees the entry. The face alone holds a pinned row.
             bounds.set([i, j], [-1.0, 1.0]);
         } else {
             bounds.set([i, j], [lower.min(value), upper.max(value)]);

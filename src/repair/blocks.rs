@@ -110,7 +110,7 @@ pub struct Face {
 }
 
 impl Face {
-    /// `None` if no block has an eigenvalue on the floor.
+    /// `None` if no block has an eigenvalue on the floor, or if they conflict and leave no face.
     pub fn of(cx: &Context, blocks: &[Block], dim: usize, floor: f64) -> Result<Option<Self>> {
         let (mut normals, mut excesses) = (Vec::new(), Vec::new());
         for block in blocks {
@@ -129,6 +129,9 @@ impl Face {
         let Spectrum { values, axes } = Spectrum::of(cx, normals.map(cx, |_| 1.0)?)?;
         // The face is the null space of Σ n nᵀ, over the eigenvectors n that are on the floor.
         let nullity = values.partition_point(|&value| value < NO_ROOM);
+        if nullity == 0 {
+            return Ok(None);
+        }
         let span = Dense::copy_of(axes.view().block(0..nullity, 0..dim))?;
         Ok(Some(Self { span, excess: normals.map(cx, |excess| excess)? }))
     }

@@ -14,7 +14,8 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// Reads each side with [`read_entrywise`]. An infinity on its own side is no bound.
+    /// Reads each side with [`read_entrywise`]. An infinity on its own side is no bound, and nor is
+    /// one a little past ±1 there, as an estimate plus its error may be.
     pub fn read<T: Float>(
         cx: &Context,
         dim: usize,
@@ -22,7 +23,7 @@ impl Bounds {
         upper: Option<&View<T>>,
     ) -> Result<Self> {
         let read = |given, end: f64| {
-            let is_legal = |bound: f64| bound.abs() <= 1.0 || bound == end * f64::INFINITY;
+            let is_legal = |bound: f64| (-1.0..=2.0).contains(&(bound * end)) || bound == end * f64::INFINITY;
             let rule = "a bound on a correlation must be from -1 to 1, or NaN for none";
             let mut side = read_entrywise(cx, dim, given, end, is_legal, rule)?;
             side.data.iter_mut().for_each(|bound| *bound = bound.clamp(-1.0, 1.0));

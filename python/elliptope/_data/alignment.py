@@ -1,6 +1,6 @@
 """The labels of arguments, aligned with others or refused.
 
-Every array argument that may have labels passes through `align`. Its last ``rank`` axes run over
+An array argument that may have labels passes through `align`. Its last ``rank`` axes run over
 the variables or categories: none for a concentration, one for weights, two for a matrix. Those are
 put in the order of the labels that they meet. The axes before them are batch axes, which meet from
 the right, as in broadcasting, and must agree. What the core can read as it is has no labels, so a
@@ -112,6 +112,8 @@ def align_all(
             moved[name] = container_of(holder, axes, rank, known.variables)
             if before.variables.labels is not None:
                 disagreement = f"{before.variables.source} and {name}"
+            elif rank == 2 and holder is value:
+                disagreement = f"the rows and the columns of {name}"
     if by_position and disagreement:
         raise ValueError(
             f"{by_position} has no labels, and {disagreement} have theirs in different orders, so "
@@ -178,7 +180,7 @@ def _align(name: str, value: Any, rank: int, known: Labelling) -> Aligned:
         array, axes = inputs.real(name, value), axes_of(name, value)
     elif first_array(value) is None:
         return Aligned(inputs.real(name, value), known)
-    elif rank < 2 or np.ndim(value[0]) > 1:
+    elif rank < 2 or len(np.shape(value[0])) > 1:
         return _align_each(name, value, rank, known)
     else:
         # The rows of one matrix, which cannot be moved one by one.

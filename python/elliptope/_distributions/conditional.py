@@ -65,8 +65,8 @@ class ConditionalLKJ(MatrixDistribution):
         "The known entries in both triangles, a diagonal of 1 and NaN elsewhere, read-only.",
     )
     concentration = parameter("concentration", "η, read-only.")
-    lower = parameter("lower", "The lower bounds as they were given, or NaN for none, read-only.")
-    upper = parameter("upper", "The upper bounds as they were given, or NaN for none, read-only.")
+    lower = parameter("lower", "The lower bounds, or NaN for none, read-only.")
+    upper = parameter("upper", "The upper bounds, or NaN for none, read-only.")
 
     def __init__(
         self,

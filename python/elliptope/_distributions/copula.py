@@ -130,6 +130,8 @@ def _listed(marginals: Any) -> tuple[list[Any], Axis]:
     """The marginals, and their names. The columns of a table are observations."""
     if library_of(marginals) in ("polars", "pyarrow"):
         return [marginals[name] for name in _columns(marginals)], axes_of("marginals", marginals)[1]
+    if library_of(marginals) == "xarray" and marginals.ndim == 2:
+        return list(marginals.to_numpy().T), axes_of("marginals", marginals)[1]
     if hasattr(marginals, "items"):
         pairs = list(marginals.items())
         own = Axis(tuple(name for name, _ in pairs), source="marginals")
@@ -192,6 +194,9 @@ def iman_conover(samples: ArrayLike, spearman: ArrayLike, *, rng: Rng = None) ->
         case "polars":
             pairs = zip(_columns(table), sources, strict=True)
             return type(table)({name: table[name].gather(rows) for name, rows in pairs})
+        case "pyarrow":
+            pairs = zip(_columns(table), sources, strict=True)
+            return table.from_pydict({name: table[name].take(rows) for name, rows in pairs})
         case library:
             result = np.take_along_axis(array, sources.T, 0)
             return table.copy(data=result) if library == "xarray" else result

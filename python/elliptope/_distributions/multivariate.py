@@ -72,7 +72,7 @@ class _Multivariate(Distribution):
         self._names = tuple(parameters)
         if not all(map(can_read, parameters.values())):
             self._read(parameters)
-        self._shares_loc = np.ndim(parameters["loc"]) == 0
+        self._shares_loc = not np.shape(parameters["loc"])
         if self._shares_loc:
             dtype = choose_dtype(dtype, *parameters.values())
             variables = np.shape(parameters[name])[-1:]

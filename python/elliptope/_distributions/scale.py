@@ -303,7 +303,7 @@ class KnownScales(ScaleDistribution):
     @classmethod
     def of(cls, argument: Any) -> KnownScales:
         """A lone number is refused, since it could as well be meant as the scale of a prior."""
-        if not isinstance(argument, list | tuple) and np.ndim(argument) == 0:
+        if not isinstance(argument, list | tuple) and not np.shape(argument):
             raise TypeError(
                 f"scale_prior is {argument!r}, but must be an elliptope distribution of one "
                 "positive number, such as HalfNormal(1.0) or HalfCauchy(2.5), or an array of known "

@@ -44,7 +44,7 @@ def plot_posterior(tree: Any, ax: Axes | None) -> Axes:
 
     layers = {name: _pooled(group["corr"]) for name, group in groups.items()}
     if not is_grid and "prior" in layers:
-        # Under LKJ every correlation has the same prior, so a map of it would be one colour.
+        # Under LKJ a map of the prior would be one colour, so a prior gets one line instead.
         reach = np.quantile(abs(layers.pop("prior")[:, *np.tril_indices(dim, -1)]), 0.9)
         ax.set_xlabel(f"the prior has 9 in 10 correlations within ±{reach:.2g}")
     return plot_draws(layers, None if labels == list(range(dim)) else labels, ax, corr)

@@ -105,9 +105,7 @@ class CovariancePosterior:
         if not isinstance(prior, str | None):
             known, dim = prior._labelling.owned_by("prior"), prior.dim
         given = table.read(data, loc, groups, known, dim)
-        dtype = given.cells.dtype if given.cells.dtype.kind == "f" else np.dtype(np.float64)
-        # The relative spacing of the cells tells rounding from variation.
-        self._options = (float(np.finfo(dtype).eps), given.loc, given.groups, _degrees(df))
+        self._options = (given.epsilons, given.loc, given.groups, _degrees(df))
         try:
             self._core = _core.Posterior(self._named_prior, given.cells, *self._options)
         except ValueError as error:
@@ -142,6 +140,7 @@ class CovariancePosterior:
 
     @property
     def _factors(self) -> Any:
+        """The prior of the Cholesky factor. It raises unless the density is one that we serve."""
         self._core.require_density()
         return self._widened
 

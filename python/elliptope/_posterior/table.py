@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._data import alignment, columns, inputs
+from .._data import alignment, columns, inputs, tables
 from .._data.alignment import Labelling
 from .._data.axes import BLANK, Axis, axes_of, library_of
 
@@ -22,6 +22,8 @@ class Table(NamedTuple):
     """The cells, where NaN is a gap, and what goes with them."""
 
     cells: Array
+    #: The relative spacing of each column's own dtype, which tells rounding from variation.
+    epsilons: list[float]
     loc: list[float] | None
     #: The group of each row, as a position among the ``group_labels``.
     groups: list[int] | None
@@ -37,8 +39,8 @@ def read(data: Any, loc: Any, groups: Any, known: Labelling, dim: int | None) ->
     data = inputs.computed(data)
     if groups is not None and (isinstance(groups, str) or not np.iterable(groups)):
         data, groups = _without_column(data, groups)
-    if dim in (None, 1) and not isinstance(data, list | tuple) and np.ndim(data) == 1:
-        data = data.to_frame() if hasattr(data, "to_frame") else np.asanyarray(data)[:, None]
+    if dim in (None, 1) and not isinstance(data, list | tuple) and len(np.shape(data)) == 1:
+        data = _as_column(data)
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(data.mask, np.nan, data.data)
 
@@ -49,13 +51,30 @@ def read(data: Any, loc: Any, groups: Any, known: Labelling, dim: int | None) ->
     try:
         arrays, labelling, _ = aligned(data)
     except TypeError:
-        arrays, labelling, _ = aligned(_numbers(data))
+        arrays, labelling, _ = aligned(data := _numbers(data))
     cells, rows = arrays["data"], (BLANK, *labelling.batch)[-1]
     if dim in (None, 1) and cells.ndim == 1:
         cells = cells[:, None]
     mean = None if loc is None else _mean(arrays["loc"], cells.shape[-1:])
     numbers, labels = (None, None) if groups is None else _numbered(groups, rows)
-    return Table(cells, mean, numbers, labels, rows, labelling.variables)
+    epsilons = _epsilons(data, cells, labelling.variables)
+    return Table(cells, epsilons, mean, numbers, labels, rows, labelling.variables)
+
+
+def _as_column(vector: Any) -> Any:
+    if library_of(vector) == "xarray":
+        return vector.expand_dims("dim_1", -1)
+    return vector.to_frame() if hasattr(vector, "to_frame") else np.asanyarray(vector)[:, None]
+
+
+def _epsilons(data: Any, cells: Array, variables: Axis) -> list[float]:
+    """A float32 column keeps its own, although its neighbours may have widened it."""
+    dtypes = [cells.dtype] * (cells.shape[1] if cells.ndim == 2 else 0)
+    if named := list(data.items()) if tables.is_table(data) else columns.to_read_singly(data):
+        order = alignment.order_of(axes_of("data", data)[1], variables)
+        named = named if order is None else [named[j] for j in order]
+        dtypes = [inputs.real("data", column).dtype for _, column in named]
+    return [float(np.finfo(it if it.kind == "f" else float).eps) for it in dtypes]
 
 
 def _without_column(data: Any, name: Hashable) -> tuple[Any, Any]:

@@ -29,6 +29,7 @@ impl Reflections {
             (*v, rest) = (x, rest + x * x);
         }
         // v₀ is −rest / sum if x₀ is positive and −sum if not, and neither form cancels.
+        // `min` chooses between them, and drops the NaN of x = 0.
         let sum = first.abs() + (first * first + rest).sqrt();
         v[0] = (-rest / sum).min(sum.copysign(first));
         let squares = v[0] * v[0] + rest;

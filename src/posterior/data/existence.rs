@@ -6,7 +6,7 @@ use faer::{Mat, Side};
 
 use super::{Counts, Data, Kept, Scatter, Stack, Survey, Table};
 use crate::batch::Context;
-use crate::error::{Obstacle, Result};
+use crate::error::{Error, Obstacle, Result};
 use crate::posterior::Prior;
 use crate::posterior::lkj::LkjPrior;
 
@@ -18,8 +18,7 @@ const SPARE_ROWS: usize = 10;
 /// Refuses what leaves no posterior under this prior, though it may under another.
 ///
 /// Rows with more degrees of freedom than rank reward Σ for collapsing onto their span. An LKJ prior
-/// resists that by 2η, and a fixed inverse Wishart always does. The shrinking prior's own scale can
-/// follow Σ down, so only its fewest degrees of freedom, d + 1, resist.
+/// resists that by 2η, and a fixed inverse Wishart always does.
 pub fn check_prior(prior: &Prior, data: &Data) -> Result<()> {
     let (dim, Counts { freedom, rank, .. }) = (data.dim(), data.counts());
     let is_too_repeated = match prior {
@@ -29,14 +28,20 @@ pub fn check_prior(prior: &Prior, data: &Data) -> Result<()> {
             let (rows, means) = (data.complete.rows, data.complete.rows - data.complete.freedom);
             return Err(Obstacle::TooVague { rows, needed: dim + 3 + means }.into());
         }
-        Prior::Vague => false,
-        Prior::Automatic | Prior::Shrink => (dim + 1) * rank <= freedom * (dim - rank),
+        Prior::Vague => return data.against_vague.clone().map_or(Ok(()), |it| Err(it.into())),
+        Prior::Automatic | Prior::Shrink => defeats_shrinking(dim, freedom, rank, dim - rank),
     };
     if rank < dim && is_too_repeated {
         Err(Obstacle::Repeated { freedom, rank }.into())
     } else {
         Ok(())
     }
+}
+
+/// Whether columns of this `rank`, with a `surplus` beyond it, leave the shrinking prior no posterior.
+/// As their Ψ shrinks by c, the likelihood goes as √c^(ν · rank − freedom · surplus), and ν > d + 1.
+fn defeats_shrinking(dim: usize, freedom: usize, rank: usize, surplus: usize) -> bool {
+    (dim + 1) * rank <= freedom * surplus
 }
 
 /// The scatter of some `columns`, unless any of them are dependent on the rows that have those.
@@ -48,6 +53,13 @@ pub fn independent_scatter(
 ) -> Result<Scatter> {
     let (scatter, mut dependent) = Scatter::of(cx, table, survey, &columns)?;
     let (mut rows, mut surplus) = (scatter.rows, columns.len() - scatter.rank);
+    // A column that is constant on these rows is all that is reported, and may hide a dependence.
+    if let [constant] = dependent[..]
+        && (2..=rows).contains(&columns.len())
+    {
+        let others = columns.iter().copied().filter(|&k| k != constant);
+        independent_scatter(cx, table, survey, others.collect())?;
+    }
     while !dependent.is_empty() {
         // Fewer columns may be seen together in more rows, which may tell them apart.
         let (narrower, still) = Scatter::of(cx, table, survey, &dependent)?;
@@ -64,7 +76,7 @@ pub fn independent_scatter(
 /// Tries each column with those that explain it best when gaps are filled with means, taking as
 /// many as leave enough rows. To try every set of columns would take too long.
 pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result<()> {
-    let (dim, Survey { means, spreads, freedom, .. }) = (table.dim, &kept.survey);
+    let (dim, Survey { means, spreads, freedom, gaps, .. }) = (table.dim, &kept.survey);
     let (mut stack, mut filled) = (Stack::new(dim, table.rows), vec![0.0; dim]);
     table.each_row(cx, |_, group, cells| {
         (0..dim)
@@ -78,9 +90,9 @@ pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result
     let precision = ridged.llt(Side::Lower).map_err(|_| unsolved)?.inverse();
 
     for column in 0..dim {
-        let tie = |&k: &usize| precision[(k, column)].abs() / precision[(k, k)].sqrt();
+        let partial_correlation = |&k: &usize| precision[(k, column)].abs() / precision[(k, k)].sqrt();
         let mut ranked: Vec<_> = (0..dim).collect();
-        ranked.sort_by(|a, b| tie(b).total_cmp(&tie(a)));
+        ranked.sort_by(|a, b| partial_correlation(b).total_cmp(&partial_correlation(a)));
         let (mut rows, mut suspects) = (kept.used.clone(), Vec::new());
         for &k in ranked.iter().take(MOST_SUSPECTS) {
             let is_seen = |row: &usize| !kept.row(*row).1[k].is_nan();
@@ -92,24 +104,30 @@ pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result
             }
         }
         suspects.sort_unstable();
-        if !suspects.is_empty() {
-            independent_scatter(cx, table, &kept.survey, suspects)?;
+        match (!suspects.is_empty()).then(|| independent_scatter(cx, table, &kept.survey, suspects)) {
+            // So few complete rows leave a posterior in spite of most dependences.
+            Some(Err(Error::Fit(Obstacle::Dependent { columns, surplus })))
+                if *gaps == 0 && !defeats_shrinking(dim, *freedom, columns.len() - surplus, surplus) => {}
+            Some(Err(error)) => return Err(error),
+            _ => {}
         }
     }
     Ok(())
 }
 
-/// Refuses ties that Student-t rows with so few `df` would collapse onto.
+/// Refuses ties that Student-t rows with so few `df` would collapse onto, and returns what only
+/// the vague prior would not withstand.
 ///
 /// As Σ shrinks by c, a tied cell's likelihood grows as 1/√c, and any other row's falls as √c^df.
 /// As one σ shrinks, a row that is not tied in that column falls as σ^(df + d − 1).
-pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, prior: &Prior, df: f64) -> Result<()> {
+pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, df: f64) -> Result<Option<Obstacle>> {
     let (dim, rows) = (table.dim, kept.used.len());
     let mut sorted = kept.used.clone();
     let key = |&row: &usize| (kept.row(row).0, kept.row(row).1.iter().map(|x| (x + 0.0).to_bits()));
     sorted.sort_unstable_by(|a, b| key(a).0.cmp(&key(b).0).then_with(|| key(a).1.cmp(key(b).1)));
 
     let (mut tied_values, mut tied_rows, mut tied_cells) = (vec![0; dim], 0, 0);
+    let mut met_rows = 0;
     for group in sorted.chunk_by(|a, b| key(a).0 == key(b).0) {
         let cells = || group.iter().map(|&row| kept.row(row).1);
         // Σ can collapse only onto a mean, which is the known one if there is one.
@@ -134,12 +152,14 @@ pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, prior: &Prior, df: f
         let (cells, rows) = ties(&modes).max(ties(table.loc().unwrap_or(commonest)));
         // An unknown mean can meet one row, but pays for that with its own volume.
         if rows > usize::from(table.loc().is_none()) {
-            (tied_cells, tied_rows) = (tied_cells + cells, tied_rows + rows);
+            let paid = if tied_rows == 0 { 0 } else { cells / rows };
+            (tied_cells, tied_rows) = (tied_cells + cells - paid, tied_rows + rows);
+        } else {
+            met_rows += rows;
         }
     }
 
-    let free = df * (rows - tied_rows) as f64;
-    if free <= tied_cells as f64 {
+    if df * (rows - tied_rows - met_rows) as f64 <= tied_cells as f64 {
         return Err(Obstacle::EqualRows { equal: tied_rows, rows, df }.into());
     }
     for (column, &tied) in tied_values.iter().enumerate() {
@@ -151,11 +171,9 @@ pub fn check_ties(cx: &Context, table: &Table, kept: &Kept, prior: &Prior, df: f
         }
     }
     // The vague prior itself grows as 1/√c^(d² − d).
-    let means = df * (rows - kept.survey.freedom) as f64;
-    if matches!(prior, Prior::Vague) && free - means <= (tied_cells + dim * (dim - 1)) as f64 {
-        return Err(Obstacle::TooVagueForTails { rows, df }.into());
-    }
-    Ok(())
+    let untied = kept.survey.freedom.saturating_sub(tied_rows);
+    let is_too_vague = df * untied as f64 <= (tied_cells + dim * (dim - 1)) as f64;
+    Ok(is_too_vague.then_some(Obstacle::TooVagueForTails { rows, df }))
 }
 
 /// The commonest of some `sorted` items.

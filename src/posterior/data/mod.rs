@@ -25,8 +25,8 @@ pub struct Table<'a> {
     rows: usize,
     dim: usize,
     means: Means<'a>,
-    /// The relative spacing of the numbers, as they first were held.
-    epsilon: f64,
+    /// The relative spacing of each column's numbers, as they first were held. None means `f64`.
+    epsilons: &'a [f64],
     read: &'a (dyn Fn(usize, &mut [f64]) + Sync),
 }
 
@@ -57,6 +57,8 @@ pub struct Data {
     /// Of the rows that have no gap.
     pub complete: Scatter,
     pub heavy_tail: Option<HeavyTail>,
+    /// Why Student-t rows leave the vague prior no posterior, if they do.
+    pub against_vague: Option<Obstacle>,
     pub kept: Option<Kept>,
 }
 
@@ -74,11 +76,11 @@ pub struct Kept {
 }
 
 impl Data {
-    /// Reads `data` of shape (rows, d). `epsilon` is the relative spacing of their first dtype.
+    /// Reads `data` of shape (rows, d). The `epsilons` are those of each column's first dtype.
     pub fn new<T: Float>(
         cx: &Context,
         data: &View<T>,
-        epsilon: f64,
+        epsilons: &[f64],
         model: &Model,
     ) -> Result<Self> {
         let [rows, dim] = check_shapes(cx, data, model)?;
@@ -87,7 +89,7 @@ impl Data {
             let cell = |column: usize| data.data[row * strides[0] + column * strides[1]].wide();
             cells.iter_mut().enumerate().for_each(|(column, out)| *out = cell(column));
         };
-        let (table, mut result) = (Table { rows, dim, means: model.means, epsilon, read }, None);
+        let (table, mut result) = (Table { rows, dim, means: model.means, epsilons, read }, None);
         cx.blocking(Cost::scalar(0), |cx| {
             result = Some(Self::of_table(cx, &table, model)?);
             Ok(())
@@ -112,16 +114,17 @@ impl Data {
             existence::independent_scatter(cx, table, &survey, (0..table.dim).collect())?;
         let heavy_tail = survey.heavy_tail.filter(|_| !is_student);
         if !is_student && survey.gaps == 0 && cells > MAX_SPARE_CELLS {
-            return Ok(Self { tails, complete, heavy_tail, kept: None });
+            return Ok(Self { tails, complete, heavy_tail, against_vague: None, kept: None });
         }
         let kept = Kept::new(cx, table, survey, is_student)?;
-        if kept.survey.gaps > 0 && complete.freedom < table.dim {
+        if (kept.survey.gaps > 0 || prior.dim().is_none()) && complete.freedom < table.dim {
             existence::search_for_dependence(cx, table, &kept)?;
         }
-        if is_student {
-            existence::check_ties(cx, table, &kept, prior, tails.df_or(2.0))?;
-        }
-        Ok(Self { tails, complete, heavy_tail, kept: Some(kept) })
+        let against_vague = match is_student {
+            true => existence::check_ties(cx, table, &kept, tails.df_or(2.0))?,
+            false => None,
+        };
+        Ok(Self { tails, complete, heavy_tail, against_vague, kept: Some(kept) })
     }
 
     pub fn dim(&self) -> usize {

@@ -66,7 +66,8 @@ impl Scatter {
         // factorisation, which takes a remainder for 0 if it is under 16 roundings for each row.
         let root_rows = (rows.max(1) as f64).sqrt();
         let resolution = f64::EPSILON * (16.0 * stack.rows.nrows() as f64 + root_rows);
-        let of_data = |k: usize| table.epsilon * survey.magnitudes[columns[k]] * root_rows / 2.0;
+        let epsilon = |k: usize| table.epsilons.get(columns[k]).map_or(f64::EPSILON, |&it| it);
+        let of_data = |k: usize| epsilon(k) * survey.magnitudes[columns[k]] * root_rows / 2.0;
         let rounding = |k: usize| of_data(k) + resolution * root.row(k).norm_l2();
         let (rank, dependent) = rank(cx, &root, &Vec::from_iter((0..dim).map(rounding)), freedom)?;
 

@@ -102,6 +102,7 @@ fn directions<S: Simd>(w_jj: Wide<S>, z_ii: Wide<S>) -> [Wide<S>; 3] {
 
 /// One split. Its coordinates are those of one band after another, from the diagonal on.
 pub struct Split {
+    /// Z, copied out of its bands.
     pub z: Dense,
     /// Z and W, and the gradients by them, or on the diagonal by their logarithms.
     bands: [Bands; 4],

@@ -254,7 +254,7 @@ mod tests {
     #[test]
     fn the_gradient_is_that_of_the_density_and_a_point_is_found_again() -> Result<()> {
         let scattered = |count| (1..=count).map(|i| libm::sin((i * i) as f64)).collect::<Vec<_>>();
-        for (dim, rows) in [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10)] {
+        for (dim, rows) in [(2, 2), (3, 40), (5, 3), (9, 7), (9, 10), (18, 15)] {
             let prior = LKJCov::new(dim, 1.3, &[HalfNormal::new(2.0)?])?;
             let model = Model { prior: Prior::Lkj(prior), ..Model::default() };
             let posterior = CovariancePosterior::new(dim, &scattered(rows * dim), model)?;

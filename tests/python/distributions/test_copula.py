@@ -247,3 +247,24 @@ def test_iman_conover_gives_a_table_for_a_table():
         el.iman_conover(table.assign(x=np.nan), target)
     with pytest.raises(ValueError, match=r"nearest_correlation\(spearman"):
         el.iman_conover(table, np.where(np.eye(3), 1, -0.9))
+
+
+@pytest.mark.parametrize("mean", [10, 50, 300])
+@pytest.mark.parametrize("target", [0.985, 0.998])
+def test_counts_meet_a_target_near_1(mean, target):
+    copula = el.Copula([stats.poisson(mean)] * 2, pearson=[[1, target], [target, 1]])
+    assert np.corrcoef(copula.sample(10**6, rng=0).T)[0, 1] == pytest.approx(target, abs=1e-4)
+
+
+def test_the_columns_of_a_data_array_are_observations():
+    observed = require("xarray").DataArray([[10, 1], [20, 2]], {"v": ["b", "a"]}, ("n", "v"))
+    copula = el.Copula(observed, latent=require("pandas").DataFrame(np.eye(2), *[["a", "b"]] * 2))
+    assert copula.labels == ("b", "a")
+    assert_array_equal(copula.sample(100, rng=0).max(axis=0), [20, 2])
+
+
+def test_iman_conover_gives_an_arrow_table_for_one():
+    table = require("pyarrow").table({"a": [1, 2, 3], "b": [0.1, 0.3, 0.2]})
+    joined = el.iman_conover(table, np.ones((2, 2)), rng=0)
+    assert joined.schema == table.schema
+    assert joined.sort_by("a")["b"].to_pylist() == [0.1, 0.2, 0.3]

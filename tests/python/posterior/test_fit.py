@@ -231,3 +231,62 @@ def test_a_group_of_one_row_is_no_tie():
 def test_a_table_past_a_limit_is_refused_at_once(shape, df, message):
     with pytest.raises(ValueError, match=message):
         el.fit_covariance(np.broadcast_to(1.0, shape), df=df)
+
+
+def test_the_default_shrinks_where_ties_leave_the_vague_prior_no_posterior():
+    data = equicorrelated(400, 10)
+    data[:133] = 0
+    with pytest.raises(ValueError, match="use prior=None"):
+        el.CovariancePosterior("vague", data, df=5)
+    assert quiet_fit(data, df=5, **SHORT)[0].attrs["prior"] == "shrink"
+
+
+def test_groups_of_one_row_do_not_dilute_equal_rows():
+    data = equicorrelated(30, 3)
+    data[:14] = 0
+    with pytest.raises(ValueError, match="14 of the 30 rows of data are equal"):
+        el.CovariancePosterior("shrink", data, df=4, groups=[0] * 20 + list(range(1, 11)))
+
+
+def test_a_column_that_is_constant_on_the_complete_rows_hides_no_dependence():
+    data = equicorrelated(128, 4)
+    data[:, 1], data[:, 2], data[:16, 3] = data[:, 0], np.arange(128) < 16, nan
+    with pytest.raises(ValueError, match="columns 0 and 1 of data are linearly dependent"):
+        el.CovariancePosterior(None, data)
+
+
+def test_a_wide_table_is_refused_only_for_a_dependence_that_leaves_no_posterior():
+    data = equicorrelated(20, 30, 0.0)
+    data[:, 1] = 2 * data[:, 0]
+    assert quiet_fit(data, **SHORT)[1]
+    data[:, 2:4] = data[:, :1] * [3, 4]
+    with pytest.raises(ValueError, match="columns 0, 1, 2 and 3 of data are linearly dependent"):
+        el.CovariancePosterior(None, data)
+
+
+def test_a_float32_total_is_found_beside_wider_columns():
+    table = pd.DataFrame(equicorrelated(200, 2).astype("float32"), columns=["a", "b"])
+    table = table.assign(total=table.a + table.b, time=1e9 + np.arange(200))
+    prior = el.LKJCov(4, 1.0, el.HalfCauchy(pd.Series(1.0, table.columns[::-1])))
+    for given in None, prior:
+        with pytest.raises(ValueError, match="are linearly dependent"):
+            el.CovariancePosterior(given, table)
+    el.CovariancePosterior(prior, table.assign(total=table.a * table.b))
+
+
+def test_an_arrow_table_may_have_dates_for_an_index_but_not_for_a_column():
+    arrow = require("pyarrow").Table.from_pandas
+    table = pd.DataFrame(equicorrelated(99, 2), pd.date_range("2020", periods=99), ["a", "b"])
+    ours, plain = (el.fit_covariance(it, **SHORT).posterior for it in (arrow(table), table))
+    assert_array_equal(ours["cov"], plain["cov"])
+    with pytest.raises(TypeError, match="day"):
+        el.fit_covariance(arrow(table.reset_index(names="day")))
+
+
+def test_the_groups_of_one_variable_in_xarray_must_be_in_its_order():
+    data = require("xarray").DataArray([0, 1, 2, 10, 11, 12.0], {"t": list("uvwxyz")}, "t")
+    groups = data.copy(data=list("aaabbb"))
+    means = quiet_fit(data, groups=groups, rng=0)[0].posterior["loc"].median(["chain", "draw"])
+    assert_allclose(means.values.ravel(), [1, 11], atol=0.1)
+    with pytest.raises(ValueError, match="put them in one order"):
+        el.fit_covariance(data, groups=groups[::-1])

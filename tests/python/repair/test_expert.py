@@ -201,3 +201,32 @@ def test_mostly_blanks_beside_bounds_are_repaired(seed):
     matrix[is_far & symmetric(chances < [0.5, 0.8, 1][seed // 3 % 3])] = nan
     options |= {"lower": 0.2, "upper": 0.7}
     assert_is_best(el.nearest_correlation(matrix, **options), matrix, options)
+
+
+def test_fixed_entries_that_leave_no_face_are_a_conflict():
+    ring = np.array([[1, 0.9, 0, -0.9], [0.9, 1, 0.9, 0], [0, 0.9, 1, 0.9], [-0.9, 0, 0.9, 1]])
+    with pytest.raises(ValueError, match="0, 1, 2 and 3"):
+        el.nearest_correlation(ring, fixed=ring != 0, min_eigenvalue=0.1)
+
+
+def test_a_range_around_an_estimate_may_reach_past_1():
+    estimate = np.array([[1, 0.95], [0.95, 1]])
+    for sign in 1, -1:
+        ranges = {"lower": sign * estimate - 0.1, "upper": sign * estimate + 0.1}
+        assert el.nearest_correlation(np.eye(2), **ranges)[0, 1] == pytest.approx(sign * 0.85)
+        drawn = sign * el.ConditionalLKJ(2, **ranges).sample(1000, rng=0)[:, 0, 1]
+        assert 0.85 <= drawn.min() < 0.86 < 0.99 < drawn.max() < 1
+
+
+def test_a_plain_mask_cannot_follow_rows_and_columns_that_differ_in_order():
+    sheet = require("pandas").DataFrame(A, list("abc"), list("abc"))[["b", "a", "c"]]
+    with pytest.raises(ValueError, match="fixed has no labels, and the rows and the columns of"):
+        el.nearest_correlation(sheet, fixed=sheet.to_numpy() == 0.7)
+    assert el.nearest_correlation(sheet, fixed=sheet == 0.7).loc["a", "c"] == 0.7
+
+
+def test_a_polars_matrix_may_hold_the_index_of_pandas():
+    columns = {"b": A[:, 1], "a": A[:, 0], "c": A[:, 2], "__index_level_0__": list("abc")}
+    repaired = el.nearest_correlation(require("polars").DataFrame(columns))
+    assert repaired.columns == list("abc")
+    assert_array_equal(repaired.to_numpy(), el.nearest_correlation(A))

@@ -64,7 +64,8 @@ impl PyPosterior {
         let root = Mat::from_fn(dim, dim, |i, j| root[i * dim + j]);
         let means = Dense { data: means, rows: weights.len(), columns: dim };
         let complete = Scatter { root, rows, freedom, rank, means, weights };
-        let data = Data { tails: Tails::Normal, complete, heavy_tail, against_vague: None, kept: None };
+        let data =
+            Data { tails: Tails::Normal, complete, heavy_tail, against_vague: None, kept: None };
         call(|cx| Ok(Self(CovariancePosterior::from_data(read_prior(cx, py, prior)?, data)?)))
     }
 

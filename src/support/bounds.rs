@@ -23,7 +23,8 @@ impl Bounds {
         upper: Option<&View<T>>,
     ) -> Result<Self> {
         let read = |given, end: f64| {
-            let is_legal = |bound: f64| (-1.0..=2.0).contains(&(bound * end)) || bound == end * f64::INFINITY;
+            let is_legal =
+                |bound: f64| (-1.0..=2.0).contains(&(bound * end)) || bound == end * f64::INFINITY;
             let rule = "a bound on a correlation must be from -1 to 1, or NaN for none";
             let mut side = read_entrywise(cx, dim, given, end, is_legal, rule)?;
             side.data.iter_mut().for_each(|bound| *bound = bound.clamp(-1.0, 1.0));

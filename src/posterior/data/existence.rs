@@ -90,7 +90,8 @@ pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result
     let precision = ridged.llt(Side::Lower).map_err(|_| unsolved)?.inverse();
 
     for column in 0..dim {
-        let partial_correlation = |&k: &usize| precision[(k, column)].abs() / precision[(k, k)].sqrt();
+        let partial_correlation =
+            |&k: &usize| precision[(k, column)].abs() / precision[(k, k)].sqrt();
         let mut ranked: Vec<_> = (0..dim).collect();
         ranked.sort_by(|a, b| partial_correlation(b).total_cmp(&partial_correlation(a)));
         let (mut rows, mut suspects) = (kept.used.clone(), Vec::new());
@@ -104,10 +105,12 @@ pub fn search_for_dependence(cx: &Context, table: &Table, kept: &Kept) -> Result
             }
         }
         suspects.sort_unstable();
-        match (!suspects.is_empty()).then(|| independent_scatter(cx, table, &kept.survey, suspects)) {
+        match (!suspects.is_empty()).then(|| independent_scatter(cx, table, &kept.survey, suspects))
+        {
             // So few complete rows leave a posterior in spite of most dependences.
             Some(Err(Error::Fit(Obstacle::Dependent { columns, surplus })))
-                if *gaps == 0 && !defeats_shrinking(dim, *freedom, columns.len() - surplus, surplus) => {}
+                if *gaps == 0
+                    && !defeats_shrinking(dim, *freedom, columns.len() - surplus, surplus) => {}
             Some(Err(error)) => return Err(error),
             _ => {}
         }

@@ -18,7 +18,7 @@ unexport CONDA_PREFIX
 # Mesa's device-selection layer complains when there is no display.
 export NODEVICE_SELECT := 1
 
-.PHONY: demo test test-rust test-python lint bench docs check-packages clean
+.PHONY: demo test test-rust test-python lint lint-rust lint-python bench docs check-packages clean
 # cargo already uses every core, and two pips must not share an environment.
 .NOTPARALLEL:
 
@@ -35,11 +35,16 @@ test-python: $(VENV)/.built $(VENV)/.group-test
 	OMP_NUM_THREADS=1 PYTHONPATH=$(abspath python) \
 		$(INTERPRETER) -m pytest --numprocesses auto --dist worksteal
 
-lint: $(VENV)/.group-test $(VENV)/.group-lint
+lint: lint-rust lint-python
+
+# With --examples, rustdoc sees the dependencies as clippy did, and does not check them again.
+lint-rust:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --all-targets -- --deny warnings
-	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --features $(features)
+	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --all-features --lib --examples
+
+lint-python: $(VENV)/.group-test $(VENV)/.group-lint
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy

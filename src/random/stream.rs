@@ -126,6 +126,11 @@ impl Stream {
             tile[12..].iter_mut().zip(counter).for_each(|(row, word)| row[count] = word);
             count += 1;
         }
+        self.encrypt_counters(count, tile);
+    }
+
+    /// Apart from its generic caller, so that the cipher is compiled once.
+    fn encrypt_counters(&self, count: usize, tile: &mut Tile) {
         vectorized!(|simd| counted_blocks(simd, self.key, count, tile));
     }
 }

@@ -62,6 +62,7 @@ def test_chains_agree_with_rejection(arguments):
     ],
     ids=["one entry", "many", "concentrated", "a tight pair", "a tight block", "two blocks"],
 )
+@pytest.mark.binary
 def test_a_bound_that_never_binds_changes_nothing_unless_sweeps_are_too_few(known, eta, count):
     dist, exact = el.ConditionalLKJ(known, eta, lower=NEVER), el.ConditionalLKJ(known, eta)
     assert exact.sweeps == 0 < dist.sweeps

@@ -86,6 +86,7 @@ def test_the_first_nan_is_named_however_vectors_are_grouped():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("dim", [1, 2, 3])
+@pytest.mark.binary
 def test_student_densities_over_the_whole_range(dim, dtype):
     dfs, sizes = positive_numbers(dtype, 12), positive_numbers(dtype, 12, seed=1) / 4
     values = sizes[:, None, None] * np.ones(dim, dtype)

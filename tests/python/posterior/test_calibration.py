@@ -10,6 +10,8 @@ from scipy import special, stats
 
 require("xarray")
 
+pytestmark = pytest.mark.binary
+
 ROWS = 24
 GROUPS = np.arange(ROWS) % 2
 OPTIONS = {

@@ -71,6 +71,7 @@ def pyplot():
     ],
     ids=repr,
 )
+@pytest.mark.binary
 def test_draws_agree_with_importance_sampling(prior, rows, loc):
     """With so few rows, the prior and each Jacobian move every quantile."""
     data, proposed = equicorrelated(rows, prior.dim), prior.sample(400_000, rng=0)
@@ -269,6 +270,7 @@ def sample_in_little_address_space():
 
 
 @needs_linux
+@pytest.mark.binary
 def test_running_out_of_memory_is_an_error():
     assert in_child(sample_in_little_address_space) == (4, 10, 2, 2)
 
@@ -281,6 +283,7 @@ def memory_of_fit(draws, chains):
 
 @needs_linux
 @pytest.mark.parametrize(("draws", "chains"), [(10, 512), (25_000, 4)])
+@pytest.mark.binary
 def test_a_fit_needs_little_more_than_its_result(draws, chains):
     growth, result = in_child(memory_of_fit, draws, chains)
     assert growth < 1.5 * result + (4 << 20)

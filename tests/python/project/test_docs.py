@@ -142,6 +142,7 @@ def python(*arguments, cwd):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.binary
 def test_the_stubs_match_the_binary(tmp_path):
     require("mypy")
     python("-m", "mypy.stubtest", "elliptope._core", cwd=tmp_path)

@@ -13,6 +13,8 @@ from children import in_child, memory, needs_linux
 from numpy.testing import assert_allclose, assert_array_equal
 from workloads import repeated
 
+pytestmark = pytest.mark.binary
+
 SINGLE = np.float32
 MIB = 1 << 20
 PRIOR = el.HalfCauchy(1.0)

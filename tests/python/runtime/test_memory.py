@@ -6,11 +6,12 @@ from functools import partial
 
 import elliptope as el
 import numpy as np
+import pytest
 from cases import SINGLES, each_class
 from children import in_child, memory, needs_linux, peak_growth
 from workloads import repeated
 
-pytestmark = needs_linux
+pytestmark = [needs_linux, pytest.mark.binary]
 
 MIB = 1 << 20
 ALLOWANCE = 32 * MIB

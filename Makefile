@@ -37,8 +37,10 @@ test-python: $(VENV)/.built $(VENV)/.group-test
 
 lint: lint-rust lint-python
 
+# PyO3 is told that it needs no interpreter.
 # With --examples, rustdoc sees the dependencies as clippy did, and does not check them again.
 lint-rust: export PYO3_NO_PYTHON := 1
+lint-rust: export PYO3_BUILD_EXTENSION_MODULE := 1
 lint-rust:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings

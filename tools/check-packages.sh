@@ -83,7 +83,7 @@ check_platforms() {
     local rust=$scratch/rust targets=(aarch64-apple-darwin x86_64-apple-darwin x86_64-pc-windows-msvc)
     micromamba create -y -q -p "$rust" -c conda-forge rust=1.94.0 "${targets[@]/#/rust-std-}"
     cd "$root"
-    PATH=$rust/bin:$PATH RUSTFLAGS="--deny warnings" PYO3_NO_PYTHON=1 \
+    PATH=$rust/bin:$PATH RUSTFLAGS="--deny warnings" PYO3_NO_PYTHON=1 PYO3_BUILD_EXTENSION_MODULE=1 \
         cargo check --locked --all-features "${targets[@]/#/--target=}"
 }
 

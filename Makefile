@@ -18,7 +18,7 @@ unexport CONDA_PREFIX
 # Mesa's device-selection layer complains when there is no display.
 export NODEVICE_SELECT := 1
 
-.PHONY: demo test test-rust test-python lint lint-rust lint-python bench docs check-packages clean
+.PHONY: demo test test-rust test-python lint bench docs check-packages clean
 # cargo already uses every core, and two pips must not share an environment.
 .NOTPARALLEL:
 
@@ -35,19 +35,12 @@ test-python: $(VENV)/.built $(VENV)/.group-test
 	OMP_NUM_THREADS=1 PYTHONPATH=$(abspath python) \
 		$(INTERPRETER) -m pytest --numprocesses auto --dist worksteal
 
-lint: lint-rust lint-python
-
-# PyO3 is told that it needs no interpreter.
 # With --examples, rustdoc sees the dependencies as clippy did, and does not check them again.
-lint-rust: export PYO3_NO_PYTHON := 1
-lint-rust: export PYO3_BUILD_EXTENSION_MODULE := 1
-lint-rust:
+lint: $(VENV)/.group-test $(VENV)/.group-lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	cargo clippy --locked --all-targets -- --deny warnings
 	RUSTDOCFLAGS="--deny warnings" cargo doc --locked --no-deps --all-features --lib --examples
-
-lint-python: $(VENV)/.group-test $(VENV)/.group-lint
 	$(python) -m ruff check
 	$(python) -m ruff format --check
 	$(python) -m mypy

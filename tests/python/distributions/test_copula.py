@@ -5,6 +5,7 @@ import pickle
 import elliptope as el
 import numpy as np
 import pytest
+import scipy
 from cases import assert_same
 from marginals import LISTED, disagreements, listed
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +17,8 @@ from scipy import stats
 SLOW = {"dpareto_lognorm", "gausshyper", "geninvgauss", "levy_stable", "norminvgauss"}
 SLOW |= {"studentized_range"}
 REFUSED = {"genexpon": "too much noise"}
+if scipy.__version__.startswith("1.12."):
+    REFUSED["rice"] = "too much noise"
 COIN, SKEWED = stats.bernoulli(0.5), stats.lognorm(1.0)
 SMOOTH = [stats.lognorm(0.6), stats.beta(2, 5), stats.t(9), el.Exponential(2.0)]
 TIED = [stats.poisson(1.5), el.Categorical([1, 5, 2, 2]), stats.gamma(2.5), [3, 3, 3, 7, 8, 20]]

@@ -22,14 +22,14 @@ def listed(key):
 
 def draws_and_tails(marginal, points, df=None, draws=1_000_000):
     """Draws that spread over both tails, the tail of each latent variate, and which are upper."""
-    latent = stats.norm() if df is None else stats.t(df)
-    x, z = el.Copula([marginal, latent], latent=np.ones((2, 2)), df=df).sample(draws, rng=1).T
-    wanted = latent.isf(np.geomspace(2 / draws, 0.45, points // 4))
+    normal = stats.norm()
+    x, z = el.Copula([marginal, normal], latent=np.ones((2, 2)), df=df).sample(draws, rng=1).T
+    wanted = normal.isf(np.geomspace(2 / draws, 0.45, points // 4))
     order = np.argsort(z)
     nearest = np.searchsorted(z[order], np.concatenate([-wanted, wanted])).clip(0, draws - 1)
     chosen = np.concatenate([order[nearest], np.arange(points // 2)])
-    chosen = chosen[latent.sf(abs(z[chosen])) > 1e-6]
-    return x[chosen], latent.sf(abs(z[chosen])), z[chosen] > 0
+    chosen = chosen[normal.sf(abs(z[chosen])) > 1e-6]
+    return x[chosen], normal.sf(abs(z[chosen])), z[chosen] > 0
 
 
 def disagreements(marginal, points=400, **options):

@@ -38,6 +38,7 @@ ignore_pytorchs_own_warnings = pytest.mark.filterwarnings(
     # PyTorch 2.6 warns of its own doings in these.
     "ignore:Attempted to insert a get_attr Node:UserWarning",
     "ignore:Node .* does not reference an nn.Module:UserWarning",
+    "ignore:Additional .* warnings suppressed about get_attr:UserWarning",
     "ignore:Skipping serialization of skipfiles:UserWarning",
 )
 

@@ -206,6 +206,7 @@ def test_a_mean_without_labels_is_refused_between_two_orders(frame):
     assert_array_equal(density(frame, prior, loc=2), density(in_order, prior, loc=[2, 2, 2]))
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="NumPy 2 wrote its arrays")
 def test_a_pickle_of_0_2_0_opens(frame):
     old = pickle.loads((Path(__file__).parents[1] / "pickles/posteriors-0.2.0.pkl").read_bytes())
     for posterior, data, loc in zip(old, (frame, DATA[:2]), (None, 1.0), strict=True):

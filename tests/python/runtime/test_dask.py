@@ -201,6 +201,7 @@ def arrays_from_expressions():
     )
 
 
+@pytest.mark.skipif(not hasattr(dask.array, "array_expr_enabled"), reason="needs a later Dask")
 def test_query_planning(monkeypatch):
     monkeypatch.setenv("DASK_ARRAY__QUERY_PLANNING", "True")
     assert in_child(arrays_from_expressions) == (True, True, True)
@@ -231,6 +232,8 @@ def test_a_task_takes_one_thread_and_other_calls_keep_theirs(scheduler):
 def hold_up(block, gate, block_id=None):
     """Keeps the second half of a job from ending until the file `gate` exists."""
     if block_id[0] >= 10:
+        # Otherwise late blocks could fill both workers before any early one is done.
+        importlib.import_module("distributed").secede()
         wait_for(gate.exists)
     return block
 
